@@ -1,0 +1,122 @@
+/*
+ * What the daemon needs of whatever runs its containers. Nothing above this knows which that is.
+ *
+ * Each operation returns a job, and ends with exactly one callback from the event loop, in bounded
+ * time, unless the job is cancelled first. The job is gone once its callback runs. Arguments are
+ * copied, and a callback only borrows what it is given, but for a link.
+ */
+#pragma once
+
+#include <event2/event.h>
+#include <jansson.h>
+
+#include "daemon/backend/image.h"
+#include "daemon/backend/link.h"
+#include "daemon/config/config.h"
+#include "protocol/error.h"
+
+struct backend_job {
+    void (*cancel)(struct backend_job *job);
+};
+
+/* No callback follows. What the engine has begun, it may still finish. Accepts NULL. */
+void backend_cancel(struct backend_job *job);
+
+struct backend_status {
+    const struct error *problem; /* NULL while the engine is available */
+    const char *version;         /* these two may be NULL while it is not */
+    const char *api_version;
+};
+
+struct container_spec {
+    /* From backend_name_container(). It is chosen first, so that a lost reply leaks nothing. */
+    const char *name;
+    const struct image *image;
+    const struct settings *settings;
+    bool background; /* no call waits for it: it yields to those that one does */
+};
+
+struct container_facts {
+    const char *id;
+    double cpus;              /* as in force */
+    const char *home;         /* where the back end has put the user's home, or NULL */
+    const json_t *unenforced; /* names of settings */
+    const json_t *warnings;   /* sentences */
+};
+
+enum backend_open {
+    BACKEND_START,      /* a container that was just created */
+    BACKEND_BACKGROUND, /* the same, when no call waits for it */
+    BACKEND_RESTART,    /* one that ran before: it is stopped first if it still runs */
+    BACKEND_ATTACH,     /* one that should be running; else the error is `sandbox_lost` */
+};
+
+typedef void backend_done_fn(void *context, const struct error *error);
+typedef void backend_status_fn(void *context, const struct backend_status *status);
+typedef void backend_progress_fn(void *context, struct bytes text);
+typedef void backend_image_fn(void *context, const struct error *error, const struct image *image);
+typedef void backend_create_fn(void *context, const struct error *error,
+                               const struct container_facts *facts);
+typedef void backend_open_fn(void *context, const struct error *error, struct link *link);
+typedef void backend_list_fn(void *context, const struct error *error, const json_t *names);
+
+struct backend {
+    const struct backend_ops *ops;
+};
+
+struct backend_ops {
+    /* Answers within two seconds, and at once if it has heard from the engine in the last one. */
+    struct backend_job *(*status)(struct backend *backend, backend_status_fn *done, void *context);
+
+    /* The image that `settings` name, as it is now. `progress` may be NULL. */
+    struct backend_job *(*find_image)(struct backend *backend, const struct settings *settings,
+                                      backend_progress_fn *progress, backend_image_fn *done,
+                                      void *context);
+
+    /* Makes a container whose first process will be the guest. After a failure, remove it. */
+    struct backend_job *(*create)(struct backend *backend, const struct container_spec *spec,
+                                  backend_create_fn *done, void *context);
+
+    /*
+     * Gives the stream to the guest, which the callback then owns. A container that is not there
+     * is `sandbox_lost` with `cause` "removed"; for BACKEND_ATTACH, a stopped one has "died".
+     */
+    struct backend_job *(*open)(struct backend *backend, const char *name, enum backend_open how,
+                                backend_open_fn *done, void *context);
+
+    /* Close the link before either. Both succeed if there is nothing to do. `stop` keeps files. */
+    struct backend_job *(*stop)(struct backend *backend, const char *name, backend_done_fn *done,
+                                void *context);
+    struct backend_job *(*remove)(struct backend *backend, const char *name, backend_done_fn *done,
+                                  void *context);
+
+    /* The names of the sandboxes' containers that this state directory owns, running or not. */
+    struct backend_job *(*list)(struct backend *backend, backend_list_fn *done, void *context);
+
+    /* Before the daemon stops: removes what the back end made for itself, if no container uses it.
+     */
+    struct backend_job *(*tidy)(struct backend *backend, backend_done_fn *done, void *context);
+
+    /* Every job must have ended or been cancelled. */
+    void (*free)(struct backend *backend);
+};
+
+/* News that nobody asked for. Both come from the event loop. */
+struct backend_listener {
+    void (*available)(void *context);      /* the engine answers, for the first time or again */
+    void (*images_changed)(void *context); /* a name may now stand for another image */
+};
+
+struct backend_options {
+    struct event_base *base;
+    const struct config *config; /* read only while the back end is made */
+    const char *owner;           /* the state directory's id: lower-case hexadecimal */
+    const struct backend_listener *listener;
+    void *context;
+};
+
+/* Makes the configured back end. An engine that is away is no failure: it may come later. */
+struct error *backend_new(const struct backend_options *options, struct backend **backend) MUST_USE;
+
+/* A new name, `sandboxd-OWNER-RANDOM`, which the caller frees. */
+char *backend_name_container(const char *owner);

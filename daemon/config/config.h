@@ -1,0 +1,54 @@
+/* The configuration file. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "daemon/config/settings.h"
+#include "protocol/error.h"
+
+struct policy;
+
+struct profile {
+    char *name;
+    const struct settings *settings;
+    uint64_t warm;
+};
+
+/* Read-only once loaded, with every default filled in. */
+struct config {
+    char *path; /* the file that was read, or NULL */
+    char *socket;
+    char *state_dir;
+    char *docker_host; /* NULL leaves the search to the back end */
+    char *env_file;    /* or NULL */
+    char *persist_dir; /* or NULL */
+    char *default_profile;
+    char *instance;
+    char *backend;         /* "docker" or "local" */
+    char *on_stop;         /* "keep" or "remove" */
+    json_t *allow_private; /* strings */
+    uint64_t max_sandboxes;
+    uint64_t max_request_size;
+    struct profile *profiles;
+    size_t profile_count;
+    struct policy *policy;
+};
+
+/* What the command line gives. Each may be NULL. */
+struct config_flags {
+    const char *path;
+    const char *socket;
+    const char *state_dir;
+};
+
+/*
+ * Reads the named file, or the usual one if that exists, and lays the environment and the flags
+ * over it. The sentence of an error starts with file, line and key.
+ */
+struct error *config_load(const struct config_flags *flags, struct config **config) MUST_USE;
+void config_free(struct config *config);
+
+/* NULL if there is none of that name. */
+const struct profile *config_profile(const struct config *config, const char *name);

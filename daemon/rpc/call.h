@@ -1,0 +1,124 @@
+/*
+ * One call, from its arrival to its answer, as a method sees it.
+ *
+ * The connection owns the call. It ends with exactly one call_answer() or call_fail(), after which
+ * the method must not touch it. A notification is a call whose answer and output go nowhere.
+ */
+#pragma once
+
+#include <event2/buffer.h>
+#include <jansson.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+#include "daemon/rpc/method.h"
+#include "protocol/buffer.h"
+#include "protocol/error.h"
+
+/* Who calls. */
+
+uid_t call_uid(const struct call *call);
+gid_t call_gid(const struct call *call);
+const struct method *call_method(const struct call *call);
+
+/* Asks for the server's `disconnected` when this call's connection closes. Returns its id, not 0.
+ */
+uint64_t call_watch_connection(struct call *call);
+
+/* Parameters, already checked, and borrowed from the call. Those that were null are absent. */
+
+const json_t *call_params(const struct call *call); /* an object, without the PARAM_BYTES one */
+bool call_has(const struct call *call, const char *name);
+bool call_boolean(const struct call *call, const char *name, bool fallback);
+const char *call_string(const struct call *call, const char *name, const char *fallback);
+double call_seconds(const struct call *call, const char *name, double fallback);
+uint64_t call_number(const struct call *call, const char *name,
+                     uint64_t fallback); /* or size, mode */
+bool call_is_base64(const struct call *call);
+
+/* Answers. Each takes its argument, and runs the handler's `release` before it returns. */
+
+struct call_status call_answer(struct call *call, json_t *result);
+struct call_status call_fail(struct call *call, struct error *error);
+
+/* Adds a byte field, in the call's encoding, to the object that call_answer() will be given. */
+void call_attach_bytes(struct call *call, const char *field, struct bytes bytes);
+
+/* Calls that go on after their handler has returned. */
+
+enum call_interrupt {
+    CALL_DEADLINE,
+    CALL_CANCELLED,
+};
+
+/*
+ * All are optional. None runs from inside a call_*() function on the same call, but for `release`.
+ * When the client goes away or the server stops, the call ends with `release` alone.
+ */
+struct call_handler {
+    /*
+     * Runs at most once, and the method must then answer soon. Without it, the call fails at once
+     * with call_interrupt_error().
+     */
+    void (*interrupt)(void *state, enum call_interrupt why);
+    /* call_input() has more bytes, or call_input_state() has changed. */
+    void (*input)(void *state);
+    /* call_is_congested() returned true, and now would not. */
+    void (*drained)(void *state);
+    /* The call has ended, in whatever way: stop the work, and free `state`. */
+    void (*release)(void *state);
+};
+
+struct call_status call_defer(struct call *call, const struct call_handler *handler, void *state);
+
+/* Replaces the method's default timeout, counted from the call's arrival. 0 is never. */
+void call_set_default_timeout(struct call *call, double seconds);
+
+/* A new `deadline_exceeded` or `cancelled`. */
+struct error *call_interrupt_error(const struct call *call, enum call_interrupt why);
+
+/* Bytes out. */
+
+enum call_stream {
+    CALL_STDOUT,
+    CALL_STDERR,
+    CALL_CONTENT,
+    CALL_PROGRESS,
+};
+
+/* Sends an `output` notification. An unfinished character waits for its rest, or for the answer. */
+void call_emit(struct call *call, enum call_stream stream, struct bytes bytes);
+
+/* True while the client is behind with its reading: hold further output back until `drained`. */
+bool call_is_congested(struct call *call);
+
+/* Bytes in: the PARAM_BYTES parameter, or with `stream_input`, those of the `input` calls. */
+
+enum call_input_state {
+    CALL_INPUT_OPEN,        /* more may come */
+    CALL_INPUT_ENDED,       /* all has come */
+    CALL_INPUT_HALF_CLOSED, /* the client closed its writing side, and sent no `eof` */
+};
+
+enum call_input_state call_input_state(const struct call *call);
+
+/* The bytes that wait, decoded. Remove what is passed on, then say so with call_input_taken(). */
+struct evbuffer *call_input(struct call *call);
+
+/* Answers the `input` calls whose bytes have all been removed. */
+void call_input_taken(struct call *call);
+
+/* Calls that act on another call of their connection. */
+
+/* The call in flight whose id is the PARAM_REQUEST parameter `name`, or NULL. Never `call` itself.
+ */
+struct call *call_find(const struct call *call, const char *name);
+
+/* Interrupts `target`, which may end before this returns. False if it was already interrupted. */
+bool call_cancel(struct call *target);
+
+/*
+ * Serves an `input` call: adds its bytes, in its own encoding or else the target's, to the input of
+ * `target`, and answers it once they are taken.
+ */
+struct call_status call_feed(struct call *call, struct call *target, bool eof);

@@ -1,0 +1,58 @@
+/* How a method declares itself. Its parameters are checked against this before it runs. */
+#pragma once
+
+#include <stdbool.h>
+
+struct call;
+
+/* Only call_answer(), call_fail() and call_defer() make one, so no handler can forget its call. */
+struct call_status {
+    struct call_status_seal *seal;
+};
+
+enum param_type {
+    PARAM_BOOLEAN,
+    PARAM_STRING,    /* without NUL */
+    PARAM_NAME,      /* a string of 1 to 256 bytes, without NUL */
+    PARAM_PATH,      /* a string that is not empty, without NUL */
+    PARAM_CHOICE,    /* one of `choices` */
+    PARAM_COUNT,     /* a whole number, 0 or more */
+    PARAM_SIZE,      /* protocol/units.h */
+    PARAM_SECONDS,   /* protocol/units.h */
+    PARAM_MODE,      /* an octal string, up to "7777" */
+    PARAM_STRINGS,   /* an array of PARAM_STRING */
+    PARAM_VARIABLES, /* an object of PARAM_STRING, whose keys are not empty and have no `=` */
+    PARAM_LABELS,    /* an object of PARAM_STRING */
+    PARAM_REQUEST,   /* the id of a call: see call_find() */
+    PARAM_BYTES,     /* a string in the call's `encoding`: see call_input(). One for each method */
+    PARAM_ANY,       /* the method checks it */
+};
+
+struct param {
+    const char *name;
+    enum param_type type;
+    bool required;
+    const char *const *choices; /* ends with NULL */
+};
+
+extern const char *const method_encodings[];
+
+/* The row of a method that has byte fields. */
+#define PARAM_ENCODING                                        \
+    {                                                         \
+        "encoding", PARAM_CHOICE, .choices = method_encodings \
+    }
+
+#define METHOD_DEFAULT_TIMEOUT 60.0
+
+struct method {
+    const char *name;
+    /* Ends with a row of zeros; NULL is none. Every method also takes `timeout`. */
+    const struct param *params;
+    /* Optional: true for further names, which the method checks itself. */
+    bool (*takes)(const char *name);
+    /* Seconds, when the call names no `timeout`. 0 stands for METHOD_DEFAULT_TIMEOUT. */
+    double timeout;
+    /* `context` is the one that the server was given. */
+    struct call_status (*handle)(struct call *call, void *context);
+};

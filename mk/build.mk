@@ -1,0 +1,79 @@
+# The programs. Each object is built twice: under $(BUILD) for use, and under $(SANITIZED), with
+# ASan and UBSan, for the tests. The guest is static, and the same in both.
+
+SANITIZED := $(BUILD)/sanitized
+GUEST := $(BUILD)/guest/sandboxd-guest
+
+WARNINGS := -Wall -Wextra -Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes -Wvla \
+	-Wno-missing-field-initializers
+LANGUAGE := -std=c11 -D_GNU_SOURCE -I. -DSANDBOXD_VERSION='"$(VERSION)"' \
+	-DGUEST_PROGRAM_PATH='"$(GUEST)"'
+HARDENING := -fstack-protector-strong -fstack-clash-protection
+FORTIFY := -U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=2
+LINK_HARDENING := -pie -Wl,-z,relro,-z,now,-z,noexecstack,--as-needed
+SANITIZERS := -O1 -g -fno-omit-frame-pointer -fsanitize=address,undefined -fno-sanitize-recover=all
+
+# The shell asks pkg-config as each recipe runs, which is after the packages are installed.
+DAEMON_PACKAGES := libevent_core jansson libcurl libsystemd inih libarchive libmd
+DAEMON_LIBS = $$($(PKG_CONFIG) --libs $(DAEMON_PACKAGES)) -lm
+CLIENT_LIBS = $$($(PKG_CONFIG) --libs jansson)
+PACKAGE_CFLAGS = $$($(PKG_CONFIG) --cflags $(DAEMON_PACKAGES))
+
+PROTOCOL_SOURCES := $(wildcard protocol/*.c)
+GUEST_SOURCES := $(wildcard daemon/guest/*.c daemon/guest/*/*.c) \
+	$(addprefix protocol/,buffer.c frame.c memory.c message.c)
+DAEMON_SOURCES := $(filter-out daemon/main.c daemon/guest/%, \
+	$(wildcard daemon/*.c daemon/*/*.c daemon/*/*/*.c))
+CLIENT_SOURCES := $(wildcard client/lib/*.c)
+SANDBOXCTL_SOURCES := $(wildcard client/sandboxctl/*.c)
+
+# `make V=1` shows whole commands.
+say = $(if $(V),,@printf '  %-5s %s\n' $(1) $@;)
+
+.PHONY: all sanitized build-packages
+
+all: $(BUILD)/bin/sandboxd $(BUILD)/bin/sandboxctl ## build sandboxd and sandboxctl
+
+sanitized: $(SANITIZED)/bin/sandboxd $(SANITIZED)/bin/sandboxctl
+
+# $(1) is the folder, and $(2) the flags that set it apart.
+define variant
+$(1)/obj/%.o: %.c | build-packages
+	@mkdir -p $$(@D)
+	$$(call say,CC)$$(CC) $$(LANGUAGE) $$(WARNINGS) $$(HARDENING) -fPIC $$(PACKAGE_CFLAGS) $(2) \
+		-MMD -MP -c -o $$@ $$<
+
+$(1)/obj/daemon/backend/guest_program.o: $$(GUEST)
+$(1)/obj/daemon/methods/discover.o: protocol/openrpc.json
+
+$(1)/lib/libprotocol.a: $$(PROTOCOL_SOURCES:%.c=$(1)/obj/%.o)
+$(1)/lib/libdaemon.a: $$(DAEMON_SOURCES:%.c=$(1)/obj/%.o)
+$(1)/lib/libsandboxd.a: $$(CLIENT_SOURCES:%.c=$(1)/obj/%.o) $(1)/obj/protocol/base64.o
+$(1)/lib/%.a:
+	@mkdir -p $$(@D) && rm -f $$@
+	$$(call say,AR)$$(AR) rcs $$@ $$^
+
+$(1)/bin/sandboxd: $(1)/obj/daemon/main.o $(1)/lib/libdaemon.a $(1)/lib/libprotocol.a
+	@mkdir -p $$(@D)
+	$$(call say,LINK)$$(CC) $(2) $$(LINK_HARDENING) $$(LDFLAGS) -o $$@ $$^ $$(DAEMON_LIBS)
+
+$(1)/bin/sandboxctl: $$(SANDBOXCTL_SOURCES:%.c=$(1)/obj/%.o) $(1)/lib/libsandboxd.a \
+		$(1)/lib/libprotocol.a
+	@mkdir -p $$(@D)
+	$$(call say,LINK)$$(CC) $(2) $$(LINK_HARDENING) $$(LDFLAGS) -o $$@ $$^ $$(CLIENT_LIBS)
+
+-include $$(shell find $(1)/obj -name '*.d' 2>/dev/null)
+endef
+
+$(eval $(call variant,$(BUILD),$$(FORTIFY) $$(CPPFLAGS) $$(CFLAGS)))
+$(eval $(call variant,$(SANITIZED),$$(SANITIZERS)))
+
+$(BUILD)/guest/obj/%.o: %.c | build-packages
+	@mkdir -p $(@D)
+	$(call say,CC)$(GUEST_CC) $(LANGUAGE) $(WARNINGS) $(HARDENING) -O2 -ffunction-sections \
+		-MMD -MP -c -o $@ $<
+
+$(GUEST): $(GUEST_SOURCES:%.c=$(BUILD)/guest/obj/%.o)
+	$(call say,LINK)$(GUEST_CC) -static -s -Wl,--gc-sections,-z,noexecstack -o $@ $^
+
+-include $(GUEST_SOURCES:%.c=$(BUILD)/guest/obj/%.d)

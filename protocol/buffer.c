@@ -1,0 +1,50 @@
+#include "protocol/buffer.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "protocol/memory.h"
+
+#define SMALLEST_CAPACITY 256
+
+struct bytes bytes_take(struct bytes *bytes, size_t size)
+{
+    struct bytes front = {bytes->data, size < bytes->size ? size : bytes->size};
+
+    if (front.size > 0) {
+        bytes->data += front.size;
+        bytes->size -= front.size;
+    }
+    return front;
+}
+
+uint8_t *buffer_reserve(struct buffer *buffer, size_t size)
+{
+    if (!buffer->data || size > buffer->capacity - buffer->size) {
+        size_t needed = buffer->size + size;
+        size_t doubled = buffer->capacity ? 2 * buffer->capacity : SMALLEST_CAPACITY;
+
+        buffer->capacity = needed > doubled ? needed : doubled;
+        buffer->data = xreallocarray(buffer->data, buffer->capacity, 1);
+    }
+    return buffer->data + buffer->size;
+}
+
+void buffer_append(struct buffer *buffer, const void *data, size_t size)
+{
+    if (size == 0)
+        return;
+    memcpy(buffer_reserve(buffer, size), data, size);
+    buffer->size += size;
+}
+
+struct bytes buffer_bytes(const struct buffer *buffer)
+{
+    return (struct bytes){buffer->data, buffer->size};
+}
+
+void buffer_clear(struct buffer *buffer)
+{
+    free(buffer->data);
+    *buffer = (struct buffer){0};
+}

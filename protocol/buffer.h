@@ -1,0 +1,32 @@
+/* Contiguous bytes: a borrowed view, and a buffer that grows. */
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+
+struct bytes {
+    const uint8_t *data;
+    size_t size;
+};
+
+/* All zeros is an empty buffer. */
+struct buffer {
+    uint8_t *data;
+    size_t size;
+    size_t capacity;
+};
+
+#define AUTO_BUFFER __attribute__((cleanup(buffer_clear)))
+
+/* Splits up to `size` bytes off the front of `bytes`. */
+struct bytes bytes_take(struct bytes *bytes, size_t size);
+
+/* Returns room for `size` more bytes at the end. The caller adds what it used to `buffer->size`. */
+uint8_t *buffer_reserve(struct buffer *buffer, size_t size);
+void buffer_append(struct buffer *buffer, const void *data, size_t size);
+
+/* Valid until the buffer next changes. */
+struct bytes buffer_bytes(const struct buffer *buffer);
+
+/* Frees the memory, and leaves an empty buffer. */
+void buffer_clear(struct buffer *buffer);

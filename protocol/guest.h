@@ -1,0 +1,121 @@
+/*
+ * What the daemon can ask of a guest: the operations, and the fields of their messages.
+ *
+ * Sandboxes outlive an upgrade of the daemon: never change a number or a meaning here. After a
+ * release, raise GUEST_VERSION with each addition, and send it only to a guest of that version.
+ */
+#pragma once
+
+#include <stddef.h>
+
+#define GUEST_VERSION 1
+
+#define GUEST_MAX_REQUEST ((size_t)1 << 30)
+#define GUEST_MAX_RESULT ((size_t)2 << 20)
+#define GUEST_MAX_STREAMS 4096
+
+/*
+ * A request holds OPERATION and the fields before the arrow; its result holds those after it, or
+ * else FAILURE. Fields in brackets may be absent, and starred ones are lists. A path or CWD may be
+ * relative to the workdir, or start with `~`. An absent USER is the sandbox's own.
+ */
+enum operation {
+    /*
+     * [USER] WORKDIR [HOME] CAPABILITIES -> WORKDIR HOME WARNING*
+     *
+     * The first request to a new guest. It makes the workdir and the home, gives up what commands
+     * must not have, and takes the login shell's variables. An absent USER is the one that the
+     * guest was started as. A guest that is already set up changes nothing, and answers as before.
+     */
+    OPERATION_SETUP = 1,
+
+    /* VARIABLE* -> nothing. Replaces the sandbox's `env`, which only the guest keeps. */
+    OPERATION_SET_ENV = 2,
+
+    /* nothing -> VARIABLE*, as last set */
+    OPERATION_GET_ENV = 3,
+
+    /* nothing -> [CPU] [MEMORY] [PIDS], of the whole sandbox */
+    OPERATION_USAGE = 4,
+
+    /*
+     * (COMMAND | ARGUMENT*) [CWD] [USER] VARIABLE* [INPUT] [MERGE_STDERR] [LOGIN] [MAX_OUTPUT]
+     *     -> (EXIT_CODE | SIGNAL | ERRNO) [KILLED] STDOUT_BYTES STDERR_BYTES ELAPSED LIMITS CPU
+     * MEMORY
+     *
+     * ERRNO says why the program in ARGUMENT could not start. KILLED says that FRAME_CANCEL came
+     * while the command still ran. With MAX_OUTPUT, each stream sends its first
+     * MAX_OUTPUT - MAX_OUTPUT / 2 bytes as they come, and up to MAX_OUTPUT / 2 last ones at the
+     * end.
+     */
+    OPERATION_EXEC = 5,
+
+    /*
+     * PATH [USER] [OFFSET] [LENGTH] [MAX_OUTPUT] -> PATH SIZE
+     *
+     * The content goes as FRAME_DATA. More than MAX_OUTPUT of it is FAILURE_TOO_LARGE.
+     */
+    OPERATION_READ_FILE = 6,
+
+    /*
+     * PATH [USER] [MODE] [APPEND] -> PATH SIZE
+     *
+     * The content comes as FRAME_DATA, and takes effect at FRAME_END. SIZE is the file's.
+     */
+    OPERATION_WRITE_FILE = 7,
+};
+
+/* Numbers, unless they say otherwise. A flag is 1, or absent. */
+enum field {
+    FIELD_MARKER = 1,
+    FIELD_VERSION = 2,
+    FIELD_OPERATION = 3,
+    FIELD_FAILURE = 4, /* enum failure */
+    FIELD_MESSAGE = 5, /* string: one sentence for the caller, with the cause and the remedy */
+    FIELD_ERRNO = 6,
+    FIELD_PATH = 7,          /* string; absolute in a result */
+    FIELD_USER = 8,          /* string: name, uid, or either with `:group` */
+    FIELD_WORKDIR = 9,       /* string; absolute in a result */
+    FIELD_HOME = 10,         /* string: in a request, it overrides the image's /etc/passwd */
+    FIELD_CAPABILITIES = 11, /* bit n is capability n: all that a command may ever hold */
+    FIELD_WARNING = 12,      /* string: one sentence */
+    FIELD_VARIABLE = 13,     /* string: NAME=value; a later one wins */
+    FIELD_CPU = 14,          /* microseconds */
+    FIELD_MEMORY = 15,       /* bytes; for a command, its largest resident set */
+    FIELD_PIDS = 16,
+    FIELD_COMMAND = 17,      /* string */
+    FIELD_ARGUMENT = 18,     /* string */
+    FIELD_CWD = 19,          /* string */
+    FIELD_INPUT = 20,        /* flag: FRAME_DATA and FRAME_END follow; else the input is empty */
+    FIELD_MERGE_STDERR = 21, /* flag */
+    FIELD_LOGIN = 22,        /* flag */
+    FIELD_MAX_OUTPUT = 23,
+    FIELD_EXIT_CODE = 24,
+    FIELD_SIGNAL = 25,
+    FIELD_KILLED = 26, /* flag */
+    FIELD_STDOUT_BYTES = 27,
+    FIELD_STDERR_BYTES = 28,
+    FIELD_ELAPSED = 29, /* microseconds */
+    FIELD_LIMITS = 30,  /* enum limit, or-ed */
+    FIELD_OFFSET = 31,
+    FIELD_LENGTH = 32,
+    FIELD_SIZE = 33,
+    FIELD_MODE = 34,
+    FIELD_APPEND = 35, /* flag */
+};
+
+/* Each comes with MESSAGE. */
+enum failure {
+    FAILURE_INTERNAL = 1,
+    FAILURE_FILE = 2,        /* with ERRNO and PATH */
+    FAILURE_UNSUPPORTED = 3, /* no shell, an unknown user, an unknown operation */
+    FAILURE_CAPACITY = 4,    /* no process or descriptor could be had; nothing was done */
+    FAILURE_TOO_LARGE = 5,
+    FAILURE_CANCELLED = 6, /* FRAME_CANCEL came before the work took effect */
+};
+
+enum limit {
+    LIMIT_MEMORY = 1 << 0,
+    LIMIT_PIDS = 1 << 1,
+    LIMIT_DISK = 1 << 2,
+};
