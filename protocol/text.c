@@ -1,0 +1,35 @@
+#include "protocol/text.h"
+
+#include <string.h>
+
+#include "protocol/buffer.h"
+#include "protocol/memory.h"
+#include "protocol/utf8.h"
+
+char *text_repair(const char *text)
+{
+    struct bytes rest = {(const uint8_t *)text, strlen(text)};
+    struct buffer repaired = {0};
+
+    while (rest.size > 0) {
+        struct bytes valid = bytes_take(&rest, utf8_valid_prefix(rest.data, rest.size));
+
+        buffer_append(&repaired, valid.data, valid.size);
+        if (rest.size > 0) {
+            bytes_take(&rest, utf8_invalid_length(rest.data, rest.size));
+            buffer_append(&repaired, UTF8_REPLACEMENT, strlen(UTF8_REPLACEMENT));
+        }
+    }
+    buffer_append(&repaired, "", 1);
+    return (char *)repaired.data;
+}
+
+json_t *text_to_json(const char *text)
+{
+    if (!text)
+        return json_null();
+
+    AUTO_FREE char *repaired = text_repair(text);
+
+    return xcheck(json_string_nocheck(repaired));
+}
