@@ -53,6 +53,8 @@ struct method {
     bool (*takes)(const char *name);
     /* Seconds, when the call names no `timeout`. 0 stands for METHOD_DEFAULT_TIMEOUT. */
     double timeout;
+    /* It relieves other calls or answers at once, so a full count of calls does not refuse it. */
+    bool always_admitted;
     /* `context` is the one that the server was given. */
     struct call_status (*handle)(struct call *call, void *context);
 };
