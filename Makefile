@@ -12,8 +12,9 @@ PKG_CONFIG ?= pkg-config
 .DELETE_ON_ERROR:
 .SECONDARY:
 
-include mk/build.mk
-include $(filter-out mk/build.mk,$(wildcard mk/*.mk))
+# The others use the variables of these two.
+BASE_MAKEFILES := mk/build.mk mk/setup.mk
+include $(BASE_MAKEFILES) $(filter-out $(BASE_MAKEFILES),$(wildcard mk/*.mk))
 
 .PHONY: clean help
 
@@ -21,4 +22,4 @@ clean: ## remove everything that was built
 	rm -rf $(BUILD)
 
 help: ## list the targets
-	@sed -n 's/^\([a-z-]*\):.*## \(.*\)/\1\t\2/p' $(MAKEFILE_LIST) | sort | expand -t 14
+	@sed -n 's/^\([a-z0-9-]*\):.*## \(.*\)/\1\t\2/p' $(MAKEFILE_LIST) | sort | expand -t 14

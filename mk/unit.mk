@@ -4,6 +4,8 @@ UNIT_TESTS := $(patsubst tests/unit/%.c,$(SANITIZED)/unit/%,$(wildcard tests/uni
 
 .PHONY: test-unit
 
+$(UNIT_TESTS:$(SANITIZED)/unit/%=$(SANITIZED)/obj/tests/unit/%.o): | test-packages
+
 $(SANITIZED)/unit/%: $(SANITIZED)/obj/tests/unit/%.o \
 		$(addprefix $(SANITIZED)/lib/,libdaemon.a libprotocol.a)
 	@mkdir -p $(@D)
