@@ -5,7 +5,7 @@ SANITIZED := $(BUILD)/sanitized
 GUEST := $(BUILD)/guest/sandboxd-guest
 
 WARNINGS := -Wall -Wextra -Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes -Wvla \
-	-Wno-missing-field-initializers
+	-Wno-missing-field-initializers $(WERROR)
 LANGUAGE := -std=c11 -D_GNU_SOURCE -I. -DSANDBOXD_VERSION='"$(VERSION)"' \
 	-DGUEST_PROGRAM_PATH='"$(GUEST)"'
 HARDENING := -fstack-protector-strong -fstack-clash-protection
