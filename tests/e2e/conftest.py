@@ -1,0 +1,140 @@
+"""
+Share what is safe to share: `box` and `client` cost no daemon and no container. A test that harms
+its sandbox takes `new_box`, and one that configures, counts or kills takes `new_daemon`.
+"""
+
+import contextlib
+
+import pytest
+
+from harness import Box, Daemon, Engine, EngineProxy, Images
+
+# Tests that take `box` or `new_box` run once on each.
+BACKENDS = ["docker"]
+
+
+@pytest.fixture(scope="session")
+def engine():
+    return Engine()
+
+
+@pytest.fixture(scope="session")
+def images(engine):
+    with Images(engine) as images:
+        yield images
+
+
+@pytest.fixture(scope="session")
+def busybox(images):
+    """The tag of an image that holds BusyBox alone."""
+    return images.busybox()
+
+
+@pytest.fixture(scope="session")
+def shared_daemons(images):
+    """Gives a back end's daemon, started at first use. All stop before `images` are removed."""
+    daemons = {}
+    with contextlib.ExitStack() as stack:
+
+        def get(backend):
+            if backend not in daemons:
+                daemons[backend] = stack.enter_context(Daemon(f"[daemon]\nbackend = {backend}"))
+            return daemons[backend]
+
+        yield get
+
+
+@pytest.fixture(scope="session", params=BACKENDS)
+def backend_daemon(request, shared_daemons):
+    """The shared daemon of each back end in turn."""
+    return shared_daemons(request.param)
+
+
+@pytest.fixture(scope="session")
+def daemon(shared_daemons):
+    """The shared daemon on the engine."""
+    return shared_daemons("docker")
+
+
+@contextlib.contextmanager
+def connection(daemon):
+    """A connection that blames a crash of the daemon on the test that caused it."""
+    with daemon.connect() as client:
+        yield client
+    daemon.check_health()
+
+
+@contextlib.contextmanager
+def box_maker(daemon):
+    boxes = []
+    with connection(daemon) as client:
+
+        def make(task_id=None, **params):
+            boxes.append(Box(client, task_id))
+            return boxes[-1].create(**params)
+
+        yield make
+    with connection(daemon) as client:
+        for box in boxes:
+            client.call("cleanup", task_id=box.task_id)
+
+
+@pytest.fixture
+def client(daemon):
+    with connection(daemon) as client:
+        yield client
+
+
+@pytest.fixture(scope="module")
+def shared_task(backend_daemon):
+    with box_maker(backend_daemon) as make:
+        yield make().task_id
+
+
+@pytest.fixture
+def box(backend_daemon, shared_task):
+    """The standard sandbox that a file's tests share, on a connection of this test's own."""
+    with connection(backend_daemon) as client:
+        yield Box(client, shared_task)
+
+
+@pytest.fixture
+def new_box(backend_daemon):
+    """Makes sandboxes from the parameters of `create`, and cleans them up."""
+    with box_maker(backend_daemon) as make:
+        yield make
+
+
+@pytest.fixture
+def new_container(daemon):
+    """As `new_box`, for a test that needs an image or the engine."""
+    with box_maker(daemon) as make:
+        yield make
+
+
+@pytest.fixture
+def new_daemon(images):
+    """Starts daemons from the arguments of Daemon, and closes them."""
+    with contextlib.ExitStack() as stack:
+        yield lambda *arguments, **options: stack.enter_context(Daemon(*arguments, **options))
+
+
+@pytest.fixture
+def proxy(engine):
+    with EngineProxy(engine) as proxy:
+        yield proxy
+
+
+@pytest.fixture
+def proxied_daemon(proxy, images):
+    """Starts daemons whose engine is `proxy`, and mends that before they stop."""
+    with contextlib.ExitStack() as stack:
+        yield lambda config="": stack.enter_context(Daemon(config, docker_host=proxy.host))
+        proxy.restore()
+
+
+@pytest.fixture
+def sandboxctl(daemon):
+    """Runs sandboxctl against the shared daemon."""
+    yield daemon.sandboxctl
+    daemon.check_health()

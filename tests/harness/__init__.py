@@ -1,0 +1,30 @@
+"""What the end-to-end tests and the benchmarks drive sandboxd and its engine with."""
+
+from harness.box import Box
+from harness.client import Call, Client, RpcError, refused
+from harness.daemon import Daemon
+from harness.engine import Engine, EngineError
+from harness.images import BASE_IMAGE, Images
+from harness.programs import ROOT, Sandboxctl, program
+from harness.proxy import EngineProxy, Reply, Request
+from harness.waiting import wait_until
+
+__all__ = [
+    "BASE_IMAGE",
+    "ROOT",
+    "Box",
+    "Call",
+    "Client",
+    "Daemon",
+    "Engine",
+    "EngineError",
+    "EngineProxy",
+    "Images",
+    "Reply",
+    "Request",
+    "RpcError",
+    "Sandboxctl",
+    "program",
+    "refused",
+    "wait_until",
+]

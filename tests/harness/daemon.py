@@ -1,0 +1,193 @@
+"""A daemon of a test's own: its instance name, configuration, state and socket are private."""
+
+import re
+import secrets
+import shutil
+import signal
+import subprocess
+import tempfile
+from pathlib import Path
+
+from harness.client import Client
+from harness.engine import Engine
+from harness.programs import Sandboxctl, check_sanitizers, environment, program
+from harness.waiting import PATIENCE, wait_until
+
+
+def with_default(config: str, section: str, key: str, value: str) -> str:
+    """Adds a key to an INI text, unless its section sets it."""
+    found = re.search(rf"^\[{section}\]\n((?:(?!\[).*\n)*)", config, re.MULTILINE)
+    if found is None:
+        return f"{config}[{section}]\n{key} = {value}\n"
+    if re.search(rf"^{key} *=", found[1], re.MULTILINE):
+        return config
+    return f"{config[: found.start(1)]}{key} = {value}\n{config[found.start(1) :]}"
+
+
+class Daemon:
+    """
+    `with Daemon(config) as daemon` starts it. The end of the block stops it, fails on an unclean
+    exit, a sanitizer's report or a container left behind, and in any case removes all that it made.
+
+    Unless `config` says otherwise, it keeps no warm container and removes its sandboxes at a stop.
+    `docker_host` puts something else, such as a proxy, in the engine's place.
+    """
+
+    def __init__(
+        self,
+        config: str = "",
+        *,
+        docker_host: str | None = None,
+        env: dict[str, str] | None = None,
+        instance: str | None = None,
+        check: bool = True,
+    ) -> None:
+        self.engine = Engine()
+        self.instance = instance or f"test-{secrets.token_hex(6)}"
+        self.label = f"sandboxd.instance={self.instance}"
+        # Short enough for a socket's address, and open to the other users that tests connect as.
+        self.directory = Path(tempfile.mkdtemp(prefix="sandboxd-", dir="/tmp"))
+        self.directory.chmod(0o755)
+        self.socket = self.directory / "socket"
+        self.state_dir = self.directory / "state"
+        self.config_file = self.directory / "sandboxd.conf"
+        self.sandboxctl = Sandboxctl(self.socket)
+        self.env = {"DOCKER_HOST": docker_host or self.engine.host, **(env or {})}
+        self._log_file = self.directory / "log"
+        self._log_file.touch()
+        self._check = check
+        self._process: subprocess.Popen[bytes] | None = None
+        self._clients: list[Client] = []
+        self._may_have_kept = False
+        self.configure(config)
+
+    def __enter__(self) -> "Daemon":
+        try:
+            self.start()
+        except BaseException:
+            self._destroy()
+            raise
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def configure(self, config: str) -> None:
+        """Writes the file that the next start reads. Lines may be indented."""
+        config = "".join(f"{line.strip()}\n" for line in config.splitlines())
+        config = with_default(config, "daemon", "instance", self.instance)
+        config = with_default(config, "daemon", "on_stop", "remove")
+        for profile in ("standard", "strict", "restricted"):
+            config = with_default(config, f"profile {profile}", "warm", "0")
+        self.config_file.write_text(config)
+
+    @property
+    def flags(self) -> list[str | Path]:
+        return [
+            "--config",
+            self.config_file,
+            "--socket",
+            self.socket,
+            "--state-dir",
+            self.state_dir,
+        ]
+
+    @property
+    def process(self) -> subprocess.Popen[bytes]:
+        if self._process is None:
+            raise AssertionError("the daemon is not running")
+        return self._process
+
+    def start(self, flags: list[str | Path] | None = None) -> None:
+        """Returns once it answers `status`. Other `flags` must lead to the same socket."""
+        with self._log_file.open("ab") as log:
+            self._process = subprocess.Popen(
+                [program("sandboxd"), *(flags or self.flags)],
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                env=environment(self.env),
+            )
+        self._may_have_kept = "on_stop = keep" in self.config_file.read_text()
+        wait_until(self._answers, "the daemon answers")
+
+    def stop(self, how: signal.Signals = signal.SIGTERM) -> None:
+        self.check_health()
+        self.process.send_signal(how)
+        status = self.process.wait(PATIENCE)
+        self._process = None
+        check_sanitizers(self.log())
+        if status != 0:
+            raise AssertionError(f"the daemon stopped with {status}:\n{self.log()[-4000:]}")
+
+    def kill(self) -> None:
+        self.check_health()
+        self.process.kill()
+        self.process.wait()
+        self._process = None
+        self._may_have_kept = True
+
+    def restart(self) -> None:
+        """Stops it if it runs, and starts it."""
+        if self._process is not None:
+            self.stop()
+        self.start()
+
+    def close(self) -> None:
+        try:
+            if self._process is not None:
+                self.stop()
+            if self._may_have_kept:
+                self._remove_kept()
+            if left := self.containers():
+                raise AssertionError(f"containers are left: {left}\n{self.log()[-4000:]}")
+        finally:
+            self._destroy()
+
+    def connect(self, uid: int | None = None) -> Client:
+        """A new connection, which is closed with the daemon at the latest."""
+        self._clients.append(Client(self.socket, uid=uid, check=self._check))
+        return self._clients[-1]
+
+    def check_health(self) -> None:
+        if (status := self.process.poll()) is not None:
+            check_sanitizers(self.log())
+            raise AssertionError(f"the daemon exited with {status}:\n{self.log()[-4000:]}")
+
+    def log(self) -> str:
+        return self._log_file.read_text(errors="replace")
+
+    def containers(self) -> set[str]:
+        return self.engine.containers(self.label)
+
+    def memory(self, field: str = "VmRSS") -> int:
+        """A size from the process's status, in bytes."""
+        status = Path(f"/proc/{self.process.pid}/status").read_text()
+        return int(status.split(f"{field}:")[1].split()[0]) * 1024
+
+    def _answers(self) -> bool:
+        self.check_health()
+        try:
+            with Client(self.socket, check=self._check) as client:
+                client.call("status")
+        except (FileNotFoundError, ConnectionError, EOFError):
+            return False
+        return True
+
+    def _remove_kept(self) -> None:
+        """Has the daemon itself remove what it kept, so that what it lost track of shows."""
+        config = self.config_file.read_text()
+        self.config_file.write_text(config.replace("on_stop = keep", "on_stop = remove"))
+        self.start()
+        self.stop()
+
+    def _destroy(self) -> None:
+        for client in self._clients:
+            client.close()
+        if self._process is not None:
+            self._process.kill()
+            self._process.wait()
+        try:
+            self.engine.remove_labelled(self.label)
+        finally:
+            shutil.rmtree(self.directory)

@@ -1,0 +1,75 @@
+"""Finding and running the programs under test."""
+
+import os
+import re
+import subprocess
+from pathlib import Path
+from typing import Any
+
+from harness.waiting import PATIENCE
+
+ROOT = Path(__file__).resolve().parents[2]
+
+SANITIZER_REPORT = re.compile(r"(ERROR|WARNING|SUMMARY): \w+Sanitizer|: runtime error: ")
+
+
+def program(name: str) -> Path:
+    """A program in SANDBOXD_BIN_DIR, which is the sanitized build by default."""
+    path = ROOT / os.environ.get("SANDBOXD_BIN_DIR", "build/sanitized/bin") / name
+    if not path.exists():
+        raise FileNotFoundError(f"{path} is not built: run `make sanitized`")
+    return path
+
+
+def environment(extra: dict[str, str] | None = None) -> dict[str, str]:
+    """This process's variables, less any that would lead a program to the user's own daemon."""
+    inherited = {name: value for name, value in os.environ.items() if name != "SANDBOXD_SOCKET"}
+    return {"UBSAN_OPTIONS": "print_stacktrace=1", **inherited, **(extra or {})}
+
+
+def check_sanitizers(log: str) -> None:
+    if report := SANITIZER_REPORT.search(log):
+        start = log.rfind("\n", 0, report.start()) + 1
+        raise AssertionError(f"a sanitizer reported:\n{log[start : start + 10_000]}")
+
+
+def run(
+    name: str,
+    *arguments: str | Path,
+    stdin: bytes = b"",
+    env: dict[str, str] | None = None,
+    cwd: Path | None = None,
+) -> subprocess.CompletedProcess[bytes]:
+    """Runs a program to its end. Any exit code is a result, but a sanitizer's report is not."""
+    done = subprocess.run(
+        [program(name), *arguments],
+        input=stdin,
+        env=environment(env),
+        cwd=cwd,
+        capture_output=True,
+        timeout=PATIENCE,
+        check=False,
+    )
+    check_sanitizers(done.stderr.decode(errors="replace"))
+    return done
+
+
+class Sandboxctl:
+    """sandboxctl, aimed at one socket."""
+
+    def __init__(self, socket: Path) -> None:
+        self.socket = socket
+
+    def __call__(
+        self, *arguments: str | Path, **options: Any
+    ) -> subprocess.CompletedProcess[bytes]:
+        """Runs it to its end, with the options of run()."""
+        return run("sandboxctl", "--socket", self.socket, *arguments, **options)
+
+    def start(self, *arguments: str | Path, **options: Any) -> subprocess.Popen[bytes]:
+        """Starts it with the options of Popen, on three pipes by default. The caller ends it."""
+        pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+        return subprocess.Popen(
+            [program("sandboxctl"), "--socket", self.socket, *arguments],
+            **{"env": environment(), **pipes, **options},
+        )
