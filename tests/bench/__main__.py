@@ -1,0 +1,57 @@
+"""Measures sandboxd beside the floor and the engine, and holds the figures to their targets."""
+
+import argparse
+import importlib
+import json
+import pkgutil
+import signal
+import sys
+from pathlib import Path
+
+from bench import families, report
+from bench.rig import Rig
+
+FAMILIES = [module.name for module in pkgutil.iter_modules(families.__path__)]
+
+
+def parse_options() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="bench", description=__doc__)
+    parser.add_argument("family", nargs="*", help=f"any of {', '.join(FAMILIES)} (default: all)")
+    parser.add_argument("--rounds", type=int, default=40, help="turns for each (default: 40)")
+    parser.add_argument("--check", action="store_true", help="exit 1 if a target is missed")
+    parser.add_argument("--json", type=Path, required=True, help="where to write the figures")
+    parser.add_argument("--floor", type=Path, required=True, help="the built floor.c")
+    options = parser.parse_args()
+    if unknown := [name for name in options.family if name not in FAMILIES]:
+        parser.error(f"there is no family {unknown[0]}; choose from {', '.join(FAMILIES)}")
+    if options.rounds < 1:
+        parser.error("--rounds must be at least 1")
+    return options
+
+
+def main() -> int:
+    options = parse_options()
+    machine = report.machine()
+    print(report.machine_text(machine), flush=True)
+
+    results = {}
+    for name in options.family or FAMILIES:
+        family = importlib.import_module(f"{families.__name__}.{name}")
+        print(f"\n{name}: {family.__doc__}", flush=True)
+        with Rig(options.rounds, options.floor) as rig:
+            results[name] = family.measure(rig)
+        print(report.result_text(results[name]), flush=True)
+
+    document = report.document(machine, options.rounds, results)
+    options.json.write_text(json.dumps(document, indent=2) + "\n")
+    met = [target.met for result in results.values() for target in result.targets]
+    print(f"\n{sum(met)} of {len(met)} targets met. The figures are in {options.json}.")
+    return int(options.check and not all(met))
+
+
+if __name__ == "__main__":
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        sys.exit(main())
+    except KeyboardInterrupt:
+        sys.exit(130)
