@@ -1,0 +1,26 @@
+/* What client.c, request.c and dispatch.c share. */
+#pragma once
+
+#include <sys/queue.h>
+
+#include "client/lib/sandboxd.h"
+#include "client/lib/transport.h"
+
+#pragma GCC visibility push(hidden)
+
+struct sandboxd {
+    struct sandboxd_transport transport;
+    TAILQ_HEAD(, sandboxd_request) in_flight; /* oldest first */
+    json_int_t last_id;
+    struct sandboxd_error *failure; /* once set, the connection is over */
+    struct sandboxd_queue decoded;  /* room for one notification's bytes */
+    bool dispatching;
+};
+
+/* Ends the connection, and every request in flight, with `error`, which it takes. */
+void sandboxd_fail(struct sandboxd *client, struct sandboxd_error *error);
+
+/* An error if an output callback of this client is running. */
+struct sandboxd_error *sandboxd_check_may_wait(const struct sandboxd *client);
+
+#pragma GCC visibility pop

@@ -1,0 +1,120 @@
+#include "client/lib/dispatch.h"
+
+#include <string.h>
+
+#include "client/lib/error.h"
+#include "client/lib/request.h"
+#include "client/lib/wire.h"
+#include "protocol/base64.h"
+
+static void fail_protocol(struct sandboxd *client, const char *what)
+{
+    sandboxd_fail(client, sandboxd_error_new("protocol_error",
+                                             "the peer sent %s: check that the socket is "
+                                             "sandboxd's",
+                                             what));
+}
+
+/* False if the data is not base64. */
+static bool deliver_base64(struct sandboxd_request *request, const struct sandboxd_output *output)
+{
+    struct sandboxd *client = request->client;
+    char *bytes = sandboxd_queue_reserve(&client->decoded, base64_decoded_bound(output->size));
+    if (!bytes) {
+        sandboxd_fail(client, sandboxd_error_no_memory());
+        return true;
+    }
+    size_t size;
+    if (!base64_decode(output->data, output->size, (uint8_t *)bytes, &size))
+        return false;
+    if (request->output)
+        request->output(request->context, output->stream, bytes, size);
+    return true;
+}
+
+static bool deliver_unparsed(struct sandboxd *client, const char *line, size_t size)
+{
+    struct sandboxd_output output;
+    if (!sandboxd_wire_match_output(line, size, &output))
+        return false;
+    struct sandboxd_request *request = sandboxd_request_find(client, output.request);
+    return request && request->base64 && deliver_base64(request, &output);
+}
+
+static void handle_output(struct sandboxd *client, const json_t *params)
+{
+    struct sandboxd_output output;
+    if (!sandboxd_wire_read_output(params, &output)) {
+        fail_protocol(client, "output without a stream or data");
+        return;
+    }
+    struct sandboxd_request *request = sandboxd_request_find(client, output.request);
+    if (!request || !request->output)
+        return;
+    if (!request->base64)
+        request->output(request->context, output.stream, output.data, output.size);
+    else if (!deliver_base64(request, &output))
+        fail_protocol(client, "output that is not base64");
+}
+
+/* The daemon cannot read the id of a line over its limit, but it refuses such lines in order. */
+static struct sandboxd_request *find_oversized(const struct sandboxd *client,
+                                               const struct sandboxd_error *error)
+{
+    json_int_t limit = json_integer_value(json_object_get(sandboxd_error_data(error), "limit"));
+    if (strcmp(sandboxd_error_kind(error), "too_large") != 0 || limit <= 0)
+        return NULL;
+
+    struct sandboxd_request *request;
+    TAILQ_FOREACH(request, &client->in_flight, link) {
+        if (request->line_size > (size_t)limit)
+            return request;
+    }
+    return NULL;
+}
+
+static void handle_error(struct sandboxd *client, const json_t *id, struct sandboxd_error *error)
+{
+    struct sandboxd_request *request = json_is_integer(id)
+                                           ? sandboxd_request_find(client, json_integer_value(id))
+                                           : find_oversized(client, error);
+    if (request)
+        sandboxd_request_answer(request, NULL, error);
+    else
+        sandboxd_fail(client, error); /* some call will never be answered, and none says which */
+}
+
+static void handle_result(struct sandboxd *client, const json_t *id, json_t *result)
+{
+    struct sandboxd_request *request = sandboxd_request_find(client, json_integer_value(id));
+    if (request)
+        sandboxd_request_answer(request, json_incref(result), NULL);
+    else
+        fail_protocol(client, "an answer to no call");
+}
+
+static void handle_message(struct sandboxd *client, const json_t *message)
+{
+    const char *method = json_string_value(json_object_get(message, "method"));
+    const json_t *id = json_object_get(message, "id");
+    const json_t *error = json_object_get(message, "error");
+    json_t *result = json_object_get(message, "result");
+
+    if (error)
+        handle_error(client, id, sandboxd_error_from_json(error));
+    else if (result)
+        handle_result(client, id, result);
+    else if (!method)
+        fail_protocol(client, "a line that is not JSON-RPC");
+    else if (strcmp(method, "output") == 0) /* a newer daemon may have other notifications */
+        handle_output(client, json_object_get(message, "params"));
+}
+
+void sandboxd_dispatch(struct sandboxd *client, const char *line, size_t size)
+{
+    if (deliver_unparsed(client, line, size))
+        return;
+    json_t *message = json_loadb(line, size, JSON_ALLOW_NUL, NULL);
+    handle_message(client, message);
+    json_decref(message);
+}
