@@ -1,0 +1,51 @@
+#include "client/sandboxctl/command.h"
+
+#include "client/sandboxctl/report.h"
+
+const struct command *const command_table[] = {
+    &command_create,  &command_exec,   &command_run,     &command_put,  &command_get, &command_list,
+    &command_inspect, &command_status, &command_cleanup, &command_call, NULL,
+};
+
+const struct flag command_global_flags[] = {
+    {"socket", 0, FLAG_FILE, "PATH", "the daemon's socket; else $SANDBOXD_SOCKET"},
+    {"json", 0, FLAG_ON, NULL, "print the method's result as one line of JSON"},
+    {"help", 'h', FLAG_ON, NULL, "show this help"},
+    {"version", 0, FLAG_ON, NULL, "show the version"},
+    {0},
+};
+
+bool command_has(const struct invocation *invocation, const char *param)
+{
+    return json_is_true(json_object_get(invocation->values, param));
+}
+
+json_t *command_params(const struct invocation *invocation, const struct flag *flags)
+{
+    json_t *params = xcheck(json_object());
+    flag_copy_values(flags, invocation->values, params);
+    return params;
+}
+
+int command_set_text(json_t *params, const char *param, const char *text)
+{
+    if (json_object_set_new(params, param, json_string(text)) < 0)
+        return report_failure("the %s `%s` is not valid UTF-8", param, text);
+    return 0;
+}
+
+int command_connect(struct invocation *invocation)
+{
+    if (invocation->client)
+        return 0;
+    const char *path = json_string_value(json_object_get(invocation->values, "socket"));
+    return report_error(sandboxd_connect(path, &invocation->client));
+}
+
+int command_ask(struct invocation *invocation, const char *method, const json_t *params,
+                json_t **result)
+{
+    if (command_connect(invocation))
+        return STATUS_FAILED;
+    return report_error(sandboxd_call(invocation->client, method, params, result));
+}

@@ -1,0 +1,57 @@
+/* How a command declares itself, and what its handler is given. */
+#pragma once
+
+#include <stdint.h>
+
+#include "client/lib/sandboxd.h"
+#include "client/sandboxctl/flag.h"
+
+#define COMMAND_MAX_FLAG_TABLES 3
+#define COMMAND_ANY_COUNT SIZE_MAX
+
+struct invocation {
+    const struct command *command;
+    json_t *values;  /* of the flags given, by parameter name */
+    char **operands; /* the strings are main()'s */
+    size_t operand_count;
+    struct sandboxd *client; /* NULL until command_connect() */
+};
+
+struct command {
+    const char *name;
+    const char *synopsis; /* of the operands */
+    const char *summary;
+    const char *description;
+    const char *examples;
+    const struct flag *flags[COMMAND_MAX_FLAG_TABLES + 1]; /* ends with NULL */
+    size_t min_operands;
+    size_t max_operands;
+    /* The first word past `min_operands` starts a program's arguments, and ends the flags. */
+    bool takes_program;
+    int (*run)(struct invocation *invocation); /* returns an exit status */
+};
+
+extern const struct command command_call, command_cleanup, command_create, command_exec,
+    command_get, command_inspect, command_list, command_put, command_run, command_status;
+
+extern const struct command *const command_table[]; /* ends with NULL */
+extern const struct flag command_global_flags[];
+
+/* The row of a command that makes one kind of call. */
+#define COMMAND_TIMEOUT_FLAG                                                        \
+    {                                                                               \
+        "timeout", 0, FLAG_NUMBER, "SECONDS", "give up after this long; 0 is never" \
+    }
+
+/* Whether a FLAG_ON flag, named by its parameter, is on. */
+bool command_has(const struct invocation *invocation, const char *param);
+
+/* A new object with the values of the flags in the table `flags`. */
+json_t *command_params(const struct invocation *invocation, const struct flag *flags);
+
+/* These return an exit status, and have reported any failure. */
+
+int command_set_text(json_t *params, const char *param, const char *text);
+int command_connect(struct invocation *invocation); /* does nothing if it is connected */
+int command_ask(struct invocation *invocation, const char *method, const json_t *params,
+                json_t **result);

@@ -1,0 +1,35 @@
+#include "client/sandboxctl/creation.h"
+
+#include <string.h>
+
+#include "client/sandboxctl/relay.h"
+#include "client/sandboxctl/report.h"
+#include "client/sandboxctl/settings.h"
+
+static void show_warnings(const json_t *params, const json_t *sandbox)
+{
+    size_t index;
+    const json_t *item;
+    json_array_foreach(json_object_get(sandbox, "warnings"), index, item) {
+        AUTO_FREE char *warning = report_describe(item);
+        report_note("warning: %s", warning);
+    }
+    json_array_foreach(json_object_get(sandbox, "unenforced"), index, item) {
+        AUTO_FREE char *setting = report_describe(item);
+        /* Most engines have no quota and a watch stands in, which is not news at every run. */
+        if (strcmp(setting, "disk") != 0 || json_object_get(params, "disk"))
+            report_note("warning: this host cannot strictly enforce `%s`", setting);
+    }
+}
+
+int creation_run(struct invocation *invocation, json_t *params, json_t **sandbox)
+{
+    flag_copy_values(settings_flags, invocation->values, params);
+    json_object_set_new(params, "stream", json_true());
+
+    struct relay relay = {"create", params, .output = ENDPOINT_STDERR};
+    int status = relay_run(invocation, &relay, sandbox);
+    if (!status)
+        show_warnings(params, *sandbox);
+    return status;
+}

@@ -1,0 +1,134 @@
+#include "client/sandboxctl/relay.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "client/sandboxctl/interrupt.h"
+#include "client/sandboxctl/report.h"
+#include "protocol/buffer.h"
+
+struct pump {
+    const struct relay *relay;
+    struct sandboxd *client;
+    struct sandboxd_request *request;
+    struct buffer input;
+    int status; /* not 0 once this side has failed; further output is then dropped */
+};
+
+static void await_writable(int fd)
+{
+    struct pollfd watch = {fd, POLLOUT};
+    poll(&watch, 1, -1);
+}
+
+/* It blocks, and so the socket goes unread: that is how a slow reader slows the command. */
+static int write_all(struct endpoint to, struct bytes bytes)
+{
+    while (bytes.size > 0) {
+        ssize_t written = write(to.fd, bytes.data, bytes.size);
+        if (written >= 0)
+            bytes_take(&bytes, (size_t)written);
+        else if (errno == EPIPE)
+            return STATUS_BROKEN_PIPE;
+        else if (errno != EAGAIN && errno != EINTR)
+            return report_failure("cannot write to %s: %s", to.name, strerror(errno));
+
+        if (bytes.size > 0 && interrupt_received())
+            return STATUS_INTERRUPTED;
+        if (written < 0)
+            await_writable(to.fd);
+    }
+    return 0;
+}
+
+static void on_output(void *context, const char *stream, const void *data, size_t size)
+{
+    struct pump *pump = context;
+    if (pump->status)
+        return;
+    bool is_main = strcmp(stream, "stdout") == 0 || strcmp(stream, "content") == 0;
+    struct endpoint to = is_main ? pump->relay->output : ENDPOINT_STDERR;
+    pump->status = write_all(to, (struct bytes){data, size});
+}
+
+static void forward_input(struct pump *pump)
+{
+    struct endpoint from = pump->relay->input;
+    size_t room = sandboxd_request_room(pump->request);
+    uint8_t *data = buffer_reserve(&pump->input, room);
+    ssize_t size = read(from.fd, data, room);
+    if (size > 0)
+        sandboxd_request_write(pump->request, data, (size_t)size);
+    else if (size < 0 && errno != EAGAIN && errno != EINTR)
+        pump->status = report_failure("cannot read %s: %s", from.name, strerror(errno));
+    /* Ctrl-C also ends a pipe's writer, and what that had written so far is not the whole. */
+    else if (size == 0 && !interrupt_received())
+        sandboxd_request_end_input(pump->request);
+}
+
+static void turn(struct pump *pump)
+{
+    bool wants_input = sandboxd_request_room(pump->request) > 0;
+    struct pollfd watches[] = {
+        {sandboxd_fd(pump->client), sandboxd_events(pump->client)},
+        {wants_input ? pump->relay->input.fd : -1, POLLIN},
+    };
+    if (poll(watches, COUNT_OF(watches), -1) < 0 && errno != EINTR && !pump->status)
+        pump->status = report_failure("cannot wait for the daemon: %s", strerror(errno));
+    if (watches[1].revents)
+        forward_input(pump);
+    /* A failure of the connection also ends the request, and is reported from there. */
+    sandboxd_error_free(sandboxd_process(pump->client, 0));
+}
+
+static void pump_until_done(struct pump *pump)
+{
+    while (!sandboxd_request_done(pump->request)) {
+        if (interrupt_received() && pump->relay->reads_only && !pump->status)
+            pump->status = STATUS_INTERRUPTED;
+        if (pump->status && pump->relay->reads_only)
+            return;
+        if (pump->status || interrupt_received())
+            sandboxd_request_cancel(pump->request);
+        if (!sandboxd_request_done(pump->request))
+            turn(pump);
+    }
+}
+
+static int take_answer(const struct pump *pump, json_t **result)
+{
+    struct sandboxd_error *error = sandboxd_request_wait(pump->request, result);
+    if (error && interrupt_received() && strcmp(sandboxd_error_kind(error), "cancelled") == 0) {
+        sandboxd_error_free(error);
+        return STATUS_INTERRUPTED;
+    }
+    return error && pump->relay->report ? pump->relay->report(error) : report_error(error);
+}
+
+int relay_run(struct invocation *invocation, const struct relay *relay, json_t **result)
+{
+    if (command_connect(invocation))
+        return STATUS_FAILED;
+    interrupt_catch();
+    if (interrupt_received())
+        return STATUS_INTERRUPTED;
+
+    struct pump pump = {relay, invocation->client};
+    if (report_error(sandboxd_start(pump.client, relay->method, relay->params, on_output, &pump,
+                                    &pump.request)))
+        return STATUS_FAILED;
+
+    /* A closed pipe still ends the program, but only after the call has ended. */
+    sighandler_t on_broken_pipe = signal(SIGPIPE, SIG_IGN);
+    pump_until_done(&pump);
+    signal(SIGPIPE, on_broken_pipe);
+
+    int status = pump.status ? pump.status : take_answer(&pump, result);
+    sandboxd_request_free(pump.request);
+    buffer_clear(&pump.input);
+    return status;
+}

@@ -1,0 +1,27 @@
+/* One call with its streams joined to descriptors. A signal, or a local failure, cancels it. */
+#pragma once
+
+#include "client/sandboxctl/command.h"
+
+/* A descriptor, which stays the caller's, and what to call it in a message. */
+struct endpoint {
+    int fd;
+    const char *name;
+};
+
+#define ENDPOINT_STDIN ((struct endpoint){0, "standard input"})
+#define ENDPOINT_STDOUT ((struct endpoint){1, "standard output"})
+#define ENDPOINT_STDERR ((struct endpoint){2, "standard error"})
+
+struct relay {
+    const char *method;
+    const json_t *params;
+    struct endpoint input;  /* read if `params` has `stream_input` */
+    struct endpoint output; /* for `stdout` and `content`; the other streams go to standard error */
+    bool reads_only;        /* the call changes nothing, so its cancel need not be confirmed */
+    /* Optional, in place of report_error(). */
+    int (*report)(struct sandboxd_error *error);
+};
+
+/* Returns an exit status, having reported any failure. With 0, the caller owns `*result`. */
+int relay_run(struct invocation *invocation, const struct relay *relay, json_t **result);

@@ -1,0 +1,21 @@
+/* What sandboxctl says itself. Text may come from a sandbox, so control characters are escaped. */
+#pragma once
+
+#include "client/lib/sandboxd.h"
+#include "protocol/memory.h"
+
+/* Functions here and in the commands return an exit status: 0, one of these, or a command's. */
+#define STATUS_FAILED 125
+#define STATUS_INTERRUPTED 130
+#define STATUS_BROKEN_PIPE (-1) /* main() turns it into death by SIGPIPE */
+
+/* Each writes a line to standard error. Those that return a status return STATUS_FAILED. */
+void report_note(const char *format, ...) PRINTF_LIKE(1, 2);
+int report_failure(const char *format, ...) PRINTF_LIKE(1, 2);
+int report_error(struct sandboxd_error *error); /* frees it; gives 0 for NULL */
+
+/* To standard output: on one line, or indented. */
+void report_json(const json_t *value, bool indented);
+
+/* A string as it is, nothing as "-", and any other value as JSON. The caller frees the result. */
+char *report_describe(const json_t *value);

@@ -1,0 +1,10 @@
+/* Aligned columns, for people. */
+#pragma once
+
+#include <jansson.h>
+
+/* Prints an array of rows, each an array of values, to standard output. */
+void table_print(const json_t *rows);
+
+/* A new string of an object's members: `a=1,b=2`. JSON's null if there are none. */
+json_t *table_pairs(json_t *object);
