@@ -1,0 +1,7 @@
+/* The back end's `create`. */
+#pragma once
+
+#include "daemon/backend/backend.h"
+
+struct backend_job *create_sandbox(struct backend *backend, const struct container_spec *spec,
+                                   backend_create_fn *done, void *context);

@@ -1,0 +1,101 @@
+#include "daemon/backend/docker/docker.h"
+
+#include <stdlib.h>
+
+#include "daemon/backend/docker/create.h"
+#include "daemon/backend/docker/engine.h"
+#include "daemon/backend/docker/events.h"
+#include "daemon/backend/docker/find_image.h"
+#include "daemon/backend/docker/guest_volume.h"
+#include "daemon/backend/docker/image_cache.h"
+#include "daemon/backend/docker/list.h"
+#include "daemon/backend/docker/open.h"
+#include "daemon/backend/docker/remove.h"
+#include "daemon/backend/docker/status.h"
+#include "daemon/backend/docker/tidy.h"
+
+static void on_engine_lost(void *context)
+{
+    struct docker *docker = context;
+
+    events_interrupt(docker->events);
+}
+
+static void on_available(void *context)
+{
+    struct docker *docker = context;
+
+    guest_volume_prepare(docker->volume);
+    docker->listener.available(docker->context);
+}
+
+static void on_following(void *context, bool following)
+{
+    struct docker *docker = context;
+
+    image_cache_reset(docker->images, following);
+}
+
+static void on_images_changed(void *context)
+{
+    struct docker *docker = context;
+
+    image_cache_reset(docker->images, true);
+    docker->listener.images_changed(docker->context);
+}
+
+static const struct events_handler events_handler = {
+    .available = on_available,
+    .following = on_following,
+    .images_changed = on_images_changed,
+};
+
+static void docker_free(struct backend *backend)
+{
+    struct docker *docker = docker_of(backend);
+
+    guest_volume_free(docker->volume);
+    events_free(docker->events);
+    image_cache_free(docker->images);
+    engine_free(docker->engine);
+    free(docker->ownership.instance);
+    free(docker->ownership.owner);
+    free(docker);
+}
+
+static const struct backend_ops docker_ops = {
+    .status = status_ask,
+    .find_image = find_image,
+    .create = create_sandbox,
+    .open = open_sandbox,
+    .stop = remove_processes,
+    .remove = remove_sandbox,
+    .list = list_sandboxes,
+    .tidy = tidy_start,
+    .free = docker_free,
+};
+
+struct error *docker_new(const struct backend_options *options, struct backend **backend)
+{
+    struct endpoint endpoint;
+    struct error *error = endpoint_choose(options->config->docker_host, &endpoint);
+
+    if (error)
+        return error;
+
+    struct docker *docker = xmalloc(sizeof(*docker));
+
+    *docker = (struct docker){
+        .backend = {&docker_ops},
+        .base = options->base,
+        .ownership = {xstrdup(options->config->instance), xstrdup(options->owner)},
+        .engine = engine_new(options->base, &endpoint, on_engine_lost, docker),
+        .images = image_cache_new(),
+        .listener = *options->listener,
+        .context = options->context,
+    };
+    docker->volume = guest_volume_new(docker);
+    docker->events = events_new(docker->base, docker->engine, &events_handler, docker);
+    *backend = &docker->backend;
+    return NULL;
+}

@@ -1,0 +1,30 @@
+/*
+ * The back end for Docker, and for engines that speak its API.
+ *
+ * Each operation is a chain of steps, and each step is itself a job. An operation holds its one
+ * current step, and cancels it when it is freed, so it forgets a step that has called back.
+ */
+#pragma once
+
+#include "daemon/backend/backend.h"
+#include "daemon/backend/docker/ownership.h"
+
+/* What the operations in this folder share. */
+struct docker {
+    struct backend backend;
+    struct event_base *base;
+    struct ownership ownership;
+    struct engine *engine;
+    struct events *events;
+    struct image_cache *images;
+    struct guest_volume *volume;
+    struct backend_listener listener;
+    void *context;
+};
+
+struct error *docker_new(const struct backend_options *options, struct backend **backend) MUST_USE;
+
+static inline struct docker *docker_of(struct backend *backend)
+{
+    return (struct docker *)backend;
+}

@@ -1,0 +1,116 @@
+#include "daemon/backend/docker/enforcement.h"
+
+#include <string.h>
+
+#include "protocol/text.h"
+
+#define NO_CGROUP "the engine has no cgroup controller for it"
+
+static void warn(struct enforcement *enforcement, const char *sentence)
+{
+    json_array_append_new(enforcement->warnings, text_to_json(sentence));
+}
+
+static void give_up(struct enforcement *enforcement, const char *setting, const char *why)
+{
+    for (size_t i = 0; i < json_array_size(enforcement->unenforced); i++) {
+        if (strcmp(json_string_value(json_array_get(enforcement->unenforced, i)), setting) == 0)
+            return;
+    }
+
+    AUTO_FREE char *sentence = xasprintf("`%s` is not enforced: %s", setting, why);
+
+    json_array_append_new(enforcement->unenforced, json_string(setting));
+    warn(enforcement, sentence);
+}
+
+/* The engine's words differ from version to version, but always name the resource. */
+static const char *limit_named_in(const struct enforcement *enforcement, const char *words)
+{
+    if (enforcement->cpus > 0 && strcasestr(words, "cpu"))
+        return "cpus";
+    if (enforcement->memory > 0 && (strcasestr(words, "memory") || strcasestr(words, "swap")))
+        return "memory";
+    if (enforcement->pids > 0 && strcasestr(words, "pids"))
+        return "pids";
+    return NULL;
+}
+
+static void drop(struct enforcement *enforcement, const char *setting, const char *why)
+{
+    if (strcmp(setting, "cpus") == 0)
+        enforcement->cpus = 0;
+    else if (strcmp(setting, "memory") == 0)
+        enforcement->memory = 0;
+    else
+        enforcement->pids = 0;
+    give_up(enforcement, setting, why);
+}
+
+struct enforcement enforcement_plan(const struct settings *settings, const struct traits *traits)
+{
+    double cpus = traits->cpus > 0 && settings->cpus > traits->cpus ? traits->cpus : settings->cpus;
+    struct enforcement plan = {
+        .cpus = cpus,
+        .memory = settings->memory,
+        .pids = settings->pids,
+        .capped_cpus = cpus,
+        .unenforced = xcheck(json_array()),
+        .warnings = xcheck(json_array()),
+    };
+
+    if (plan.cpus > 0 && traits->lacks_cpu_limit)
+        drop(&plan, "cpus", NO_CGROUP);
+    if (plan.memory > 0 && traits->lacks_memory_limit)
+        drop(&plan, "memory", NO_CGROUP);
+    if (plan.memory > 0 && traits->lacks_swap_limit)
+        give_up(&plan, "memory", "the engine limits memory, but not the swap beyond it");
+    if (plan.pids > 0 && traits->lacks_pids_limit)
+        drop(&plan, "pids", NO_CGROUP);
+    if (settings->disk > 0)
+        give_up(&plan, "disk", "the space that this sandbox's files take is not limited");
+    if (traits->lacks_seccomp)
+        warn(&plan, "the engine has no seccomp profile, so system calls are not filtered");
+    return plan;
+}
+
+void enforcement_clear(struct enforcement *enforcement)
+{
+    json_decref(enforcement->unenforced);
+    json_decref(enforcement->warnings);
+    *enforcement = (struct enforcement){0};
+}
+
+void enforcement_note_warning(struct enforcement *enforcement, const char *words)
+{
+    const char *setting = limit_named_in(enforcement, words);
+    AUTO_FREE char *sentence = xasprintf("the engine warns: %s", words);
+
+    if (setting)
+        give_up(enforcement, setting, sentence);
+    else
+        warn(enforcement, sentence);
+}
+
+static bool blames_missing_cgroup(const char *words)
+{
+    static const char *const phrases[] = {
+        "not mounted", "not available", "not delegated", "not support", "not enabled",
+    };
+
+    for (size_t i = 0; i < COUNT_OF(phrases); i++) {
+        if (strcasestr(words, "cgroup") && strcasestr(words, phrases[i]))
+            return true;
+    }
+    return false;
+}
+
+bool enforcement_note_refusal(struct enforcement *enforcement, const char *words)
+{
+    const char *setting = limit_named_in(enforcement, words);
+
+    if (!setting || !blames_missing_cgroup(words))
+        return false;
+    drop(enforcement, setting, words);
+    return true;
+}

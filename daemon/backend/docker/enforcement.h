@@ -1,0 +1,29 @@
+/* Which of a sandbox's limits the engine is asked for, and what is said of those it cannot hold. */
+#pragma once
+
+#include "daemon/backend/docker/traits.h"
+#include "daemon/config/settings.h"
+
+struct enforcement {
+    /* What to ask for; 0 is nothing. */
+    double cpus;
+    uint64_t memory;
+    uint64_t pids;
+
+    double capped_cpus; /* the setting, whether or not it is asked for */
+    json_t *unenforced; /* names of settings */
+    json_t *warnings;   /* sentences */
+};
+
+/* Clear the result with enforcement_clear(). */
+struct enforcement enforcement_plan(const struct settings *settings, const struct traits *traits);
+void enforcement_clear(struct enforcement *enforcement);
+
+/* Takes in one of the warnings with which the engine made the container. */
+void enforcement_note_warning(struct enforcement *enforcement, const char *words);
+
+/*
+ * Returns true if the engine refused for want of a limit's cgroup. That limit is then no longer
+ * asked for, so it is worth asking again.
+ */
+bool enforcement_note_refusal(struct enforcement *enforcement, const char *words);

@@ -1,0 +1,23 @@
+/* Follows the engine's events, and keeps trying to: that is how its return is noticed. */
+#pragma once
+
+#include "daemon/backend/docker/engine.h"
+
+struct events;
+
+struct events_handler {
+    /* The engine answers, for the first time or after it was lost. */
+    void (*available)(void *context);
+    /* While it is true, no event is missed. */
+    void (*following)(void *context, bool following);
+    /* Comes only while following; also after a gap, in which anything may have happened. */
+    void (*images_changed)(void *context);
+};
+
+/* Borrows `handler`. */
+struct events *events_new(struct event_base *base, struct engine *engine,
+                          const struct events_handler *handler, void *context);
+void events_free(struct events *events);
+
+/* The engine was lost, so a stream that looks open is not to be trusted. */
+void events_interrupt(struct events *events);

@@ -1,0 +1,8 @@
+/* The back end's `find_image`. A name that is in the cache takes no call to the engine. */
+#pragma once
+
+#include "daemon/backend/backend.h"
+
+struct backend_job *find_image(struct backend *backend, const struct settings *settings,
+                               backend_progress_fn *progress, backend_image_fn *done,
+                               void *context);

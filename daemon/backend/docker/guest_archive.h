@@ -1,0 +1,17 @@
+/* The guest as the engine takes and gives files: in a tar archive. */
+#pragma once
+
+#include <stdbool.h>
+
+#include "protocol/buffer.h"
+
+/* Where a container has the guest's volume, and the guest in it. */
+#define GUEST_ARCHIVE_FOLDER "/.sandboxd"
+#define GUEST_ARCHIVE_NAME "guest"
+#define GUEST_ARCHIVE_PATH GUEST_ARCHIVE_FOLDER "/" GUEST_ARCHIVE_NAME
+
+/* The caller clears the result. */
+struct buffer guest_archive_pack(struct bytes program);
+
+/* Whether the archive's first file is `program`, whole and fit to run. */
+bool guest_archive_holds(struct bytes tar, struct bytes program);

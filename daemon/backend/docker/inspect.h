@@ -1,0 +1,18 @@
+/* Looks at a container before anything is done to it. */
+#pragma once
+
+#include "daemon/backend/docker/docker.h"
+
+enum inspect_state {
+    INSPECT_ABSENT, /* or not this daemon's */
+    INSPECT_REMOVING,
+    INSPECT_STOPPED,
+    INSPECT_PAUSED,
+    INSPECT_RUNNING,
+};
+
+/* `state` means nothing with an error. */
+typedef void inspect_fn(void *context, const struct error *error, enum inspect_state state);
+
+struct backend_job *inspect_container(struct docker *docker, enum owned_kind kind, const char *name,
+                                      inspect_fn *done, void *context);

@@ -1,0 +1,10 @@
+/* Lists what this daemon owns, by name. */
+#pragma once
+
+#include "daemon/backend/docker/docker.h"
+
+struct backend_job *list_owned(struct docker *docker, enum owned_kind kind, backend_list_fn *done,
+                               void *context);
+
+/* The back end's `list`. */
+struct backend_job *list_sandboxes(struct backend *backend, backend_list_fn *done, void *context);

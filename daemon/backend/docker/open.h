@@ -1,0 +1,13 @@
+/*
+ * The back end's `open`. Its steps, for each way to open:
+ *
+ *     start      wait for the guest's volume, attach, start
+ *     restart    inspect, stop, and then as above
+ *     attach     inspect, attach, inspect
+ */
+#pragma once
+
+#include "daemon/backend/backend.h"
+
+struct backend_job *open_sandbox(struct backend *backend, const char *name, enum backend_open how,
+                                 backend_open_fn *done, void *context);

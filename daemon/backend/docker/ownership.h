@@ -1,0 +1,43 @@
+/*
+ * Which of the engine's things are this daemon's. That takes both the labels and the name, since
+ * a container or image that someone makes from a sandbox inherits its labels.
+ */
+#pragma once
+
+#include <jansson.h>
+#include <stdbool.h>
+
+#define OWNERSHIP_INSTANCE_LABEL "sandboxd.instance"
+#define OWNERSHIP_OWNER_LABEL "sandboxd.owner"
+
+struct ownership {
+    char *instance;
+    char *owner;
+};
+
+/* A name is `sandboxd-OWNER-`, a word for all kinds but the first, and hexadecimal digits. */
+enum owned_kind {
+    OWNED_SANDBOX,
+    OWNED_UPLOAD, /* a container through which the guest is put into its volume */
+    OWNED_HELPER, /* the empty image of such a container */
+    OWNED_VOLUME, /* one that holds a guest */
+};
+
+/* The caller frees, or drops the reference to, what each of these returns. */
+
+char *ownership_name(const struct ownership *ownership, enum owned_kind kind, const char *digits);
+char *ownership_random_name(const struct ownership *ownership, enum owned_kind kind);
+json_t *ownership_labels(const struct ownership *ownership);
+
+/* The labels as a Dockerfile's instruction. */
+char *ownership_label_instruction(const struct ownership *ownership);
+
+/* The value of `filters` that lists what has the labels. */
+char *ownership_filter(const struct ownership *ownership);
+
+/* The names of what is owned in the engine's list of that kind; NULL if it is no such list. */
+json_t *ownership_select(const struct ownership *ownership, enum owned_kind kind,
+                         const json_t *listing);
+
+bool ownership_covers(const struct ownership *ownership, enum owned_kind kind, const char *name,
+                      const json_t *labels);

@@ -1,0 +1,14 @@
+/* Ends containers. One that is not there, or not this daemon's, leaves nothing to do. */
+#pragma once
+
+#include "daemon/backend/docker/docker.h"
+
+/* With its anonymous volumes. If it is already being removed, this waits until it is gone. */
+struct backend_job *remove_container(struct docker *docker, enum owned_kind kind, const char *name,
+                                     backend_done_fn *done, void *context);
+
+/* The back end's `remove` and `stop`. */
+struct backend_job *remove_sandbox(struct backend *backend, const char *name, backend_done_fn *done,
+                                   void *context);
+struct backend_job *remove_processes(struct backend *backend, const char *name,
+                                     backend_done_fn *done, void *context);

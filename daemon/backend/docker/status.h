@@ -1,0 +1,6 @@
+/* The back end's `status`. */
+#pragma once
+
+#include "daemon/backend/backend.h"
+
+struct backend_job *status_ask(struct backend *backend, backend_status_fn *done, void *context);

@@ -1,0 +1,8 @@
+/* Removes all that this daemon owns of one kind, but for images and volumes that are in use. */
+#pragma once
+
+#include "daemon/backend/docker/docker.h"
+
+/* It goes on past a refusal, and ends with the last one. */
+struct backend_job *sweep_start(struct docker *docker, enum owned_kind kind, backend_done_fn *done,
+                                void *context);

@@ -1,0 +1,6 @@
+/* The back end's `tidy`. */
+#pragma once
+
+#include "daemon/backend/backend.h"
+
+struct backend_job *tidy_start(struct backend *backend, backend_done_fn *done, void *context);

@@ -1,0 +1,27 @@
+/* What an engine is and can do, read from its /version and /info. */
+#pragma once
+
+#include <stdbool.h>
+
+#include "protocol/error.h"
+
+/* Its strings are its own, until traits_clear(). */
+struct traits {
+    char *version;
+    char *api_version;  /* the one that the daemon speaks to it */
+    char *architecture; /* as images spell it; empty if it is not known */
+    double cpus;        /* 0 if it is not known */
+    bool lacks_cpu_limit;
+    bool lacks_memory_limit;
+    bool lacks_swap_limit;
+    bool lacks_pids_limit;
+    bool lacks_seccomp;
+    char *peer_host; /* where a TCP engine's name led, so that an attach need not resolve it */
+    int peer_port;
+};
+
+/* Chooses the API's version, too. */
+struct error *traits_read_version(struct traits *traits, const json_t *version) MUST_USE;
+struct error *traits_read_info(struct traits *traits, const json_t *info) MUST_USE;
+
+void traits_clear(struct traits *traits);

@@ -1,0 +1,44 @@
+#include "daemon/backend/image.h"
+
+#include <stdlib.h>
+
+#include "protocol/memory.h"
+
+struct counted_image {
+    struct image image;
+    size_t references;
+};
+
+static char *copy_unless_empty(const char *text)
+{
+    return text && *text ? xstrdup(text) : NULL;
+}
+
+const struct image *image_new(const char *id, const char *user, const char *workdir)
+{
+    struct counted_image *counted = xmalloc(sizeof(*counted));
+
+    *counted = (struct counted_image){
+        .image = {xstrdup(id), copy_unless_empty(user), copy_unless_empty(workdir)},
+        .references = 1,
+    };
+    return &counted->image;
+}
+
+const struct image *image_ref(const struct image *image)
+{
+    ((struct counted_image *)image)->references++;
+    return image;
+}
+
+void image_unref(const struct image *image)
+{
+    struct counted_image *counted = (struct counted_image *)image;
+
+    if (!counted || --counted->references > 0)
+        return;
+    free(image->id);
+    free(image->user);
+    free(image->workdir);
+    free(counted);
+}
