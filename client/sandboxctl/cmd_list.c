@@ -19,12 +19,21 @@ static json_t *make_row(const json_t *sandbox)
                             table_pairs(json_object_get(settings, "labels"))));
 }
 
-static void print_table(const json_t *sandboxes)
+static void print_table(const json_t *sandboxes, bool with_owners)
 {
     json_auto_t *rows = xcheck(json_pack("[[s, s, s, s, s, s]]", "TASK", "STATE", "PROFILE",
                                          "IMAGE", "LAST USED", "LABELS"));
-    for (size_t index = 0; index < json_array_size(sandboxes); index++)
-        json_array_append_new(rows, make_row(json_array_get(sandboxes, index)));
+    if (with_owners)
+        json_array_insert_new(json_array_get(rows, 0), 1, json_string("OWNER"));
+
+    size_t index;
+    const json_t *sandbox;
+    json_array_foreach(sandboxes, index, sandbox) {
+        json_t *row = make_row(sandbox);
+        if (with_owners)
+            json_array_insert(row, 1, json_object_get(sandbox, "owner"));
+        json_array_append_new(rows, row);
+    }
     table_print(rows);
 }
 
@@ -38,7 +47,7 @@ static int run(struct invocation *invocation)
     if (command_has(invocation, "json"))
         report_json(result, false);
     else
-        print_table(json_object_get(result, "sandboxes"));
+        print_table(json_object_get(result, "sandboxes"), command_has(invocation, "all"));
     return 0;
 }
 
