@@ -1,0 +1,281 @@
+"""
+sandboxctl and the C library against a peer that the test plays: what they send for each flag, and
+what they make of answers that a healthy daemon never gives.
+"""
+
+import base64
+import contextlib
+import json
+import signal
+import socket
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from harness import ROOT, Sandboxctl
+from harness.programs import check_sanitizers, environment, run
+from harness.waiting import PATIENCE
+
+COMMANDS = ["create", "exec", "run", "put", "get", "list", "inspect", "status", "cleanup", "call"]
+EXITED = {"exit_code": 0, "reason": "exited"}
+
+
+class Peer:
+    def __init__(self, stack):
+        self.stack = stack
+        self.directory = Path(stack.enter_context(tempfile.TemporaryDirectory(dir="/tmp")))
+        self.path = self.directory / "sandboxd.sock"
+        self.listener = stack.enter_context(socket.socket(socket.AF_UNIX))
+        self.listener.bind(str(self.path))
+        self.listener.listen()
+        self.listener.settimeout(PATIENCE)
+
+    def start(self, *arguments, **options):
+        """Starts sandboxctl, and returns its first request."""
+        self.process = self.stack.enter_context(Sandboxctl(self.path).start(*arguments, **options))
+        self.stack.callback(self.process.kill)
+        self.connection = self.stack.enter_context(self.listener.accept()[0])
+        self.connection.settimeout(PATIENCE)
+        self.lines = self.stack.enter_context(self.connection.makefile("rb"))
+        return self.receive()
+
+    def receive(self):
+        return json.loads(self.lines.readline())
+
+    def send(self, **message):
+        line = json.dumps({"jsonrpc": "2.0", **message}, separators=(",", ":"))
+        self.connection.sendall(line.encode() + b"\n")
+
+    def answer(self, request, result):
+        self.send(id=request["id"], result=result)
+
+    def refuse(self, request, kind, **data):
+        error = {"code": -32000, "message": "refused", "data": {"kind": kind, **data}}
+        self.send(id=request["id"], error=error)
+
+    def output(self, request, stream, data):
+        self.send(
+            method="output", params={"request": request["id"], "stream": stream, "data": data}
+        )
+
+    def finish(self):
+        stdout, stderr = self.process.communicate(timeout=PATIENCE)
+        check_sanitizers(stderr.decode())
+        return self.process.returncode, stdout, stderr.decode()
+
+
+@pytest.fixture
+def peer():
+    with contextlib.ExitStack() as stack:
+        yield Peer(stack)
+
+
+def test_every_parameter_of_create_has_a_flag():
+    methods = json.loads((ROOT / "protocol/openrpc.json").read_text())["methods"]
+    (create,) = (method for method in methods if method["name"] == "create")
+    names = {param["name"] for param in create["params"] if "name" in param}
+    words = run("sandboxctl", "create", "--help").stdout.decode().split()
+    missing = {name for name in names if f"--{name.replace('_', '-')}" not in words}
+    assert missing == {"cleanup_on_disconnect"}
+
+
+@pytest.mark.parametrize(
+    ("flags", "params"),
+    [
+        ("--memory 1g --cpus=0.5 --pids 64", {"memory": "1g", "cpus": 0.5, "pids": 64}),
+        ("-m2048 --idle-timeout soon", {"memory": 2048, "idle_timeout": "soon"}),
+        ("-u 1000 -w /src --image 42", {"user": "1000", "workdir": "/src", "image": "42"}),
+        ("-e A=1=2 -e MINE --env B=", {"env": {"A": "1=2", "MINE": "secret", "B": ""}}),
+        ("--label a=1 --labels b=2", {"labels": {"a": "1", "b": "2"}}),
+        ("-p 80 --port 1:2 --ports 3,4/udp", {"ports": ["80", "1:2", "3", "4/udp"]}),
+        ("--tmpfs /a:size=1m,noexec --cap-add=", {"tmpfs": ["/a:size=1m,noexec"], "cap_add": []}),
+        ("--read-only --no-persistent", {"read_only": True, "persistent": False}),
+        ("--read-only=false --queue", {"read_only": False, "queue": True}),
+        ("--if-exists error --timeout 5", {"if_exists": "error", "timeout": 5}),
+        ("-v cache:/c --mount /etc:/e:ro", {"mounts": ["cache:/c", "/etc:/e:ro"]}),
+        ("-v .:/w --mounts ./lib:/l:ro", {"mounts": ["/usr:/w", "/usr/lib:/l:ro"]}),
+        ("--dockerfile-dir no/such", {"dockerfile_dir": "/usr/no/such"}),
+    ],
+)
+def test_flags_become_the_parameters_of_create(peer, flags, params):
+    request = peer.start(
+        "create", *flags.split(), "t", cwd="/usr", env=environment({"MINE": "secret"})
+    )
+    assert request["params"] == {"task_id": "t", "stream": True, **params}
+    peer.answer(request, {})
+    assert peer.finish() == (0, b"t\n", "")
+
+
+def test_a_mount_from_a_folder_with_a_colon_in_its_path_stays_whole(peer, tmp_path):
+    folder = tmp_path.resolve() / "12:30"
+    folder.mkdir()
+    request = peer.start("create", "t", "-v", ".:/w:ro", cwd=folder)
+    assert request["params"]["mounts"] == [
+        {"source": str(folder), "target": "/w", "read_only": True}
+    ]
+
+
+@pytest.mark.parametrize(
+    ("words", "params"),
+    [
+        ("t -c ls", {"command": "ls"}),
+        ("--timeout 1.5 t -- ls --json", {"timeout": 1.5, "argv": ["ls", "--json"]}),
+        ("t ls -i", {"argv": ["ls", "-i"]}),
+        ("t -e A=1 -u me -w a ls", {"env": {"A": "1"}, "user": "me", "cwd": "a", "argv": ["ls"]}),
+        ("-it t sh", {"stream_input": True, "tty": {"rows": 24, "cols": 80}, "argv": ["sh"]}),
+        ("t --login --merge-stderr ls", {"login": True, "merge_stderr": True, "argv": ["ls"]}),
+        ("t --session s --kill-grace 0 ls", {"session": "s", "kill_grace": 0, "argv": ["ls"]}),
+    ],
+)
+def test_flags_become_the_parameters_of_exec(peer, words, params):
+    usual = {"task_id": "t", "timeout": 0, "stream": True, "encoding": "base64"}
+    assert peer.start("exec", *words.split())["params"] == {**usual, **params}
+
+
+def test_cleanup_sends_its_calls_side_by_side_and_goes_on_after_a_failure(peer):
+    first = peer.start("cleanup", "a", "b", "--purge", "--no-wait")
+    second = peer.receive()
+    assert second["params"] == {"task_id": "b", "purge": True, "wait": False}
+    peer.answer(second, {"removed": True})
+    peer.refuse(first, "engine_error")
+    assert peer.finish() == (125, b"b\n", "sandboxctl: a: refused (engine_error)\n")
+
+
+@pytest.mark.parametrize(
+    ("words", "complaint"),
+    [
+        ("", "name a command"),
+        ("craete t", "unknown command `craete`"),
+        ("create t --netwrok none", "no option --netwrok"),
+        ("create t --mem 1g", "no option --mem"),
+        ("create", "too few arguments"),
+        ("create a b", "unexpected argument `b`"),
+        ("create t --memory", "--memory needs a value"),
+        ("create t --read-only=maybe", "`true` or `false`"),
+        ("create t --label a", "KEY=VALUE"),
+        ("create t -e NOT_SET_ANYWHERE", "NOT_SET_ANYWHERE"),
+        ("create t -e A=\udcff", "not valid UTF-8"),
+        ("exec t", "either -c COMMAND or"),
+        ("exec t -c ls -- ls", "not both"),
+        ("exec t -- echo \udcff", "not valid UTF-8"),
+        ("cleanup", "either tasks or --label"),
+        ("cleanup t --label a=1", "not both"),
+        ("put t /usr x", "not supported"),
+        ("put t /no/such x", "No such file"),
+        ("put t - src/", "standard input has no name"),
+        ("get t src/ x", "not supported"),
+        ("get t a - --json", "both need standard output"),
+        ("call status {", "not valid JSON"),
+        ("call status [1]", "must be a JSON object"),
+    ],
+)
+def test_a_bad_command_line_is_refused_before_any_call(peer, words, complaint):
+    done = Sandboxctl(peer.directory / "absent")(*words.split())
+    assert (done.returncode, done.stdout) == (125, b"")
+    assert complaint in done.stderr.decode()
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_each_command_has_help_with_examples(command):
+    assert f"\n  {command} " in run("sandboxctl", "--help").stdout.decode()
+    text = run("sandboxctl", command, "--help").stdout.decode()
+    assert f"sandboxctl {command}" in text.split("Examples:")[1]
+
+
+def test_with_no_daemon_the_error_names_the_socket_and_the_remedy(peer):
+    absent = str(peer.directory / "absent")
+    done = run("sandboxctl", "status", env={"SANDBOXD_SOCKET": absent})
+    assert done.returncode == 125
+    assert f"no daemon listens at {absent}: start one with `sandboxd`" in done.stderr.decode()
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        '{"jsonrpc":"2.0","method":"output","params":{"request":%d,"stream":"stdout","data":"/wA="}}',
+        r'{"jsonrpc":"2.0","method":"output","params":{"request":%d,"stream":"stdout","data":"\/wA="}}',
+        '{"jsonrpc":"2.0","method":"output","params":{"request":%d,"stream":"stdout","data":"/wA=","a":"b"}}',
+        '{"params": {"data": "/wA=", "stream": "stdout", "request": %d}, "method": "output"}\r',
+    ],
+)
+def test_output_is_the_same_bytes_however_its_line_is_laid_out(peer, line):
+    request = peer.start("exec", "t", "true")
+    peer.send(method="news_from_a_newer_daemon")
+    peer.connection.sendall((line % request["id"]).encode() + b"\n")
+    peer.answer(request, EXITED)
+    assert peer.finish() == (0, b"\xff\0", "")
+
+
+@pytest.mark.parametrize(
+    ("reply", "complaint"),
+    [
+        (b"", "connection_lost"),
+        (b'{"id":1,"result":{"exit_code":0}', "connection_lost"),
+        (b"HTTP/1.1 400 Bad Request\r\n", "protocol_error"),
+        (b'{"id":99,"result":{"exit_code":0}}\n', "protocol_error"),
+        (b'{"id":1,"result":{}}\n', "no exit code"),
+        (b'{"id":null,"error":{"message":"full","data":{"kind":"capacity"}}}\n', "full (capacity)"),
+    ],
+)
+def test_a_broken_answer_never_passes_for_an_exit_code(peer, reply, complaint):
+    peer.start("exec", "t", "true")
+    peer.connection.sendall(reply)
+    peer.connection.shutdown(socket.SHUT_RDWR)
+    code, stdout, stderr = peer.finish()
+    assert (code, stdout) == (125, b"")
+    assert complaint in stderr
+
+
+def test_progress_and_warnings_go_to_stderr_with_control_characters_escaped(peer):
+    request = peer.start("create", "t")
+    peer.output(request, "progress", "pulling\n")
+    peer.answer(request, {"warnings": ["\x1b[2J"], "unenforced": ["memory"]})
+    code, stdout, stderr = peer.finish()
+    assert (code, stdout) == (0, b"t\n")
+    assert stderr.splitlines() == [
+        "pulling",
+        r"sandboxctl: warning: \x1b[2J",
+        "sandboxctl: warning: this host cannot strictly enforce `memory`",
+    ]
+
+
+def test_a_put_whose_input_was_refused_is_cancelled_and_never_ended(peer, tmp_path):
+    (tmp_path / "a").write_text("text")
+    request = peer.start("put", "t", tmp_path / "a", "a")
+    peer.refuse(peer.receive(), "capacity")
+    assert peer.receive()["method"] == "cancel"
+    peer.refuse(request, "cancelled")
+    assert peer.finish() == (125, b"", "sandboxctl: refused (capacity)\n")
+
+
+def test_output_flows_while_the_daemon_reads_no_input(peer, tmp_path):
+    piece = bytes(range(256)) * 256
+    with open("/dev/zero", "rb") as zeros, (tmp_path / "out").open("wb") as out:
+        request = peer.start("exec", "t", "-i", "cat", stdin=zeros, stdout=out)
+    for _ in range(64):
+        peer.output(request, "stdout", base64.b64encode(piece).decode())
+    peer.answer(request, EXITED)
+    assert peer.finish()[0] == 0
+    assert (tmp_path / "out").read_bytes() == piece * 64
+
+
+@pytest.mark.parametrize(("ending", "code"), [("hang up", 125), ("signal", 130)])
+def test_a_get_that_is_cut_short_leaves_the_old_file_alone(peer, tmp_path, ending, code):
+    (tmp_path / "a").write_text("old")
+    request = peer.start("get", "t", "a", tmp_path)
+    peer.output(request, "content", "bmV3")
+    if ending == "signal":
+        peer.process.send_signal(signal.SIGINT)
+    else:
+        peer.connection.shutdown(socket.SHUT_RDWR)
+    assert peer.finish()[0] == code
+    assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {"a": "old"}
+
+
+def test_a_second_ctrl_c_does_not_wait_for_the_daemon(peer):
+    peer.start("exec", "t", "true")
+    peer.process.send_signal(signal.SIGINT)
+    assert peer.receive()["method"] == "cancel"
+    peer.process.send_signal(signal.SIGINT)
+    assert peer.finish()[0] == -signal.SIGINT
