@@ -54,12 +54,22 @@ const struct settings *settings_ref(const struct settings *settings);
 void settings_unref(const struct settings *settings); /* accepts NULL */
 void settings_unref_at(const struct settings **settings);
 
+/* New settings: the built-in defaults. */
+const struct settings *settings_new_standard(void);
+
 bool settings_is_name(const char *name);
+
+/* One setting in canonical form, borrowed. That of `env` holds its values. */
+const json_t *settings_value(const struct settings *settings, const char *name);
 
 /* Checks the settings among a call's `params`, passing over other names, and makes a new layer. */
 struct error *settings_layer_from_params(const json_t *params, json_t **layer) MUST_USE;
 
-/* New settings: `layer` over `base`. It fails where the two make no sense together. */
+/*
+ * New settings: `layer` over `base`. It fails where the two make no sense together. A `shm_size`
+ * that the layer does not name shrinks to a quarter of a lowered `memory`, and to fit beside
+ * `tmpfs`.
+ */
 struct error *settings_apply(const struct settings *base, const json_t *layer,
                              const struct settings **result) MUST_USE;
 
@@ -81,7 +91,8 @@ json_t *settings_to_json(const struct settings *settings);
 /* The reverse, for a stored record. A setting that is absent takes the built-in default. */
 struct error *settings_from_json(const json_t *object, const struct settings **result) MUST_USE;
 
-/* The items of the lists, taken apart. Strings are borrowed from the settings. */
+/* The items of the lists, taken apart. Strings are borrowed from the settings. Order means nothing.
+ */
 
 struct mount {
     const char *source; /* an absolute host path, or else a volume's name */
