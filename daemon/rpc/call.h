@@ -119,6 +119,7 @@ bool call_cancel(struct call *target);
 
 /*
  * Serves an `input` call: adds its bytes, in its own encoding or else the target's, to the input of
- * `target`, and answers it once they are taken.
+ * `target`, and answers it once they are taken. Only from the method's `handle`. It runs the
+ * target's `input`, so the target may end before this returns.
  */
 struct call_status call_feed(struct call *call, struct call *target, bool eof);

@@ -1,0 +1,76 @@
+#include "daemon/rpc/batch.h"
+
+#include <stdlib.h>
+
+#include "daemon/rpc/reply.h"
+
+struct batch {
+    struct outbox *outbox;
+    struct account *account;
+    struct evbuffer *answers; /* NULL for a lone request */
+    size_t charged;
+    size_t holders;
+};
+
+struct batch *batch_new(struct outbox *outbox, struct account *account, bool is_array)
+{
+    struct batch *batch = xmalloc(sizeof(*batch));
+
+    *batch = (struct batch){outbox, account, is_array ? xcheck(evbuffer_new()) : NULL};
+    return batch_hold(batch);
+}
+
+struct batch *batch_hold(struct batch *batch)
+{
+    batch->holders++;
+    return batch;
+}
+
+void batch_release(struct batch *batch)
+{
+    if (!batch || --batch->holders > 0)
+        return;
+    if (batch->charged > 0) {
+        account_charge(batch->account, &batch->charged, 0);
+        evbuffer_add(batch->answers, "]", 1);
+        evbuffer_add_buffer(outbox_buffer(batch->outbox), batch->answers);
+        outbox_end_line(batch->outbox, OUTBOX_ANSWER);
+    }
+    if (batch->answers)
+        evbuffer_free(batch->answers);
+    free(batch);
+}
+
+static struct evbuffer *start_answer(struct batch *batch)
+{
+    if (!batch->answers)
+        return outbox_buffer(batch->outbox);
+    evbuffer_add(batch->answers, batch->charged > 0 ? "," : "[", 1);
+    return batch->answers;
+}
+
+static void end_answer(struct batch *batch)
+{
+    if (batch->answers)
+        account_charge(batch->account, &batch->charged, evbuffer_get_length(batch->answers));
+    else
+        outbox_end_line(batch->outbox, OUTBOX_ANSWER);
+}
+
+void batch_add_result(struct batch *batch, const char *id, const char *result,
+                      struct evbuffer *fields)
+{
+    reply_result(start_answer(batch), id, result, fields);
+    end_answer(batch);
+}
+
+void batch_add_error(struct batch *batch, const char *id, const struct error *error)
+{
+    reply_error(start_answer(batch), id, error);
+    end_answer(batch);
+}
+
+size_t batch_backlog(const struct batch *batch)
+{
+    return batch->charged + outbox_answers_size(batch->outbox);
+}

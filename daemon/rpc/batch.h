@@ -1,0 +1,22 @@
+/*
+ * Where the answers to one line go. Those of an array are kept, and sent as one array when the last
+ * holder lets go. A lone request is a batch whose answer goes straight out.
+ */
+#pragma once
+
+#include "daemon/rpc/outbox.h"
+
+struct batch;
+
+/* The caller is its first holder. */
+struct batch *batch_new(struct outbox *outbox, struct account *account, bool is_array);
+struct batch *batch_hold(struct batch *batch);
+void batch_release(struct batch *batch);
+
+/* The arguments are those of reply_result() and reply_error(). */
+void batch_add_result(struct batch *batch, const char *id, const char *result,
+                      struct evbuffer *fields);
+void batch_add_error(struct batch *batch, const char *id, const struct error *error);
+
+/* The bytes of answers that a new one would wait behind. */
+size_t batch_backlog(const struct batch *batch);

@@ -1,0 +1,200 @@
+/* A call's life: it is admitted, perhaps deferred and interrupted, and ends. */
+#include "daemon/rpc/call.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "daemon/log.h"
+#include "daemon/rpc/bounds.h"
+#include "daemon/rpc/call_private.h"
+#include "daemon/rpc/reply.h"
+
+static const struct call_status settled;
+
+static struct call *call_new(struct peer *peer, const struct method *method, const struct token *id,
+                             struct batch *batch)
+{
+    struct call *call = xcalloc(1, sizeof(*call));
+
+    call->peer = peer;
+    call->method = method;
+    call->input.state = CALL_INPUT_ENDED;
+    TAILQ_INIT(&call->input.feeds);
+    if (id) {
+        call->id = xstrndup((const char *)id->text.data, id->text.size);
+        call->id_key = request_id_key(id);
+        call->batch = batch_hold(batch);
+    }
+    TAILQ_INSERT_TAIL(&peer->calls, call, link);
+    return call;
+}
+
+/* A refused `input` would leave a hole in its stream, so peer.c makes it wait instead. */
+static struct error *admit(struct call *call)
+{
+    struct account *account = call->peer->options.account;
+    struct error *error = account_check_room(account, call->params.weight);
+
+    if (error)
+        return error;
+    account_charge(account, &call->charged, call->params.weight);
+    if (call_input_is_feed(call->method))
+        return NULL;
+    error = account_start_call(account, call->method->always_admitted);
+    call->is_counted = !error;
+    return error;
+}
+
+void call_start(struct peer *peer, const struct method *method, const struct request *request,
+                struct batch *batch)
+{
+    struct call *call = call_new(peer, method, request->id, batch);
+    struct error *error = params_parse(method, request->params, &call->params);
+
+    call->has_bytes = call->params.bytes;
+    call_deadline_start(call);
+    if (!error)
+        error = admit(call);
+    if (!error)
+        error = call_input_start(call);
+    if (error)
+        call_fail(call, error);
+    else
+        method->handle(call, peer->options.context);
+}
+
+void call_end(struct call *call)
+{
+    struct peer *peer = call->peer;
+
+    call->has_ended = true;
+    TAILQ_REMOVE(&peer->calls, call, link);
+    if (call->handler && call->handler->release)
+        call->handler->release(call->state);
+    call_deadline_clear(call);
+    call_input_clear(call);
+    call_output_clear(call);
+    batch_release(call->batch);
+    if (call->is_counted)
+        account_end_call(peer->options.account);
+    account_charge(peer->options.account, &call->charged, 0);
+    params_clear(&call->params);
+    free(call->id);
+    free(call->id_key);
+    free(call);
+    peer->options.wake(peer->options.owner);
+}
+
+/* Calls that are already in flight must not pile up large answers without end. */
+static struct error *check_room_for_answer(const struct call *call)
+{
+    size_t size = call->output.fields ? evbuffer_get_length(call->output.fields) : 0;
+    AUTO_ERROR struct error *full = account_check_room(call->peer->options.account, size);
+
+    if (!full || batch_backlog(call->batch) <= BOUND_ALLOWANCE)
+        return NULL;
+
+    struct error *error =
+        error_new(ERROR_CAPACITY, "`%s` ran, but its result was dropped because %s",
+                  call->method->name, full->message);
+
+    error->retryable = false;
+    json_object_update(error->data, full->data);
+    return error;
+}
+
+static struct error *send_result(struct call *call, const json_t *result)
+{
+    AUTO_FREE char *text = reply_print(result);
+
+    if (!text || (call->output.fields && !json_is_object(result))) {
+        log_error("the result of `%s` cannot be written as JSON", call->method->name);
+        return error_new(ERROR_INTERNAL, "`%s` ran, but its result cannot be written as JSON",
+                         call->method->name);
+    }
+
+    struct error *error = check_room_for_answer(call);
+
+    if (error)
+        return error;
+    call_output_finish(call);
+    batch_add_result(call->batch, call->id, text, call->output.fields);
+    return NULL;
+}
+
+struct call_status call_answer(struct call *call, json_t *result)
+{
+    struct error *error = call->id && !call->has_ended ? send_result(call, result) : NULL;
+
+    json_decref(result);
+    if (error)
+        return call_fail(call, error);
+    if (!call->has_ended)
+        call_end(call);
+    return settled;
+}
+
+struct call_status call_fail(struct call *call, struct error *error)
+{
+    AUTO_ERROR struct error *taken = error;
+
+    if (call->has_ended)
+        return settled;
+    if (call->id) {
+        call_output_finish(call);
+        batch_add_error(call->batch, call->id, taken);
+    }
+    call_end(call);
+    return settled;
+}
+
+struct call_status call_defer(struct call *call, const struct call_handler *handler, void *state)
+{
+    static const struct call_handler no_handler;
+
+    call->handler = handler ? handler : &no_handler;
+    call->state = state;
+    call->params.bytes = NULL;
+    call_deadline_arm(call);
+    return settled;
+}
+
+struct error *call_interrupt_error(const struct call *call, enum call_interrupt why)
+{
+    if (why == CALL_CANCELLED)
+        return error_new(ERROR_CANCELLED, "`%s` was cancelled", call->method->name);
+    return error_new(ERROR_DEADLINE_EXCEEDED,
+                     "`%s` did not finish in %g s: give a larger `timeout`, or 0 for none",
+                     call->method->name, call->deadline.timeout);
+}
+
+bool call_interrupt(struct call *call, enum call_interrupt why)
+{
+    if (call->is_interrupted)
+        return false;
+    call->is_interrupted = true;
+    call_deadline_clear(call);
+    if (call->handler->interrupt)
+        call->handler->interrupt(call->state, why);
+    else
+        call_fail(call, call_interrupt_error(call, why));
+    return true;
+}
+
+bool call_cancel(struct call *target)
+{
+    return call_interrupt(target, CALL_CANCELLED);
+}
+
+struct call *call_find(const struct call *call, const char *name)
+{
+    const char *key = json_string_value(json_object_get(call->params.request_keys, name));
+    struct call *other;
+
+    if (!key)
+        return NULL;
+    TAILQ_FOREACH(other, &call->peer->calls, link)
+        if (other != call && other->id && strcmp(other->id_key, key) == 0)
+            return other;
+    return NULL;
+}

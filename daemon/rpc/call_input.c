@@ -1,0 +1,155 @@
+/* The bytes that come into a call, and the `input` calls that feed them to it. */
+#include "daemon/rpc/call_private.h"
+#include "daemon/rpc/param.h"
+
+/* What a waiting `input` call counts for beside its bytes, so that tiny ones are bounded too. */
+#define FEED_WEIGHT 4096
+
+bool call_input_is_feed(const struct method *method)
+{
+    return method->always_admitted && param_find_bytes(method);
+}
+
+static size_t waiting_size(const struct call *call)
+{
+    return call->input.bytes ? evbuffer_get_length(call->input.bytes) : 0;
+}
+
+static void charge(struct call *call)
+{
+    struct peer *peer = call->peer;
+    size_t weight = call_input_is_feed(call->method) ? FEED_WEIGHT : 0;
+    size_t size = call->has_ended ? 0 : waiting_size(call) + weight;
+
+    if (peer->is_stalled && size < call->input.charged)
+        peer->options.wake(peer->options.owner);
+    peer->pending_input = peer->pending_input - call->input.charged + size;
+    account_charge(peer->options.account, &call->input.charged, size);
+}
+
+/* Decodes the bytes of `source` straight from its line. On an error, `target` gets none of them. */
+static struct error *receive(struct call *target, const struct call *source, bool base64)
+{
+    struct evbuffer_iovec room = {0};
+
+    if (!source->params.bytes)
+        return NULL;
+    evbuffer_reserve_space(call_input(target), (ev_ssize_t)source->params.bytes->text.size, &room,
+                           1);
+
+    struct error *error = params_decode_bytes(source->method, &source->params, base64,
+                                              xcheck(room.iov_base), &room.iov_len);
+
+    if (error)
+        return error;
+    evbuffer_commit_space(target->input.bytes, &room, 1);
+    target->input.received += room.iov_len;
+    charge(target);
+    return NULL;
+}
+
+struct error *call_input_start(struct call *call)
+{
+    charge(call);
+    if (call_boolean(call, "stream_input", false)) {
+        call->input.state = CALL_INPUT_OPEN;
+        TAILQ_INSERT_TAIL(&call->peer->open, call, input.open_link);
+    }
+
+    /* The bytes of a call that names another wait for call_feed(), which knows their encoding. */
+    return call->params.request_keys ? NULL : receive(call, call, call_is_base64(call));
+}
+
+void call_input_close(struct call *call, enum call_input_state state)
+{
+    if (call->input.state != CALL_INPUT_OPEN)
+        return;
+    TAILQ_REMOVE(&call->peer->open, call, input.open_link);
+    call->input.state = state;
+}
+
+void call_input_clear(struct call *call)
+{
+    struct call_input *input = &call->input;
+
+    call_input_close(call, CALL_INPUT_ENDED);
+    call_input_taken(call);
+    while (!TAILQ_EMPTY(&input->feeds))
+        call_fail(TAILQ_FIRST(&input->feeds),
+                  error_new(ERROR_NOT_FOUND, "the `%s` call ended before it took this input",
+                            call->method->name));
+    if (input->target)
+        TAILQ_REMOVE(&input->target->input.feeds, call, input.feed_link);
+    if (input->bytes)
+        evbuffer_free(input->bytes);
+}
+
+enum call_input_state call_input_state(const struct call *call)
+{
+    return call->input.state;
+}
+
+struct evbuffer *call_input(struct call *call)
+{
+    if (!call->input.bytes)
+        call->input.bytes = xcheck(evbuffer_new());
+    return call->input.bytes;
+}
+
+void call_input_taken(struct call *call)
+{
+    uint64_t taken = call->input.received - waiting_size(call);
+    struct call *feed;
+
+    charge(call);
+    while ((feed = TAILQ_FIRST(&call->input.feeds)) && feed->input.feed_end <= taken)
+        call_answer(feed, xcheck(json_object()));
+}
+
+/* Its bytes stay, since part of them may have been taken and others may wait behind them. */
+static void interrupt_feed(void *state, enum call_interrupt why)
+{
+    bool cancelled = why == CALL_CANCELLED;
+
+    call_fail(state, error_new(cancelled ? ERROR_CANCELLED : ERROR_DEADLINE_EXCEEDED,
+                               "`input` %s before its bytes were taken, and they stay queued in "
+                               "order: do not send them again",
+                               cancelled ? "was cancelled" : "timed out"));
+}
+
+static struct error *check_open(const struct call *target)
+{
+    if (target->input.state == CALL_INPUT_OPEN)
+        return NULL;
+    if (call_boolean(target, "stream_input", false))
+        return error_param(ERROR_INVALID_PARAMS, "request",
+                           "that `%s` call has had its `eof`, and takes no more input",
+                           target->method->name);
+    return error_param(ERROR_INVALID_PARAMS, "request",
+                       "that `%s` call takes no input: only one with `stream_input` does",
+                       target->method->name);
+}
+
+struct call_status call_feed(struct call *call, struct call *target, bool eof)
+{
+    static const struct call_handler handler = {.interrupt = interrupt_feed};
+    struct error *error = check_open(target);
+
+    if (!error)
+        error = receive(target, call, call_is_base64(call_has(call, "encoding") ? call : target));
+    if (error)
+        return call_fail(call, error);
+    if (eof)
+        call_input_close(target, CALL_INPUT_ENDED);
+    call->input.target = target;
+    call->input.feed_end = target->input.received;
+    TAILQ_INSERT_TAIL(&target->input.feeds, call, input.feed_link);
+
+    /* From here on, either call may end at any step. */
+    struct call_status status = call_defer(call, &handler, call);
+
+    call_input_taken(target);
+    if (target->handler->input)
+        target->handler->input(target->state);
+    return status;
+}

@@ -1,0 +1,122 @@
+/* The bytes that leave a call: as `output` notifications, or as fields of its result. */
+#include <string.h>
+
+#include "daemon/rpc/call_private.h"
+#include "daemon/rpc/reply.h"
+#include "protocol/utf8.h"
+
+/* So that a client never has to hold a long line for streamed output. */
+#define MAX_NOTIFICATION_DATA ((size_t)256 << 10)
+
+static const char *const stream_names[CALL_STREAM_COUNT] = {
+    [CALL_STDOUT] = "stdout",
+    [CALL_STDERR] = "stderr",
+    [CALL_CONTENT] = "content",
+    [CALL_PROGRESS] = "progress",
+};
+
+void call_attach_bytes(struct call *call, const char *field, struct bytes bytes)
+{
+    if (!call->id)
+        return;
+    if (!call->output.fields)
+        call->output.fields = xcheck(evbuffer_new());
+    reply_field(call->output.fields, field, bytes, call_is_base64(call));
+}
+
+static void notify(struct call *call, enum call_stream stream, struct unfinished_character first,
+                   struct bytes rest)
+{
+    struct outbox *outbox = call->peer->options.outbox;
+
+    if (first.size == 0 && rest.size == 0)
+        return;
+    reply_output(outbox_buffer(outbox), call->id, stream_names[stream],
+                 (struct bytes){first.bytes, first.size}, rest, call_is_base64(call));
+    outbox_end_line(outbox, OUTBOX_OUTPUT);
+}
+
+/* Moves the bytes that continue `character` into it. False if it still needs more than `text` had.
+ */
+static bool settle(struct unfinished_character *character, struct bytes *text)
+{
+    while (character->size > 0 && utf8_valid_prefix(character->bytes, character->size) == 0) {
+        size_t size = character->size + 1;
+
+        if (text->size == 0)
+            return false;
+        character->bytes[character->size] = text->data[0];
+        if (utf8_valid_prefix(character->bytes, size) != size &&
+            utf8_unfinished_suffix(character->bytes, size) != size)
+            break;
+        character->size++;
+        bytes_take(text, 1);
+    }
+    return true;
+}
+
+static void emit_text(struct call *call, enum call_stream stream, struct bytes text)
+{
+    struct unfinished_character *unfinished = &call->output.unfinished[stream];
+
+    if (!settle(unfinished, &text))
+        return;
+
+    struct unfinished_character first = *unfinished;
+
+    unfinished->size = (uint8_t)utf8_unfinished_suffix(text.data, text.size);
+    text.size -= unfinished->size;
+    memcpy(unfinished->bytes, text.data + text.size, unfinished->size);
+    notify(call, stream, first, text);
+}
+
+void call_emit(struct call *call, enum call_stream stream, struct bytes bytes)
+{
+    while (call->id && !call->has_ended && bytes.size > 0) {
+        struct bytes piece = bytes_take(&bytes, MAX_NOTIFICATION_DATA);
+
+        if (call_is_base64(call))
+            notify(call, stream, (struct unfinished_character){0}, piece);
+        else
+            emit_text(call, stream, piece);
+    }
+}
+
+void call_output_finish(struct call *call)
+{
+    for (enum call_stream stream = 0; stream < CALL_STREAM_COUNT; stream++) {
+        notify(call, stream, call->output.unfinished[stream], (struct bytes){0});
+        call->output.unfinished[stream].size = 0;
+    }
+}
+
+bool call_is_congested(struct call *call)
+{
+    if (!call->id || !peer_is_congested(call->peer))
+        return false;
+    if (!call->output.is_congested)
+        TAILQ_INSERT_TAIL(&call->peer->congested, call, output.congested_link);
+    call->output.is_congested = true;
+    return true;
+}
+
+static void leave_congested(struct call *call)
+{
+    if (call->output.is_congested)
+        TAILQ_REMOVE(&call->peer->congested, call, output.congested_link);
+    call->output.is_congested = false;
+}
+
+void call_output_resume(struct call *call)
+{
+    leave_congested(call);
+    if (call->handler->drained)
+        call->handler->drained(call->state);
+}
+
+void call_output_clear(struct call *call)
+{
+    leave_congested(call);
+    if (call->output.fields)
+        evbuffer_free(call->output.fields);
+}

@@ -1,0 +1,99 @@
+/* The inside of a call, shared by peer.c and the call*.c files, and by nothing else. */
+#pragma once
+
+#include <sys/queue.h>
+
+#include "daemon/rpc/call.h"
+#include "daemon/rpc/params.h"
+#include "daemon/rpc/peer.h"
+
+#define CALL_STREAM_COUNT (CALL_PROGRESS + 1)
+
+TAILQ_HEAD(call_queue, call);
+
+struct peer {
+    struct peer_options options;
+    struct call_queue calls;     /* oldest first */
+    struct call_queue congested; /* those that wait for `drained`, in turn */
+    struct call_queue open;      /* those in CALL_INPUT_OPEN */
+    size_t pending_input;        /* the sum of its calls' `input.charged` */
+    bool is_stalled;             /* a request waits for `pending_input` to fall */
+    bool is_watched;
+};
+
+struct call_deadline {
+    double arrival;
+    double timeout;
+    struct event *timer;
+};
+
+struct call_input {
+    enum call_input_state state;
+    TAILQ_ENTRY(call) open_link;
+    struct evbuffer *bytes; /* NULL until it is needed */
+    uint64_t received;
+    size_t charged;
+    struct call_queue feeds; /* the `input` calls that wait for this one to take their bytes */
+
+    /* For a call that is among the `feeds` of `target`. */
+    struct call *target;
+    TAILQ_ENTRY(call) feed_link;
+    uint64_t feed_end; /* the target's `received`, after this call's bytes */
+};
+
+struct unfinished_character {
+    uint8_t bytes[4];
+    uint8_t size;
+};
+
+struct call_output {
+    struct unfinished_character unfinished[CALL_STREAM_COUNT];
+    struct evbuffer *fields; /* of call_attach_bytes(), or NULL */
+    bool is_congested;
+    TAILQ_ENTRY(call) congested_link;
+};
+
+struct call {
+    TAILQ_ENTRY(call) link;
+    struct peer *peer;
+    const struct method *method;
+    struct batch *batch;
+    char *id;             /* as it was sent; NULL for a notification */
+    char *id_key;         /* request_id_key() */
+    struct params params; /* its `bytes` last only until the method's handler returns */
+    bool has_bytes;
+    size_t charged;
+    bool is_counted;
+    bool is_interrupted;
+    bool has_ended;
+    const struct call_handler *handler; /* NULL until it is deferred */
+    void *state;
+    struct call_deadline deadline;
+    struct call_input input;
+    struct call_output output;
+};
+
+/* call.c */
+void call_start(struct peer *peer, const struct method *method, const struct request *request,
+                struct batch *batch);
+void call_end(struct call *call);
+bool call_interrupt(struct call *call, enum call_interrupt why);
+
+/* call_deadline.c */
+void call_deadline_start(struct call *call);
+void call_deadline_arm(struct call *call);
+void call_deadline_clear(struct call *call);
+
+/* call_input.c */
+bool call_input_is_feed(const struct method *method);
+struct error *call_input_start(struct call *call) MUST_USE;
+void call_input_close(struct call *call, enum call_input_state state);
+void call_input_clear(struct call *call);
+
+/* call_output.c */
+void call_output_finish(struct call *call);
+void call_output_resume(struct call *call);
+void call_output_clear(struct call *call);
+
+/* peer.c */
+bool peer_is_congested(const struct peer *peer);

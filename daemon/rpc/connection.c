@@ -1,0 +1,290 @@
+/*
+ * Callbacks record what happened, and advance() acts on it. It alone starts calls, writes and
+ * finishes, and it runs only from the loop, so a method may answer from anywhere.
+ */
+#include "daemon/rpc/connection.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "daemon/log.h"
+#include "daemon/rpc/bounds.h"
+#include "daemon/rpc/dispatcher.h"
+#include "daemon/rpc/lines.h"
+
+/* Lines and requests that one connection may serve before the loop looks at the others. */
+#define STEPS_PER_TURN 64
+
+enum waiting {
+    WAITING_FOR_BYTES,
+    WAITING_FOR_TURN,
+    WAITING_FOR_READER, /* its answers have piled up */
+    WAITING_FOR_CALLS,  /* its input has piled up */
+};
+
+struct connection {
+    struct connection_options options;
+    int fd;
+    struct event *readable;
+    struct event *writable;
+    struct event *woken;
+    struct hangup_watch hangup;
+    struct lines *lines;
+    size_t lines_charged;
+    struct dispatcher *dispatcher;
+    struct peer *peer;
+    struct outbox *outbox;
+
+    bool has_read_all;
+    bool is_gone; /* nobody reads the answers; what the client sent before that is still served */
+    bool socket_is_full;
+    bool watches_hangup;
+    bool is_advancing;
+    bool has_news; /* it was woken while advancing */
+};
+
+/* An active event runs later in this same turn, so the answers of one turn share a write. */
+static void wake(void *owner)
+{
+    struct connection *connection = owner;
+
+    if (connection->is_advancing)
+        connection->has_news = true;
+    else
+        event_active(connection->woken, EV_TIMEOUT, 0);
+}
+
+static void mark_gone(struct connection *connection)
+{
+    connection->is_gone = true;
+    /* A client that only stopped reading must not be able to send for ever. */
+    shutdown(connection->fd, SHUT_RD);
+    wake(connection);
+}
+
+static void on_hangup(void *owner)
+{
+    mark_gone(owner);
+}
+
+static void receive(struct connection *connection)
+{
+    size_t size;
+    uint8_t *room = lines_reserve(connection->lines, &size);
+    ssize_t received = recv(connection->fd, room, size, 0);
+
+    if (received > 0) {
+        lines_commit(connection->lines, (size_t)received);
+    } else if (received == 0 || (errno != EAGAIN && errno != EINTR)) {
+        connection->has_read_all = true;
+        connection->is_gone |= received < 0 || hangups_check(connection->fd);
+        lines_end(connection->lines);
+    }
+}
+
+static struct error *line_too_long(uint64_t limit)
+{
+    struct error *error =
+        error_new(ERROR_TOO_LARGE,
+                  "the request is longer than %ju bytes: send its bytes in pieces "
+                  "with `stream_input`, or raise `max_request_size`",
+                  (uintmax_t)limit);
+
+    return error_with(error, "limit", json_integer((json_int_t)limit));
+}
+
+/* Waiting for room instead could deadlock: all of it may be held by other unfinished lines. */
+static void check_unfinished_line(struct connection *connection)
+{
+    struct error *error =
+        account_check_room(connection->options.account, lines_size(connection->lines));
+
+    if (!error)
+        return;
+    lines_skip(connection->lines);
+    dispatcher_refuse(connection->dispatcher, error);
+}
+
+static bool load_line(struct connection *connection)
+{
+    struct bytes line;
+    enum lines_result result = lines_next(connection->lines, &line);
+
+    if (result == LINES_LINE)
+        dispatcher_load(connection->dispatcher, line);
+    else if (result == LINES_TOO_LONG)
+        dispatcher_refuse(connection->dispatcher,
+                          line_too_long(connection->options.server->max_request_size));
+    else if (connection->lines_charged != lines_size(connection->lines))
+        check_unfinished_line(connection);
+    account_charge(connection->options.account, &connection->lines_charged,
+                   lines_size(connection->lines));
+    return result != LINES_NONE;
+}
+
+/* Streamed output does not count, so a client that is behind with it can still cancel. */
+static bool answers_have_piled_up(const struct connection *connection)
+{
+    return outbox_answers_size(connection->outbox) >=
+           account_bound(connection->options.account, BOUND_UNREAD_ANSWERS);
+}
+
+static enum waiting serve(struct connection *connection)
+{
+    for (int steps = 0; steps < STEPS_PER_TURN; steps++) {
+        if (!dispatcher_is_busy(connection->dispatcher)) {
+            if (answers_have_piled_up(connection))
+                return WAITING_FOR_READER;
+            if (!load_line(connection))
+                return WAITING_FOR_BYTES;
+        } else if (!dispatcher_step(connection->dispatcher)) {
+            return WAITING_FOR_CALLS;
+        }
+    }
+    return WAITING_FOR_TURN;
+}
+
+static void flush(struct connection *connection)
+{
+    if (!connection->is_gone && !connection->socket_is_full &&
+        !outbox_send(connection->outbox, connection->fd))
+        mark_gone(connection);
+    if (connection->is_gone)
+        outbox_discard(connection->outbox);
+    connection->socket_is_full = outbox_size(connection->outbox) > 0;
+}
+
+static bool is_finished(const struct connection *connection, enum waiting waiting)
+{
+    bool has_served_all = connection->has_read_all && waiting == WAITING_FOR_BYTES;
+
+    if (connection->is_gone)
+        return has_served_all || waiting == WAITING_FOR_CALLS;
+    return has_served_all && !peer_has_calls(connection->peer) &&
+           outbox_size(connection->outbox) == 0;
+}
+
+static void set_pending(struct event *event, bool wanted)
+{
+    if (wanted)
+        event_add(event, NULL);
+    else
+        event_del(event);
+}
+
+static void watch_hangup(struct connection *connection)
+{
+    if (connection->watches_hangup || connection->is_gone)
+        return;
+    connection->watches_hangup =
+        hangups_watch(connection->options.hangups, connection->fd, &connection->hangup);
+    if (!connection->watches_hangup) {
+        log_warning("closing a connection that cannot be watched: %s", strerror(errno));
+        mark_gone(connection);
+    }
+}
+
+/* More work goes through a timer: an event that made itself active would keep the loop from I/O. */
+static void wait_for(struct connection *connection, enum waiting waiting)
+{
+    bool reads = waiting == WAITING_FOR_BYTES && !connection->has_read_all;
+
+    set_pending(connection->readable, reads);
+    set_pending(connection->writable, connection->socket_is_full);
+    if (!reads)
+        watch_hangup(connection);
+    if (connection->has_news || waiting == WAITING_FOR_TURN ||
+        (waiting == WAITING_FOR_READER && !answers_have_piled_up(connection)))
+        event_add(connection->woken, &(struct timeval){0});
+}
+
+static void advance(struct connection *connection)
+{
+    connection->is_advancing = true;
+
+    enum waiting waiting = serve(connection);
+
+    if (waiting == WAITING_FOR_BYTES && connection->has_read_all && !connection->is_gone)
+        peer_half_close(connection->peer);
+    connection->has_news = false;
+    flush(connection);
+    if (!connection->is_gone)
+        peer_resume_output(connection->peer);
+    if (is_finished(connection, waiting)) {
+        connection->options.finished(connection->options.owner);
+        return;
+    }
+    wait_for(connection, waiting);
+    connection->is_advancing = false;
+}
+
+static void on_event(evutil_socket_t fd, short what, void *context)
+{
+    struct connection *connection = context;
+
+    (void)fd;
+    if (what & EV_READ)
+        receive(connection);
+    if (what & EV_WRITE)
+        connection->socket_is_full = false;
+    advance(connection);
+}
+
+static struct event *new_event(struct connection *connection, int fd, short what)
+{
+    return xcheck(event_new(connection->options.base, fd, what, on_event, connection));
+}
+
+struct connection *connection_new(int fd, const struct connection_options *options)
+{
+    struct connection *connection = xmalloc(sizeof(*connection));
+
+    *connection = (struct connection){*options, fd, .hangup = {on_hangup, connection}};
+    connection->readable = new_event(connection, fd, EV_READ | EV_PERSIST);
+    connection->writable = new_event(connection, fd, EV_WRITE | EV_PERSIST);
+    connection->woken = new_event(connection, -1, 0);
+    connection->lines = lines_new(options->server->max_request_size);
+    connection->outbox = outbox_new(options->account, wake, connection);
+    connection->peer = peer_new(&(struct peer_options){
+        .base = options->base,
+        .id = options->id,
+        .uid = options->caller.uid,
+        .gid = options->caller.gid,
+        .account = options->account,
+        .outbox = connection->outbox,
+        .context = options->server->context,
+        .wake = wake,
+        .owner = connection,
+    });
+    connection->dispatcher = dispatcher_new(options->server->families, connection->peer,
+                                            connection->outbox, options->account);
+    event_add(connection->readable, NULL);
+    return connection;
+}
+
+void connection_free(struct connection *connection)
+{
+    if (!connection)
+        return;
+    /* First, because ending the calls may complete a batch that lacks their answers. */
+    outbox_send(connection->outbox, connection->fd);
+    dispatcher_free(connection->dispatcher);
+    peer_free(connection->peer);
+    outbox_free(connection->outbox);
+    lines_free(connection->lines);
+    account_charge(connection->options.account, &connection->lines_charged, 0);
+    if (connection->watches_hangup)
+        hangups_forget(connection->options.hangups, connection->fd);
+    event_free(connection->readable);
+    event_free(connection->writable);
+    event_free(connection->woken);
+    close(connection->fd);
+    free(connection);
+}
+
+bool connection_is_watched(const struct connection *connection)
+{
+    return peer_is_watched(connection->peer);
+}

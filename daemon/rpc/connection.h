@@ -1,0 +1,32 @@
+/* One client's socket: when it is read, written and closed. */
+#pragma once
+
+#include <sys/socket.h>
+
+#include "daemon/rpc/account.h"
+#include "daemon/rpc/hangups.h"
+#include "daemon/rpc/server.h"
+
+struct connection;
+
+/* All is borrowed, and outlives the connection. */
+struct connection_options {
+    struct event_base *base;
+    const struct server_options *server;
+    struct hangups *hangups;
+    struct account *account;
+    struct ucred caller;
+    uint64_t id;
+    /* It is over, and its owner must free it. Runs from the loop, never from inside a call. */
+    void (*finished)(void *owner);
+    void *owner;
+};
+
+/* Takes `fd`, which does not block. */
+struct connection *connection_new(int fd, const struct connection_options *options);
+
+/* Sends what can be sent without waiting, ends its calls, and closes the socket. */
+void connection_free(struct connection *connection);
+
+/* Whether one of its calls has used call_watch_connection(). */
+bool connection_is_watched(const struct connection *connection);

@@ -1,0 +1,22 @@
+/* Turns a line into calls, in the order sent and one at a time, so that its owner can pause. */
+#pragma once
+
+#include "daemon/rpc/peer.h"
+
+struct dispatcher;
+
+/* All is borrowed, and outlives the dispatcher. */
+struct dispatcher *dispatcher_new(const struct method *const *families, struct peer *peer,
+                                  struct outbox *outbox, struct account *account);
+void dispatcher_free(struct dispatcher *dispatcher);
+
+/* Only when it is not busy. It borrows `line` for as long as it then is. */
+void dispatcher_load(struct dispatcher *dispatcher, struct bytes line);
+
+/* Answers a line that cannot be loaded with `error`, which it takes. */
+void dispatcher_refuse(struct dispatcher *dispatcher, struct error *error);
+
+bool dispatcher_is_busy(const struct dispatcher *dispatcher);
+
+/* Starts or refuses the line's next request. False if that must wait: see peer_start_call(). */
+bool dispatcher_step(struct dispatcher *dispatcher);

@@ -1,0 +1,46 @@
+/* The calls in flight of one connection, as that connection sees them. */
+#pragma once
+
+#include <event2/event.h>
+
+#include "daemon/rpc/account.h"
+#include "daemon/rpc/batch.h"
+#include "daemon/rpc/method.h"
+#include "daemon/rpc/request.h"
+
+struct peer;
+
+/* All is borrowed, and outlives the peer. */
+struct peer_options {
+    struct event_base *base;
+    uint64_t id;
+    uid_t uid;
+    gid_t gid;
+    struct account *account;
+    struct outbox *outbox;
+    void *context; /* for the methods */
+    /* A call has ended, or made room for input. It must only arrange for a later look. */
+    void (*wake)(void *owner);
+    void *owner;
+};
+
+struct peer *peer_new(const struct peer_options *options);
+
+/* Ends every call, with no answer. */
+void peer_free(struct peer *peer);
+
+/*
+ * Runs a call, which answers to `batch`. False, with nothing done, if it brings input and too much
+ * waits already: try again after `wake`.
+ */
+bool peer_start_call(struct peer *peer, const struct method *method, const struct request *request,
+                     struct batch *batch);
+
+/* These two run the calls' handlers. */
+void peer_half_close(struct peer *peer);
+void peer_resume_output(struct peer *peer);
+
+bool peer_has_calls(const struct peer *peer);
+
+/* Whether a call has used call_watch_connection(). */
+bool peer_is_watched(const struct peer *peer);

@@ -1,0 +1,24 @@
+/* Writes what the server sends, as JSON text without the end of its line. Pure. */
+#pragma once
+
+#include <event2/buffer.h>
+#include <jansson.h>
+
+#include "protocol/buffer.h"
+#include "protocol/error.h"
+
+/* An `id` is JSON text, as the client sent it. NULL is null. */
+
+/* The text of `result`, for the caller to free. NULL if it has none. */
+char *reply_print(const json_t *result);
+
+/* `fields` is NULL, or what reply_field() wrote: it is moved into `result`, which is an object. */
+void reply_result(struct evbuffer *out, const char *id, const char *result,
+                  struct evbuffer *fields);
+void reply_field(struct evbuffer *fields, const char *name, struct bytes value, bool base64);
+
+void reply_error(struct evbuffer *out, const char *id, const struct error *error);
+
+/* An `output` notification. Its data is `first`, which is empty in base64, and then `rest`. */
+void reply_output(struct evbuffer *out, const char *id, const char *stream, struct bytes first,
+                  struct bytes rest, bool base64);

@@ -1,0 +1,142 @@
+#include "daemon/rpc/server.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/queue.h>
+
+#include "daemon/log.h"
+#include "daemon/rpc/connection.h"
+#include "daemon/rpc/listener.h"
+#include "daemon/rpc/reply.h"
+
+struct client {
+    LIST_ENTRY(client) link;
+    struct server *server;
+    uint64_t id;
+    struct account *account;
+    struct connection *connection;
+};
+
+struct server {
+    struct event_base *base;
+    struct server_options options;
+    struct listener *listener;
+    struct hangups *hangups;
+    struct accounts *accounts;
+    LIST_HEAD(, client) clients;
+    uint64_t last_id;
+};
+
+static void client_free(struct client *client)
+{
+    LIST_REMOVE(client, link);
+    connection_free(client->connection);
+    account_disconnect(client->account);
+    free(client);
+}
+
+static void on_finished(void *owner)
+{
+    struct client *client = owner;
+    const struct server_options *options = &client->server->options;
+    bool is_watched = connection_is_watched(client->connection);
+    uint64_t id = client->id;
+
+    client_free(client);
+    if (is_watched && options->disconnected)
+        options->disconnected(options->context, id);
+}
+
+static void add_client(struct server *server, int fd, struct ucred caller, struct account *account)
+{
+    struct client *client = xmalloc(sizeof(*client));
+
+    *client = (struct client){.server = server, .id = ++server->last_id, .account = account};
+
+    struct connection_options options = {
+        .base = server->base,
+        .server = &server->options,
+        .hangups = server->hangups,
+        .account = account,
+        .caller = caller,
+        .id = client->id,
+        .finished = on_finished,
+        .owner = client,
+    };
+
+    client->connection = connection_new(fd, &options);
+    LIST_INSERT_HEAD(&server->clients, client, link);
+}
+
+/* A new socket always has room for one short line. */
+static void refuse(int fd, const struct error *error)
+{
+    struct evbuffer *line = xcheck(evbuffer_new());
+
+    log_debug("refused a connection: %s", error->message);
+    reply_error(line, NULL, error);
+    evbuffer_add(line, "\n", 1);
+    send(fd, evbuffer_pullup(line, -1), evbuffer_get_length(line), MSG_NOSIGNAL);
+    evbuffer_free(line);
+}
+
+static struct error *identify(int fd, struct ucred *caller)
+{
+    socklen_t size = sizeof(*caller);
+
+    if (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, caller, &size) == 0 && caller->uid != (uid_t)-1)
+        return NULL;
+    return error_new(ERROR_FORBIDDEN, "the caller cannot be identified: use a Unix socket");
+}
+
+static void on_accepted(void *owner, int accepted)
+{
+    struct server *server = owner;
+    AUTO_CLOSE int fd = accepted;
+    struct account *account = NULL;
+    struct ucred caller;
+    AUTO_ERROR struct error *error = identify(fd, &caller);
+
+    if (!error)
+        error = account_connect(server->accounts, caller.uid, &account);
+    if (error)
+        refuse(fd, error);
+    else
+        add_client(server, TAKE_FD(fd), caller, account);
+}
+
+struct server *server_new(struct event_base *base, int listener,
+                          const struct server_options *options)
+{
+    struct server *server = xmalloc(sizeof(*server));
+
+    *server = (struct server){base, *options, .hangups = hangups_new(base)};
+    /* As with memory: a daemon that cannot get one descriptor as it starts can do nothing. */
+    if (!server->hangups) {
+        log_error("cannot make an epoll set: %s", strerror(errno));
+        abort();
+    }
+    server->accounts = accounts_new(options->max_request_size);
+    server->listener = listener_new(base, listener, on_accepted, server);
+    return server;
+}
+
+void server_free(struct server *server)
+{
+    if (!server)
+        return;
+    listener_free(server->listener);
+    for (struct client *client = LIST_FIRST(&server->clients), *next; client; client = next) {
+        next = LIST_NEXT(client, link);
+        client_free(client);
+    }
+    hangups_free(server->hangups);
+    accounts_free(server->accounts);
+    free(server);
+}
+
+json_t *server_limits(const struct server *server)
+{
+    return accounts_limits(server->accounts);
+}
