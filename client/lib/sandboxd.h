@@ -47,7 +47,7 @@ void sandboxd_error_free(struct sandboxd_error *error); /* accepts NULL */
  * Connects to `path`. If that is NULL, to $SANDBOXD_SOCKET. If that is unset, to
  * $XDG_RUNTIME_DIR/sandboxd.sock, and failing that to /run/sandboxd/sandboxd.sock.
  */
-struct sandboxd_error *sandboxd_connect(const char *path, struct sandboxd **client);
+struct sandboxd_error *sandboxd_connect(const char *path, struct sandboxd **connected);
 
 /*
  * Accepts NULL. The daemon cancels the calls in flight. Their requests end with "connection_lost",
@@ -74,10 +74,10 @@ struct sandboxd_error *sandboxd_call(struct sandboxd *client, const char *method
 typedef void sandboxd_output_callback(void *context, const char *stream, const void *data,
                                       size_t size);
 
-/* Starts a call. `params` is as above, and `output` may be NULL. The caller owns `*request`. */
+/* Starts a call. `params` is as above, and `output` may be NULL. The caller owns `*started`. */
 struct sandboxd_error *sandboxd_start(struct sandboxd *client, const char *method,
                                       const json_t *params, sandboxd_output_callback *output,
-                                      void *context, struct sandboxd_request **request);
+                                      void *context, struct sandboxd_request **started);
 
 /*
  * Waits up to `timeout` milliseconds (0 is not at all, -1 is for ever) for traffic or a signal,

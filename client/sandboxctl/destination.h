@@ -23,4 +23,4 @@ struct endpoint destination_endpoint(const struct destination *destination);
 int destination_commit(struct destination *destination);
 
 /* Discards content that was not committed. */
-void destination_free_at(struct destination **destination);
+void destination_free_at(struct destination **variable);
