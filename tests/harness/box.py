@@ -1,6 +1,7 @@
 """One task's sandbox, as seen through one connection."""
 
 import secrets
+from collections.abc import Callable
 from typing import Any
 
 from harness.client import Call, Client
@@ -55,3 +56,8 @@ class Box:
     def processes(self) -> list[str]:
         """The command line of each process in the sandbox."""
         return self.run(["ps", "-e", "-ww", "-o", "args="]).splitlines()
+
+    def gate(self) -> tuple[str, Callable[[], object]]:
+        """Shell text that waits, and a function that lets it go on."""
+        path = f"/tmp/gate-{secrets.token_hex(6)}"
+        return f"until [ -e {path} ]; do sleep 0.02; done", lambda: self.write(path, "")

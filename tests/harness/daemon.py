@@ -6,6 +6,7 @@ import shutil
 import signal
 import subprocess
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 
 from harness.client import Client
@@ -30,7 +31,8 @@ class Daemon:
     exit, a sanitizer's report or a container left behind, and in any case removes all that it made.
 
     Unless `config` says otherwise, it keeps no warm container and removes its sandboxes at a stop.
-    `docker_host` puts something else, such as a proxy, in the engine's place.
+    `docker_host` puts something else, such as a proxy, in the engine's place. `launcher` is a
+    command that sets something up and then executes the daemon.
     """
 
     def __init__(
@@ -40,6 +42,7 @@ class Daemon:
         docker_host: str | None = None,
         env: dict[str, str] | None = None,
         instance: str | None = None,
+        launcher: Sequence[str] = (),
         check: bool = True,
     ) -> None:
         self.engine = Engine()
@@ -55,6 +58,7 @@ class Daemon:
         self.env = {"DOCKER_HOST": docker_host or self.engine.host, **(env or {})}
         self._log_file = self.directory / "log"
         self._log_file.touch()
+        self._launcher = launcher
         self._check = check
         self._process: subprocess.Popen[bytes] | None = None
         self._clients: list[Client] = []
@@ -102,7 +106,7 @@ class Daemon:
         """Returns once it answers `status`. Other `flags` must lead to the same socket."""
         with self._log_file.open("ab") as log:
             self._process = subprocess.Popen(
-                [program("sandboxd"), *(flags or self.flags)],
+                [*self._launcher, program("sandboxd"), *(flags or self.flags)],
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,

@@ -1,0 +1,158 @@
+"""Engines that are absent, slow, refusing, old or new, played by a proxy before the real one."""
+
+import json
+import os
+
+import pytest
+
+from harness import Box, Reply, refused, wait_until
+
+CREATE = "POST /containers/create"
+ATTACH = "POST /containers/.*/attach"
+START = "POST /containers/.*/start"
+
+
+def engine_status(client):
+    return client.call("status")["engine"]
+
+
+def number(version):
+    return tuple(map(int, version.split(".")))
+
+
+def test_status_names_the_engine(client, engine):
+    status = engine_status(client)
+    assert (status["available"], status["version"]) == (True, engine.get("/version")["Version"])
+
+
+@pytest.mark.parametrize(("oldest", "newest"), [("1.24", "1.41"), ("1.44", "1.52")])
+def test_the_api_version_is_one_that_the_engine_accepts(proxied_daemon, proxy, oldest, newest):
+    def accepts(version):
+        return number(oldest) <= number(version) <= number(newest)
+
+    def translate(request):
+        if request.version and not accepts(request.version):
+            return Reply(400, {"message": f"client version {request.version} is not supported"})
+        request.target = request.target.removeprefix(f"/v{request.version}")
+        return None
+
+    def announce(request):
+        reply = proxy.forward(request)
+        reply.headers["Api-Version"] = newest
+        if request.path == "/version":
+            reply.body = json.loads(reply.body) | {"ApiVersion": newest, "MinAPIVersion": oldest}
+        return reply
+
+    proxy.on(".*", translate)
+    proxy.on(".* /(_ping|version)", announce)
+    daemon = proxied_daemon()
+    box = Box(daemon.connect()).create()
+    assert box.run("echo hi") == "hi\n"
+    assert accepts(engine_status(box.client)["api_version"])
+    daemon.stop()
+
+
+def test_with_no_engine_the_daemon_says_so_and_serves_once_there_is_one(proxied_daemon, proxy):
+    proxy.go_away()
+    client = proxied_daemon().connect()
+    assert str(proxy.socket) in engine_status(client)["problem"]
+    with refused("engine_unavailable", str(proxy.socket), retryable=True):
+        client.call("create", task_id="t")
+    proxy.listen()
+    wait_until(lambda: engine_status(client)["available"], "the engine is found")
+    assert Box(client, "t").create().run("echo hi") == "hi\n"
+
+
+def test_no_permission_on_the_engine_s_socket_comes_with_the_remedy(proxy, new_daemon):
+    proxy.socket.chmod(0)
+    as_a_user = ["setpriv", "--bounding-set=-dac_override", "--inh-caps=-dac_override"]
+    daemon = new_daemon(docker_host=proxy.host, launcher=as_a_user if os.geteuid() == 0 else [])
+    with refused("engine_unavailable", str(proxy.socket), "group"):
+        daemon.connect().call("create", task_id="t")
+
+
+def test_docker_host_in_the_configuration_wins_over_the_variable(proxy, new_daemon, tmp_path):
+    daemon = new_daemon(
+        f"[daemon]\ndocker_host = {proxy.host}", docker_host=f"unix://{tmp_path}/no"
+    )
+    assert engine_status(daemon.connect())["available"]
+    assert proxy.requests
+
+
+def test_a_hung_engine_stops_neither_status_nor_running_sandboxes(proxied_daemon, proxy):
+    daemon = proxied_daemon()
+    box = Box(daemon.connect()).create()
+    proxy.hold()
+    error = box.client.start("create", task_id="new", timeout=0.5).outcome()["error"]
+    assert error["data"]["kind"] in ("deadline_exceeded", "engine_unavailable")
+    wait_until(lambda: not engine_status(box.client)["available"], "the engine is missed")
+    box.write("file", "alive")
+    assert box.run("cat file") == "alive"
+    proxy.restore()
+    wait_until(lambda: engine_status(box.client)["available"], "the engine is back")
+    wait_until(lambda: daemon.containers() == {box.container_id}, "no stray is left")
+
+
+def test_a_sandbox_outlives_its_attach_stream(proxied_daemon, proxy):
+    box = Box(proxied_daemon().connect()).create()
+    box.run("sleep 300 &")
+    call = box.running("echo once >>runs; echo written; sleep 301").wait_for(b"written")
+    proxy.cut()
+    assert "error" in call.outcome()
+    assert box.read("runs") == "once\n"
+    assert "sleep 300" in box.processes()
+
+
+@pytest.mark.parametrize("step", [CREATE, ATTACH, START])
+def test_a_refusal_comes_in_the_engine_s_words_and_leaves_no_container(proxied_daemon, proxy, step):
+    daemon = proxied_daemon()
+    client = daemon.connect()
+    Box(client).create().call("cleanup")
+    proxy.on(step, lambda _: Reply(500, {"message": "out of cheese"}))
+    with refused("engine_error", "out of cheese"):
+        client.call("create", task_id="t")
+    wait_until(lambda: not daemon.containers(), "no container is left")
+    proxy.restore()
+    assert client.call("create", task_id="t")["created"]
+
+
+def test_a_task_is_starting_until_its_container_runs(proxied_daemon, proxy):
+    box = Box(proxied_daemon().connect())
+    held = proxy.hold(START)
+    create = box.client.start("create", task_id=box.task_id)
+    wait_until(held.is_set, "the engine is asked")
+    (sandbox,) = box.client.call("list")["sandboxes"]
+    assert (sandbox["state"], sandbox["container_id"]) == ("starting", None)
+
+    with refused("deadline_exceeded"):
+        box.exec("touch late", timeout=0.2)
+    cancelled = box.start("touch cancelled")
+    assert cancelled.cancel()
+    with refused("cancelled"):
+        cancelled.result()
+    patient = box.start("ls")
+    proxy.restore()
+    assert create.result()["state"] == "ready"
+    assert patient.result()["stdout"] == ""
+
+
+@pytest.mark.parametrize("step", [CREATE, START])
+@pytest.mark.parametrize("ending", ["cleanup", "cancel"])
+def test_a_create_that_is_ended_half_way_leaves_no_container(proxied_daemon, proxy, step, ending):
+    daemon = proxied_daemon()
+    client = daemon.connect()
+    Box(client).create().call("cleanup")
+    held = proxy.hold(step)
+    create = client.start("create", task_id="t")
+    wait_until(held.is_set, "the engine is asked")
+    proxy.requests.clear()
+    if ending == "cancel":
+        assert create.cancel()
+    else:
+        client.start("cleanup", task_id="t")
+    with refused("cancelled"):
+        create.result()
+    proxy.restore()
+    wait_until(lambda: any(r.method == "DELETE" for r in proxy.requests), "a removal is asked for")
+    wait_until(lambda: not daemon.containers(), "no container is left")
+    assert client.call("list")["sandboxes"] == []

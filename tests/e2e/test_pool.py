@@ -1,0 +1,122 @@
+"""Warm containers, capacity and the queue."""
+
+from harness import Box, refused, wait_until
+
+
+def wait_for_warm(client, count):
+    wait_until(lambda: client.call("status")["warm"] == count, f"{count} containers are warm")
+
+
+def test_a_warm_container_serves_one_task_and_is_replaced(new_daemon):
+    daemon = new_daemon("[profile standard]\nwarm = 1")
+    client = daemon.connect()
+    wait_for_warm(client, 1)
+    waiting = daemon.containers()
+    assert (client.call("status")["sandboxes"], client.call("list")["sandboxes"]) == (0, [])
+
+    first = Box(client).create()
+    assert (first.created["warm"], first.created["created"]) == (True, True)
+    assert {first.container_id} == waiting
+    first.write("/tmp/used", "x")
+    first.call("cleanup")
+
+    wait_for_warm(client, 1)
+    second = Box(client).create()
+    assert second.created["warm"]
+    assert second.container_id != first.container_id
+    assert not second.exists("/tmp/used")
+
+
+def test_a_warm_container_serves_only_settings_that_it_can_hold(new_daemon):
+    client = new_daemon("[profile standard]\nwarm = 1").connect()
+    wait_for_warm(client, 1)
+    assert not Box(client).create(memory="256m").created["warm"]
+    box = Box(client).create(env={"A": "1"}, labels={"k": "v"}, exec_timeout=0.3)
+    assert box.created["warm"]
+    assert box.run("echo $A", timeout=30) == "1\n"
+    assert box.exec("sleep 300")["reason"] == "timeout"
+
+
+def test_warm_containers_follow_their_image_s_tag(new_daemon, images):
+    tag, newer = (images.busybox({"/version": version}) for version in ("old", "new"))
+    daemon = new_daemon(f"[profile standard]\nwarm = 2\nimage = {tag}")
+    client = daemon.connect()
+    wait_for_warm(client, 2)
+    stale = daemon.containers()
+    images.retag(newer, tag)
+    wait_until(lambda: stale.isdisjoint(daemon.containers()), "the stale containers are gone")
+    wait_for_warm(client, 2)
+    box = Box(client).create()
+    assert (box.created["warm"], box.read("/version")) == (True, "new")
+
+
+def test_a_tag_that_moved_while_the_engine_was_out_of_reach_is_noticed(
+    proxied_daemon, proxy, images
+):
+    tag, newer = (images.busybox({"/version": version}) for version in ("old", "new"))
+    client = proxied_daemon(f"[profile standard]\nwarm = 1\nimage = {tag}").connect()
+    wait_for_warm(client, 1)
+    proxy.go_away()
+    images.retag(newer, tag)
+    wait_until(lambda: not client.call("status")["engine"]["available"], "the engine is missed")
+    proxy.listen()
+    wait_until(lambda: client.call("status")["engine"]["available"], "the engine is back")
+    assert Box(client).create().read("/version") == "new"
+
+
+def test_a_warm_container_that_dies_is_replaced(new_daemon, engine):
+    daemon = new_daemon("[profile standard]\nwarm = 1")
+    client = daemon.connect()
+    wait_for_warm(client, 1)
+    (dead,) = daemon.containers()
+    engine.kill(dead)
+    wait_until(lambda: dead not in daemon.containers(), "the dead container is removed")
+    wait_for_warm(client, 1)
+    assert Box(client).create().run("echo alive") == "alive\n"
+
+
+def test_at_capacity_a_new_task_is_refused_and_warm_containers_do_not_count(new_daemon):
+    client = new_daemon("[daemon]\nmax_sandboxes = 2\n[profile standard]\nwarm = 1").connect()
+    wait_for_warm(client, 1)
+    first, second = Box(client).create(memory="256m"), Box(client).create(memory="256m")
+    with refused("capacity", "max_sandboxes", retryable=True):
+        Box(client).create()
+    assert not first.create().created["created"]
+    assert first.create(if_exists="replace").created["created"]
+    second.call("cleanup")
+    assert Box(client).create().created["created"]
+
+
+def test_queued_creates_take_their_turns_in_order(new_daemon):
+    client = new_daemon("[daemon]\nmax_sandboxes = 1").connect()
+    client.call("create", task_id="holder")
+    first, second = (client.start("create", task_id=t, queue=True) for t in ("first", "second"))
+    command = Box(client, "first").start("echo my turn")
+    client.call("cleanup", task_id="holder")
+    assert first.result()["created"]
+    assert command.result()["stdout"] == "my turn\n"
+    assert second.answer is None
+    client.call("cleanup", task_id="first")
+    assert second.result()["created"]
+
+
+def test_a_create_that_leaves_the_queue_gives_up_its_turn(new_daemon):
+    daemon = new_daemon("[daemon]\nmax_sandboxes = 1")
+    client = daemon.connect()
+    client.call("create", task_id="holder")
+    with daemon.connect() as gone:
+        gone.start("create", task_id="gone", queue=True)
+        gone.call("status")
+    cancelled = client.start("create", task_id="cancelled", queue=True)
+    cleaned = client.start("create", task_id="cleaned", queue=True)
+    with refused("deadline_exceeded"):
+        client.call("create", task_id="late", queue=True, timeout=0.2)
+    last = client.start("create", task_id="last", queue=True)
+    assert cancelled.cancel()
+    client.call("cleanup", task_id="cleaned")
+    for call in (cancelled, cleaned):
+        with refused("cancelled"):
+            call.result()
+    client.call("cleanup", task_id="holder")
+    assert last.result()["created"]
+    assert [sandbox["task_id"] for sandbox in client.call("list")["sandboxes"]] == ["last"]
