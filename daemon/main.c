@@ -1,0 +1,87 @@
+#include <getopt.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "daemon/daemon.h"
+#include "daemon/log.h"
+
+#define EXIT_USAGE 2
+
+static const char usage[] =
+    "Usage: sandboxd [--config FILE] [--socket PATH] [--state-dir DIR]\n"
+    "\n"
+    "Runs commands for its clients in a pool of hardened containers. It stays in the\n"
+    "foreground, and stops on SIGTERM or SIGINT.\n"
+    "\n"
+    "  --config FILE     the configuration, in place of /etc/sandboxd/sandboxd.conf\n"
+    "                    (for root) or $XDG_CONFIG_HOME/sandboxd/sandboxd.conf\n"
+    "  --socket PATH     where to listen, in place of /run/sandboxd/sandboxd.sock\n"
+    "                    (for root) or $XDG_RUNTIME_DIR/sandboxd.sock\n"
+    "  --state-dir DIR   where to record tasks, in place of /var/lib/sandboxd\n"
+    "                    (for root) or $XDG_STATE_HOME/sandboxd\n"
+    "  --verbose         log each step of each container\n"
+    "  --help            print this, and exit\n"
+    "  --version         print the version, and exit\n";
+
+static const struct option options[] = {
+    {"config", required_argument, NULL, 'c'},
+    {"socket", required_argument, NULL, 's'},
+    {"state-dir", required_argument, NULL, 'd'},
+    {"verbose", no_argument, NULL, 'v'},
+    {"help", no_argument, NULL, 'h'},
+    {"version", no_argument, NULL, 'V'},
+    {0},
+};
+
+static void parse_arguments(int argc, char **argv, struct config_flags *flags)
+{
+    int option;
+
+    while ((option = getopt_long(argc, argv, "h", options, NULL)) != -1) {
+        switch (option) {
+        case 'c':
+            flags->path = optarg;
+            break;
+        case 's':
+            flags->socket = optarg;
+            break;
+        case 'd':
+            flags->state_dir = optarg;
+            break;
+        case 'v':
+            log_set_level(LOG_DEBUG);
+            break;
+        case 'h':
+            fputs(usage, stdout);
+            exit(EXIT_SUCCESS);
+        case 'V':
+            puts("sandboxd " SANDBOXD_VERSION);
+            exit(EXIT_SUCCESS);
+        default:
+            log_error("see sandboxd --help");
+            exit(EXIT_USAGE);
+        }
+    }
+    if (optind < argc) {
+        log_error("unexpected argument \"%s\"; see sandboxd --help", argv[optind]);
+        exit(EXIT_USAGE);
+    }
+}
+
+int main(int argc, char **argv)
+{
+    struct config_flags flags = {0};
+    struct config *config = NULL;
+
+    parse_arguments(argc, argv, &flags);
+    json_set_alloc_funcs(xmalloc, free);
+
+    AUTO_ERROR struct error *error = config_load(&flags, &config);
+    if (!error) {
+        error = daemon_run(config);
+        config_free(config);
+    }
+    if (error)
+        log_error("%s", error->message);
+    return error ? EXIT_FAILURE : EXIT_SUCCESS;
+}

@@ -1,0 +1,72 @@
+#include <stdlib.h>
+
+#include "daemon/methods/service.h"
+
+struct cleanup {
+    struct call *call;
+    struct task_wait *wait;
+    bool removed;
+};
+
+static struct call_status answer(struct call *call, bool removed)
+{
+    return call_answer(call, json_pack("{sb}", "removed", removed));
+}
+
+static void on_gone(void *context, const struct error *error)
+{
+    struct cleanup *cleanup = context;
+
+    if (error)
+        call_fail(cleanup->call,
+                  error_new(error->kind,
+                            "the task has ended, and the daemon keeps trying to remove its "
+                            "container: %s",
+                            error->message));
+    else
+        answer(cleanup->call, cleanup->removed);
+}
+
+static void release(void *state)
+{
+    struct cleanup *cleanup = state;
+
+    task_wait_drop(cleanup->wait);
+    free(cleanup);
+}
+
+static struct call_status handle_cleanup(struct call *call, void *context)
+{
+    static const struct call_handler handler = {.release = release};
+    const struct service *service = context;
+    struct task *task =
+        pool_task(service->pool, call_uid(call), call_string(call, "task_id", NULL));
+
+    if (!task)
+        return answer(call, false);
+
+    bool removed = task_current(task) != NULL;
+    task_end(task, "was cleaned up");
+    if (!call_boolean(call, "wait", true) || task_sandbox_count(task) == 0)
+        return answer(call, removed);
+
+    struct cleanup *cleanup = xmalloc(sizeof(*cleanup));
+    *cleanup = (struct cleanup){.call = call, .removed = removed};
+    cleanup->wait = task_wait_gone(task, on_gone, cleanup);
+    return call_defer(call, &handler, cleanup);
+}
+
+static const struct param cleanup_params[] = {
+    PARAM_TASK_ID,
+    {"purge", PARAM_BOOLEAN},
+    {"wait", PARAM_BOOLEAN},
+    {0},
+};
+
+const struct method cleanup_methods[] = {
+    {.name = "cleanup",
+     .params = cleanup_params,
+     .handle = handle_cleanup,
+     .always_admitted = true},
+    {0},
+};

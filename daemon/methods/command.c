@@ -1,0 +1,110 @@
+#include "daemon/methods/command.h"
+
+#include <errno.h>
+
+#include "daemon/sandbox/env.h"
+#include "protocol/message.h"
+
+#define MAX_GRACE 3600.0
+
+/* As timeout(1) and the shells have them. */
+enum {
+    EXIT_TIMEOUT = 124,
+    EXIT_CANNOT_RUN = 126,
+    EXIT_MISSING = 127,
+    EXIT_SIGNALED = 128,
+    EXIT_CANCELLED = 130,
+};
+
+struct error *command_check(const struct call *call)
+{
+    const json_t *argv = json_object_get(call_params(call), "argv");
+
+    if (argv && call_has(call, "command"))
+        return error_param(ERROR_INVALID_PARAMS, "argv", "give command or argv, not both");
+    if (!argv && !call_has(call, "command"))
+        return error_param(ERROR_INVALID_PARAMS, "command",
+                           "give command, a string for the shell, or argv, a list of words");
+    if (argv && json_array_size(argv) == 0)
+        return error_param(ERROR_INVALID_PARAMS, "argv", "argv is empty; name a program in it");
+    if (call_seconds(call, "kill_grace", 0) > MAX_GRACE)
+        return error_param(ERROR_INVALID_PARAMS, "kill_grace", "kill_grace is at most %g seconds",
+                           MAX_GRACE);
+    return NULL;
+}
+
+static struct error *check_allowed(const json_t *allowed, const json_t *argv)
+{
+    const json_t *program = json_array_get(argv, 0);
+
+    if (!allowed)
+        return NULL;
+    if (!program)
+        return error_param(ERROR_FORBIDDEN, "command",
+                           "this sandbox has allow_commands, so it runs no shell; pass argv");
+    for (size_t i = 0; i < json_array_size(allowed); i++)
+        if (json_equal(json_array_get(allowed, i), program))
+            return NULL;
+    return error_param(ERROR_FORBIDDEN, "argv",
+                       "\"%s\" is not among this sandbox's allow_commands, which inspect lists",
+                       json_string_value(program));
+}
+
+struct error *command_put(struct buffer *request, const struct call *call,
+                          const struct sandbox *sandbox)
+{
+    const json_t *argv = json_object_get(call_params(call), "argv");
+    struct error *error = check_allowed(sandbox_lease(sandbox)->settings->allow_commands, argv);
+
+    if (error)
+        return error;
+    message_put_string(request, FIELD_COMMAND, call_string(call, "command", NULL));
+    for (size_t i = 0; i < json_array_size(argv); i++)
+        message_put_string(request, FIELD_ARGUMENT, json_string_value(json_array_get(argv, i)));
+    message_put_string(request, FIELD_CWD, call_string(call, "cwd", NULL));
+    message_put_string(request, FIELD_USER, call_string(call, "user", NULL));
+    env_put(request, json_object_get(call_params(call), "env"));
+    if (call_boolean(call, "merge_stderr", false))
+        message_put_number(request, FIELD_MERGE_STDERR, 1);
+    if (call_boolean(call, "login", false))
+        message_put_number(request, FIELD_LOGIN, 1);
+    return NULL;
+}
+
+static json_t *ending(int exit_code, const char *reason)
+{
+    return json_pack("{si ss}", "exit_code", exit_code, "reason", reason);
+}
+
+json_t *command_ending(struct bytes result, enum call_interrupt why)
+{
+    if (message_has(result, FIELD_ERRNO)) {
+        int number = (int)message_number(result, FIELD_ERRNO, 0);
+        json_t *object = ending(number == ENOENT ? EXIT_MISSING : EXIT_CANNOT_RUN, "not_started");
+
+        json_object_set_new(object, "errno", json_string(error_errno_name(number)));
+        return object;
+    }
+    if (message_has(result, FIELD_KILLED))
+        return why == CALL_DEADLINE ? ending(EXIT_TIMEOUT, "timeout")
+                                    : ending(EXIT_CANCELLED, "cancelled");
+    if (message_has(result, FIELD_SIGNAL))
+        return ending(EXIT_SIGNALED + (int)(message_number(result, FIELD_SIGNAL, 0) & 0x7f),
+                      "signaled");
+    return ending((int)(message_number(result, FIELD_EXIT_CODE, UINT8_MAX) & UINT8_MAX), "exited");
+}
+
+json_t *command_limits_hit(struct bytes result)
+{
+    static const struct {
+        enum limit bit;
+        const char *name;
+    } limits[] = {{LIMIT_MEMORY, "memory"}, {LIMIT_PIDS, "pids"}, {LIMIT_DISK, "disk"}};
+    uint64_t hit = message_number(result, FIELD_LIMITS, 0);
+    json_t *names = json_array();
+
+    for (size_t i = 0; i < COUNT_OF(limits); i++)
+        if (hit & limits[i].bit)
+            json_array_append_new(names, json_string(limits[i].name));
+    return names;
+}

@@ -1,0 +1,22 @@
+/* A command, from a call's parameters to the guest's request, and from its result to the answer. */
+#pragma once
+
+#include "daemon/methods/service.h"
+
+#define COMMAND_DEFAULT_GRACE 1.0
+
+/* What can be told without the sandbox: `command` or `argv`, and `kill_grace`. */
+struct error *command_check(const struct call *call) MUST_USE;
+
+/* Adds what to run, where, as whom and with which variables, if the sandbox allows it. */
+struct error *command_put(struct buffer *request, const struct call *call,
+                          const struct sandbox *sandbox) MUST_USE;
+
+/*
+ * A new object with `exit_code`, `reason`, and `errno` if it did not start. `why` says what it
+ * means if the command was killed.
+ */
+json_t *command_ending(struct bytes result, enum call_interrupt why);
+
+/* A new array of names. */
+json_t *command_limits_hit(struct bytes result);

@@ -1,0 +1,216 @@
+#include <stdlib.h>
+#include <string.h>
+
+#include "daemon/methods/recipe.h"
+#include "daemon/sandbox/alarm.h"
+#include "daemon/sandbox/description.h"
+#include "daemon/sandbox/env.h"
+
+#define CREATE_TIMEOUT 600.0
+
+struct create {
+    struct call *call;
+    struct pool *pool;
+    struct recipe recipe;
+    struct hold *hold;
+    bool made;    /* this call added the sandbox that it waits for */
+    bool agrees;  /* with that sandbox, as far as can be told before it is ready */
+    bool renewed; /* it has asked for the sandbox to be revived, or given it `env` */
+};
+
+static struct error *attempt(struct create *create);
+
+static struct error *check_agreement(const struct create *create, const struct sandbox *sandbox)
+{
+    const struct lease *lease = sandbox_lease(sandbox);
+    const char *profile = call_string(create->call, "profile", lease->profile);
+    const char *differs = strcmp(profile, lease->profile) != 0
+                              ? "profile"
+                              : description_conflict(sandbox, create->recipe.layer);
+
+    if (!differs)
+        return NULL;
+    return error_param(ERROR_CONFLICT, differs,
+                       "the task \"%s\" exists with another %s; clean it up first, or pass "
+                       "if_exists: \"replace\"",
+                       lease->task_id, differs);
+}
+
+static void answer(struct create *create, struct sandbox *sandbox)
+{
+    struct sandbox_origin origin = sandbox_claim_origin(sandbox);
+    json_t *result = description_of(sandbox);
+    struct call *call = create->call;
+
+    if (call_has(call, "cleanup_on_disconnect"))
+        sandbox_set_connection(sandbox, call_boolean(call, "cleanup_on_disconnect", false)
+                                            ? call_watch_connection(call)
+                                            : 0);
+    json_object_update_new(result, json_pack("{sb sb sb}", "created", origin.created, "warm",
+                                             origin.warm, "revived", origin.revived));
+    call_answer(call, result);
+}
+
+static void try_again(struct create *create)
+{
+    struct hold *earlier = TAKE(create->hold);
+    struct error *error = attempt(create);
+
+    hold_drop(earlier);
+    if (error)
+        call_fail(create->call, error);
+}
+
+static void on_ready(void *context, struct sandbox *sandbox)
+{
+    struct create *create = context;
+    struct error *conflict = create->made ? NULL : check_agreement(create, sandbox);
+    AUTO_FREE char *unset = env_unknown_names(sandbox_lease(sandbox)->settings);
+
+    if (conflict)
+        call_fail(create->call, conflict);
+    else if (unset && !create->renewed)
+        try_again(create);
+    else
+        answer(create, sandbox);
+}
+
+/* A call that only joined a sandbox is not failed by what was wrong with that one. */
+static void on_failed(void *context, const struct error *error)
+{
+    struct create *create = context;
+    bool found_lost = error->kind == ERROR_SANDBOX_LOST && !create->made && !create->renewed;
+
+    if (found_lost || (!create->agrees && error->kind == ERROR_TASK_NOT_FOUND))
+        try_again(create);
+    else
+        call_fail(create->call, error_copy(error));
+}
+
+static void on_progress(void *context, struct bytes text)
+{
+    struct create *create = context;
+
+    /* A pull serves other calls too, and cannot wait for a client that does not read. */
+    if (call_boolean(create->call, "stream", false) && !call_is_congested(create->call))
+        call_emit(create->call, CALL_PROGRESS, text);
+}
+
+static void wait_for(struct create *create, struct sandbox *sandbox)
+{
+    static const struct hold_handler handler = {
+        .ready = on_ready,
+        .failed = on_failed,
+        .progress = on_progress,
+    };
+
+    create->hold =
+        sandbox_hold(sandbox, create->agrees ? HOLD_CREATE : HOLD_LOOK, &handler, create);
+}
+
+static struct error *make(struct create *create)
+{
+    struct sandbox *sandbox;
+    struct lease lease = {
+        .owner = call_uid(create->call),
+        .task_id = xstrdup(call_string(create->call, "task_id", NULL)),
+        .profile = xstrdup(create->recipe.profile),
+        .settings = settings_ref(create->recipe.settings),
+        .created_at = alarm_wall_clock(),
+    };
+    struct error *error =
+        pool_add(create->pool, &lease, call_boolean(create->call, "queue", false), &sandbox);
+
+    lease_clear(&lease);
+    if (error)
+        return error;
+    create->made = create->agrees = true;
+    wait_for(create, sandbox);
+    return NULL;
+}
+
+/* Until a sandbox is ready, its workdir, user and `env` may not be known: compare again then. */
+static struct error *reuse(struct create *create, struct sandbox *sandbox)
+{
+    AUTO_ERROR struct error *conflict = check_agreement(create, sandbox);
+    enum sandbox_state state = sandbox_state(sandbox);
+    bool is_known = state == SANDBOX_READY || state == SANDBOX_LOST;
+
+    if (conflict && is_known)
+        return TAKE(conflict);
+    create->agrees = !conflict;
+    create->renewed = is_known;
+    if (is_known)
+        sandbox_renew(sandbox, json_object_get(create->recipe.layer, "env"));
+    wait_for(create, sandbox);
+    return NULL;
+}
+
+static struct error *attempt(struct create *create)
+{
+    const char *task_id = call_string(create->call, "task_id", NULL);
+    const char *if_exists = call_string(create->call, "if_exists", "reuse");
+    const struct task *task = pool_task(create->pool, call_uid(create->call), task_id);
+    struct sandbox *sandbox = task ? task_current(task) : NULL;
+
+    if (!sandbox || strcmp(if_exists, "replace") == 0)
+        return make(create);
+    if (strcmp(if_exists, "error") == 0)
+        return error_param(ERROR_CONFLICT, "task_id",
+                           "the task \"%s\" exists; choose another id, or clean it up first",
+                           task_id);
+    return reuse(create, sandbox);
+}
+
+static void release(void *state)
+{
+    struct create *create = state;
+
+    hold_drop(create->hold);
+    recipe_clear(&create->recipe);
+    free(create);
+}
+
+static struct call_status handle_create(struct call *call, void *context)
+{
+    static const struct call_handler handler = {.release = release};
+    static const char *const unsupported[] = {"snapshot", NULL};
+    const struct service *service = context;
+    struct create *create = xmalloc(sizeof(*create));
+    struct error *error;
+
+    *create = (struct create){.call = call, .pool = service->pool};
+    if ((error = service_refuse_params(call, unsupported)) ||
+        (error = recipe_from_call(service->config, call, &create->recipe)) ||
+        (error = attempt(create))) {
+        release(create);
+        return call_fail(call, error);
+    }
+    if (call_boolean(call, "queue", false))
+        call_set_default_timeout(call, 0);
+    return call_defer(call, &handler, create);
+}
+
+static const char *const if_exists_choices[] = {"reuse", "replace", "error", NULL};
+
+static const struct param create_params[] = {
+    PARAM_TASK_ID,
+    {"profile", PARAM_NAME},
+    {"snapshot", PARAM_NAME},
+    {"if_exists", PARAM_CHOICE, .choices = if_exists_choices},
+    {"cleanup_on_disconnect", PARAM_BOOLEAN},
+    {"queue", PARAM_BOOLEAN},
+    {"stream", PARAM_BOOLEAN},
+    {0},
+};
+
+const struct method create_methods[] = {
+    {
+        .name = "create",
+        .params = create_params,
+        .takes = settings_is_name,
+        .timeout = CREATE_TIMEOUT,
+        .handle = handle_create,
+    },
+    {0},
+};

@@ -1,0 +1,141 @@
+#include <inttypes.h>
+#include <string.h>
+
+#include "daemon/methods/command.h"
+#include "daemon/methods/exchange.h"
+#include "protocol/message.h"
+#include "protocol/utf8.h"
+
+#define DEFAULT_MAX_OUTPUT ((uint64_t)1 << 20)
+#define LARGEST_MAX_OUTPUT ((uint64_t)16 << 20)
+
+static struct error *compose(struct exchange *exchange, struct buffer *request)
+{
+    const struct call *call = exchange->call;
+
+    exchange->grace = call_seconds(call, "kill_grace", COMMAND_DEFAULT_GRACE);
+    exchange->max_output = call_number(call, "max_output", DEFAULT_MAX_OUTPUT);
+    exchange->sends_input = call_has(call, "stdin") || call_boolean(call, "stream_input", false);
+
+    message_put_number(request, FIELD_OPERATION, OPERATION_EXEC);
+    if (exchange->sends_input)
+        message_put_number(request, FIELD_INPUT, 1);
+    if (!exchange->streaming)
+        message_put_number(request, FIELD_MAX_OUTPUT, exchange->max_output);
+    return command_put(request, call, exchange->sandbox);
+}
+
+static bool is_continuation(uint8_t byte)
+{
+    return (byte & 0xc0) == 0x80;
+}
+
+/* Puts a line between the two halves, and drops the pieces of any character that the cut split. */
+static void mark_gap(struct buffer *text, struct bytes kept, size_t head_size, uint64_t written)
+{
+    struct bytes head = bytes_take(&kept, head_size);
+
+    if (head.size > 0)
+        head.size -= utf8_unfinished_suffix(head.data, head.size);
+    for (int i = 0; i < 3 && kept.size > 0 && is_continuation(kept.data[0]); i++)
+        bytes_take(&kept, 1);
+
+    bool ends_line = head.size == 0 || head.data[head.size - 1] == '\n';
+    AUTO_FREE char *line = xasprintf("%s[... %" PRIu64 " bytes omitted ...]\n",
+                                     ends_line ? "" : "\n", written - head.size - kept.size);
+    buffer_append(text, head.data, head.size);
+    buffer_append(text, line, strlen(line));
+    buffer_append(text, kept.data, kept.size);
+}
+
+/* Adds one stream to the answer. Returns true if some of it is missing. */
+static bool report_stream(struct exchange *exchange, bool is_stderr, struct bytes result,
+                          json_t *answer)
+{
+    struct bytes kept = buffer_bytes(&exchange->kept[is_stderr]);
+    uint64_t received = exchange->received[is_stderr];
+    uint64_t written =
+        message_number(result, is_stderr ? FIELD_STDERR_BYTES : FIELD_STDOUT_BYTES, 0) & INT64_MAX;
+    AUTO_BUFFER struct buffer marked = {0};
+
+    if (written < received)
+        written = received;
+    json_object_set_new(answer, is_stderr ? "stderr_bytes" : "stdout_bytes",
+                        json_integer((json_int_t)written));
+    if (exchange->streaming)
+        return written > received;
+    if (written > received && !call_is_base64(exchange->call)) {
+        mark_gap(&marked, kept, exchange->max_output - exchange->max_output / 2, written);
+        kept = buffer_bytes(&marked);
+    }
+    call_attach_bytes(exchange->call, is_stderr ? "stderr" : "stdout", kept);
+    return written > received;
+}
+
+static double seconds_of(struct bytes result, enum field field)
+{
+    return (double)message_number(result, field, 0) / 1e6;
+}
+
+static void finish(struct exchange *exchange, struct bytes result)
+{
+    json_t *answer = command_ending(result, exchange->interrupt);
+    bool truncated = report_stream(exchange, false, result, answer);
+
+    truncated |= report_stream(exchange, true, result, answer);
+    json_object_update_new(
+        answer,
+        json_pack("{sb sf so s{sf sI}}", "truncated", truncated, "elapsed",
+                  seconds_of(result, FIELD_ELAPSED), "limits_hit", command_limits_hit(result),
+                  "usage", "cpu", seconds_of(result, FIELD_CPU), "max_rss",
+                  (json_int_t)(message_number(result, FIELD_MEMORY, 0) & INT64_MAX)));
+    call_answer(exchange->call, answer);
+}
+
+static struct call_status handle_exec(struct call *call, void *context)
+{
+    static const struct exchange_kind kind = {
+        .hold = HOLD_USE,
+        .stream = CALL_STDOUT,
+        .compose = compose,
+        .finish = finish,
+    };
+    static const char *const unsupported[] = {"session", "tty", NULL};
+    struct sandbox *sandbox;
+    struct error *error;
+
+    if (call_number(call, "max_output", 0) > LARGEST_MAX_OUTPUT)
+        return call_fail(call,
+                         error_param(ERROR_INVALID_PARAMS, "max_output",
+                                     "max_output is at most 16m; pass stream: true for more"));
+    if ((error = command_check(call)) || (error = service_refuse_params(call, unsupported)) ||
+        (error = service_find_sandbox(context, call, &sandbox)))
+        return call_fail(call, error);
+    call_set_default_timeout(call, sandbox_lease(sandbox)->settings->exec_timeout);
+    return exchange_start(call, context, &kind);
+}
+
+static const struct param exec_params[] = {
+    PARAM_TASK_ID,
+    {"command", PARAM_STRING},
+    {"argv", PARAM_STRINGS},
+    {"cwd", PARAM_PATH},
+    {"env", PARAM_VARIABLES},
+    {"user", PARAM_NAME},
+    {"stdin", PARAM_BYTES},
+    {"stream_input", PARAM_BOOLEAN},
+    {"kill_grace", PARAM_SECONDS},
+    {"stream", PARAM_BOOLEAN},
+    {"merge_stderr", PARAM_BOOLEAN},
+    {"max_output", PARAM_SIZE},
+    {"login", PARAM_BOOLEAN},
+    {"session", PARAM_NAME},
+    {"tty", PARAM_ANY},
+    PARAM_ENCODING,
+    {0},
+};
+
+const struct method exec_methods[] = {
+    {.name = "exec", .params = exec_params, .handle = handle_exec},
+    {0},
+};

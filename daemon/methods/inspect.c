@@ -1,0 +1,115 @@
+/* The methods that look at sandboxes, which does not count as using them. */
+#include "daemon/config/policy.h"
+#include "daemon/methods/exchange.h"
+#include "daemon/sandbox/description.h"
+#include "protocol/message.h"
+
+/* Takes `usage`. */
+static void answer_inspect(struct exchange *exchange, json_t *usage)
+{
+    json_t *result = description_of(exchange->sandbox);
+
+    json_object_set_new(result, "usage", usage);
+    call_answer(exchange->call, result);
+}
+
+static struct error *compose_inspect(struct exchange *exchange, struct buffer *request)
+{
+    (void)exchange;
+    message_put_number(request, FIELD_OPERATION, OPERATION_USAGE);
+    return NULL;
+}
+
+/* Null where the host does not count it. */
+static json_t *count_of(struct bytes result, enum field field)
+{
+    uint64_t count = message_number(result, field, UINT64_MAX);
+
+    if (count > INT64_MAX)
+        return json_null();
+    return field == FIELD_CPU ? json_real((double)count / 1e6) : json_integer((json_int_t)count);
+}
+
+static void finish_inspect(struct exchange *exchange, struct bytes result)
+{
+    answer_inspect(exchange,
+                   json_pack("{so so so}", "cpu", count_of(result, FIELD_CPU), "memory",
+                             count_of(result, FIELD_MEMORY), "pids", count_of(result, FIELD_PIDS)));
+}
+
+static void fail_inspect(struct exchange *exchange, const struct error *error)
+{
+    if (error->kind == ERROR_SANDBOX_LOST)
+        answer_inspect(exchange, json_null());
+    else
+        call_fail(exchange->call, error_copy(error));
+}
+
+static struct call_status handle_inspect(struct call *call, void *context)
+{
+    static const struct exchange_kind kind = {
+        .hold = HOLD_LOOK,
+        .compose = compose_inspect,
+        .finish = finish_inspect,
+        .fail = fail_inspect,
+    };
+
+    return exchange_start(call, context, &kind);
+}
+
+struct listing {
+    const struct call *call;
+    json_t *sandboxes;
+};
+
+static bool has_labels(const struct settings *settings, const json_t *wanted)
+{
+    const char *key;
+    json_t *value;
+
+    json_object_foreach((json_t *)wanted, key, value)
+        if (!json_equal(value, json_object_get(settings->labels, key)))
+            return false;
+    return true;
+}
+
+static void add_if_wanted(void *context, struct sandbox *sandbox)
+{
+    const struct listing *listing = context;
+    const struct lease *lease = sandbox_lease(sandbox);
+
+    if ((lease->owner == call_uid(listing->call) || call_boolean(listing->call, "all", false)) &&
+        has_labels(lease->settings, json_object_get(call_params(listing->call), "labels")))
+        json_array_append_new(listing->sandboxes, description_of(sandbox));
+}
+
+static struct call_status handle_list(struct call *call, void *context)
+{
+    const struct service *service = context;
+
+    if (call_boolean(call, "all", false) && !policy_trusts(call_uid(call)))
+        return call_fail(call, error_param(ERROR_FORBIDDEN, "all",
+                                           "only root and the daemon's own user may list every "
+                                           "user's sandboxes; leave all out"));
+
+    struct listing listing = {call, json_array()};
+    pool_each(service->pool, add_if_wanted, &listing);
+    return call_answer(call, json_pack("{so}", "sandboxes", listing.sandboxes));
+}
+
+static const struct param inspect_params[] = {
+    PARAM_TASK_ID,
+    {0},
+};
+
+static const struct param list_params[] = {
+    {"labels", PARAM_LABELS},
+    {"all", PARAM_BOOLEAN},
+    {0},
+};
+
+const struct method inspect_methods[] = {
+    {.name = "inspect", .params = inspect_params, .handle = handle_inspect},
+    {.name = "list", .params = list_params, .handle = handle_list},
+    {0},
+};

@@ -1,0 +1,39 @@
+/* What every method works with, and the families of methods. */
+#pragma once
+
+#include "daemon/rpc/call.h"
+#include "daemon/rpc/server.h"
+#include "daemon/sandbox/pool.h"
+
+/* The `context` of every method's handler. */
+struct service {
+    const struct config *config;
+    struct pool *pool;
+    struct server *server;
+};
+
+/* The row of a method that acts on one task. */
+#define PARAM_TASK_ID                           \
+    {                                           \
+        "task_id", PARAM_NAME, .required = true \
+    }
+
+/* The sandbox that the call's `task_id` names, or else `task_not_found`. */
+struct error *service_find_sandbox(const struct service *service, const struct call *call,
+                                   struct sandbox **sandbox) MUST_USE;
+
+/* A new `unsupported` if the call has one of these parameters, which end with NULL; else NULL. */
+struct error *service_refuse_params(const struct call *call, const char *const *names) MUST_USE;
+
+/* Serves every method on `listener`, which it takes, by setting `service->server`. */
+void service_start(struct service *service, struct event_base *base, int listener);
+
+/* Each is in the file of its name. */
+extern const struct method calls_methods[];
+extern const struct method cleanup_methods[];
+extern const struct method create_methods[];
+extern const struct method discover_methods[];
+extern const struct method exec_methods[];
+extern const struct method files_methods[];
+extern const struct method inspect_methods[];
+extern const struct method status_methods[];

@@ -1,0 +1,465 @@
+/*
+ * Each state begins one piece of work. Callbacks only record how that ended, and wake advance(),
+ * which alone moves on to the next state.
+ */
+#include "daemon/sandbox/container.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "daemon/log.h"
+#include "daemon/sandbox/alarm.h"
+#include "daemon/sandbox/failure.h"
+#include "protocol/message.h"
+#include "protocol/text.h"
+
+#define SETUP_SECONDS 60.0
+#define FIRST_RETRY_INTERVAL 0.1
+#define LAST_RETRY_INTERVAL 10.0
+#define MAX_FRUITLESS_ATTACHES 5
+#define MAX_GUEST_WARNINGS 16
+
+struct container {
+    struct fleet *fleet;
+    struct backend *backend;
+    struct container_info info;
+    json_t *guest_warnings;
+    void (*changed)(void *context);
+    void *context;
+
+    enum container_state state;
+    enum backend_open opening; /* how the present link was, or is being, opened */
+    bool doomed;
+    bool maybe_created_late; /* the engine never answered the create */
+    unsigned attaches;       /* since it was last ready */
+    double retry_interval;
+
+    /* The present state's work, and its outcome. */
+    struct backend_job *job;
+    struct channel *channel;
+    struct stream *setup;
+    struct alarm *timer;
+    struct alarm *advance;
+    bool finished;
+    bool link_closed;
+    struct error *outcome;
+
+    struct error *error;
+};
+
+static const char *const state_names[] = {
+    [CONTAINER_CREATING] = "creating",   [CONTAINER_STARTING] = "starting",
+    [CONTAINER_ATTACHING] = "attaching", [CONTAINER_DETACHED] = "detached",
+    [CONTAINER_GREETING] = "greeting",   [CONTAINER_PREPARING] = "preparing",
+    [CONTAINER_READY] = "ready",         [CONTAINER_LOST] = "lost",
+    [CONTAINER_REMOVING] = "removing",   [CONTAINER_STUCK] = "stuck",
+    [CONTAINER_GONE] = "gone",
+};
+
+/* Callbacks. */
+
+/* Takes `error`. The first failure stands, and overrides a success that was not yet acted on. */
+static void finish(struct container *container, struct error *error)
+{
+    container->finished = true;
+    if (container->outcome)
+        error_free(error);
+    else
+        container->outcome = error;
+    alarm_wake(container->advance);
+}
+
+static void on_job_done(void *context, const struct error *error)
+{
+    struct container *container = context;
+
+    container->job = NULL;
+    finish(container, error ? error_copy(error) : NULL);
+}
+
+static void on_stopped(void *context, const struct error *error)
+{
+    struct container *container = context;
+
+    if (error)
+        log_warning("container %s could not be stopped: %s", container->info.name, error->message);
+    container->job = NULL;
+    alarm_wake(container->advance);
+}
+
+static void on_created(void *context, const struct error *error,
+                       const struct container_facts *facts)
+{
+    struct container *container = context;
+    struct container_info *info = &container->info;
+
+    if (error) {
+        container->maybe_created_late = error->kind == ERROR_ENGINE_UNAVAILABLE;
+    } else {
+        info->id = xstrdup(facts->id);
+        info->home = xstrdup(facts->home);
+        info->cpus = facts->cpus;
+        json_array_extend(info->unenforced, (json_t *)facts->unenforced);
+        json_array_extend(info->warnings, (json_t *)facts->warnings);
+    }
+    on_job_done(container, error);
+}
+
+static void on_greeted(void *context)
+{
+    finish(context, NULL);
+}
+
+static void on_channel_ended(void *context, enum channel_end how, const char *detail)
+{
+    struct container *container = context;
+
+    container->link_closed = how == CHANNEL_CLOSED;
+    finish(container, failure_of_sandbox(container->link_closed ? "died" : "unresponsive", detail));
+}
+
+static void on_opened(void *context, const struct error *error, struct link *link)
+{
+    static const struct channel_handler handler = {on_greeted, on_channel_ended};
+    struct container *container = context;
+
+    if (!error)
+        container->channel = channel_new(fleet_base(container->fleet), link,
+                                         container->opening == BACKEND_ATTACH, &handler, container);
+    on_job_done(container, error);
+}
+
+static void on_set_up(void *context, struct bytes result)
+{
+    struct container *container = context;
+    const char *workdir = message_string(result, FIELD_WORKDIR);
+    struct bytes cursor = result;
+    const char *warning;
+
+    if (workdir) {
+        free(container->info.workdir);
+        container->info.workdir = text_repair(workdir);
+    }
+    json_array_clear(container->guest_warnings);
+    while (json_array_size(container->guest_warnings) < MAX_GUEST_WARNINGS &&
+           (warning = message_next_string(&cursor, FIELD_WARNING)))
+        json_array_append_new(container->guest_warnings, text_to_json(warning));
+    finish(container, failure_from_result(result));
+}
+
+static void on_timer(void *context)
+{
+    struct container *container = context;
+
+    if (container->state == CONTAINER_PREPARING)
+        finish(container,
+               failure_of_sandbox("unresponsive", "its guest did not finish setting up"));
+    else
+        finish(container, NULL);
+}
+
+/* The work of each state. */
+
+static void open_link(struct container *container, enum backend_open how)
+{
+    struct backend *backend = container->backend;
+
+    container->opening = how;
+    container->job = backend->ops->open(backend, container->info.name, how, on_opened, container);
+}
+
+static void send_setup(struct container *container)
+{
+    static const struct stream_handler handler = {.finished = on_set_up};
+    const struct container_info *info = &container->info;
+    AUTO_BUFFER struct buffer request = {0};
+
+    message_put_number(&request, FIELD_OPERATION, OPERATION_SETUP);
+    message_put_string(&request, FIELD_USER, info->user);
+    message_put_string(&request, FIELD_WORKDIR, info->workdir);
+    message_put_string(&request, FIELD_HOME, info->home);
+    message_put_number(&request, FIELD_CAPABILITIES, info->capabilities);
+    container->setup = stream_open(container->channel, buffer_bytes(&request), &handler, container);
+    alarm_set(container->timer, SETUP_SECONDS);
+}
+
+static void retry_later(struct container *container)
+{
+    alarm_set(container->timer, container->retry_interval);
+    container->retry_interval = fmin(2 * container->retry_interval, LAST_RETRY_INTERVAL);
+}
+
+/* Nothing may go on running in a container whose guest can no longer be told to kill it. */
+static void stop_if_unresponsive(struct container *container)
+{
+    const char *cause = failure_cause(container->error);
+    struct backend *backend = container->backend;
+
+    if (cause && strcmp(cause, "unresponsive") == 0)
+        container->job = backend->ops->stop(backend, container->info.name, on_stopped, container);
+}
+
+static void begin_work(struct container *container)
+{
+    struct backend *backend = container->backend;
+
+    switch (container->state) {
+    case CONTAINER_STARTING:
+        open_link(container, container->opening);
+        break;
+    case CONTAINER_ATTACHING:
+        open_link(container, BACKEND_ATTACH);
+        break;
+    case CONTAINER_DETACHED:
+    case CONTAINER_STUCK:
+        retry_later(container);
+        break;
+    case CONTAINER_PREPARING:
+        send_setup(container);
+        break;
+    case CONTAINER_READY:
+        container->attaches = 0;
+        container->retry_interval = FIRST_RETRY_INTERVAL;
+        break;
+    case CONTAINER_LOST:
+        container->opening = BACKEND_RESTART;
+        stop_if_unresponsive(container);
+        break;
+    case CONTAINER_REMOVING:
+        container->job =
+            backend->ops->remove(backend, container->info.name, on_job_done, container);
+        break;
+    case CONTAINER_GONE:
+        fleet_discharge(container->fleet, container->info.name);
+        if (container->maybe_created_late)
+            fleet_sweep(container->fleet);
+        break;
+    case CONTAINER_CREATING:
+    case CONTAINER_GREETING:
+        break;
+    }
+}
+
+static bool has_channel(enum container_state state)
+{
+    return state == CONTAINER_GREETING || state == CONTAINER_PREPARING || state == CONTAINER_READY;
+}
+
+static void set_state(struct container *container, enum container_state state)
+{
+    log_debug("container %s: %s -> %s", container->info.name, state_names[container->state],
+              state_names[state]);
+    if (!has_channel(state))
+        channel_free(TAKE(container->channel));
+    stream_free(TAKE(container->setup));
+    alarm_clear(container->timer);
+    error_free(container->error);
+    container->error = TAKE(container->outcome);
+    container->finished = container->link_closed = false;
+    container->state = state;
+
+    begin_work(container);
+    if (container->changed)
+        container->changed(container->context);
+}
+
+/* Transitions. */
+
+static enum container_state after_success(const struct container *container)
+{
+    switch (container->state) {
+    case CONTAINER_CREATING:
+        return CONTAINER_STARTING;
+    case CONTAINER_STARTING:
+    case CONTAINER_ATTACHING:
+        return CONTAINER_GREETING;
+    case CONTAINER_DETACHED:
+        return CONTAINER_ATTACHING;
+    case CONTAINER_GREETING:
+        return CONTAINER_PREPARING;
+    case CONTAINER_STUCK:
+        return CONTAINER_REMOVING;
+    case CONTAINER_REMOVING:
+        return CONTAINER_GONE;
+    default:
+        return CONTAINER_READY;
+    }
+}
+
+/* The end of a link is not the end of the guest, unless that never got as far as being ready. */
+static bool may_attach_again(struct container *container)
+{
+    if (!container->link_closed)
+        return false;
+    if (container->state != CONTAINER_READY && container->opening != BACKEND_ATTACH)
+        return false;
+    return ++container->attaches <= MAX_FRUITLESS_ATTACHES;
+}
+
+static enum container_state after_failure(struct container *container)
+{
+    if (container->state == CONTAINER_REMOVING)
+        return CONTAINER_STUCK;
+    if (may_attach_again(container))
+        return CONTAINER_ATTACHING;
+    if (container->state == CONTAINER_ATTACHING && container->outcome->kind != ERROR_SANDBOX_LOST)
+        return CONTAINER_DETACHED;
+    return CONTAINER_LOST;
+}
+
+static void advance(void *context)
+{
+    struct container *container = context;
+
+    /* What the engine has been asked to do is never abandoned: it could leave a container behind.
+     */
+    if (container->job)
+        return;
+    if (container->doomed && container->state < CONTAINER_REMOVING)
+        set_state(container, CONTAINER_REMOVING);
+    else if (container->finished)
+        set_state(container,
+                  container->outcome ? after_failure(container) : after_success(container));
+}
+
+void container_recover(struct container *container)
+{
+    if (container->state == CONTAINER_DETACHED) {
+        set_state(container, CONTAINER_ATTACHING);
+    } else if (container->state == CONTAINER_LOST) {
+        /* A restart stops the container itself. */
+        backend_cancel(TAKE(container->job));
+        set_state(container, CONTAINER_STARTING);
+    }
+}
+
+void container_remove(struct container *container)
+{
+    container->doomed = true;
+    if (container->state == CONTAINER_STUCK)
+        set_state(container, CONTAINER_REMOVING);
+    else
+        alarm_wake(container->advance);
+}
+
+/* Making and freeing. */
+
+static struct container *container_new(struct fleet *fleet, struct container_info *info)
+{
+    struct container *container = xmalloc(sizeof(*container));
+
+    *container = (struct container){
+        .fleet = fleet,
+        .backend = fleet_backend(fleet),
+        .info = TAKE_LEAVING(*info, (struct container_info){0}),
+        .guest_warnings = json_array(),
+        .retry_interval = FIRST_RETRY_INTERVAL,
+        .timer = alarm_new(fleet_base(fleet), on_timer, container),
+        .advance = alarm_new(fleet_base(fleet), advance, container),
+    };
+    fleet_enlist(fleet, container->info.name);
+    return container;
+}
+
+static const char *choose_workdir(const struct image *image, const struct settings *settings)
+{
+    if (settings->workdir)
+        return settings->workdir;
+    if (image->workdir && strcmp(image->workdir, "/") != 0)
+        return image->workdir;
+    return SETTINGS_DEFAULT_WORKDIR;
+}
+
+struct container *container_create(struct fleet *fleet, const struct image *image,
+                                   const struct settings *settings, bool background)
+{
+    struct container_info info = {
+        .name = fleet_new_name(fleet),
+        .user = xstrdup(settings->user ? settings->user : image->user),
+        .workdir = xstrdup(choose_workdir(image, settings)),
+        .capabilities = settings->capabilities,
+        .cpus = settings->cpus,
+        .unenforced = json_array(),
+        .warnings = json_array(),
+    };
+    struct container *container = container_new(fleet, &info);
+    struct container_spec spec = {
+        .name = container->info.name,
+        .image = image,
+        .settings = settings,
+        .background = background,
+    };
+
+    container->opening = background ? BACKEND_BACKGROUND : BACKEND_START;
+    container->job =
+        container->backend->ops->create(container->backend, &spec, on_created, container);
+    return container;
+}
+
+struct container *container_adopt(struct fleet *fleet, struct container_info *info)
+{
+    struct container *container = container_new(fleet, info);
+
+    set_state(container, CONTAINER_ATTACHING);
+    return container;
+}
+
+void container_info_clear(struct container_info *info)
+{
+    free(info->name);
+    free(info->id);
+    free(info->user);
+    free(info->workdir);
+    free(info->home);
+    json_decref(info->unenforced);
+    json_decref(info->warnings);
+    *info = (struct container_info){0};
+}
+
+void container_free(struct container *container)
+{
+    if (!container)
+        return;
+    backend_cancel(container->job);
+    channel_free(container->channel);
+    stream_free(container->setup);
+    alarm_free(container->timer);
+    alarm_free(container->advance);
+    error_free(container->outcome);
+    error_free(container->error);
+    json_decref(container->guest_warnings);
+    container_info_clear(&container->info);
+    free(container);
+}
+
+void container_watch(struct container *container, void (*changed)(void *context), void *context)
+{
+    container->changed = changed;
+    container->context = context;
+}
+
+enum container_state container_state(const struct container *container)
+{
+    return container->state;
+}
+
+const struct container_info *container_info(const struct container *container)
+{
+    return &container->info;
+}
+
+const struct error *container_error(const struct container *container)
+{
+    return container->error;
+}
+
+const json_t *container_guest_warnings(const struct container *container)
+{
+    return container->guest_warnings;
+}
+
+struct channel *container_channel(const struct container *container)
+{
+    return container->channel;
+}

@@ -1,0 +1,69 @@
+/*
+ * One container and its guest, from creation to removal. It knows nothing of tasks.
+ *
+ * It has one owner, which it tells of each change of state. The owner only takes note there, and
+ * acts later. To be rid of a container, call container_remove(), and free it when it is gone.
+ */
+#pragma once
+
+#include "daemon/sandbox/channel.h"
+#include "daemon/sandbox/fleet.h"
+
+struct container;
+
+enum container_state {
+    CONTAINER_CREATING,
+    CONTAINER_STARTING,
+    CONTAINER_ATTACHING, /* to a guest that should be running already */
+    CONTAINER_DETACHED,  /* the engine could not say; it will be asked again. Has an error */
+    CONTAINER_GREETING,
+    CONTAINER_PREPARING, /* the guest makes the workdir, and takes the login variables */
+    CONTAINER_READY,
+    CONTAINER_LOST, /* has an error */
+    CONTAINER_REMOVING,
+    CONTAINER_STUCK, /* the removal failed; it will be tried again. Has an error */
+    CONTAINER_GONE,
+};
+
+/* What it takes to find a container again, and to set its guest up as before. */
+struct container_info {
+    char *name;
+    char *id;      /* NULL until it is created */
+    char *user;    /* NULL is root */
+    char *workdir; /* absolute once it has been ready */
+    char *home;    /* NULL leaves the choice to the guest */
+    uint64_t capabilities;
+    double cpus;
+    json_t *unenforced;
+    json_t *warnings;
+};
+
+void container_info_clear(struct container_info *info);
+
+/* `background` says that no call waits for it. */
+struct container *container_create(struct fleet *fleet, const struct image *image,
+                                   const struct settings *settings, bool background);
+
+/* One that an earlier daemon left. Takes what `info` holds. */
+struct container *container_adopt(struct fleet *fleet, struct container_info *info);
+
+/* Forgets the container, and leaves it as it is. Accepts NULL. */
+void container_free(struct container *container);
+
+/* Names the owner. */
+void container_watch(struct container *container, void (*changed)(void *context), void *context);
+
+enum container_state container_state(const struct container *container);
+const struct container_info *container_info(const struct container *container);
+const struct error *container_error(const struct container *container);
+
+/* Sentences from the guest's set-up. */
+const json_t *container_guest_warnings(const struct container *container);
+
+/* While it is ready. */
+struct channel *container_channel(const struct container *container);
+
+/* Starts a lost container again, or asks at once after a detached one. */
+void container_recover(struct container *container);
+
+void container_remove(struct container *container);

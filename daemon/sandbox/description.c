@@ -1,0 +1,89 @@
+#include "daemon/sandbox/description.h"
+
+#include <math.h>
+
+#include "daemon/sandbox/env.h"
+#include "daemon/sandbox/failure.h"
+#include "protocol/units.h"
+
+static const struct container_info *info_of(const struct sandbox *sandbox)
+{
+    const struct container *container = sandbox_container(sandbox);
+
+    return container ? container_info(container) : NULL;
+}
+
+/* A new object of the settings that the image and the host have a say in. */
+static json_t *settled_settings(const struct sandbox *sandbox)
+{
+    const struct container_info *info = info_of(sandbox);
+
+    if (!info)
+        return json_object();
+    return json_pack("{ss ss so}", "user", info->user ? info->user : "root", "workdir",
+                     info->workdir, "cpus",
+                     info->cpus == floor(info->cpus) ? json_integer((json_int_t)info->cpus)
+                                                     : json_real(info->cpus));
+}
+
+static json_t *settings_in_force(const struct sandbox *sandbox)
+{
+    json_t *settings = settings_to_json(sandbox_lease(sandbox)->settings);
+
+    json_object_update_new(settings, settled_settings(sandbox));
+    return settings;
+}
+
+static json_t *warnings_of(const struct sandbox *sandbox)
+{
+    const struct container *container = sandbox_container(sandbox);
+    AUTO_FREE char *unset = env_unknown_names(sandbox_lease(sandbox)->settings);
+    json_t *warnings = json_array();
+
+    if (container) {
+        json_array_extend(warnings, container_info(container)->warnings);
+        json_array_extend(warnings, (json_t *)container_guest_warnings(container));
+    }
+    if (unset && sandbox_state(sandbox) == SANDBOX_READY)
+        json_array_append_new(
+            warnings, json_sprintf("these variables of env are unset, since their values ended "
+                                   "with the container; give them to create again: %s",
+                                   unset));
+    return warnings;
+}
+
+const char *description_state(const struct sandbox *sandbox)
+{
+    if (sandbox_loss(sandbox))
+        return "lost";
+    return sandbox_state(sandbox) == SANDBOX_READY ? "ready" : "starting";
+}
+
+json_t *description_of(const struct sandbox *sandbox)
+{
+    const struct container_info *info = info_of(sandbox);
+    const struct lease *lease = sandbox_lease(sandbox);
+    const struct error *loss = sandbox_loss(sandbox);
+
+    return xcheck(
+        json_pack("{ss sI ss ss* ss? ss so so so so so}", "task_id", lease->task_id, "owner",
+                  (json_int_t)lease->owner, "state", description_state(sandbox), "cause",
+                  loss ? failure_cause(loss) : NULL, "container_id", info ? info->id : NULL,
+                  "profile", lease->profile, "settings", settings_in_force(sandbox), "unenforced",
+                  info ? json_copy(info->unenforced) : json_array(), "warnings",
+                  warnings_of(sandbox), "created_at", units_time_to_json(lease->created_at),
+                  "last_used_at", units_time_to_json(sandbox_last_used_at(sandbox))));
+}
+
+const char *description_conflict(const struct sandbox *sandbox, const json_t *layer)
+{
+    json_auto_t *settled = settled_settings(sandbox);
+    json_auto_t *rest = json_copy((json_t *)layer);
+    const char *name;
+    json_t *value;
+
+    json_object_foreach(settled, name, value)
+        if (json_equal(value, json_object_get(rest, name)))
+            json_object_del(rest, name);
+    return settings_conflict(sandbox_lease(sandbox)->settings, rest);
+}

@@ -1,0 +1,16 @@
+/* A sandbox as callers see it. */
+#pragma once
+
+#include "daemon/sandbox/sandbox.h"
+
+/* A new object. */
+json_t *description_of(const struct sandbox *sandbox);
+
+/* "starting", "ready" or "lost". */
+const char *description_state(const struct sandbox *sandbox);
+
+/*
+ * The name of a setting in `layer` that is neither as it was asked for, nor as it is in force, or
+ * NULL. It is borrowed from the table of settings.
+ */
+const char *description_conflict(const struct sandbox *sandbox, const json_t *layer);

@@ -1,0 +1,74 @@
+#include "daemon/sandbox/env.h"
+
+#include <string.h>
+
+#include "protocol/message.h"
+
+void env_put(struct buffer *message, const json_t *variables)
+{
+    const char *name;
+    json_t *value;
+
+    json_object_foreach((json_t *)variables, name, value) {
+        if (!json_is_string(value))
+            continue;
+        AUTO_FREE char *variable = xasprintf("%s=%s", name, json_string_value(value));
+        message_put_string(message, FIELD_VARIABLE, variable);
+    }
+}
+
+json_t *env_from_result(struct bytes result)
+{
+    json_t *variables = json_object();
+    const char *variable;
+
+    /* jansson passes over what is not UTF-8, which no caller can have set. */
+    while ((variable = message_next_string(&result, FIELD_VARIABLE))) {
+        const char *equals = strchr(variable, '=');
+
+        if (equals)
+            json_object_setn_new(variables, variable, (size_t)(equals - variable),
+                                 json_string(equals + 1));
+    }
+    return variables;
+}
+
+char *env_unknown_names(const struct settings *settings)
+{
+    struct buffer names = {0};
+    const char *name;
+    json_t *value;
+
+    json_object_foreach((json_t *)settings->env, name, value) {
+        if (!json_is_null(value))
+            continue;
+        if (names.size > 0)
+            buffer_append(&names, ", ", 2);
+        buffer_append(&names, name, strlen(name));
+    }
+    if (names.size > 0)
+        buffer_append(&names, "", 1);
+    return (char *)names.data;
+}
+
+bool env_fill(const struct settings **settings, const json_t *offer)
+{
+    json_t *found = json_object();
+    json_auto_t *layer = json_pack("{so}", "env", found);
+    const struct settings *filled;
+    const char *name;
+    json_t *value;
+
+    json_object_foreach((json_t *)(*settings)->env, name, value)
+        if (json_is_null(value) && json_is_string(json_object_get(offer, name)))
+            json_object_set(found, name, json_object_get(offer, name));
+    if (json_object_size(found) == 0)
+        return false;
+
+    AUTO_ERROR struct error *error = settings_apply(*settings, layer, &filled);
+    if (error)
+        return false;
+    settings_unref(*settings);
+    *settings = filled;
+    return true;
+}

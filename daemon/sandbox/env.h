@@ -1,0 +1,21 @@
+/*
+ * A sandbox's `env`, between the daemon and the guest.
+ *
+ * Values are never stored. After a restart the daemon knows the names alone, and asks the guest.
+ */
+#pragma once
+
+#include "daemon/config/settings.h"
+#include "protocol/buffer.h"
+
+/* Adds a FIELD_VARIABLE for each member of `variables` that is a string. Accepts NULL. */
+void env_put(struct buffer *message, const json_t *variables);
+
+/* A new object of the variables in a guest's result. */
+json_t *env_from_result(struct bytes result);
+
+/* The names that have no value, with commas between, which the caller frees. NULL if none. */
+char *env_unknown_names(const struct settings *settings);
+
+/* Replaces `*settings` with ones whose unknown values come from `offer`. False if none did. */
+bool env_fill(const struct settings **settings, const json_t *offer);

@@ -1,0 +1,20 @@
+/* What went wrong in a sandbox, as an error for the caller. */
+#pragma once
+
+#include "protocol/buffer.h"
+#include "protocol/error.h"
+
+/* A new error for a guest's result that holds FIELD_FAILURE, or else NULL. */
+struct error *failure_from_result(struct bytes result);
+
+/* A new `file_error`. */
+struct error *failure_of_file(int number, const char *path, const char *sentence);
+
+/* A new `sandbox_lost`. `detail` is a clause, and may be empty. */
+struct error *failure_of_sandbox(const char *cause, const char *detail);
+
+/* The `cause` of a `sandbox_lost`, borrowed from it, or NULL for another kind. */
+const char *failure_cause(const struct error *error);
+
+/* A new `capacity`, for when stream_open() has no stream to give. */
+struct error *failure_of_streams(void);

@@ -1,0 +1,63 @@
+/*
+ * How a call waits for a sandbox, and then keeps using it.
+ *
+ * The call owns its hold, and may drop it at any time. A hold may outlive its sandbox: it has then
+ * been told `failed`, and points nowhere.
+ */
+#pragma once
+
+#include <sys/queue.h>
+
+#include "protocol/buffer.h"
+#include "protocol/error.h"
+
+struct hold;
+struct sandbox;
+
+enum hold_kind {
+    HOLD_CREATE, /* a sandbox that is being made is given up when it has none of these left */
+    HOLD_USE,    /* keeps the sandbox from being idle */
+    HOLD_LOOK,
+};
+
+/* All come from the loop, and may drop the hold. */
+struct hold_handler {
+    /* The sandbox and its channel can be used, until `failed` or the drop. */
+    void (*ready)(void *context, struct sandbox *sandbox);
+    /* Before or after `ready`. Nothing follows it. */
+    void (*failed)(void *context, const struct error *error);
+    /* Optional, after `ready`: the sandbox is about to be removed, so finish now. */
+    void (*ending)(void *context);
+    /* Optional, before `ready`: the log of a pull or a build. This one must not drop the hold. */
+    void (*progress)(void *context, struct bytes text);
+};
+
+void hold_drop(struct hold *hold); /* accepts NULL */
+
+/* The rest is for the sandbox. */
+
+TAILQ_HEAD(hold_queue, hold);
+
+struct holds {
+    struct hold_queue waiting;
+    struct hold_queue active;
+    size_t count_of[HOLD_LOOK + 1];
+    void (*dropped)(void *context, enum hold_kind kind);
+    void *context;
+};
+
+void holds_init(struct holds *holds, void (*dropped)(void *context, enum hold_kind kind),
+                void *context);
+struct hold *holds_add(struct holds *holds, enum hold_kind kind, const struct hold_handler *handler,
+                       void *context);
+
+/* Tells the hold that has waited longest that the sandbox is ready. False if none waits. */
+bool holds_grant_next(struct holds *holds, struct sandbox *sandbox);
+
+/* Holds that the handlers add meanwhile are not failed. `others`, if set, is for all but creates.
+ */
+void holds_fail_waiting(struct holds *holds, const struct error *error, const struct error *others);
+void holds_fail_active(struct holds *holds, const struct error *error);
+
+void holds_tell_ending(struct holds *holds);
+void holds_tell_progress(struct holds *holds, struct bytes text);

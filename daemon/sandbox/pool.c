@@ -1,0 +1,452 @@
+#include "daemon/sandbox/pool.h"
+
+#include <inttypes.h>
+#include <search.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "daemon/config/policy.h"
+#include "daemon/log.h"
+#include "daemon/sandbox/alarm.h"
+
+/* How many expired tasks are remembered, to say so when they are next asked for. */
+#define MAX_EXPIRED 1024
+
+/*
+ * An id is free as soon as its sandbox is cleaned up, but the container takes a while to go. A user
+ * who has this many on their way out waits, so that the engine's backlog has a bound.
+ */
+#define MAX_LEAVING_PER_USER 1024
+
+TAILQ_HEAD(slots, slot);
+
+/* A task's place in the pool. */
+struct slot {
+    uid_t owner;
+    char *task_id;
+    struct pool *pool;
+    struct task *task;
+    struct slots *list;
+    TAILQ_ENTRY(slot) entry;
+};
+
+struct pool {
+    const struct config *config;
+    struct backend *backend;
+    struct sandbox_site site;
+    void *index;           /* a tree of every slot */
+    struct slots admitted; /* tasks that have a sandbox, if only one that is ending */
+    struct slots queue;
+    struct slots expired;
+    size_t expired_count;
+
+    struct alarm *advance;
+    struct backend_job *tidying;
+    void (*settled)(void *context);
+    void (*stopped)(void *context);
+    void *context;
+};
+
+static void wake(void *context)
+{
+    struct pool *pool = context;
+
+    alarm_wake(pool->advance);
+}
+
+/* Slots. */
+
+static int compare_slots(const void *a, const void *b)
+{
+    const struct slot *left = a, *right = b;
+
+    if (left->owner != right->owner)
+        return left->owner < right->owner ? -1 : 1;
+    return strcmp(left->task_id, right->task_id);
+}
+
+static struct slot *find_slot(const struct pool *pool, uid_t owner, const char *task_id)
+{
+    const struct slot key = {.owner = owner, .task_id = (char *)task_id};
+    struct slot **found = tfind(&key, &pool->index, compare_slots);
+
+    return found ? *found : NULL;
+}
+
+static void move_slot(struct slot *slot, struct slots *list)
+{
+    struct pool *pool = slot->pool;
+
+    if (slot->list == list)
+        return;
+    if (slot->list)
+        TAILQ_REMOVE(slot->list, slot, entry);
+    if (list)
+        TAILQ_INSERT_TAIL(list, slot, entry);
+    pool->expired_count -= slot->list == &pool->expired;
+    pool->expired_count += list == &pool->expired;
+    slot->list = list;
+}
+
+static void free_slot(void *context)
+{
+    struct slot *slot = context;
+
+    move_slot(slot, NULL);
+    task_free(slot->task);
+    free(slot->task_id);
+    free(slot);
+}
+
+static void delete_slot(struct slot *slot)
+{
+    tdelete(slot, &slot->pool->index, compare_slots);
+    free_slot(slot);
+}
+
+static void on_task_changed(void *context)
+{
+    struct slot *slot = context;
+    struct pool *pool = slot->pool;
+
+    wake(pool);
+    if (task_sandbox_count(slot->task) > 0)
+        return;
+    if (!task_expiry(slot->task)) {
+        delete_slot(slot);
+        return;
+    }
+    move_slot(slot, &pool->expired);
+    if (pool->expired_count > MAX_EXPIRED)
+        delete_slot(TAILQ_FIRST(&pool->expired));
+}
+
+static struct slot *get_slot(struct pool *pool, const struct lease *lease)
+{
+    struct slot *slot = find_slot(pool, lease->owner, lease->task_id);
+
+    if (slot)
+        return slot;
+    slot = xmalloc(sizeof(*slot));
+    *slot = (struct slot){.owner = lease->owner, .task_id = xstrdup(lease->task_id), .pool = pool};
+    slot->task = task_new(&pool->site, on_task_changed, slot);
+    xcheck(tsearch(slot, &pool->index, compare_slots));
+    return slot;
+}
+
+/* Room. */
+
+struct census {
+    size_t all;
+    size_t own;
+    size_t own_leaving;
+};
+
+static struct census take_census(const struct pool *pool, uid_t owner)
+{
+    struct census census = {0};
+    const struct slot *slot;
+
+    TAILQ_FOREACH(slot, &pool->admitted, entry) {
+        size_t current = task_current(slot->task) ? 1 : 0;
+
+        census.all += current;
+        if (slot->owner == owner) {
+            census.own += current;
+            census.own_leaving += task_sandbox_count(slot->task) - current;
+        }
+    }
+    return census;
+}
+
+static struct error *check_room(const struct pool *pool, uid_t owner)
+{
+    struct census census = take_census(pool, owner);
+    uint64_t share = policy_max_sandboxes(pool->config, owner);
+
+    if (census.all >= pool->config->max_sandboxes)
+        return error_new(ERROR_CAPACITY,
+                         "the daemon holds its max_sandboxes of %" PRIu64 "; clean one up, or pass "
+                         "queue: true to wait",
+                         pool->config->max_sandboxes);
+    if (census.own >= share)
+        return error_new(ERROR_CAPACITY,
+                         "you hold your max_sandboxes_per_user of %" PRIu64 "; clean one up, or "
+                         "pass queue: true to wait",
+                         share);
+    if (census.own_leaving >= MAX_LEAVING_PER_USER)
+        return error_new(ERROR_CAPACITY,
+                         "%zu of your sandboxes are still being removed; try again later, or pass "
+                         "queue: true to wait",
+                         census.own_leaving);
+    return NULL;
+}
+
+static void admit(struct slot *slot)
+{
+    move_slot(slot, &slot->pool->admitted);
+    sandbox_proceed(task_current(slot->task));
+}
+
+/* In order of arrival, but a user who is at their share holds nobody else up. */
+static void serve_queue(struct pool *pool)
+{
+    uid_t refused = (uid_t)-1;
+    struct slot *next;
+
+    for (struct slot *slot = TAILQ_FIRST(&pool->queue); slot; slot = next) {
+        next = TAILQ_NEXT(slot, entry);
+        if (!task_current(slot->task)) {
+            move_slot(slot, &pool->admitted);
+        } else if (slot->owner != refused) {
+            AUTO_ERROR struct error *full = check_room(pool, slot->owner);
+
+            if (full)
+                refused = slot->owner;
+            else
+                admit(slot);
+        }
+    }
+}
+
+struct error *pool_add(struct pool *pool, struct lease *lease, bool queue, struct sandbox **sandbox)
+{
+    serve_queue(pool);
+
+    struct slot *slot = find_slot(pool, lease->owner, lease->task_id);
+    bool has_room = slot && slot->list == &pool->admitted && task_current(slot->task);
+    AUTO_ERROR struct error *full = has_room ? NULL : check_room(pool, lease->owner);
+
+    if (full && !queue)
+        return TAKE(full);
+    slot = get_slot(pool, lease);
+    if (slot->list == &pool->queue)
+        task_end(slot->task, "was replaced");
+    *sandbox = task_add(slot->task, lease);
+    if (full)
+        move_slot(slot, &pool->queue);
+    else
+        admit(slot);
+    return NULL;
+}
+
+/* Look-ups. */
+
+struct task *pool_task(const struct pool *pool, uid_t owner, const char *task_id)
+{
+    const struct slot *slot = find_slot(pool, owner, task_id);
+
+    return slot ? slot->task : NULL;
+}
+
+struct error *pool_find(const struct pool *pool, uid_t owner, const char *task_id,
+                        struct sandbox **sandbox)
+{
+    const struct task *task = pool_task(pool, owner, task_id);
+
+    if (task && (*sandbox = task_current(task)))
+        return NULL;
+    if (task && task_expiry(task))
+        return error_new(ERROR_TASK_NOT_FOUND, "the task \"%s\" %s; call create for a new one",
+                         task_id, task_expiry(task));
+    return error_new(ERROR_TASK_NOT_FOUND, "there is no task \"%s\"; call create first", task_id);
+}
+
+void pool_each(const struct pool *pool, void (*visit)(void *context, struct sandbox *sandbox),
+               void *context)
+{
+    const struct slots *lists[] = {&pool->admitted, &pool->queue};
+    const struct slot *slot;
+
+    for (size_t i = 0; i < COUNT_OF(lists); i++)
+        TAILQ_FOREACH(slot, lists[i], entry)
+            if (task_current(slot->task))
+                visit(context, task_current(slot->task));
+}
+
+static void end_if_tied(void *connection, struct sandbox *sandbox)
+{
+    if (sandbox_connection(sandbox) == *(const uint64_t *)connection)
+        sandbox_end(sandbox, "was cleaned up, as its connection closed");
+}
+
+void pool_disconnect(struct pool *pool, uint64_t connection)
+{
+    pool_each(pool, end_if_tied, &connection);
+}
+
+struct backend *pool_backend(const struct pool *pool)
+{
+    return pool->backend;
+}
+
+size_t pool_sandbox_count(const struct pool *pool)
+{
+    return take_census(pool, 0).all;
+}
+
+size_t pool_warm_count(const struct pool *pool)
+{
+    return warm_ready_count(pool->site.warm);
+}
+
+/* Starting and stopping. */
+
+static void note_if_unsettled(void *unsettled, struct sandbox *sandbox)
+{
+    const struct container *container = sandbox_container(sandbox);
+
+    if (sandbox_state(sandbox) < SANDBOX_READY && container &&
+        container_state(container) != CONTAINER_DETACHED)
+        *(bool *)unsettled = true;
+}
+
+static bool is_settled(const struct pool *pool)
+{
+    bool unsettled = false;
+
+    pool_each(pool, note_if_unsettled, &unsettled);
+    return !unsettled;
+}
+
+static bool is_removing(const struct pool *pool)
+{
+    const struct slot *slot;
+
+    TAILQ_FOREACH(slot, &pool->admitted, entry)
+        if (task_leaving_count(slot->task) > 0)
+            return true;
+    return warm_leaving_count(pool->site.warm) > 0;
+}
+
+static void on_tidied(void *context, const struct error *error)
+{
+    struct pool *pool = context;
+
+    if (error)
+        log_debug("the back end could not tidy up: %s", error->message);
+    pool->tidying = NULL;
+    TAKE(pool->stopped)(pool->context);
+}
+
+static void advance(void *context)
+{
+    struct pool *pool = context;
+
+    serve_queue(pool);
+    if (pool->settled && is_settled(pool))
+        TAKE(pool->settled)(pool->context);
+    if (pool->stopped && !pool->tidying && !is_removing(pool))
+        pool->tidying = pool->backend->ops->tidy(pool->backend, on_tidied, pool);
+}
+
+void pool_stop(struct pool *pool, void (*stopped)(void *context))
+{
+    struct slot *slot;
+
+    pool->settled = NULL;
+    pool->stopped = stopped;
+    warm_drain(pool->site.warm);
+    if (strcmp(pool->config->on_stop, "remove") == 0)
+        TAILQ_FOREACH(slot, &pool->admitted, entry)
+            task_end(slot->task, "was cleaned up, as the daemon stopped");
+    wake(pool);
+}
+
+static void on_images_changed(void *context)
+{
+    struct pool *pool = context;
+
+    warm_refresh(pool->site.warm);
+}
+
+static void on_engine_available(void *context)
+{
+    struct pool *pool = context;
+
+    fleet_sweep(pool->site.fleet);
+    warm_refresh(pool->site.warm);
+}
+
+static void adopt_record(void *context, struct lease *lease, struct container_info *info)
+{
+    struct pool *pool = context;
+    struct slot *slot = get_slot(pool, lease);
+
+    move_slot(slot, &pool->admitted);
+    task_adopt(slot->task, lease, info);
+}
+
+static void spare_container(void *context, const char *container)
+{
+    struct pool *pool = context;
+
+    fleet_enlist(pool->site.fleet, container);
+}
+
+static struct error *open_site(struct pool *pool, struct event_base *base)
+{
+    static const struct backend_listener listener = {on_engine_available, on_images_changed};
+    static const struct store_visitor visitor = {adopt_record, spare_container};
+    struct sandbox_site *site = &pool->site;
+
+    struct error *error = store_open(pool->config, &site->store);
+    if (error)
+        return error;
+
+    struct backend_options options = {
+        .base = base,
+        .config = pool->config,
+        .owner = store_id(site->store),
+        .listener = &listener,
+        .context = pool,
+    };
+    if ((error = backend_new(&options, &pool->backend)))
+        return error;
+    site->fleet = fleet_new(base, pool->backend, options.owner);
+    site->warm = warm_new(site->fleet, wake, pool);
+    return store_load(site->store, &visitor, pool);
+}
+
+struct error *pool_new(struct event_base *base, const struct config *config,
+                       void (*settled)(void *context), void *context, struct pool **made)
+{
+    struct pool *pool = xmalloc(sizeof(*pool));
+
+    *pool = (struct pool){
+        .config = config,
+        .advance = alarm_new(base, advance, pool),
+        .settled = settled,
+        .context = context,
+    };
+    TAILQ_INIT(&pool->admitted);
+    TAILQ_INIT(&pool->queue);
+    TAILQ_INIT(&pool->expired);
+
+    struct error *error = open_site(pool, base);
+    if (error) {
+        pool_free(pool);
+        return error;
+    }
+    for (size_t i = 0; i < config->profile_count; i++)
+        if (config->profiles[i].warm > 0)
+            warm_keep(pool->site.warm, config->profiles[i].settings, config->profiles[i].warm);
+    wake(pool);
+    *made = pool;
+    return NULL;
+}
+
+void pool_free(struct pool *pool)
+{
+    if (!pool)
+        return;
+    backend_cancel(pool->tidying);
+    tdestroy(pool->index, free_slot);
+    warm_free(pool->site.warm);
+    fleet_free(pool->site.fleet);
+    if (pool->backend)
+        pool->backend->ops->free(pool->backend);
+    store_free(pool->site.store);
+    alarm_free(pool->advance);
+    free(pool);
+}

@@ -1,0 +1,51 @@
+/*
+ * Every task, by user and id, with the bounds on their number. The pool owns the back end, the
+ * state directory and the warm containers.
+ */
+#pragma once
+
+#include "daemon/sandbox/task.h"
+
+struct pool;
+
+/*
+ * Opens the state directory, and adopts the sandboxes that it records. `config` must outlive the
+ * pool. `settled` runs once, from the loop, when the fate of each of those is known.
+ */
+struct error *pool_new(struct event_base *base, const struct config *config,
+                       void (*settled)(void *context), void *context, struct pool **pool) MUST_USE;
+
+/*
+ * Removes the warm containers, and every sandbox too if the configuration says so, and then calls
+ * back from the loop. No call may be in flight.
+ */
+void pool_stop(struct pool *pool, void (*stopped)(void *context));
+
+/* Leaves every container as it is. Accepts NULL. */
+void pool_free(struct pool *pool);
+
+struct backend *pool_backend(const struct pool *pool);
+
+/* NULL if the pool knows nothing of that id. A task may have no current sandbox. */
+struct task *pool_task(const struct pool *pool, uid_t owner, const char *task_id);
+
+/* The task's current sandbox, or else `task_not_found`. */
+struct error *pool_find(const struct pool *pool, uid_t owner, const char *task_id,
+                        struct sandbox **sandbox) MUST_USE;
+
+/*
+ * Makes a new current sandbox, taking what `lease` holds. It lasts only if the caller puts a
+ * HOLD_CREATE on it at once. With no room it is `capacity`, unless it may `queue`.
+ */
+struct error *pool_add(struct pool *pool, struct lease *lease, bool queue, struct sandbox **sandbox)
+    MUST_USE;
+
+/* Visits each task's current sandbox, oldest task first. */
+void pool_each(const struct pool *pool, void (*visit)(void *context, struct sandbox *sandbox),
+               void *context);
+
+/* Ends the sandboxes that are tied to this connection. */
+void pool_disconnect(struct pool *pool, uint64_t connection);
+
+size_t pool_sandbox_count(const struct pool *pool);
+size_t pool_warm_count(const struct pool *pool);

@@ -1,0 +1,88 @@
+/*
+ * One sandbox: a lease, and the container that serves it. Its task owns it.
+ *
+ * Calls reach it through a hold. A pointer to it is good only until the loop next runs, or while a
+ * hold on it has not failed.
+ */
+#pragma once
+
+#include "daemon/sandbox/hold.h"
+#include "daemon/sandbox/store.h"
+#include "daemon/sandbox/warm.h"
+
+/* What every sandbox draws on. It outlives them. */
+struct sandbox_site {
+    struct fleet *fleet;
+    struct warm *warm;
+    struct store *store;
+};
+
+enum sandbox_state {
+    SANDBOX_QUEUED,    /* until sandbox_proceed(): there is no room for it */
+    SANDBOX_FINDING,   /* its image */
+    SANDBOX_PARKED,    /* until sandbox_proceed(): its task's earlier sandboxes must go first */
+    SANDBOX_AWAITING,  /* its container, which is starting or being attached to again */
+    SANDBOX_RECALLING, /* the guest is asked for the values of `env` */
+    SANDBOX_LEASING,   /* the guest is given them */
+    SANDBOX_READY,
+    SANDBOX_LOST,
+    SANDBOX_DRAINING, /* its calls are being cancelled */
+    SANDBOX_REMOVING,
+    SANDBOX_STUCK, /* its container could not be removed yet */
+    SANDBOX_GONE,
+};
+
+/* How a sandbox came to be ready. One `create` is told. */
+struct sandbox_origin {
+    bool created;
+    bool warm;
+    bool revived;
+};
+
+/* For the owner. `changed` only takes note. Both take what `lease` and `info` hold. */
+
+struct sandbox *sandbox_new(const struct sandbox_site *site, struct lease *lease,
+                            void (*changed)(void *context), void *context);
+struct sandbox *sandbox_adopt(const struct sandbox_site *site, struct lease *lease,
+                              struct container_info *info, void (*changed)(void *context),
+                              void *context);
+
+/* Leaves its container and its record as they are. It must have no holds. */
+void sandbox_free(struct sandbox *sandbox);
+
+void sandbox_proceed(struct sandbox *sandbox);
+
+/*
+ * Cancels its calls, and removes it. `why` completes "the task ...". On one that is stuck, it tries
+ * the removal again at once.
+ */
+void sandbox_end(struct sandbox *sandbox, const char *why);
+
+/* Why it is ending, from the moment that it is bound to; else NULL. */
+const char *sandbox_ending(const struct sandbox *sandbox);
+bool sandbox_has_expired(const struct sandbox *sandbox);
+
+/* For calls. */
+
+struct hold *sandbox_hold(struct sandbox *sandbox, enum hold_kind kind,
+                          const struct hold_handler *handler, void *context);
+
+/* Brings a lost sandbox back, for the holds that then wait. `env` may give values that it lacks. */
+void sandbox_renew(struct sandbox *sandbox, const json_t *env);
+
+/* Returns the origin, and leaves none for the next to ask. */
+struct sandbox_origin sandbox_claim_origin(struct sandbox *sandbox);
+
+/* Ties the sandbox to a connection, by id. 0 is none. */
+void sandbox_set_connection(struct sandbox *sandbox, uint64_t connection);
+uint64_t sandbox_connection(const struct sandbox *sandbox);
+
+enum sandbox_state sandbox_state(const struct sandbox *sandbox);
+const struct lease *sandbox_lease(const struct sandbox *sandbox);
+double sandbox_last_used_at(const struct sandbox *sandbox);
+
+/* NULL until it has one. */
+const struct container *sandbox_container(const struct sandbox *sandbox);
+
+/* The `sandbox_lost` that its calls get, while it is lost; else NULL. */
+const struct error *sandbox_loss(const struct sandbox *sandbox);

@@ -1,0 +1,34 @@
+/*
+ * The state directory, which one daemon holds at a time:
+ *
+ *     id                       what marks its containers as its own
+ *     sandboxes/NAME.json      the record of the task in the container NAME
+ *     sandboxes/NAME.damaged   a record that could not be read; its container is kept
+ */
+#pragma once
+
+#include "daemon/config/config.h"
+#include "daemon/sandbox/record.h"
+
+struct store;
+
+/* Makes the directory if it is missing, and locks it. */
+struct error *store_open(const struct config *config, struct store **store) MUST_USE;
+void store_free(struct store *store); /* accepts NULL */
+
+const char *store_id(const struct store *store);
+
+/* All or nothing, however the daemon ends. */
+struct error *store_save(struct store *store, const struct lease *lease,
+                         const struct container_info *info) MUST_USE;
+void store_forget(struct store *store, const char *container);
+
+struct store_visitor {
+    /* May take what `lease` and `info` hold. */
+    void (*record)(void *context, struct lease *lease, struct container_info *info);
+    /* A container whose record is there, but of no use. */
+    void (*unreadable)(void *context, const char *container);
+};
+
+struct error *store_load(struct store *store, const struct store_visitor *visitor, void *context)
+    MUST_USE;

@@ -1,0 +1,212 @@
+#include "daemon/sandbox/task.h"
+
+#include <stdlib.h>
+
+#include "daemon/sandbox/alarm.h"
+
+struct member {
+    struct sandbox *sandbox;
+    TAILQ_ENTRY(member) entry;
+};
+
+struct task_wait {
+    struct task *task; /* NULL once it has been called back */
+    backend_done_fn *done;
+    void *context;
+    TAILQ_ENTRY(task_wait) entry;
+};
+
+struct task {
+    const struct sandbox_site *site;
+    TAILQ_HEAD(, member) members; /* newest first */
+    TAILQ_HEAD(, task_wait) waits;
+    char *expiry;
+    struct alarm *advance;
+    void (*changed)(void *context);
+    void *context;
+};
+
+static void wake(void *context)
+{
+    struct task *task = context;
+
+    alarm_wake(task->advance);
+}
+
+static struct member *find_member(const struct task *task, enum sandbox_state state)
+{
+    struct member *member;
+
+    TAILQ_FOREACH(member, &task->members, entry)
+        if (sandbox_state(member->sandbox) == state)
+            break;
+    return member;
+}
+
+static void free_member(struct task *task, struct member *member)
+{
+    TAILQ_REMOVE(&task->members, member, entry);
+    sandbox_free(member->sandbox);
+    free(member);
+}
+
+static void end_all_but(struct task *task, const struct sandbox *kept, const char *why)
+{
+    struct member *member;
+
+    TAILQ_FOREACH(member, &task->members, entry)
+        if (member->sandbox != kept && !sandbox_ending(member->sandbox))
+            sandbox_end(member->sandbox, why);
+}
+
+/* Two containers of one task must not run at once: they may share volumes and ports. */
+static void make_way(struct task *task)
+{
+    struct sandbox *current = task_current(task);
+
+    if (!current || sandbox_state(current) != SANDBOX_PARKED)
+        return;
+    end_all_but(task, current, "was replaced");
+    if (task_leaving_count(task) == 0)
+        sandbox_proceed(current);
+}
+
+static void serve_waits(struct task *task)
+{
+    struct task_wait *wait;
+
+    while (task_leaving_count(task) == 0 && (wait = TAILQ_FIRST(&task->waits))) {
+        const struct member *stuck = find_member(task, SANDBOX_STUCK);
+
+        TAILQ_REMOVE(&task->waits, wait, entry);
+        wait->task = NULL;
+        wait->done(wait->context,
+                   stuck ? container_error(sandbox_container(stuck->sandbox)) : NULL);
+    }
+}
+
+static void advance(void *context)
+{
+    struct task *task = context;
+    struct member *gone;
+
+    while ((gone = find_member(task, SANDBOX_GONE))) {
+        if (gone == TAILQ_FIRST(&task->members) && sandbox_has_expired(gone->sandbox)) {
+            free(task->expiry);
+            task->expiry = xstrdup(sandbox_ending(gone->sandbox));
+        }
+        free_member(task, gone);
+    }
+    make_way(task);
+    serve_waits(task);
+    task->changed(task->context);
+}
+
+struct task *task_new(const struct sandbox_site *site, void (*changed)(void *context),
+                      void *context)
+{
+    struct task *task = xmalloc(sizeof(*task));
+
+    *task = (struct task){
+        .site = site,
+        .advance = alarm_new(fleet_base(site->fleet), advance, task),
+        .changed = changed,
+        .context = context,
+    };
+    TAILQ_INIT(&task->members);
+    TAILQ_INIT(&task->waits);
+    return task;
+}
+
+void task_free(struct task *task)
+{
+    while (!TAILQ_EMPTY(&task->members))
+        free_member(task, TAILQ_FIRST(&task->members));
+    alarm_free(task->advance);
+    free(task->expiry);
+    free(task);
+}
+
+static struct sandbox *add_member(struct task *task, struct sandbox *sandbox)
+{
+    struct member *member = xmalloc(sizeof(*member));
+
+    member->sandbox = sandbox;
+    TAILQ_INSERT_HEAD(&task->members, member, entry);
+    free(TAKE(task->expiry));
+    return sandbox;
+}
+
+struct sandbox *task_add(struct task *task, struct lease *lease)
+{
+    return add_member(task, sandbox_new(task->site, lease, wake, task));
+}
+
+struct sandbox *task_adopt(struct task *task, struct lease *lease, struct container_info *info)
+{
+    return add_member(task, sandbox_adopt(task->site, lease, info, wake, task));
+}
+
+struct sandbox *task_current(const struct task *task)
+{
+    const struct member *member;
+
+    TAILQ_FOREACH(member, &task->members, entry)
+        if (!sandbox_ending(member->sandbox))
+            return member->sandbox;
+    return NULL;
+}
+
+void task_end(struct task *task, const char *why)
+{
+    struct member *member;
+
+    TAILQ_FOREACH(member, &task->members, entry)
+        sandbox_end(member->sandbox, why);
+}
+
+size_t task_sandbox_count(const struct task *task)
+{
+    const struct member *member;
+    size_t count = 0;
+
+    TAILQ_FOREACH(member, &task->members, entry)
+        count++;
+    return count;
+}
+
+size_t task_leaving_count(const struct task *task)
+{
+    const struct member *member;
+    size_t count = 0;
+
+    TAILQ_FOREACH(member, &task->members, entry)
+        count += sandbox_ending(member->sandbox) && sandbox_state(member->sandbox) < SANDBOX_STUCK;
+    return count;
+}
+
+const char *task_expiry(const struct task *task)
+{
+    const struct member *newest = TAILQ_FIRST(&task->members);
+
+    if (newest && sandbox_has_expired(newest->sandbox))
+        return sandbox_ending(newest->sandbox);
+    return task->expiry;
+}
+
+struct task_wait *task_wait_gone(struct task *task, backend_done_fn *done, void *context)
+{
+    struct task_wait *wait = xmalloc(sizeof(*wait));
+
+    *wait = (struct task_wait){.task = task, .done = done, .context = context};
+    TAILQ_INSERT_TAIL(&task->waits, wait, entry);
+    wake(task);
+    return wait;
+}
+
+void task_wait_drop(struct task_wait *wait)
+{
+    if (wait && wait->task)
+        TAILQ_REMOVE(&wait->task->waits, wait, entry);
+    free(wait);
+}
