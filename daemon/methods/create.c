@@ -15,7 +15,8 @@ struct create {
     struct hold *hold;
     bool made;    /* this call added the sandbox that it waits for */
     bool agrees;  /* with that sandbox, as far as can be told before it is ready */
-    bool renewed; /* it has asked for the sandbox to be revived, or given it `env` */
+    bool renewed; /* it has offered its `env` to a sandbox that knew which values it lacks */
+    bool reviving;
 };
 
 static struct error *attempt(struct create *create);
@@ -79,7 +80,7 @@ static void on_ready(void *context, struct sandbox *sandbox)
 static void on_failed(void *context, const struct error *error)
 {
     struct create *create = context;
-    bool found_lost = error->kind == ERROR_SANDBOX_LOST && !create->made && !create->renewed;
+    bool found_lost = error->kind == ERROR_SANDBOX_LOST && !create->made && !create->reviving;
 
     if (found_lost || (!create->agrees && error->kind == ERROR_TASK_NOT_FOUND))
         try_again(create);
@@ -124,7 +125,7 @@ static struct error *make(struct create *create)
     lease_clear(&lease);
     if (error)
         return error;
-    create->made = create->agrees = true;
+    create->made = create->agrees = create->renewed = true;
     wait_for(create, sandbox);
     return NULL;
 }
@@ -140,6 +141,7 @@ static struct error *reuse(struct create *create, struct sandbox *sandbox)
         return TAKE(conflict);
     create->agrees = !conflict;
     create->renewed = is_known;
+    create->reviving = state == SANDBOX_LOST;
     if (is_known)
         sandbox_renew(sandbox, json_object_get(create->recipe.layer, "env"));
     wait_for(create, sandbox);

@@ -76,10 +76,8 @@ static void forget_record(struct sandbox *sandbox)
 
 void sandbox_end(struct sandbox *sandbox, const char *why)
 {
-    if (sandbox->state == SANDBOX_STUCK) {
+    if (sandbox_obstacle(sandbox))
         container_remove(sandbox->container);
-        sandbox->state = SANDBOX_REMOVING;
-    }
     if (sandbox->ending)
         return;
     log_info("task \"%s\" of uid %u %s", sandbox->lease.task_id, sandbox->lease.owner, why);
@@ -261,7 +259,6 @@ static void begin_work(struct sandbox *sandbox)
         if (sandbox->container)
             container_remove(sandbox->container);
         break;
-    case SANDBOX_STUCK:
     case SANDBOX_GONE:
         report_failure(sandbox);
         break;
@@ -408,14 +405,17 @@ static bool step_removing(struct sandbox *sandbox)
 
     if (state == CONTAINER_GONE)
         return set_state(sandbox, SANDBOX_GONE);
-    return state == CONTAINER_STUCK && sandbox->state != SANDBOX_STUCK &&
-           set_state(sandbox, SANDBOX_STUCK);
+    if (state == CONTAINER_STUCK) {
+        report_failure(sandbox);
+        sandbox->changed(sandbox->context);
+    }
+    return false;
 }
 
 static bool step(struct sandbox *sandbox)
 {
     if (!sandbox->ending && !sandbox->recorded && sandbox->holds.count_of[HOLD_CREATE] == 0)
-        sandbox_end(sandbox, "was not created, because its create was cancelled");
+        fail(sandbox, error_new(ERROR_CANCELLED, "its create was cancelled"));
     if (sandbox->ending && sandbox->state < SANDBOX_DRAINING)
         return set_state(sandbox, SANDBOX_DRAINING);
 
@@ -438,7 +438,6 @@ static bool step(struct sandbox *sandbox)
         return (sandbox->timed_out || TAILQ_EMPTY(&sandbox->holds.active)) &&
                set_state(sandbox, SANDBOX_REMOVING);
     case SANDBOX_REMOVING:
-    case SANDBOX_STUCK:
         return step_removing(sandbox);
     default:
         return false;
@@ -547,6 +546,14 @@ uint64_t sandbox_connection(const struct sandbox *sandbox)
 const char *sandbox_ending(const struct sandbox *sandbox)
 {
     return sandbox->ending;
+}
+
+const struct error *sandbox_obstacle(const struct sandbox *sandbox)
+{
+    const struct container *container = sandbox->container;
+
+    return container && container_state(container) == CONTAINER_STUCK ? container_error(container)
+                                                                      : NULL;
 }
 
 bool sandbox_has_expired(const struct sandbox *sandbox)

@@ -28,7 +28,6 @@ enum sandbox_state {
     SANDBOX_LOST,
     SANDBOX_DRAINING, /* its calls are being cancelled */
     SANDBOX_REMOVING,
-    SANDBOX_STUCK, /* its container could not be removed yet */
     SANDBOX_GONE,
 };
 
@@ -61,6 +60,9 @@ void sandbox_end(struct sandbox *sandbox, const char *why);
 /* Why it is ending, from the moment that it is bound to; else NULL. */
 const char *sandbox_ending(const struct sandbox *sandbox);
 bool sandbox_has_expired(const struct sandbox *sandbox);
+
+/* Why its container could not be removed, while it is stuck so; else NULL. */
+const struct error *sandbox_obstacle(const struct sandbox *sandbox);
 
 /* For calls. */
 

@@ -71,17 +71,24 @@ static void make_way(struct task *task)
         sandbox_proceed(current);
 }
 
+static const struct error *find_obstacle(const struct task *task)
+{
+    const struct member *member;
+
+    TAILQ_FOREACH(member, &task->members, entry)
+        if (sandbox_obstacle(member->sandbox))
+            return sandbox_obstacle(member->sandbox);
+    return NULL;
+}
+
 static void serve_waits(struct task *task)
 {
     struct task_wait *wait;
 
     while (task_leaving_count(task) == 0 && (wait = TAILQ_FIRST(&task->waits))) {
-        const struct member *stuck = find_member(task, SANDBOX_STUCK);
-
         TAILQ_REMOVE(&task->waits, wait, entry);
         wait->task = NULL;
-        wait->done(wait->context,
-                   stuck ? container_error(sandbox_container(stuck->sandbox)) : NULL);
+        wait->done(wait->context, find_obstacle(task));
     }
 }
 
@@ -181,7 +188,7 @@ size_t task_leaving_count(const struct task *task)
     size_t count = 0;
 
     TAILQ_FOREACH(member, &task->members, entry)
-        count += sandbox_ending(member->sandbox) && sandbox_state(member->sandbox) < SANDBOX_STUCK;
+        count += sandbox_ending(member->sandbox) && !sandbox_obstacle(member->sandbox);
     return count;
 }
 
