@@ -39,9 +39,9 @@ struct error *scan_json(struct bytes text, struct token **tokens) MUST_USE;
 const struct token *token_after(const struct token *token);
 
 /* Walks an object. The value of `key` is `key + 1`. */
-#define TOKEN_FOREACH_KEY(key, object)                                      \
-    for (const struct token *key = (object) + 1; key < token_after(object); \
-         key = token_after(key + 1))
+#define TOKEN_FOREACH_KEY(key, object)                                          \
+    for (const struct token *(key) = (object) + 1; (key) < token_after(object); \
+         (key) = token_after((key) + 1))
 
 /* The text between a string's quotes, still escaped. */
 struct bytes token_inside(const struct token *string);
