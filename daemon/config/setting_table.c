@@ -24,7 +24,7 @@ static const struct setting table[] = {
     {FIELD(image, image_name_kind), DEFAULT_IMAGE, MERGE_SOURCE, NOT_FIXED, RULE_IMAGE},
     {FIELD(pull, setting_kind_pull), "\"missing\"", MERGE_REPLACE, NOT_FIXED, RULE_TIGHTEST,
      "\"never\""},
-    {FIELD(dockerfile_dir, path_on_host), "null", MERGE_SOURCE, NOT_FIXED, RULE_NO_CHANGE},
+    {FIELD(dockerfile_dir, path_on_host), "null", MERGE_SOURCE, NOT_FIXED, RULE_CLEAR},
     {FIELD(run_entrypoint, value_flag), "false", MERGE_REPLACE, FIXED_AT_START, RULE_ANY},
     {FIELD(workdir, path_workdir), "null", MERGE_REPLACE, FIXED_AT_START, RULE_ANY},
     {FIELD(user, user_kind), "null", MERGE_REPLACE, FIXED_AT_START, RULE_USER},
@@ -70,4 +70,9 @@ const struct setting *setting_find(const char *name)
         if (!strcmp(table[i].key.name, name))
             return &table[i];
     return NULL;
+}
+
+json_t *setting_default(const struct setting *setting)
+{
+    return xcheck(json_loads(setting->standard, JSON_DECODE_ANY, NULL));
 }

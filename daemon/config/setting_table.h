@@ -21,6 +21,7 @@ enum setting_time {
 enum setting_rule {
     RULE_NO_CHANGE,
     RULE_ANY,
+    RULE_CLEAR,    /* to null */
     RULE_LOWER,    /* but not to 0 */
     RULE_TIGHTEST, /* to the row's `tightest` */
     RULE_FEWER,    /* some of the profile's items */
@@ -47,3 +48,6 @@ struct setting {
 /* NULL past the last row, and for an unknown name. */
 const struct setting *setting_at(size_t index);
 const struct setting *setting_find(const char *name);
+
+/* A new value. */
+json_t *setting_default(const struct setting *setting);

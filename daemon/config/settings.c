@@ -73,8 +73,7 @@ const struct settings *settings_new_standard(void)
     const struct setting *setting;
 
     for (size_t i = 0; (setting = setting_at(i)); i++)
-        json_object_set_new(values, setting->key.name,
-                            xcheck(json_loads(setting->standard, JSON_DECODE_ANY, NULL)));
+        json_object_set_new(values, setting->key.name, setting_default(setting));
     return &whole_new(values)->fields;
 }
 

@@ -46,7 +46,7 @@ bool value_list_has(const json_t *list, const json_t *item)
     return false;
 }
 
-static bool list_within(const json_t *list, const json_t *other)
+bool value_list_within(const json_t *list, const json_t *other)
 {
     for (size_t i = 0; i < json_array_size(list); i++)
         if (!value_list_has(other, json_array_get(list, i)))
@@ -61,7 +61,7 @@ bool value_same(const struct value_kind *kind, const json_t *one, const json_t *
     if (json_is_null(one) || json_is_null(other))
         return false;
     if (kind->shape == SHAPE_SET || kind->shape == SHAPE_BAG)
-        return list_within(one, other) && list_within(other, one);
+        return value_list_within(one, other) && value_list_within(other, one);
     return kind->same && kind->same(json_string_value(one), json_string_value(other));
 }
 

@@ -56,9 +56,10 @@ struct error *value_parse(const struct key *key, const json_t *value, json_t **r
 
 bool value_is_list(const struct value_kind *kind);
 
-/* These two take canonical values. */
+/* These take canonical values. */
 bool value_same(const struct value_kind *kind, const json_t *one, const json_t *other);
 bool value_list_has(const json_t *list, const json_t *item);
+bool value_list_within(const json_t *list, const json_t *other);
 
 /* The rest are parts for parsers. */
 

@@ -1,0 +1,171 @@
+#include "daemon/config/keys.h"
+
+#include <arpa/inet.h>
+#include <string.h>
+
+#include "daemon/config/host_pattern.h"
+#include "daemon/config/image_name.h"
+#include "daemon/config/mount.h"
+#include "daemon/config/path.h"
+#include "daemon/config/setting_table.h"
+
+#define MAX_SANDBOXES 1000000
+#define MAX_WARM 1024
+#define MIN_REQUEST_SIZE (UINT64_C(1) << 10)
+#define MAX_REQUEST_SIZE (UINT64_C(1) << 30)
+
+static struct error *parse_backend(const char *name, const json_t *value, json_t **result)
+{
+    static const char *const choices[] = {"docker", "local", NULL};
+
+    return value_parse_choice(name, value, choices, result);
+}
+
+static struct error *parse_on_stop(const char *name, const json_t *value, json_t **result)
+{
+    static const char *const choices[] = {"keep", "remove", NULL};
+
+    return value_parse_choice(name, value, choices, result);
+}
+
+static struct error *parse_sandboxes(const char *name, const json_t *value, json_t **result)
+{
+    return value_parse_count(name, value, (struct value_range){1, MAX_SANDBOXES, false}, result);
+}
+
+static struct error *parse_warm(const char *name, const json_t *value, json_t **result)
+{
+    return value_parse_count(name, value, (struct value_range){0, MAX_WARM, false}, result);
+}
+
+static struct error *parse_request_size(const char *name, const json_t *value, json_t **result)
+{
+    return value_parse_size(
+        name, value, (struct value_range){MIN_REQUEST_SIZE, MAX_REQUEST_SIZE, false}, result);
+}
+
+/* Keeps a string that `is_valid`. `remedy` ends the sentence for one that is not. */
+static struct error *parse_text(const char *name, const json_t *value,
+                                bool (*is_valid)(const char *), const char *remedy, json_t **result)
+{
+    const char *text;
+    struct error *error = value_get_text(name, value, &text);
+
+    if (error)
+        return error;
+    if (!is_valid(text))
+        return value_error(name, "cannot take `%s`: %s", text, remedy);
+    *result = value_share(value);
+    return NULL;
+}
+
+static bool is_engine_address(const char *text)
+{
+    return *text == '/' || strstr(text, "://");
+}
+
+static struct error *parse_engine(const char *name, const json_t *value, json_t **result)
+{
+    return parse_text(name, value, is_engine_address,
+                      "give an address such as `unix:///run/docker.sock`", result);
+}
+
+static bool is_address_range(const char *text)
+{
+    const char *slash = strchrnul(text, '/');
+    AUTO_FREE char *address = xstrndup(text, (size_t)(slash - text));
+    bool is_ipv6 = strchr(address, ':') != NULL;
+    struct in6_addr binary;
+    uint64_t bits;
+
+    return inet_pton(is_ipv6 ? AF_INET6 : AF_INET, address, &binary) == 1 &&
+           (!*slash || value_read_digits(slash + 1, strlen(slash + 1), is_ipv6 ? 128 : 32, &bits));
+}
+
+static struct error *parse_range(const char *name, const json_t *value, json_t **result)
+{
+    return parse_text(name, value, is_address_range,
+                      "give an address, or a range such as `10.0.0.0/8`", result);
+}
+
+static bool is_name_pattern(const char *text)
+{
+    return !text[strspn(text, VALUE_ALPHANUMERIC "_.-*")];
+}
+
+static struct error *parse_name_pattern(const char *name, const json_t *value, json_t **result)
+{
+    return parse_text(name, value, is_name_pattern, "give names, with commas between them", result);
+}
+
+static struct error *parse_source(const char *name, const json_t *value, json_t **result)
+{
+    AUTO_FREE char *source = NULL;
+    const char *text;
+    struct error *error = value_get_text(name, value, &text);
+
+    if (!error && strpbrk(text, "*:"))
+        error =
+            value_error(name, "cannot take `%s`: list each source exactly, with no target", text);
+    if (!error)
+        error = mount_parse_source(name, text, &source);
+    if (!error)
+        *result = value_new_text(source);
+    return error;
+}
+
+static const struct value_kind backend = {SHAPE_TEXT, parse_backend};
+static const struct value_kind on_stop = {SHAPE_TEXT, parse_on_stop};
+static const struct value_kind engine = {SHAPE_TEXT, parse_engine};
+static const struct value_kind sandboxes = {SHAPE_WHOLE, parse_sandboxes};
+static const struct value_kind warm = {SHAPE_WHOLE, parse_warm};
+static const struct value_kind request_size = {SHAPE_WHOLE, parse_request_size};
+static const struct value_kind ranges = {SHAPE_SET, parse_range};
+static const struct value_kind name_patterns = {SHAPE_SET, parse_name_pattern};
+static const struct value_kind sources = {SHAPE_SET, parse_source};
+
+const struct key *keys_of_daemon(size_t index)
+{
+    static const struct key keys[] = {
+        {"socket", &path_on_host},
+        {"state_dir", &path_on_host},
+        {"docker_host", &engine},
+        {"env_file", &path_on_host},
+        {"persist_dir", &path_on_host},
+        {"default_profile", &value_name},
+        {"allow_private", &ranges},
+        {"instance", &value_name},
+        {"backend", &backend},
+        {"max_sandboxes", &sandboxes},
+        {"max_request_size", &request_size},
+        {"on_stop", &on_stop},
+    };
+
+    return index < COUNT_OF(keys) ? &keys[index] : NULL;
+}
+
+const struct key *keys_of_policy(size_t index)
+{
+    static const struct key keys[] = {
+        {"profiles", &name_patterns},
+        {"images", &image_name_pattern_list},
+        {"mounts", &sources},
+        {"networks", &name_patterns},
+        {"allow_hosts", &host_pattern_policy_list},
+        {"clone_hosts", &host_pattern_policy_list},
+        {"max_sandboxes_per_user", &sandboxes},
+    };
+
+    return index < COUNT_OF(keys) ? &keys[index] : NULL;
+}
+
+const struct key *keys_of_profile(size_t index)
+{
+    static const struct key keys[] = {{"inherit", &value_name}, {"warm", &warm}};
+
+    if (index < COUNT_OF(keys))
+        return &keys[index];
+
+    const struct setting *setting = setting_at(index - COUNT_OF(keys));
+    return setting ? &setting->key : NULL;
+}

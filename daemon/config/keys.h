@@ -1,0 +1,11 @@
+/* The keys that each section of the configuration takes. */
+#pragma once
+
+#include "daemon/config/value.h"
+
+/* NULL past the last one. */
+typedef const struct key *keys_at_fn(size_t index);
+
+keys_at_fn keys_of_daemon;
+keys_at_fn keys_of_policy;
+keys_at_fn keys_of_profile; /* `inherit`, `warm` and every setting */
