@@ -23,3 +23,7 @@ uint64_t policy_max_sandboxes(const struct config *config, uid_t uid);
 struct error *policy_check(const struct config *config, struct caller caller,
                            const struct profile *profile, const json_t *layer,
                            const struct settings *result) MUST_USE;
+
+/* Checks the host, with its port if that is not 80 or 443, that `repo` would be cloned from. */
+struct error *policy_check_clone_host(const struct config *config, struct caller caller,
+                                      const char *host) MUST_USE;

@@ -1,0 +1,91 @@
+#include "daemon/config/policy_mounts.h"
+
+#include <string.h>
+
+#include "daemon/config/image_name.h"
+#include "daemon/config/path.h"
+#include "daemon/config/policy_lists.h"
+#include "daemon/config/user.h"
+
+static bool runs_as_caller(const struct settings *settings, struct caller caller)
+{
+    AUTO_FREE char *own = xasprintf("%ju:%ju", (uintmax_t)caller.uid, (uintmax_t)caller.gid);
+
+    return settings->user && !strcmp(settings->user, own) && !settings->capabilities;
+}
+
+static bool same_value(const struct value_kind *kind, const char *name, const struct settings *one,
+                       const struct settings *other)
+{
+    return value_same(kind, settings_value(one, name), settings_value(other, name));
+}
+
+/* Unless the user is given in numbers, the image decides whose files the sandbox writes. */
+static bool runs_as_profile(const struct settings *result, const struct settings *profile)
+{
+    return same_value(&user_kind, "user", result, profile) &&
+           ((result->user && user_is_numeric(result->user)) ||
+            same_value(&image_name_kind, "image", result, profile));
+}
+
+static struct error *check_listed(const struct policy *policy, struct mount mount)
+{
+    json_auto_t *source = value_new_text(mount.source);
+
+    if (value_list_has(policy->mounts, source))
+        return NULL;
+    return error_param(ERROR_FORBIDDEN, "mounts",
+                       "you may not mount `%s`: `mounts = %s` in [policy] would allow it",
+                       mount.source, mount.source);
+}
+
+static struct error *refuse_writing(struct mount mount, struct caller caller)
+{
+    return error_param(ERROR_FORBIDDEN, "mounts",
+                       "you may mount `%s` only read-only and without relabelling, unless the "
+                       "sandbox runs with `user` %ju:%ju and `cap_drop` ALL",
+                       mount.source, (uintmax_t)caller.uid, (uintmax_t)caller.gid);
+}
+
+/* The engine makes a missing mount point as root, which here would be in the host's folder. */
+static struct error *check_not_nested(const struct settings *result, struct mount inner)
+{
+    for (size_t i = 0; i < json_array_size(result->mounts); i++) {
+        struct mount outer = settings_mount(result, i);
+
+        if (!outer.read_only && strcmp(inner.target, outer.target) != 0 &&
+            path_within(inner.target, outer.target))
+            return error_param(ERROR_FORBIDDEN, "mounts",
+                               "you may not mount `%s` inside the writable mount at `%s`: choose a "
+                               "target outside it",
+                               inner.target, outer.target);
+    }
+    return NULL;
+}
+
+/*
+ * The operator chose a profile's mounts as a set, in which one may hide or protect part of another,
+ * and chose who writes to them. They need no listing while the call keeps that set.
+ */
+struct error *policy_mounts_check(const struct policy *policy, struct caller caller,
+                                  const struct settings *profile, const struct settings *result)
+{
+    bool keeps_all = value_list_within(profile->mounts, result->mounts);
+    struct error *error = NULL;
+
+    for (size_t i = 0; !error && i < json_array_size(result->mounts); i++) {
+        struct mount mount = settings_mount(result, i);
+        bool inherited =
+            keeps_all && value_list_has(profile->mounts, json_array_get(result->mounts, i));
+        bool writes = !mount.read_only || mount.relabel;
+
+        if (!inherited)
+            error = check_listed(policy, mount);
+        if (!error && writes && !runs_as_caller(result, caller) &&
+            !(inherited && runs_as_profile(result, profile)))
+            error = refuse_writing(mount, caller);
+        if (!error && !inherited)
+            error = check_not_nested(result, mount);
+    }
+    return error;
+}
