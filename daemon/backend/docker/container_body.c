@@ -52,17 +52,6 @@ static void set_guest_process(json_t *body, json_t *host)
     set(host, "Init", json_false());
 }
 
-static json_t *capability_names(uint64_t capabilities)
-{
-    json_t *names = xcheck(json_array());
-
-    for (unsigned number = 0; capability_name(number); number++) {
-        if (capabilities >> number & 1)
-            json_array_append_new(names, json_string(capability_name(number)));
-    }
-    return names;
-}
-
 static void set_limits(json_t *host, const struct enforcement *enforcement)
 {
     if (enforcement->cpus > 0)
