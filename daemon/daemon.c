@@ -5,10 +5,10 @@
 #include <systemd/sd-daemon.h>
 #include <unistd.h>
 
+#include "daemon/alarm.h"
 #include "daemon/log.h"
 #include "daemon/methods/service.h"
 #include "daemon/rpc/socket_file.h"
-#include "daemon/sandbox/alarm.h"
 
 /* Clients wait in the socket's backlog while sandboxes are adopted, but not for a hung engine. */
 #define ADOPTION_SECONDS 2.0

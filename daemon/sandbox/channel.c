@@ -4,7 +4,7 @@
 #include <string.h>
 #include <sys/queue.h>
 
-#include "daemon/sandbox/alarm.h"
+#include "daemon/alarm.h"
 #include "protocol/frame.h"
 #include "protocol/memory.h"
 #include "protocol/message.h"

@@ -3,8 +3,8 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "daemon/alarm.h"
 #include "daemon/log.h"
-#include "daemon/sandbox/alarm.h"
 
 /* The engine may finish a create long after whoever asked for it has gone, so one look is too few.
  */

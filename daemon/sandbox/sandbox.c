@@ -8,8 +8,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "daemon/alarm.h"
 #include "daemon/log.h"
-#include "daemon/sandbox/alarm.h"
 #include "daemon/sandbox/env.h"
 #include "daemon/sandbox/failure.h"
 #include "protocol/message.h"

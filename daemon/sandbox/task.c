@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "daemon/sandbox/alarm.h"
+#include "daemon/alarm.h"
 
 struct member {
     struct sandbox *sandbox;

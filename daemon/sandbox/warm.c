@@ -5,8 +5,8 @@
 #include <string.h>
 #include <sys/queue.h>
 
+#include "daemon/alarm.h"
 #include "daemon/log.h"
-#include "daemon/sandbox/alarm.h"
 
 /* A refill keeps the engine busy. The task that took the container gets its first calls in before.
  */

@@ -1,4 +1,4 @@
-#include "daemon/sandbox/alarm.h"
+#include "daemon/alarm.h"
 
 #include <stdlib.h>
 #include <time.h>
