@@ -108,6 +108,12 @@ static void on_line(void *context, const json_t *line)
     call->line(call->context, line);
 }
 
+/* Behind a proxy, an engine can be replaced without any connection failing. */
+static bool refuses_version(int status, const struct error *error)
+{
+    return status == REPLY_BAD_REQUEST && strstr(error->message, "API version");
+}
+
 static void on_reply(void *context, const struct http_reply *reply)
 {
     struct call *call = context;
@@ -117,7 +123,7 @@ static void on_reply(void *context, const struct http_reply *reply)
 
     log_debug("engine: %s %s: %s", call->method, call->path, error ? error->message : "done");
     call_leave_flight(call);
-    if (reply->failure)
+    if (reply->failure || refuses_version(reply->status, error))
         engine_forget(call->engine);
     else
         call->engine->heard_at = delay_now();
