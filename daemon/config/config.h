@@ -47,7 +47,7 @@ struct config_flags {
  * Reads the named file, or the usual one if that exists, and lays the environment and the flags
  * over it. The sentence of an error starts with file, line and key.
  */
-struct error *config_load(const struct config_flags *flags, struct config **config) MUST_USE;
+struct error *config_load(const struct config_flags *flags, struct config **result) MUST_USE;
 void config_free(struct config *config);
 
 /* NULL if there is none of that name. */

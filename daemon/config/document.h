@@ -24,8 +24,8 @@ struct document {
 #define AUTO_DOCUMENT __attribute__((cleanup(document_free_at)))
 
 /* A NULL `path` stands for an empty file. */
-struct error *document_read(const char *path, struct document **document) MUST_USE;
-void document_free_at(struct document **document);
+struct error *document_read(const char *path, struct document **result) MUST_USE;
+void document_free_at(struct document **variable);
 
 /* Puts the file, and the line of the error's `param` or else of `section`, before its sentence. */
 struct error *document_locate(const struct document *document, const struct section *section,

@@ -11,6 +11,7 @@
 
 #define MAX_LINES 100000
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
+#define NO_BREAK_SPACE "\xc2\xa0"
 #define BLANKS " \t"
 #define KEY_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-."
 
@@ -86,13 +87,29 @@ static struct error *take_section(struct parser *parser, const char *text)
     return parser->handler->section(parser->context, parser->line, title);
 }
 
+/* Text copied from a web page has no-break spaces. Those inside a value are kept. */
+static void blank_no_break_spaces(char *text)
+{
+    const size_t width = strlen(NO_BREAK_SPACE);
+    bool in_value = false;
+
+    for (char *at = text; *at; at++) {
+        if (!strncmp(at, NO_BREAK_SPACE, width))
+            memset(at, ' ', width);
+        else if (in_value && !strchr(BLANKS, *at))
+            break;
+        in_value = in_value || strchr("=:", *at);
+    }
+}
+
 /* Leaves in `line` what inih should see: a pair, or nothing. */
 static struct error *screen_line(struct parser *parser, char *line)
 {
-    const char *text = line;
+    char *text = line;
 
     if (!strncmp(text, BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK)))
         text += strlen(BYTE_ORDER_MARK);
+    blank_no_break_spaces(text);
     text += strspn(text, BLANKS);
 
     size_t length = is_blank_or_comment(text) ? 0 : strlen(text);

@@ -4,7 +4,7 @@
 #include "protocol/error.h"
 
 /* A new object, which shares what did not change. */
-struct error *layer_merge(const json_t *values, const json_t *layer, json_t **merged) MUST_USE;
+struct error *layer_merge(const json_t *values, const json_t *layer, json_t **result) MUST_USE;
 
 /* As settings_conflict(). */
 const char *layer_conflict(const json_t *values, const json_t *layer);

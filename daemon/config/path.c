@@ -9,23 +9,42 @@ bool path_within(const char *path, const char *folder)
     return !strncmp(path, folder, length) && (!path[length] || path[length] == '/');
 }
 
-struct error *path_parse(const char *name, const char *text, char **path)
+static struct error *check_no_parent(const char *name, const char *text)
+{
+    for (const char *slash = text; (slash = strchr(slash, '/')); slash++)
+        if (path_within(slash, "/.."))
+            return value_error(name, "cannot take `%s`: give the path without `..`", text);
+    return NULL;
+}
+
+/* A new absolute path. */
+static char *tidy(const char *text)
+{
+    AUTO_FREE char *parts = xstrdup(text);
+    char *clean = xasprintf("/%s", text);
+    char *end = clean;
+
+    clean[1] = '\0';
+    for (char *rest = parts, *part; (part = strsep(&rest, "/"));)
+        if (*part && strcmp(part, ".") != 0)
+            end = stpcpy(stpcpy(end, "/"), part);
+    return clean;
+}
+
+static struct error *check_path(const char *name, const char *text)
 {
     if (*text != '/')
         return value_error(name, "cannot take `%s`: give an absolute path", text);
+    return check_no_parent(name, text);
+}
 
-    AUTO_FREE char *parts = xstrdup(text);
-    AUTO_FREE char *clean = xstrdup(text);
-    char *end = clean;
+struct error *path_parse(const char *name, const char *text, char **path)
+{
+    struct error *error = check_path(name, text);
 
-    for (char *rest = parts, *part; (part = strsep(&rest, "/"));) {
-        if (!strcmp(part, ".."))
-            return value_error(name, "cannot take `%s`: give the path without `..`", text);
-        if (*part && strcmp(part, ".") != 0)
-            end = stpcpy(stpcpy(end, "/"), part);
-    }
-    *path = xstrdup(end == clean ? "/" : clean);
-    return NULL;
+    if (!error)
+        *path = tidy(text);
+    return error;
 }
 
 static struct error *check_not_reserved(const char *name, const char *path)
@@ -41,8 +60,8 @@ static struct error *check_not_reserved(const char *name, const char *path)
 
 struct error *path_parse_target(const char *name, const char *text, char **path)
 {
-    AUTO_FREE char *clean = NULL;
-    struct error *error = path_parse(name, text, &clean);
+    AUTO_FREE char *clean = tidy(text);
+    struct error *error = check_path(name, text);
 
     if (error)
         return error;
@@ -69,7 +88,6 @@ static struct error *parse_host_path(const char *name, const json_t *value, json
 
 static struct error *parse_workdir(const char *name, const json_t *value, json_t **result)
 {
-    AUTO_FREE char *path = NULL;
     const char *text;
     struct error *error = value_get_text(name, value, &text);
 
@@ -79,7 +97,9 @@ static struct error *parse_workdir(const char *name, const json_t *value, json_t
     bool in_home = path_within(text, "~");
     if (!in_home && *text != '/')
         return value_error(name, "cannot take `%s`: give an absolute path, `~` or `~/PATH`", text);
-    error = path_parse(name, !in_home ? text : text[1] ? text + 1 : "/", &path);
+
+    AUTO_FREE char *path = tidy(text + in_home);
+    error = check_no_parent(name, text);
     if (!error && !in_home)
         error = check_not_reserved(name, path);
     if (error)

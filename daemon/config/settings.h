@@ -63,7 +63,7 @@ bool settings_is_name(const char *name);
 const json_t *settings_value(const struct settings *settings, const char *name);
 
 /* Checks the settings among a call's `params`, passing over other names, and makes a new layer. */
-struct error *settings_layer_from_params(const json_t *params, json_t **layer) MUST_USE;
+struct error *settings_layer_from_params(const json_t *params, json_t **result) MUST_USE;
 
 /*
  * New settings: `layer` over `base`. It fails where the two make no sense together. A `shm_size`

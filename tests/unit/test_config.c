@@ -78,6 +78,7 @@ static void values_are_read_as_people_type_them(void **state)
          "{'security_opt': ['label=level:s0:c1,c2', 'apparmor=x']}"},
         {"allow_commands = \"a, b\"\n[profile p]\nallow_commands = 'c', 'a'",
          "{'allow_commands': ['a', 'b', 'c']}"},
+        {"\u00a0env\u00a0=\u00a0A=x\u00a0y", "{'env': {'A': 'x\u00a0y'}}"},
         {"allow_commands =", "{'allow_commands': []}"},
     };
 
