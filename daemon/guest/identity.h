@@ -1,0 +1,23 @@
+/*
+ * Who a process is and what it may do. An identity is a message with UID, GID, GROUPS and
+ * CAPABILITIES; equal identities are equal bytes.
+ */
+#pragma once
+
+#include <stdbool.h>
+
+#include "protocol/buffer.h"
+
+/*
+ * Becomes `identity` for good, with its capabilities as the bounding set. As under Docker, only
+ * root holds them. False, with errno, if anything more would be left.
+ */
+bool identity_assume(struct bytes identity);
+
+/* The same for PID 1, which also stays out of its commands' reach as far as it can. */
+bool identity_assume_shielded(struct bytes identity);
+void identity_shield(void);
+
+/* What this process could do for commands that are given `capabilities`. */
+bool identity_can_switch_user(uint64_t capabilities);
+bool identity_can_kill_commands(uint64_t capabilities);

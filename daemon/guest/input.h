@@ -1,0 +1,12 @@
+/* Passes a stream's data into a pipe, and credits it once it is there or nobody can read it. */
+#pragma once
+
+#include "daemon/guest/stream.h"
+
+/* The caller owns the pipe's read end, `*far_end`. NULL, with errno, on failure. */
+struct input *input_new(struct loop *loop, struct stream *stream, int *far_end);
+void input_free(struct input *input); /* accepts NULL */
+
+void input_write(struct input *input, struct bytes data);
+void input_end(struct input *input);   /* closes the pipe once all is written */
+void input_close(struct input *input); /* closes it now, and discards from here on */

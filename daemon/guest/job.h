@@ -1,0 +1,11 @@
+/*
+ * The operations that a worker carries out as some user, with pipes to the stream. A job waits for
+ * the user's account, then for its task, then for credit to send the last of the output.
+ */
+#pragma once
+
+#include "daemon/guest/operation.h"
+
+operation_fn job_start_exec;
+operation_fn job_start_read_file;
+operation_fn job_start_write_file;

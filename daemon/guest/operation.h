@@ -1,0 +1,20 @@
+/* The table of operations, and what they all work with. */
+#pragma once
+
+#include "daemon/guest/account.h"
+#include "daemon/guest/stream.h"
+
+struct guest {
+    struct loop *loop;
+    struct cgroup *cgroup;
+    struct crew *crew;
+    struct accounts *accounts;
+    struct buffer variables; /* a message: the sandbox's `env` */
+    size_t tail_budget;      /* see output.h */
+};
+
+/* Owns `stream` until it finishes it, and may take the memory of `request`. */
+typedef void operation_fn(struct guest *guest, struct stream *stream, struct buffer *request);
+
+/* A stream_request_fn, whose context is the guest. */
+void operation_start(void *guest, struct stream *stream, struct buffer *request);

@@ -1,0 +1,44 @@
+#include "daemon/guest/ring.h"
+
+#include <stdlib.h>
+#include <sys/param.h>
+
+#include "protocol/memory.h"
+
+void ring_init(struct ring *ring, size_t capacity)
+{
+    *ring = (struct ring){xmalloc(capacity), capacity};
+}
+
+void ring_clear(struct ring *ring)
+{
+    free(ring->data);
+    *ring = (struct ring){0};
+}
+
+uint8_t *ring_reserve(struct ring *ring, size_t *room)
+{
+    size_t end = (ring->start + ring->size) % ring->capacity;
+
+    *room = ring->capacity - end;
+    return ring->data + end;
+}
+
+void ring_commit(struct ring *ring, size_t size)
+{
+    ring->size += size;
+    if (ring->size > ring->capacity) {
+        ring->start = (ring->start + ring->size) % ring->capacity;
+        ring->size = ring->capacity;
+    }
+}
+
+struct bytes ring_take(struct ring *ring, size_t size)
+{
+    struct bytes oldest = {ring->data + ring->start,
+                           MIN(size, MIN(ring->size, ring->capacity - ring->start))};
+
+    ring->start = (ring->start + oldest.size) % ring->capacity;
+    ring->size -= oldest.size;
+    return oldest;
+}

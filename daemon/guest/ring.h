@@ -1,0 +1,21 @@
+/* The last bytes of something long. All zeros is a ring with no memory. */
+#pragma once
+
+#include "protocol/buffer.h"
+
+struct ring {
+    uint8_t *data;
+    size_t capacity;
+    size_t start;
+    size_t size;
+};
+
+void ring_init(struct ring *ring, size_t capacity);
+void ring_clear(struct ring *ring);
+
+/* Where the next bytes go, and how many fit there. They take the place of the oldest. */
+uint8_t *ring_reserve(struct ring *ring, size_t *room);
+void ring_commit(struct ring *ring, size_t size);
+
+/* Removes up to `size` of the oldest bytes, which stay valid until the next change. */
+struct bytes ring_take(struct ring *ring, size_t size);

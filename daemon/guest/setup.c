@@ -1,0 +1,43 @@
+#include "daemon/guest/setup.h"
+
+#include "daemon/guest/failure.h"
+
+struct setup {
+    struct stream *stream;
+    struct account_request request;
+};
+
+static void on_account(void *context, const struct account *account, struct bytes failure)
+{
+    AUTO_FREE struct setup *setup = context;
+    AUTO_BUFFER struct buffer result = {0};
+
+    if (account)
+        account_put_setup_result(account, &result);
+    stream_finish(setup->stream, account ? buffer_bytes(&result) : failure);
+}
+
+static void on_cancel(void *context, uint64_t grace)
+{
+    struct setup *setup = context;
+    AUTO_BUFFER struct buffer failure = {0};
+
+    (void)grace;
+    account_withdraw(&setup->request);
+    failure_set_cancelled(&failure);
+    on_account(setup, NULL, buffer_bytes(&failure));
+}
+
+void setup_start(struct guest *guest, struct stream *stream, struct buffer *request)
+{
+    static const struct stream_handler handler = {.cancel = on_cancel};
+    struct setup *setup = xmalloc(sizeof(*setup));
+
+    *setup = (struct setup){stream, {on_account, setup, .needs_variables = true}};
+    stream_attach(stream, &handler, setup);
+    accounts_set_up(guest->accounts, buffer_bytes(request));
+
+    const struct account *account = accounts_find(guest->accounts, NULL, &setup->request);
+    if (account)
+        on_account(setup, account, (struct bytes){0});
+}

@@ -1,0 +1,20 @@
+/* One order, seen through to a true outcome whatever becomes of the worker that carries it out. */
+#pragma once
+
+#include "daemon/guest/crew.h"
+
+/*
+ * `result` is the worker's reply or a failure, and may be taken. If a command was started, it also
+ * has (EXIT_CODE | SIGNAL | ERRNO) [KILLED] CPU MEMORY. The task is gone once this runs.
+ */
+typedef void task_done_fn(void *context, struct buffer *result);
+
+/* Takes what `order` holds. `done` is called exactly once, from the loop. */
+struct task *task_start(struct loop *loop, struct crew *crew, struct order *order,
+                        task_done_fn *done, void *context);
+
+/*
+ * Stops the work if it still can be: `done` follows once a command's processes are all gone, or a
+ * file is as it was. A command that has exited is left alone, with all that it left running.
+ */
+void task_cancel(struct task *task, uint64_t grace);

@@ -1,0 +1,31 @@
+/* Users and groups, from the sandbox's own /etc/passwd and /etc/group, which may hold anything. */
+#pragma once
+
+#include <stdbool.h>
+#include <sys/types.h>
+
+#include "protocol/buffer.h"
+
+#define AUTO_USER __attribute__((cleanup(passwd_clear_user)))
+
+/* All zeros is an empty one. */
+struct user {
+    uid_t uid;
+    gid_t gid;
+    bool group_given;
+    struct buffer groups; /* gid_t */
+    char *name;           /* these three are NULL without an entry */
+    char *home;
+    char *shell;
+};
+
+/*
+ * Resolves a name or uid, with an optional `:group`, as Docker does: a number needs no entry, and
+ * then has group 0; naming a group drops the others. False leaves a result in `failure`.
+ */
+bool passwd_resolve(const char *text, struct user *user, struct buffer *failure);
+
+/* The user and groups that this process has. */
+void passwd_describe_self(struct user *user);
+
+void passwd_clear_user(struct user *user);

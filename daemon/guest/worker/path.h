@@ -1,0 +1,27 @@
+/* Paths inside the sandbox. The caller frees each string; each failure leaves errno. */
+#pragma once
+
+#include <stdbool.h>
+#include <sys/types.h>
+
+#include "protocol/message.h"
+
+/*
+ * Makes `path` absolute: `~` is `home`, and a relative one starts at `base`. The result has no `.`
+ * or doubled slash, and no `..` unless that leads nowhere. It ends in a slash if `path` could only
+ * name a folder.
+ */
+char *path_resolve(const char *path, const char *base, const char *home);
+char *path_resolve_folder(const char *path, const char *base, const char *home); /* no such slash */
+
+/* The same for a field of an order, with its WORKDIR and HOME. An absent one is the workdir. */
+char *path_in_order(struct bytes order, enum field field);
+char *path_of_folder_in_order(struct bytes order, enum field field);
+
+/* These take absolute paths. */
+char *path_parent(const char *path);
+char *
+path_follow_links(const char *path); /* where a link leads, even if nothing is there; or NULL */
+
+/* Makes a folder and those above it. New ones get `uid` and `gid`, unless those are -1. */
+bool path_make_folders(const char *path, uid_t uid, gid_t gid);

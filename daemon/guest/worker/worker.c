@@ -1,0 +1,121 @@
+#include "daemon/guest/worker/worker.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <unistd.h>
+
+#include "daemon/guest/descriptor.h"
+#include "daemon/guest/failure.h"
+#include "daemon/guest/identity.h"
+#include "daemon/guest/mode.h"
+#include "daemon/guest/worker/exec.h"
+#include "daemon/guest/worker/launch.h"
+#include "daemon/guest/worker/login.h"
+#include "daemon/guest/worker/prepare.h"
+#include "daemon/guest/worker/read_file.h"
+#include "daemon/guest/worker/write_file.h"
+
+#define SMALL_ORDER ((size_t)64 << 10)
+
+static work_fn *const handlers[] = {
+    [ORDER_PREPARE] = prepare_account, [ORDER_LOGIN] = login_take_variables,
+    [ORDER_EXEC] = exec_command,       [ORDER_READ_FILE] = read_file,
+    [ORDER_WRITE_FILE] = write_file,   [ORDER_UNDO] = write_file_undo,
+};
+
+static void write_setting(int fd, const char *value)
+{
+    descriptor_write_all(fd, (struct bytes){(const uint8_t *)value, strlen(value)});
+}
+
+/* Moves the worker's descriptors clear of the numbers that a command may be given. */
+static bool take_descriptors(struct work *work)
+{
+    work->slate = slate_map(WORKER_SLATE_FD);
+    work->socket = fcntl(WORKER_SOCKET_FD, F_DUPFD_CLOEXEC, LAUNCH_FD_COUNT);
+    work->program = fcntl(WORKER_PROGRAM_FD, F_DUPFD_CLOEXEC, LAUNCH_FD_COUNT);
+    work->null = fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, LAUNCH_FD_COUNT);
+    for (int fd = STDERR_FILENO + 1; fd < LAUNCH_FD_COUNT; fd++)
+        if (dup3(STDIN_FILENO, fd, O_CLOEXEC) < 0)
+            return false;
+    return work->slate && work->socket >= 0 && work->program >= 0 && work->null >= 0;
+}
+
+static bool settle_in(void)
+{
+    AUTO_CLOSE int oom_score = open("/proc/self/oom_score_adj", O_WRONLY | O_CLOEXEC);
+    sigset_t all;
+
+    /* Commands inherit this: when memory runs out, PID 1 is the last to go. */
+    write_setting(oom_score, "1000");
+    sigfillset(&all);
+    sigprocmask(SIG_SETMASK, &all, NULL);
+    setsid();
+    prctl(PR_SET_NAME, MODE_PROGRAM_NAME, 0UL, 0UL, 0UL);
+    return prctl(PR_SET_DUMPABLE, 0UL, 0UL, 0UL, 0UL) == 0 &&
+           prctl(PR_SET_CHILD_SUBREAPER, 1UL, 0UL, 0UL, 0UL) == 0;
+}
+
+/* PID 1 sends a bound worker only orders for the same identity. */
+static bool bind_to_user(struct work *work, bool *bound)
+{
+    struct bytes order = work->order;
+    struct bytes identity;
+
+    if (*bound || !message_next_bytes(&order, ORDER_IDENTITY, &identity))
+        return true;
+    *bound = identity_assume(identity);
+    if (!*bound)
+        failure_set(&work->reply, FAILURE_INTERNAL, "cannot take on the user's rights: %s",
+                    strerror(errno));
+    return *bound;
+}
+
+static void report(struct work *work)
+{
+    bool empty = launch_reap_ended(work->slate);
+
+    order_send_report(work->socket, work->reports | REPORT_REPLY | (empty ? REPORT_EMPTY : 0),
+                      buffer_bytes(&work->reply));
+    buffer_clear(&work->reply);
+    work->reports = 0;
+    if (!empty) {
+        launch_reap_all(work->slate);
+        order_send_report(work->socket, REPORT_EMPTY, (struct bytes){0});
+    }
+}
+
+int worker_main(void)
+{
+    struct work work = {0};
+    struct order order;
+    bool bound = false;
+
+    if (!take_descriptors(&work))
+        return EXIT_FAILURE;
+
+    AUTO_CLOSE int page_counters = open("/proc/self/clear_refs", O_WRONLY | O_CLOEXEC);
+    if (!settle_in())
+        return EXIT_FAILURE;
+
+    while (order_receive(work.socket, &order)) {
+        bool may_grow = order.kind != ORDER_EXEC || order.message.size > SMALL_ORDER;
+
+        work.order = buffer_bytes(&order.message);
+        work.streams = order.streams;
+        if (!bind_to_user(&work, &bound)) {
+            order_send_report(work.socket, REPORT_REPLY, buffer_bytes(&work.reply));
+            return EXIT_FAILURE;
+        }
+        handlers[order.kind](&work);
+        order_clear(&order);
+        report(&work);
+        /* Resets the peak of resident memory, which the next command's own would start from. */
+        if (may_grow)
+            write_setting(page_counters, "5");
+    }
+    return EXIT_SUCCESS;
+}

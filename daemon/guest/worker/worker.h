@@ -1,0 +1,4 @@
+/* The guest as a worker: a subreaper that carries out PID 1's orders, one at a time. */
+#pragma once
+
+int worker_main(void);
