@@ -16,7 +16,7 @@ static void show_warnings(const json_t *params, const json_t *sandbox)
     }
     json_array_foreach(json_object_get(sandbox, "unenforced"), index, item) {
         AUTO_FREE char *setting = report_describe(item);
-        /* Most engines have no quota and a watch stands in, which is not news at every run. */
+        /* Most engines have no quota, and the daemon itself warns if nothing stands in for it. */
         if (strcmp(setting, "disk") != 0 || json_object_get(params, "disk"))
             report_note("warning: this host cannot strictly enforce `%s`", setting);
     }
