@@ -38,10 +38,17 @@ def test_what_is_written_is_what_commands_and_read_file_see(box, folder, content
     assert box.call("read_file", path=path) == {"content": content, "size": size}
 
 
-@pytest.mark.parametrize("name", ["a b", "-rf", "$(exit 1);'\"", "line\nbreak", "é%s*", "x" * 255])
+@pytest.mark.parametrize("name", ["a b", "-rf", "$(exit 1);'\"", "line\nbreak", "é%s*"])
 def test_a_name_is_only_a_name(box, folder, name):
     box.write(f"{folder}/{name}", "x")
     assert box.run(["ls", "-A", "--literal", folder]) == f"{name}\n"
+
+
+def test_a_name_may_be_as_long_as_the_file_system_allows(box, folder):
+    name = "x" * int(box.run(["getconf", "NAME_MAX", folder]))
+    for content in ("new", "replaced"):
+        box.write(f"{folder}/{name}", content)
+        assert box.read(f"{folder}/{name}") == content
 
 
 def test_a_path_may_be_relative_to_the_workdir_or_to_home(box):
@@ -230,7 +237,7 @@ def test_only_regular_files_are_read_or_written(box, folder, make):
         ("/nope", "ENOENT"),
         ("/etc/passwd/x", "ENOTDIR"),
         ("/etc", "EISDIR"),
-        pytest.param("/" + "x" * 300, "ENAMETOOLONG", id="a long name"),
+        pytest.param("/dev/shm/" + "x" * 300, "ENAMETOOLONG", id="a long name"),
     ],
 )
 def test_a_failed_read_names_errno_and_path(box, path, errno):

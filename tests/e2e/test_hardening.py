@@ -42,7 +42,7 @@ def test_a_setuid_program_gains_nothing(box):
 @pytest.mark.parametrize(
     "command",
     [
-        "mount -t tmpfs none /mnt",
+        "unshare --mount true",
         "mknod /tmp/null c 1 3",
         "unshare --user true",
         "chroot / true",
@@ -63,14 +63,15 @@ def test_the_kernel_s_settings_are_mounted_read_only(box):
 
 def test_the_guest_s_program_cannot_be_changed(box):
     program = box.read("/proc/1/cmdline").split("\0")[0]
-    box.run(["test", "-f", program])
-    assert "Read-only file system" in box.exec(["touch", program])["stderr"]
+    assert "Read-only file system" in box.exec(["chmod", "u+w", program])["stderr"]
+    assert "Read-only file system" in box.exec(["rm", "-f", program])["stderr"]
 
 
 def test_the_only_network_is_loopback_and_the_hostname_resolves(box):
     assert box.run("grep -lx 0x9 /sys/class/net/*/flags") == "/sys/class/net/lo/flags\n"
     assert len(box.read("/proc/net/route").splitlines()) <= 1
-    assert box.run("getent ahostsv4 $(hostname)").startswith("127.")
+    program = "from socket import *; print(gethostbyname(gethostname()))"
+    assert box.run(["python3", "-c", program]).startswith("127.")
 
 
 def test_the_daemon_s_variables_stay_outside(new_daemon):

@@ -34,7 +34,7 @@ def test_one_static_program_serves_argv_and_files_but_no_command(new_container, 
     box = new_container(image=images.scratch({"/busybox": busybox_program().read_bytes()}))
     box.write("file", "text")
     assert box.run(["/busybox", "cat", "file"]) == box.read("file") == "text"
-    with refused("unsupported", "shell", "argv"):
+    with refused("unsupported", "bash", "argv"):
         box.exec("true")
 
 

@@ -45,7 +45,7 @@ def test_a_cancelled_command_answers_with_its_output_so_far(box):
 
 
 def test_every_process_gets_sigterm_and_its_grace_to_clean_up(box):
-    script = 'trap "sleep $2; echo $1 tidied; exit" TERM; echo $1 ready; while :; do sleep 9; done'
+    script = 'trap "sleep $2; echo $1 tidied; exit" TERM; echo $1 ready; while :; do sleep .1; done'
     box.write("polite", script)
     command = "setsid sh polite child 1.5 & exec sh polite parent 0"
     call = box.start(command, stream=True, kill_grace=300)
