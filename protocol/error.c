@@ -21,6 +21,9 @@ static char *make_sentence(const char *text)
     AUTO_FREE char *whole = text_repair(text);
     size_t size = strlen(whole);
 
+    for (char *c = whole; *c; c++)
+        if ((unsigned char)*c < ' ' || *c == 0x7f)
+            *c = ' ';
     if (size <= MAX_MESSAGE_SIZE)
         return TAKE(whole);
 

@@ -44,7 +44,10 @@ struct error {
 
 #define AUTO_ERROR __attribute__((cleanup(error_free_at)))
 
-/* Invalid UTF-8 in the sentence is replaced, and the middle of a very long one is left out. */
+/*
+ * Invalid UTF-8 in the sentence is replaced, control characters become spaces, and the middle of a
+ * very long one is left out.
+ */
 struct error *error_new(enum error_kind kind, const char *format, ...) PRINTF_LIKE(2, 3);
 
 /* The same, naming `param`. */

@@ -130,7 +130,7 @@ static const struct param exec_params[] = {
     {"max_output", PARAM_SIZE},
     {"login", PARAM_BOOLEAN},
     {"session", PARAM_NAME},
-    {"tty", PARAM_ANY},
+    {"tty", PARAM_TERMINAL},
     PARAM_ENCODING,
     {0},
 };

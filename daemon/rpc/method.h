@@ -23,6 +23,7 @@ enum param_type {
     PARAM_STRINGS,   /* an array of PARAM_STRING */
     PARAM_VARIABLES, /* an object of PARAM_STRING, whose keys are not empty and have no `=` */
     PARAM_LABELS,    /* an object of PARAM_STRING */
+    PARAM_TERMINAL,  /* an object of `rows` and `cols`, each from 1 to 65535 */
     PARAM_REQUEST,   /* the id of a call: see call_find() */
     PARAM_BYTES,     /* a string in the call's `encoding`: see call_input(). One for each method */
     PARAM_ANY,       /* the method checks it */

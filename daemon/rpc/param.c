@@ -23,6 +23,7 @@ static const char *const descriptions[] = {
     [PARAM_STRINGS] = "an array of strings",
     [PARAM_VARIABLES] = "an object of strings, whose names are not empty and have no `=`",
     [PARAM_LABELS] = "an object of strings",
+    [PARAM_TERMINAL] = "an object of `rows` and `cols`, each from 1 to 65535",
     [PARAM_REQUEST] = "the id of a call, a string or a number",
     [PARAM_BYTES] = "a string",
     [PARAM_ANY] = "a value",
@@ -101,6 +102,13 @@ static bool is_object_of_strings(const json_t *object, bool are_variables)
     return json_is_object(object);
 }
 
+static bool is_terminal_side(const json_t *terminal, const char *side)
+{
+    uint64_t count;
+
+    return read_count(json_object_get(terminal, side), &count) && count > 0 && count <= UINT16_MAX;
+}
+
 bool param_accepts(const struct param *param, const json_t *value)
 {
     uint64_t number;
@@ -129,6 +137,9 @@ bool param_accepts(const struct param *param, const json_t *value)
     case PARAM_VARIABLES:
     case PARAM_LABELS:
         return is_object_of_strings(value, param->type == PARAM_VARIABLES);
+    case PARAM_TERMINAL:
+        return json_object_size(value) == 2 && is_terminal_side(value, "rows") &&
+               is_terminal_side(value, "cols");
     case PARAM_REQUEST:
         return json_is_string(value) || json_is_number(value);
     case PARAM_ANY:

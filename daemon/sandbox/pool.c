@@ -73,18 +73,22 @@ static struct slot *find_slot(const struct pool *pool, uid_t owner, const char *
     return found ? *found : NULL;
 }
 
+static void leave_list(struct slot *slot)
+{
+    if (!slot->list)
+        return;
+    TAILQ_REMOVE(slot->list, slot, entry);
+    slot->pool->expired_count -= slot->list == &slot->pool->expired;
+    slot->list = NULL;
+}
+
 static void move_slot(struct slot *slot, struct slots *list)
 {
-    struct pool *pool = slot->pool;
-
     if (slot->list == list)
         return;
-    if (slot->list)
-        TAILQ_REMOVE(slot->list, slot, entry);
-    if (list)
-        TAILQ_INSERT_TAIL(list, slot, entry);
-    pool->expired_count -= slot->list == &pool->expired;
-    pool->expired_count += list == &pool->expired;
+    leave_list(slot);
+    TAILQ_INSERT_TAIL(list, slot, entry);
+    slot->pool->expired_count += list == &slot->pool->expired;
     slot->list = list;
 }
 
@@ -92,7 +96,7 @@ static void free_slot(void *context)
 {
     struct slot *slot = context;
 
-    move_slot(slot, NULL);
+    leave_list(slot);
     task_free(slot->task);
     free(slot->task_id);
     free(slot);

@@ -13,7 +13,7 @@ struct pool;
  * pool. `settled` runs once, from the loop, when the fate of each of those is known.
  */
 struct error *pool_new(struct event_base *base, const struct config *config,
-                       void (*settled)(void *context), void *context, struct pool **pool) MUST_USE;
+                       void (*settled)(void *context), void *context, struct pool **made) MUST_USE;
 
 /*
  * Removes the warm containers, and every sandbox too if the configuration says so, and then calls

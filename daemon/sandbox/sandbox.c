@@ -146,7 +146,7 @@ static void on_hold_dropped(void *context, enum hold_kind kind)
 {
     struct sandbox *sandbox = context;
 
-    if (kind != HOLD_LOOK)
+    if (kind == HOLD_USE)
         sandbox->last_used_at = alarm_wall_clock();
     if (sandbox->state != SANDBOX_READY)
         wake(sandbox);
@@ -515,6 +515,8 @@ struct hold *sandbox_hold(struct sandbox *sandbox, enum hold_kind kind,
 {
     if (sandbox->container && container_state(sandbox->container) == CONTAINER_DETACHED)
         container_recover(sandbox->container);
+    if (kind != HOLD_LOOK)
+        sandbox->last_used_at = alarm_wall_clock();
     wake(sandbox);
     return holds_add(&sandbox->holds, kind, handler, context);
 }

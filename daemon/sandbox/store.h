@@ -13,7 +13,7 @@
 struct store;
 
 /* Makes the directory if it is missing, and locks it. */
-struct error *store_open(const struct config *config, struct store **store) MUST_USE;
+struct error *store_open(const struct config *config, struct store **opened) MUST_USE;
 void store_free(struct store *store); /* accepts NULL */
 
 const char *store_id(const struct store *store);
