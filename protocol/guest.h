@@ -21,11 +21,15 @@
  */
 enum operation {
     /*
-     * [USER] WORKDIR [HOME] CAPABILITIES -> WORKDIR HOME WARNING*
+     * [USER] WORKDIR [HOME] CAPABILITIES [DISK SINCE] PATH* -> WORKDIR HOME WARNING* [WATCHED]
      *
      * The first request to a new guest. It makes the workdir and the home, gives up what commands
      * must not have, and takes the login shell's variables. An absent USER is the one that the
      * guest was started as. A guest that is already set up changes nothing, and answers as before.
+     *
+     * PATH lists the caller's own mounts: the guest changes no owner or mode in or below one, and
+     * counts nothing there as DISK. WATCHED says that no quota holds the sandbox to DISK, so that
+     * the guest watches what it has written to disk, in the image since SINCE and in its volumes.
      */
     OPERATION_SETUP = 1,
 
@@ -63,6 +67,14 @@ enum operation {
      * The content comes as FRAME_DATA, and takes effect at FRAME_END. SIZE is the file's.
      */
     OPERATION_WRITE_FILE = 7,
+
+    /*
+     * PROCESS, and the fields of OPERATION_EXEC but MAX_OUTPUT -> nothing
+     *
+     * Starts a background process, which belongs to the guest and outlives the channel. If the
+     * guest already has one by that name, running or not, it does nothing.
+     */
+    OPERATION_SPAWN = 8,
 };
 
 /* Numbers, unless they say otherwise. A flag is 1, or absent. */
@@ -101,7 +113,11 @@ enum field {
     FIELD_LENGTH = 32,
     FIELD_SIZE = 33,
     FIELD_MODE = 34,
-    FIELD_APPEND = 35, /* flag */
+    FIELD_APPEND = 35,  /* flag */
+    FIELD_DISK = 36,    /* bytes */
+    FIELD_SINCE = 37,   /* seconds since the epoch: when the container was made */
+    FIELD_WATCHED = 38, /* flag */
+    FIELD_PROCESS = 39, /* string: the name of a background process */
 };
 
 /* Each comes with MESSAGE. */

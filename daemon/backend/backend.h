@@ -33,6 +33,8 @@ struct container_spec {
     const char *name;
     const struct image *image;
     const struct settings *settings;
+    /* With `persistent`: what its files go by, from backend_name_files(). Else NULL. */
+    const char *files;
     bool background; /* no call waits for it: it yields to those that one does */
 };
 
@@ -59,6 +61,21 @@ typedef void backend_create_fn(void *context, const struct error *error,
                                const struct container_facts *facts);
 typedef void backend_open_fn(void *context, const struct error *error, struct link *link);
 typedef void backend_list_fn(void *context, const struct error *error, const json_t *names);
+
+/* What a snapshot's image is made from. */
+struct commit_spec {
+    const char *container;
+    const char *key; /* lower-case hexadecimal that no other snapshot has */
+};
+
+struct commit_facts {
+    const char *image; /* a name for find_image(), which no untrusted caller may use */
+    uint64_t size;
+    const json_t *excluded; /* the paths on other mounts, sorted */
+};
+
+typedef void backend_commit_fn(void *context, const struct error *error,
+                               const struct commit_facts *facts);
 
 struct backend {
     const struct backend_ops *ops;
@@ -90,6 +107,16 @@ struct backend_ops {
     struct backend_job *(*remove)(struct backend *backend, const char *name, backend_done_fn *done,
                                   void *context);
 
+    /* Deletes the persistent files of that name, which no container uses. There may be none. */
+    struct backend_job *(*purge)(struct backend *backend, const char *files, backend_done_fn *done,
+                                 void *context);
+
+    /* Makes an image of a container's root file system. Both are NULL where there are no images. */
+    struct backend_job *(*commit)(struct backend *backend, const struct commit_spec *spec,
+                                  backend_commit_fn *done, void *context);
+    struct backend_job *(*uncommit)(struct backend *backend, const char *key, backend_done_fn *done,
+                                    void *context);
+
     /* The names of the sandboxes' containers that this state directory owns, running or not. */
     struct backend_job *(*list)(struct backend *backend, backend_list_fn *done, void *context);
 
@@ -120,3 +147,6 @@ struct error *backend_new(const struct backend_options *options, struct backend 
 
 /* A new name, `sandboxd-OWNER-RANDOM`, which the caller frees. */
 char *backend_name_container(const char *owner);
+
+/* A new string of hexadecimal digits that stands for one user's task. The caller frees it. */
+char *backend_name_files(uid_t uid, const char *task_id);

@@ -40,5 +40,6 @@ void image_unref(const struct image *image)
     free(image->id);
     free(image->user);
     free(image->workdir);
+    json_decref(image->command);
     free(counted);
 }

@@ -1,13 +1,17 @@
 /* What a back end knows of an image. Immutable, and counted by reference. */
 #pragma once
 
+#include <jansson.h>
+
 struct image {
     char *id;
-    char *user;    /* NULL where the image names none */
-    char *workdir; /* likewise */
+    char *user;      /* NULL where the image names none */
+    char *workdir;   /* likewise */
+    json_t *command; /* its entrypoint and then its arguments: strings, perhaps none */
 };
 
-/* Copies its arguments. An empty `user` or `workdir` is none. */
-const struct image *image_new(const char *id, const char *user, const char *workdir);
+/* Copies its arguments. An empty `user` or `workdir` is none, and so is a NULL `command`. */
+const struct image *image_new(const char *id, const char *user, const char *workdir,
+                              const json_t *command);
 const struct image *image_ref(const struct image *image);
 void image_unref(const struct image *image); /* accepts NULL */

@@ -2,9 +2,11 @@
 
 #include <stdlib.h>
 
+#include "daemon/backend/docker/commit.h"
 #include "daemon/backend/docker/create.h"
 #include "daemon/backend/docker/engine.h"
 #include "daemon/backend/docker/events.h"
+#include "daemon/backend/docker/fetches.h"
 #include "daemon/backend/docker/find_image.h"
 #include "daemon/backend/docker/guest_volume.h"
 #include "daemon/backend/docker/image_cache.h"
@@ -54,6 +56,7 @@ static void docker_free(struct backend *backend)
 {
     struct docker *docker = docker_of(backend);
 
+    fetches_free(docker->fetches);
     guest_volume_free(docker->volume);
     events_free(docker->events);
     image_cache_free(docker->images);
@@ -70,6 +73,8 @@ static const struct backend_ops docker_ops = {
     .open = open_sandbox,
     .stop = remove_processes,
     .remove = remove_sandbox,
+    .commit = commit_sandbox,
+    .uncommit = commit_remove,
     .list = list_sandboxes,
     .tidy = tidy_start,
     .free = docker_free,
@@ -94,6 +99,7 @@ struct error *docker_new(const struct backend_options *options, struct backend *
         .listener = *options->listener,
         .context = options->context,
     };
+    docker->fetches = fetches_new(docker);
     docker->volume = guest_volume_new(docker);
     docker->events = events_new(docker->base, docker->engine, &events_handler, docker);
     *backend = &docker->backend;

@@ -17,6 +17,7 @@ struct docker {
     struct engine *engine;
     struct events *events;
     struct image_cache *images;
+    struct fetches *fetches;
     struct guest_volume *volume;
     struct backend_listener listener;
     void *context;

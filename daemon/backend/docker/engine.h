@@ -36,6 +36,7 @@ struct engine_request {
     const char *names[3];
     const json_t *json; /* the body, or else */
     struct bytes tar;
+    double seconds; /* how long the engine may take, where the lane's own bound is too short */
     /* For a reply that is a stream of JSON lines; either may cancel the job. */
     void (*opened)(void *context);
     void (*line)(void *context, const json_t *line);

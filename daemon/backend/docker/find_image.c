@@ -89,7 +89,7 @@ static void on_inspected(void *context, const struct engine_reply *reply)
 
     if (!error) {
         image = image_new(reply_string(reply->json, "Id"), reply_string(config, "User"),
-                          reply_string(config, "WorkingDir"));
+                          reply_string(config, "WorkingDir"), NULL);
         image_cache_put(search->docker->images, search->epoch, search->settings->image, image);
     }
     finish(search, error, image);

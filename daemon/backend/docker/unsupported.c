@@ -14,9 +14,6 @@ struct error *unsupported_check(const struct settings *settings)
         bool asked;
         const char *what;
     } rows[] = {
-        {"dockerfile_dir", settings->dockerfile_dir != NULL, "build an image"},
-        {"pull", strcmp(settings->pull, "always") == 0, "pull an image"},
-        {"run_entrypoint", settings->run_entrypoint, "run an image's own command"},
         {"read_only", settings->read_only, "make the root file system read-only"},
         {"scratch", strcmp(settings->scratch, "disk") != 0, "keep scratch files in memory"},
         {"tmpfs", json_array_size(settings->tmpfs) > 0, "mount a tmpfs"},
