@@ -30,6 +30,7 @@ struct job {
     struct input *input;
     struct output *output;
     struct output *errors;
+    bool errors_first;
     struct task *task;
     uint64_t started;
     struct cgroup_hits hits;
@@ -63,11 +64,14 @@ static void finish(struct job *job)
 static void advance(void *context)
 {
     struct job *job = context;
-    /* Errors first: there are few of them, and they would starve behind a flood of output. */
-    bool errors_sent = !job->errors || output_pump(job->errors);
-    bool output_sent = !job->output || output_pump(job->output);
+    struct output *first = job->errors_first ? job->errors : job->output;
+    struct output *second = job->errors_first ? job->output : job->errors;
+    bool first_sent = !first || output_pump(first);
+    bool second_sent = !second || output_pump(second);
 
-    if (job->stopped && errors_sent && output_sent)
+    /* They share one credit, which a flood on the first would always use up. */
+    job->errors_first = !job->errors_first;
+    if (job->stopped && first_sent && second_sent)
         finish(job);
 }
 

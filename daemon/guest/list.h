@@ -13,10 +13,11 @@ struct list {
 #define LIST_ITEM(link, type, member) ((type *)((char *)(link)-offsetof(type, member)))
 
 /* The body may remove `item`, and no other. */
-#define LIST_FOREACH(item, head, type, member)                                                   \
-    for (type *item = LIST_ITEM((head)->next, type, member), *after_;                            \
-         &item->member != (head) && (after_ = LIST_ITEM(item->member.next, type, member), true); \
-         item = after_)
+#define LIST_FOREACH(item, head, type, member)                                      \
+    for (__typeof__(type) *(item) = LIST_ITEM((head)->next, type, member), *after_; \
+         &(item)->member != (head) &&                                               \
+         (after_ = LIST_ITEM((item)->member.next, type, member), true);             \
+         (item) = after_)
 
 static inline void list_init(struct list *head)
 {
@@ -58,7 +59,10 @@ static inline void list_remove(struct list *link)
 /* Makes `to` the head of all that was in `from`, which is left empty. */
 static inline void list_move(struct list *to, struct list *from)
 {
-    list_append(from, to);
-    list_remove(from);
+    list_init(to);
+    if (list_empty(from))
+        return;
+    *to = *from;
+    to->next->previous = to->previous->next = to;
     list_init(from);
 }

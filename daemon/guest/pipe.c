@@ -46,14 +46,18 @@ static bool discard_some(int fd)
     return size > 0 || (size < 0 && errno == EAGAIN);
 }
 
+static void free_discarder(struct discarder *discarder)
+{
+    loop_close(discarder->loop, &discarder->watch);
+    free(discarder);
+}
+
 static void on_readable(void *context)
 {
     struct discarder *discarder = context;
 
-    if (discard_some(discarder->watch.fd))
-        return;
-    loop_close(discarder->loop, &discarder->watch);
-    free(discarder);
+    if (!discard_some(discarder->watch.fd))
+        free_discarder(discarder);
 }
 
 void pipe_discard(struct loop *loop, int guest_end)
@@ -64,9 +68,7 @@ void pipe_discard(struct loop *loop, int guest_end)
         return;
 
     struct discarder *discarder = xmalloc(sizeof(*discarder));
-    *discarder = (struct discarder){loop, {on_readable, discarder, fd}};
-    if (loop_watch(loop, &discarder->watch, EPOLLIN))
-        fd = -1;
-    else
-        free(discarder);
+    *discarder = (struct discarder){loop, {on_readable, discarder, TAKE_FD(fd)}};
+    if (!loop_watch(loop, &discarder->watch, EPOLLIN))
+        free_discarder(discarder);
 }

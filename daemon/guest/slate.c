@@ -3,6 +3,7 @@
 #include <stddef.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/ptrace.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -35,7 +36,8 @@ bool slate_enter(struct slate *slate, enum phase phase)
 
 bool slate_has_exit(const struct slate *slate)
 {
-    return slate->command > 0 && slate->reaped.si_pid == slate->command;
+    return slate->command > 0 && slate->reaped.si_pid == slate->command &&
+           slate->reaped.si_code != CLD_TRAPPED;
 }
 
 static uint64_t microseconds(struct timeval time)
@@ -71,5 +73,11 @@ void slate_clear_undo(struct slate *slate)
 
 int slate_wait(siginfo_t *child, int options, struct rusage *usage)
 {
-    return (int)syscall(SYS_waitid, P_ALL, 0, child, options | WEXITED | __WALL, usage);
+    if (syscall(SYS_waitid, P_ALL, 0, child, options | WEXITED | __WALL, usage) < 0)
+        return -1;
+    /* A child can make its parent its tracer, and then stops at each signal until it is let go. */
+    if (child->si_pid != 0 && child->si_code == CLD_TRAPPED)
+        syscall(SYS_ptrace, PTRACE_DETACH, child->si_pid, 0L,
+                child->si_status == SIGTRAP ? 0L : (long)child->si_status);
+    return 0;
 }

@@ -145,6 +145,16 @@ static void start_kill(struct task *task, uint64_t grace)
         kill_orphan(task->kill, slate_has_exit(state->slate) ? 0 : state->slate->command);
 }
 
+static void go_on_without_worker(struct task *task, const struct slate *slate)
+{
+    if (slate->command == 0)
+        recover(task, slate);
+    else if (task->kill)
+        kill_orphan(task->kill, slate_has_exit(slate) ? 0 : slate->command);
+    else if (slate_has_exit(slate))
+        conclude(task);
+}
+
 static void advance(void *context)
 {
     struct task *task = context;
@@ -159,14 +169,8 @@ static void advance(void *context)
 
     if (replied && (!task->kill || (state->reports & REPORT_EMPTY)))
         conclude(task);
-    else if (!state->dead)
-        return;
-    else if (slate->command == 0)
-        recover(task, slate);
-    else if (task->kill)
-        kill_orphan(task->kill, slate_has_exit(slate) ? 0 : slate->command);
-    else if (slate_has_exit(slate))
-        conclude(task);
+    else if (state->dead)
+        go_on_without_worker(task, slate);
 }
 
 struct task *task_start(struct loop *loop, struct crew *crew, struct order *order,

@@ -18,7 +18,7 @@ struct draft *draft_open_beside(struct slate *slate, const char *path, mode_t mo
 /* For a file whose folder cannot be written. It can only be copied from. */
 struct draft *draft_open_elsewhere(struct slate *slate);
 
-void draft_free_at(struct draft **draft); /* accepts NULL, and keeps errno */
+void draft_free_at(struct draft **variable); /* accepts NULL, and keeps errno */
 
 /* Takes all that comes through a pipe. */
 bool draft_fill(struct draft *draft, int pipe);

@@ -94,7 +94,7 @@ static pid_t reap(struct slate *slate, siginfo_t *child, int options)
 
     if (slate_wait(child, options, &usage) < 0)
         return -1;
-    if (child->si_pid != 0)
+    if (child->si_pid != 0 && child->si_code != CLD_TRAPPED)
         slate_add_usage(slate, &usage);
     return child->si_pid;
 }

@@ -91,7 +91,8 @@ static const char *take_answer(struct work *work, int file)
 static bool run_shell(struct work *work, char *shell, int answer)
 {
     AUTO_FREE char **variables = variables_collect(work->order, (const char *[]){NULL});
-    char *arguments[] = {shell, "-l", "-c", "exec " LOGIN_PROGRAM " " MODE_VARIABLES, NULL};
+    char line[] = "exec " LOGIN_PROGRAM " " MODE_VARIABLES;
+    char *arguments[] = {shell, "-l", "-c", line, NULL};
     struct launch launch = {shell,
                             arguments,
                             variables,

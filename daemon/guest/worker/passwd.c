@@ -163,11 +163,11 @@ static bool fail_unknown(struct buffer *failure, const char *kind, const char *n
 
 bool passwd_resolve(const char *text, struct user *user, struct buffer *failure)
 {
-    AUTO_FREE char *copy = xstrdup(text);
-    char *group = copy;
-    const char *name = strsep(&group, ":");
+    const char *colon = strchrnul(text, ':');
+    AUTO_FREE char *name = xstrndup(text, (size_t)(colon - text));
+    const char *group = *colon ? colon + 1 : "";
 
-    user->group_given = group && *group;
+    user->group_given = *group != '\0';
     if (!find_user(name, user))
         return fail_unknown(failure, "user", name, "/etc/passwd");
     if (user->group_given && !find_group(group, &user->gid))

@@ -29,7 +29,8 @@ static void add(struct collection *collection, const char *variable)
 
     if (name_size == 0 || !variable[name_size])
         return;
-    while (collection->slots[slot] && strncmp(*collection->slots[slot], variable, name_size + 1))
+    while (collection->slots[slot] &&
+           strncmp(*collection->slots[slot], variable, name_size + 1) != 0)
         slot = (slot + 1) % collection->slot_count;
     if (!collection->slots[slot])
         collection->slots[slot] = &collection->list[collection->count++];
