@@ -14,12 +14,14 @@ static char *copy_unless_empty(const char *text)
     return text && *text ? xstrdup(text) : NULL;
 }
 
-const struct image *image_new(const char *id, const char *user, const char *workdir)
+const struct image *image_new(const char *id, const char *user, const char *workdir,
+                              const json_t *command)
 {
     struct counted_image *counted = xmalloc(sizeof(*counted));
 
     *counted = (struct counted_image){
-        .image = {xstrdup(id), copy_unless_empty(user), copy_unless_empty(workdir)},
+        .image = {xstrdup(id), copy_unless_empty(user), copy_unless_empty(workdir),
+                  command ? json_deep_copy(command) : json_array()},
         .references = 1,
     };
     return &counted->image;
