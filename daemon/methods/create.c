@@ -183,7 +183,7 @@ static struct call_status handle_create(struct call *call, void *context)
 
     *create = (struct create){.call = call, .pool = service->pool};
     if ((error = service_refuse_params(call, unsupported)) ||
-        (error = recipe_from_call(service->config, call, &create->recipe)) ||
+        (error = recipe_from_call(service, call, &create->recipe)) ||
         (error = attempt(create))) {
         release(create);
         return call_fail(call, error);

@@ -19,9 +19,10 @@ static struct error *unknown_profile(const struct config *config, const char *na
                        (const char *)names.data);
 }
 
-struct error *recipe_from_call(const struct config *config, const struct call *call,
+struct error *recipe_from_call(const struct service *service, const struct call *call,
                                struct recipe *recipe)
 {
+    const struct config *config = service->config;
     const char *name = call_string(call, "profile", config->default_profile);
     const struct profile *profile = config_profile(config, name);
     struct caller caller = {call_uid(call), call_gid(call)};
@@ -37,9 +38,6 @@ struct error *recipe_from_call(const struct config *config, const struct call *c
         log_info("refused %s for uid %u: %s", call_method(call)->name, caller.uid, error->message);
         return error;
     }
-    if (json_array_size(recipe->settings->forward_env) > 0)
-        return error_param(ERROR_UNSUPPORTED, "forward_env",
-                           "this release does not support forward_env; use env");
     return NULL;
 }
 

@@ -10,6 +10,6 @@ struct recipe {
 };
 
 /* Fills in `recipe`, which starts as zeros. Clear it whether this fails or not. */
-struct error *recipe_from_call(const struct config *config, const struct call *call,
+struct error *recipe_from_call(const struct service *service, const struct call *call,
                                struct recipe *recipe) MUST_USE;
 void recipe_clear(struct recipe *recipe);
