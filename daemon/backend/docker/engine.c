@@ -46,6 +46,7 @@ struct call {
     struct backend_job *exchange; /* while it is in flight */
     struct error *failure;
     enum engine_lane lane;
+    double timeout;
     char *method;
     char *path;
     const char *content_type;
@@ -140,7 +141,7 @@ static void call_send(struct call *call)
         .target = target,
         .content_type = call->content_type,
         .body = buffer_bytes(&call->body),
-        .timeout = lanes[call->lane].timeout,
+        .timeout = call->timeout,
     };
     struct http_handler handler = {
         .opened = call->opened ? on_opened : NULL,
@@ -291,6 +292,7 @@ struct backend_job *engine_call(struct engine *engine, const struct engine_reque
         .job = {call_free},
         .engine = engine,
         .lane = request->lane,
+        .timeout = request->seconds > 0 ? request->seconds : lanes[request->lane].timeout,
         .method = xstrdup(request->method),
         .path = expand_path(request),
         .opened = request->opened,

@@ -80,6 +80,23 @@ static struct error *check_reply(const struct search *search, const struct engin
     return check_platform(name, reply->json, engine_traits(search->docker->engine)->architecture);
 }
 
+static json_t *command_of(const json_t *config)
+{
+    static const char *const parts[] = {"Entrypoint", "Cmd"};
+    json_t *command = xcheck(json_array());
+
+    for (size_t part = 0; part < COUNT_OF(parts); part++) {
+        json_t *word;
+        size_t i;
+
+        json_array_foreach(json_object_get(config, parts[part]), i, word) {
+            if (json_is_string(word))
+                json_array_append(command, word);
+        }
+    }
+    return command;
+}
+
 static void on_inspected(void *context, const struct engine_reply *reply)
 {
     struct search *search = context;
@@ -88,8 +105,10 @@ static void on_inspected(void *context, const struct engine_reply *reply)
     const struct image *image = NULL;
 
     if (!error) {
+        json_auto_t *command = command_of(config);
+
         image = image_new(reply_string(reply->json, "Id"), reply_string(config, "User"),
-                          reply_string(config, "WorkingDir"), NULL);
+                          reply_string(config, "WorkingDir"), command);
         image_cache_put(search->docker->images, search->epoch, search->settings->image, image);
     }
     finish(search, error, image);
