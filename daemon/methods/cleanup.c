@@ -18,11 +18,7 @@ static void on_gone(void *context, const struct error *error)
     struct cleanup *cleanup = context;
 
     if (error)
-        call_fail(cleanup->call,
-                  error_new(error->kind,
-                            "the task has ended, and the daemon keeps trying to remove its "
-                            "container: %s",
-                            error->message));
+        call_fail(cleanup->call, error_copy(error));
     else
         answer(cleanup->call, cleanup->removed);
 }
@@ -39,15 +35,20 @@ static struct call_status handle_cleanup(struct call *call, void *context)
 {
     static const struct call_handler handler = {.release = release};
     const struct service *service = context;
-    struct task *task =
-        pool_task(service->pool, call_uid(call), call_string(call, "task_id", NULL));
+    const char *task_id = call_string(call, "task_id", NULL);
+    struct error *error;
 
+    if (call_boolean(call, "purge", false) &&
+        (error = pool_purge(service->pool, call_uid(call), task_id)))
+        return call_fail(call, error);
+
+    struct task *task = pool_task(service->pool, call_uid(call), task_id);
     if (!task)
         return answer(call, false);
 
     bool removed = task_current(task) != NULL;
     task_end(task, "was cleaned up");
-    if (!call_boolean(call, "wait", true) || task_sandbox_count(task) == 0)
+    if (!call_boolean(call, "wait", true) || task_load(task) == 0)
         return answer(call, removed);
 
     struct cleanup *cleanup = xmalloc(sizeof(*cleanup));

@@ -54,9 +54,11 @@ struct error *command_put(struct buffer *request, const struct call *call,
                           const struct sandbox *sandbox)
 {
     const json_t *argv = json_object_get(call_params(call), "argv");
-    struct error *error = check_allowed(sandbox_lease(sandbox)->settings->allow_commands, argv);
+    const struct settings *settings = sandbox_lease(sandbox)->settings;
+    struct error *error;
 
-    if (error)
+    if ((error = check_allowed(settings->allow_commands, argv)) ||
+        (error = env_put_forwarded(request, settings, sandbox_config(sandbox)->env_file)))
         return error;
     message_put_string(request, FIELD_COMMAND, call_string(call, "command", NULL));
     for (size_t i = 0; i < json_array_size(argv); i++)

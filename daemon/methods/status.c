@@ -28,14 +28,15 @@ static void answer(struct status *status, const struct backend_status *engine)
     const struct pool *pool = status->service->pool;
     const struct error *problem = engine->problem;
 
-    call_answer(
-        status->call,
-        json_pack("{ss s{sb so so ss*} sI sI so}", "version", SANDBOXD_VERSION, "engine",
-                  "available", !problem, "version", text_to_json(problem ? NULL : engine->version),
-                  "api_version", text_to_json(problem ? NULL : engine->api_version), "problem",
-                  problem ? problem->message : NULL, "sandboxes",
-                  (json_int_t)pool_sandbox_count(pool), "warm", (json_int_t)pool_warm_count(pool),
-                  "limits", limits_of(status->service, call_uid(status->call))));
+    call_answer(status->call,
+                json_pack("{ss s{sb so so ss*} sI sI so}", "version", SANDBOXD_VERSION, "engine",
+                          "available", !problem, "version",
+                          text_to_json(problem ? NULL : engine->version), "api_version",
+                          text_to_json(problem ? NULL : engine->api_version), "problem",
+                          problem ? problem->message : NULL, "sandboxes",
+                          (json_int_t)pool_sandbox_count(pool), "warm",
+                          (json_int_t)warm_ready_count(pool_warm(pool)), "limits",
+                          limits_of(status->service, call_uid(status->call))));
 }
 
 static void on_engine_status(void *context, const struct backend_status *engine)

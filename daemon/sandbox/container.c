@@ -92,17 +92,11 @@ static void on_created(void *context, const struct error *error,
                        const struct container_facts *facts)
 {
     struct container *container = context;
-    struct container_info *info = &container->info;
 
-    if (error) {
+    if (error)
         container->maybe_created_late = error->kind == ERROR_ENGINE_UNAVAILABLE;
-    } else {
-        info->id = xstrdup(facts->id);
-        info->home = xstrdup(facts->home);
-        info->cpus = facts->cpus;
-        json_array_extend(info->unenforced, (json_t *)facts->unenforced);
-        json_array_extend(info->warnings, (json_t *)facts->warnings);
-    }
+    else
+        container_info_add_facts(&container->info, facts);
     on_job_done(container, error);
 }
 
@@ -133,14 +127,10 @@ static void on_opened(void *context, const struct error *error, struct link *lin
 static void on_set_up(void *context, struct bytes result)
 {
     struct container *container = context;
-    const char *workdir = message_string(result, FIELD_WORKDIR);
     struct bytes cursor = result;
     const char *warning;
 
-    if (workdir) {
-        free(container->info.workdir);
-        container->info.workdir = text_repair(workdir);
-    }
+    container_info_add_setup(&container->info, result);
     json_array_clear(container->guest_warnings);
     while (json_array_size(container->guest_warnings) < MAX_GUEST_WARNINGS &&
            (warning = message_next_string(&cursor, FIELD_WARNING)))
@@ -172,14 +162,9 @@ static void open_link(struct container *container, enum backend_open how)
 static void send_setup(struct container *container)
 {
     static const struct stream_handler handler = {.finished = on_set_up};
-    const struct container_info *info = &container->info;
     AUTO_BUFFER struct buffer request = {0};
 
-    message_put_number(&request, FIELD_OPERATION, OPERATION_SETUP);
-    message_put_string(&request, FIELD_USER, info->user);
-    message_put_string(&request, FIELD_WORKDIR, info->workdir);
-    message_put_string(&request, FIELD_HOME, info->home);
-    message_put_number(&request, FIELD_CAPABILITIES, info->capabilities);
+    container_info_put_setup(&container->info, &request);
     container->setup = stream_open(container->channel, buffer_bytes(&request), &handler, container);
     alarm_set(container->timer, SETUP_SECONDS);
 }
@@ -362,38 +347,18 @@ static struct container *container_new(struct fleet *fleet, struct container_inf
     return container;
 }
 
-static const char *choose_workdir(const struct image *image, const struct settings *settings)
+struct container *container_create(struct fleet *fleet, const struct container_spec *spec)
 {
-    if (settings->workdir)
-        return settings->workdir;
-    if (image->workdir && strcmp(image->workdir, "/") != 0)
-        return image->workdir;
-    return SETTINGS_DEFAULT_WORKDIR;
-}
+    AUTO_FREE char *name = fleet_new_name(fleet);
+    struct container_spec named = *spec;
 
-struct container *container_create(struct fleet *fleet, const struct image *image,
-                                   const struct settings *settings, bool background)
-{
-    struct container_info info = {
-        .name = fleet_new_name(fleet),
-        .user = xstrdup(settings->user ? settings->user : image->user),
-        .workdir = xstrdup(choose_workdir(image, settings)),
-        .capabilities = settings->capabilities,
-        .cpus = settings->cpus,
-        .unenforced = json_array(),
-        .warnings = json_array(),
-    };
+    named.name = name;
+
+    struct container_info info = container_info_new(&named);
     struct container *container = container_new(fleet, &info);
-    struct container_spec spec = {
-        .name = container->info.name,
-        .image = image,
-        .settings = settings,
-        .background = background,
-    };
-
-    container->opening = background ? BACKEND_BACKGROUND : BACKEND_START;
+    container->opening = spec->background ? BACKEND_BACKGROUND : BACKEND_START;
     container->job =
-        container->backend->ops->create(container->backend, &spec, on_created, container);
+        container->backend->ops->create(container->backend, &named, on_created, container);
     return container;
 }
 
@@ -403,18 +368,6 @@ struct container *container_adopt(struct fleet *fleet, struct container_info *in
 
     set_state(container, CONTAINER_ATTACHING);
     return container;
-}
-
-void container_info_clear(struct container_info *info)
-{
-    free(info->name);
-    free(info->id);
-    free(info->user);
-    free(info->workdir);
-    free(info->home);
-    json_decref(info->unenforced);
-    json_decref(info->warnings);
-    *info = (struct container_info){0};
 }
 
 void container_free(struct container *container)

@@ -7,6 +7,7 @@
 #pragma once
 
 #include "daemon/sandbox/channel.h"
+#include "daemon/sandbox/container_info.h"
 #include "daemon/sandbox/fleet.h"
 
 struct container;
@@ -25,24 +26,8 @@ enum container_state {
     CONTAINER_GONE,
 };
 
-/* What it takes to find a container again, and to set its guest up as before. */
-struct container_info {
-    char *name;
-    char *id;      /* NULL until it is created */
-    char *user;    /* NULL is root */
-    char *workdir; /* absolute once it has been ready */
-    char *home;    /* NULL leaves the choice to the guest */
-    uint64_t capabilities;
-    double cpus;
-    json_t *unenforced;
-    json_t *warnings;
-};
-
-void container_info_clear(struct container_info *info);
-
-/* `background` says that no call waits for it. */
-struct container *container_create(struct fleet *fleet, const struct image *image,
-                                   const struct settings *settings, bool background);
+/* It chooses the name itself. */
+struct container *container_create(struct fleet *fleet, const struct container_spec *spec);
 
 /* One that an earlier daemon left. Takes what `info` holds. */
 struct container *container_adopt(struct fleet *fleet, struct container_info *info);

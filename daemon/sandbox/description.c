@@ -44,6 +44,8 @@ static json_t *warnings_of(const struct sandbox *sandbox)
         json_array_extend(warnings, container_info(container)->warnings);
         json_array_extend(warnings, (json_t *)container_guest_warnings(container));
     }
+    if (sandbox_warning(sandbox))
+        json_array_append_new(warnings, json_string(sandbox_warning(sandbox)));
     if (unset && sandbox_state(sandbox) == SANDBOX_READY)
         json_array_append_new(
             warnings, json_sprintf("these variables of env are unset, since their values ended "

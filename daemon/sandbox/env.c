@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "daemon/config/forward.h"
 #include "protocol/message.h"
 
 void env_put(struct buffer *message, const json_t *variables)
@@ -15,6 +16,19 @@ void env_put(struct buffer *message, const json_t *variables)
         AUTO_FREE char *variable = xasprintf("%s=%s", name, json_string_value(value));
         message_put_string(message, FIELD_VARIABLE, variable);
     }
+}
+
+struct error *env_put_forwarded(struct buffer *message, const struct settings *settings,
+                                const char *env_file)
+{
+    json_auto_t *variables = NULL;
+
+    if (json_array_size(settings->forward_env) == 0)
+        return NULL;
+
+    struct error *error = forward_variables(env_file, settings->forward_env, &variables);
+    env_put(message, variables);
+    return error;
 }
 
 json_t *env_from_result(struct bytes result)

@@ -11,6 +11,10 @@
 /* Adds a FIELD_VARIABLE for each member of `variables` that is a string. Accepts NULL. */
 void env_put(struct buffer *message, const json_t *variables);
 
+/* Adds those of `forward_env` that have a value now. `env_file` may be NULL. */
+struct error *env_put_forwarded(struct buffer *message, const struct settings *settings,
+                                const char *env_file) MUST_USE;
+
 /* A new object of the variables in a guest's result. */
 json_t *env_from_result(struct bytes result);
 

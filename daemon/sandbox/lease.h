@@ -13,5 +13,11 @@ struct lease {
     double created_at;
 };
 
+/*
+ * Seconds until the lease expires, if the sandbox is not used after `last_used_at`; INFINITY for
+ * never. Once none are left, `*why` completes "the task ...", and the caller frees it.
+ */
+double lease_time_left(const struct lease *lease, double last_used_at, double now, char **why);
+
 /* Frees what a lease holds, and leaves it empty. */
 void lease_clear(struct lease *lease);

@@ -31,7 +31,6 @@ struct slot {
 };
 
 struct pool {
-    const struct config *config;
     struct backend *backend;
     struct sandbox_site site;
     void *index;           /* a tree of every slot */
@@ -114,7 +113,7 @@ static void on_task_changed(void *context)
     struct pool *pool = slot->pool;
 
     wake(pool);
-    if (task_sandbox_count(slot->task) > 0)
+    if (task_load(slot->task) > 0)
         return;
     if (!task_expiry(slot->task)) {
         delete_slot(slot);
@@ -125,14 +124,14 @@ static void on_task_changed(void *context)
         delete_slot(TAILQ_FIRST(&pool->expired));
 }
 
-static struct slot *get_slot(struct pool *pool, const struct lease *lease)
+static struct slot *get_slot(struct pool *pool, uid_t owner, const char *task_id)
 {
-    struct slot *slot = find_slot(pool, lease->owner, lease->task_id);
+    struct slot *slot = find_slot(pool, owner, task_id);
 
     if (slot)
         return slot;
     slot = xmalloc(sizeof(*slot));
-    *slot = (struct slot){.owner = lease->owner, .task_id = xstrdup(lease->task_id), .pool = pool};
+    *slot = (struct slot){.owner = owner, .task_id = xstrdup(task_id), .pool = pool};
     slot->task = task_new(&pool->site, on_task_changed, slot);
     xcheck(tsearch(slot, &pool->index, compare_slots));
     return slot;
@@ -157,7 +156,7 @@ static struct census take_census(const struct pool *pool, uid_t owner)
         census.all += current;
         if (slot->owner == owner) {
             census.own += current;
-            census.own_leaving += task_sandbox_count(slot->task) - current;
+            census.own_leaving += task_load(slot->task) - current;
         }
     }
     return census;
@@ -166,13 +165,13 @@ static struct census take_census(const struct pool *pool, uid_t owner)
 static struct error *check_room(const struct pool *pool, uid_t owner)
 {
     struct census census = take_census(pool, owner);
-    uint64_t share = policy_max_sandboxes(pool->config, owner);
+    uint64_t share = policy_max_sandboxes(pool->site.config, owner);
 
-    if (census.all >= pool->config->max_sandboxes)
+    if (census.all >= pool->site.config->max_sandboxes)
         return error_new(ERROR_CAPACITY,
                          "the daemon holds its max_sandboxes of %" PRIu64 "; clean one up, or pass "
                          "queue: true to wait",
-                         pool->config->max_sandboxes);
+                         pool->site.config->max_sandboxes);
     if (census.own >= share)
         return error_new(ERROR_CAPACITY,
                          "you hold your max_sandboxes_per_user of %" PRIu64 "; clean one up, or "
@@ -223,7 +222,7 @@ struct error *pool_add(struct pool *pool, struct lease *lease, bool queue, struc
 
     if (full && !queue)
         return TAKE(full);
-    slot = get_slot(pool, lease);
+    slot = get_slot(pool, lease->owner, lease->task_id);
     if (slot->list == &pool->queue)
         task_end(slot->task, "was replaced");
     *sandbox = task_add(slot->task, lease);
@@ -231,6 +230,20 @@ struct error *pool_add(struct pool *pool, struct lease *lease, bool queue, struc
         move_slot(slot, &pool->queue);
     else
         admit(slot);
+    return NULL;
+}
+
+struct error *pool_purge(struct pool *pool, uid_t owner, const char *task_id)
+{
+    if (take_census(pool, owner).own_leaving >= MAX_LEAVING_PER_USER)
+        return error_new(ERROR_CAPACITY,
+                         "%d of your tasks are still being removed; try again later",
+                         MAX_LEAVING_PER_USER);
+
+    AUTO_FREE char *files = backend_name_files(owner, task_id);
+    struct slot *slot = get_slot(pool, owner, task_id);
+    move_slot(slot, &pool->admitted);
+    task_purge(slot->task, files);
     return NULL;
 }
 
@@ -289,9 +302,14 @@ size_t pool_sandbox_count(const struct pool *pool)
     return take_census(pool, 0).all;
 }
 
-size_t pool_warm_count(const struct pool *pool)
+struct warm *pool_warm(const struct pool *pool)
 {
-    return warm_ready_count(pool->site.warm);
+    return pool->site.warm;
+}
+
+struct store *pool_store(const struct pool *pool)
+{
+    return pool->site.store;
 }
 
 /* Starting and stopping. */
@@ -351,7 +369,7 @@ void pool_stop(struct pool *pool, void (*stopped)(void *context))
     pool->settled = NULL;
     pool->stopped = stopped;
     warm_drain(pool->site.warm);
-    if (strcmp(pool->config->on_stop, "remove") == 0)
+    if (strcmp(pool->site.config->on_stop, "remove") == 0)
         TAILQ_FOREACH(slot, &pool->admitted, entry)
             task_end(slot->task, "was cleaned up, as the daemon stopped");
     wake(pool);
@@ -375,7 +393,7 @@ static void on_engine_available(void *context)
 static void adopt_record(void *context, struct lease *lease, struct container_info *info)
 {
     struct pool *pool = context;
-    struct slot *slot = get_slot(pool, lease);
+    struct slot *slot = get_slot(pool, lease->owner, lease->task_id);
 
     move_slot(slot, &pool->admitted);
     task_adopt(slot->task, lease, info);
@@ -394,13 +412,13 @@ static struct error *open_site(struct pool *pool, struct event_base *base)
     static const struct store_visitor visitor = {adopt_record, spare_container};
     struct sandbox_site *site = &pool->site;
 
-    struct error *error = store_open(pool->config, &site->store);
+    struct error *error = store_open(pool->site.config, &site->store);
     if (error)
         return error;
 
     struct backend_options options = {
         .base = base,
-        .config = pool->config,
+        .config = pool->site.config,
         .owner = store_id(site->store),
         .listener = &listener,
         .context = pool,
@@ -408,7 +426,7 @@ static struct error *open_site(struct pool *pool, struct event_base *base)
     if ((error = backend_new(&options, &pool->backend)))
         return error;
     site->fleet = fleet_new(base, pool->backend, options.owner);
-    site->warm = warm_new(site->fleet, wake, pool);
+    site->warm = warm_new(site->fleet, pool->site.config, wake, pool);
     return store_load(site->store, &visitor, pool);
 }
 
@@ -418,7 +436,7 @@ struct error *pool_new(struct event_base *base, const struct config *config,
     struct pool *pool = xmalloc(sizeof(*pool));
 
     *pool = (struct pool){
-        .config = config,
+        .site.config = config,
         .advance = alarm_new(base, advance, pool),
         .settled = settled,
         .context = context,
@@ -432,9 +450,6 @@ struct error *pool_new(struct event_base *base, const struct config *config,
         pool_free(pool);
         return error;
     }
-    for (size_t i = 0; i < config->profile_count; i++)
-        if (config->profiles[i].warm > 0)
-            warm_keep(pool->site.warm, config->profiles[i].settings, config->profiles[i].warm);
     wake(pool);
     *made = pool;
     return NULL;

@@ -25,6 +25,8 @@ void pool_stop(struct pool *pool, void (*stopped)(void *context));
 void pool_free(struct pool *pool);
 
 struct backend *pool_backend(const struct pool *pool);
+struct store *pool_store(const struct pool *pool);
+struct warm *pool_warm(const struct pool *pool);
 
 /* NULL if the pool knows nothing of that id. A task may have no current sandbox. */
 struct task *pool_task(const struct pool *pool, uid_t owner, const char *task_id);
@@ -40,6 +42,9 @@ struct error *pool_find(const struct pool *pool, uid_t owner, const char *task_i
 struct error *pool_add(struct pool *pool, struct lease *lease, bool queue, struct sandbox **sandbox)
     MUST_USE;
 
+/* As task_purge(), for a task that the pool may not have known of until now. */
+struct error *pool_purge(struct pool *pool, uid_t owner, const char *task_id) MUST_USE;
+
 /* Visits each task's current sandbox, oldest task first. */
 void pool_each(const struct pool *pool, void (*visit)(void *context, struct sandbox *sandbox),
                void *context);
@@ -48,4 +53,3 @@ void pool_each(const struct pool *pool, void (*visit)(void *context, struct sand
 void pool_disconnect(struct pool *pool, uint64_t connection);
 
 size_t pool_sandbox_count(const struct pool *pool);
-size_t pool_warm_count(const struct pool *pool);

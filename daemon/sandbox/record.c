@@ -2,10 +2,11 @@
 
 json_t *record_to_json(const struct lease *lease, const struct container_info *info)
 {
-    json_t *container =
-        json_pack("{ss ss ss* ss ss* sf sO sO}", "name", info->name, "id", info->id, "user",
-                  info->user, "workdir", info->workdir, "home", info->home, "cpus", info->cpus,
-                  "unenforced", info->unenforced, "warnings", info->warnings);
+    json_t *container = json_pack(
+        "{ss ss ss* ss ss* sO* ss* sI sf sO sO}", "name", info->name, "id", info->id, "user",
+        info->user, "workdir", info->workdir, "home", info->home, "command", info->command,
+        "command_dir", info->command_dir, "made_at", (json_int_t)info->made_at, "cpus", info->cpus,
+        "unenforced", info->unenforced, "warnings", info->warnings);
 
     return json_pack("{si sI ss ss sf so so}", "version", RECORD_VERSION, "owner",
                      (json_int_t)lease->owner, "task_id", lease->task_id, "profile", lease->profile,
@@ -15,14 +16,16 @@ json_t *record_to_json(const struct lease *lease, const struct container_info *i
 
 static struct error *container_from_json(json_t *container, struct container_info *info)
 {
-    const char *name, *id, *workdir, *user = NULL, *home = NULL;
-    json_t *unenforced, *warnings;
+    const char *name, *id, *workdir, *user = NULL, *home = NULL, *command_dir = NULL;
+    json_t *unenforced, *warnings, *command = NULL;
+    json_int_t made_at;
     json_error_t problem;
     double cpus;
 
-    if (json_unpack_ex(container, &problem, 0, "{ss ss s?s ss s?s sF so so}", "name", &name, "id",
-                       &id, "user", &user, "workdir", &workdir, "home", &home, "cpus", &cpus,
-                       "unenforced", &unenforced, "warnings", &warnings) < 0)
+    if (json_unpack_ex(container, &problem, 0, "{ss ss s?s ss s?s s?o s?s sI sF so so}", "name",
+                       &name, "id", &id, "user", &user, "workdir", &workdir, "home", &home,
+                       "command", &command, "command_dir", &command_dir, "made_at", &made_at,
+                       "cpus", &cpus, "unenforced", &unenforced, "warnings", &warnings) < 0)
         return error_new(ERROR_INTERNAL, "%s", problem.text);
     if (!json_is_array(unenforced) || !json_is_array(warnings))
         return error_new(ERROR_INTERNAL, "unenforced and warnings must be lists");
@@ -33,6 +36,9 @@ static struct error *container_from_json(json_t *container, struct container_inf
         .user = xstrdup(user),
         .workdir = xstrdup(workdir),
         .home = xstrdup(home),
+        .command = json_incref(command),
+        .command_dir = xstrdup(command_dir),
+        .made_at = (uint64_t)made_at,
         .cpus = cpus,
         .unenforced = json_incref(unenforced),
         .warnings = json_incref(warnings),
@@ -62,7 +68,7 @@ struct error *record_from_json(json_t *record, struct lease *lease, struct conta
     struct error *error = settings_from_json(stored_settings, &settings);
     if (error || (error = container_from_json(container, info)))
         return error;
-    info->capabilities = settings->capabilities;
+    info->settings = settings_ref(settings);
     *lease = (struct lease){
         .owner = (uid_t)owner,
         .task_id = xstrdup(task_id),

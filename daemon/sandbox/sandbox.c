@@ -10,17 +10,15 @@
 
 #include "daemon/alarm.h"
 #include "daemon/log.h"
+#include "daemon/sandbox/briefing.h"
 #include "daemon/sandbox/env.h"
 #include "daemon/sandbox/failure.h"
-#include "protocol/message.h"
 
 /* How long calls in flight wait to learn why the stream to their guest ended. */
 #define VERDICT_SECONDS 5.0
-/* How long a guest may take over `env`, before the request is cancelled to see if it still lives.
- */
-#define ENV_SECONDS 5.0
 /* How long cancelled calls may take to collect their last output, before the removal. */
 #define DRAIN_SECONDS 1.0
+#define SHORTEST_EXPIRY_CHECK 0.01
 
 struct sandbox {
     const struct sandbox_site *site;
@@ -42,12 +40,13 @@ struct sandbox {
     /* The present state's work, and its outcome. */
     struct backend_job *lookup;
     const struct image *image;
-    struct stream *stream;
+    struct briefing *briefing;
     struct alarm *timer;
     struct alarm *advance;
     bool finished;
     bool timed_out;
 
+    char *warning;
     struct error *loss;
     struct error *failure; /* why it could not be made */
     char *ending;
@@ -122,15 +121,20 @@ static void on_image(void *context, const struct error *error, const struct imag
     finish(sandbox);
 }
 
-static void on_env_result(void *context, struct bytes result)
+static void replace_settings(struct sandbox *sandbox, const struct settings *settings)
+{
+    AUTO_SETTINGS const struct settings *earlier = sandbox->lease.settings;
+
+    sandbox->lease.settings = settings_ref(settings);
+}
+
+static void on_briefed(void *context, const struct settings *settings, const char *warning)
 {
     struct sandbox *sandbox = context;
-    json_auto_t *recalled = env_from_result(result);
 
-    /* A guest that could not do it is asked again when the timer runs out. */
-    if (message_has(result, FIELD_FAILURE))
-        return;
-    env_fill(&sandbox->lease.settings, recalled);
+    replace_settings(sandbox, settings);
+    free(sandbox->warning);
+    sandbox->warning = xstrdup(warning);
     finish(sandbox);
 }
 
@@ -152,60 +156,41 @@ static void on_hold_dropped(void *context, enum hold_kind kind)
         wake(sandbox);
 }
 
-/* Seconds until `timeout` has passed since `start`. */
-static double time_left(double start, double timeout, double now)
-{
-    return timeout > 0 ? start + timeout - now : INFINITY;
-}
-
 /* Use does not set this alarm anew: it rings at the earliest possible time, and looks again. */
 static void on_expiry(void *context)
 {
     struct sandbox *sandbox = context;
-    const struct settings *settings = sandbox->lease.settings;
     const size_t *holds = sandbox->holds.count_of;
     double now = alarm_wall_clock();
     double used = holds[HOLD_CREATE] + holds[HOLD_USE] > 0 ? now : sandbox->last_used_at;
-    double idle = time_left(used, settings->idle_timeout, now);
-    double life = time_left(sandbox->lease.created_at, settings->max_lifetime, now);
+    AUTO_FREE char *why = NULL;
+    double left = lease_time_left(&sandbox->lease, used, now, &why);
 
-    if (sandbox->ending || isinf(fmin(idle, life)))
+    if (sandbox->ending || isinf(left))
         return;
-    if (fmin(idle, life) > 0) {
-        alarm_set(sandbox->expiry, fmax(fmin(idle, life), 0.01));
-        return;
+    if (why) {
+        sandbox->expired = true;
+        sandbox_end(sandbox, why);
+    } else {
+        alarm_set(sandbox->expiry, fmax(left, SHORTEST_EXPIRY_CHECK));
     }
-    AUTO_FREE char *why =
-        life <= 0 ? xasprintf("expired at its max_lifetime of %g s", settings->max_lifetime)
-                  : xasprintf("expired after its idle_timeout of %g s", settings->idle_timeout);
-    sandbox->expired = true;
-    sandbox_end(sandbox, why);
 }
 
 /* The work of each state. */
 
 static void acquire_container(struct sandbox *sandbox)
 {
-    const struct sandbox_site *site = sandbox->site;
+    const struct lease *lease = &sandbox->lease;
+    AUTO_FREE char *files =
+        lease->settings->persistent ? backend_name_files(lease->owner, lease->task_id) : NULL;
+    struct container_spec spec = {
+        .image = sandbox->image, .settings = lease->settings, .files = files};
 
-    sandbox->container = warm_take(site->warm, sandbox->image, sandbox->lease.settings);
+    sandbox->container = warm_take(sandbox->site->warm, spec.image, spec.settings);
     sandbox->origin = (struct sandbox_origin){.created = true, .warm = sandbox->container != NULL};
     if (!sandbox->container)
-        sandbox->container =
-            container_create(site->fleet, sandbox->image, sandbox->lease.settings, false);
+        sandbox->container = container_create(sandbox->site->fleet, &spec);
     container_watch(sandbox->container, wake, sandbox);
-}
-
-static void ask_guest(struct sandbox *sandbox, enum operation operation, const json_t *variables)
-{
-    static const struct stream_handler handler = {.finished = on_env_result};
-    AUTO_BUFFER struct buffer request = {0};
-
-    message_put_number(&request, FIELD_OPERATION, operation);
-    env_put(&request, variables);
-    sandbox->stream = stream_open(container_channel(sandbox->container), buffer_bytes(&request),
-                                  &handler, sandbox);
-    alarm_set(sandbox->timer, ENV_SECONDS);
 }
 
 static void cancel_calls(struct sandbox *sandbox)
@@ -230,7 +215,8 @@ static void report_failure(struct sandbox *sandbox)
 
 static void begin_work(struct sandbox *sandbox)
 {
-    struct backend *backend = fleet_backend(sandbox->site->fleet);
+    const struct sandbox_site *site = sandbox->site;
+    struct backend *backend = fleet_backend(site->fleet);
 
     switch (sandbox->state) {
     case SANDBOX_FINDING:
@@ -243,12 +229,11 @@ static void begin_work(struct sandbox *sandbox)
         if (!TAILQ_EMPTY(&sandbox->holds.active))
             alarm_set(sandbox->timer, VERDICT_SECONDS);
         break;
-    case SANDBOX_RECALLING:
-        ask_guest(sandbox, OPERATION_GET_ENV, NULL);
-        break;
-    case SANDBOX_LEASING:
+    case SANDBOX_BRIEFING:
         sandbox->env_changed = false;
-        ask_guest(sandbox, OPERATION_SET_ENV, sandbox->lease.settings->env);
+        sandbox->briefing =
+            briefing_start(fleet_base(site->fleet), sandbox->container, sandbox->lease.settings,
+                           site->config->env_file, on_briefed, sandbox);
         break;
     case SANDBOX_DRAINING:
         alarm_set(sandbox->timer, DRAIN_SECONDS);
@@ -271,7 +256,7 @@ static void begin_work(struct sandbox *sandbox)
 static bool set_state(struct sandbox *sandbox, enum sandbox_state state)
 {
     backend_cancel(TAKE(sandbox->lookup));
-    stream_free(TAKE(sandbox->stream));
+    briefing_free(TAKE(sandbox->briefing));
     alarm_clear(sandbox->timer);
     sandbox->finished = sandbox->timed_out = false;
     sandbox->state = state;
@@ -341,11 +326,7 @@ static bool step_awaiting(struct sandbox *sandbox)
         holds_fail_waiting(&sandbox->holds, error, NULL);
         sandbox->changed(sandbox->context);
     }
-    if (state != CONTAINER_READY)
-        return false;
-
-    AUTO_FREE char *unknown = env_unknown_names(sandbox->lease.settings);
-    return set_state(sandbox, unknown ? SANDBOX_RECALLING : SANDBOX_LEASING);
+    return state == CONTAINER_READY && set_state(sandbox, SANDBOX_BRIEFING);
 }
 
 static bool become_ready(struct sandbox *sandbox)
@@ -376,13 +357,10 @@ static bool step_attached(struct sandbox *sandbox)
 {
     if (container_state(sandbox->container) != CONTAINER_READY)
         return set_state(sandbox, SANDBOX_AWAITING);
-    if (sandbox->state == SANDBOX_READY)
-        return sandbox->env_changed ? set_state(sandbox, SANDBOX_LEASING)
-                                    : holds_grant_next(&sandbox->holds, sandbox);
-    if (sandbox->finished)
-        return sandbox->state == SANDBOX_RECALLING ? set_state(sandbox, SANDBOX_LEASING)
-                                                   : become_ready(sandbox);
-    return sandbox->timed_out && set_state(sandbox, sandbox->state);
+    if (sandbox->state == SANDBOX_BRIEFING)
+        return sandbox->finished && become_ready(sandbox);
+    return sandbox->env_changed ? set_state(sandbox, SANDBOX_BRIEFING)
+                                : holds_grant_next(&sandbox->holds, sandbox);
 }
 
 static bool step_lost(struct sandbox *sandbox)
@@ -428,8 +406,7 @@ static bool step(struct sandbox *sandbox)
         return sandbox->finished && set_state(sandbox, SANDBOX_AWAITING);
     case SANDBOX_AWAITING:
         return step_awaiting(sandbox);
-    case SANDBOX_RECALLING:
-    case SANDBOX_LEASING:
+    case SANDBOX_BRIEFING:
     case SANDBOX_READY:
         return step_attached(sandbox);
     case SANDBOX_LOST:
@@ -489,14 +466,15 @@ struct sandbox *sandbox_adopt(const struct sandbox_site *site, struct lease *lea
 void sandbox_free(struct sandbox *sandbox)
 {
     backend_cancel(sandbox->lookup);
+    briefing_free(sandbox->briefing);
     container_free(sandbox->container);
-    stream_free(sandbox->stream);
     image_unref(sandbox->image);
     alarm_free(sandbox->expiry);
     alarm_free(sandbox->timer);
     alarm_free(sandbox->advance);
     error_free(sandbox->loss);
     error_free(sandbox->failure);
+    free(sandbox->warning);
     free(sandbox->ending);
     lease_clear(&sandbox->lease);
     free(sandbox);
@@ -528,6 +506,21 @@ void sandbox_renew(struct sandbox *sandbox, const json_t *env)
         sandbox->env_changed |= env_fill(&sandbox->lease.settings, env);
     sandbox->reviving |= sandbox->state == SANDBOX_LOST;
     wake(sandbox);
+}
+
+struct error *sandbox_update(struct sandbox *sandbox, const struct settings *settings)
+{
+    struct lease updated = sandbox->lease;
+
+    updated.settings = settings;
+
+    struct error *error =
+        store_save(sandbox->site->store, &updated, container_info(sandbox->container));
+    if (error)
+        return error;
+    replace_settings(sandbox, settings);
+    alarm_wake(sandbox->expiry);
+    return NULL;
 }
 
 struct sandbox_origin sandbox_claim_origin(struct sandbox *sandbox)
@@ -566,6 +559,16 @@ bool sandbox_has_expired(const struct sandbox *sandbox)
 enum sandbox_state sandbox_state(const struct sandbox *sandbox)
 {
     return sandbox->state;
+}
+
+const struct config *sandbox_config(const struct sandbox *sandbox)
+{
+    return sandbox->site->config;
+}
+
+const char *sandbox_warning(const struct sandbox *sandbox)
+{
+    return sandbox->warning;
 }
 
 const struct lease *sandbox_lease(const struct sandbox *sandbox)

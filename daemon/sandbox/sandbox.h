@@ -12,18 +12,18 @@
 
 /* What every sandbox draws on. It outlives them. */
 struct sandbox_site {
+    const struct config *config;
     struct fleet *fleet;
     struct warm *warm;
     struct store *store;
 };
 
 enum sandbox_state {
-    SANDBOX_QUEUED,    /* until sandbox_proceed(): there is no room for it */
-    SANDBOX_FINDING,   /* its image */
-    SANDBOX_PARKED,    /* until sandbox_proceed(): its task's earlier sandboxes must go first */
-    SANDBOX_AWAITING,  /* its container, which is starting or being attached to again */
-    SANDBOX_RECALLING, /* the guest is asked for the values of `env` */
-    SANDBOX_LEASING,   /* the guest is given them */
+    SANDBOX_QUEUED,   /* until sandbox_proceed(): there is no room for it */
+    SANDBOX_FINDING,  /* its image */
+    SANDBOX_PARKED,   /* until sandbox_proceed(): its task's earlier sandboxes must go first */
+    SANDBOX_AWAITING, /* its container, which is starting or being attached to again */
+    SANDBOX_BRIEFING, /* its guest */
     SANDBOX_READY,
     SANDBOX_LOST,
     SANDBOX_DRAINING, /* its calls are being cancelled */
@@ -72,6 +72,9 @@ struct hold *sandbox_hold(struct sandbox *sandbox, enum hold_kind kind,
 /* Brings a lost sandbox back, for the holds that then wait. `env` may give values that it lacks. */
 void sandbox_renew(struct sandbox *sandbox, const json_t *env);
 
+/* While it is ready: records and applies settings that differ in none that is fixed at start. */
+struct error *sandbox_update(struct sandbox *sandbox, const struct settings *settings) MUST_USE;
+
 /* Returns the origin, and leaves none for the next to ask. */
 struct sandbox_origin sandbox_claim_origin(struct sandbox *sandbox);
 
@@ -80,6 +83,8 @@ void sandbox_set_connection(struct sandbox *sandbox, uint64_t connection);
 uint64_t sandbox_connection(const struct sandbox *sandbox);
 
 enum sandbox_state sandbox_state(const struct sandbox *sandbox);
+const struct config *sandbox_config(const struct sandbox *sandbox);
+const char *sandbox_warning(const struct sandbox *sandbox); /* from its briefing, or NULL */
 const struct lease *sandbox_lease(const struct sandbox *sandbox);
 double sandbox_last_used_at(const struct sandbox *sandbox);
 

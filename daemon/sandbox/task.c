@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "daemon/alarm.h"
+#include "daemon/log.h"
 
 struct member {
     struct sandbox *sandbox;
@@ -21,6 +22,9 @@ struct task {
     TAILQ_HEAD(, member) members; /* newest first */
     TAILQ_HEAD(, task_wait) waits;
     char *expiry;
+    char *doomed_files; /* until they are purged */
+    struct backend_job *purge;
+    struct error *purge_error; /* until the waits are told */
     struct alarm *advance;
     void (*changed)(void *context);
     void *context;
@@ -81,14 +85,54 @@ static const struct error *find_obstacle(const struct task *task)
     return NULL;
 }
 
+static void on_purged(void *context, const struct error *error)
+{
+    struct task *task = context;
+
+    if (error) {
+        log_warning("the persistent files %s were not deleted: %s", task->doomed_files,
+                    error->message);
+        error_free(task->purge_error);
+        task->purge_error = error_new(
+            error->kind,
+            "the task has ended, but its persistent files are not deleted; purge them again: %s",
+            error->message);
+    }
+    task->purge = NULL;
+    free(TAKE(task->doomed_files));
+    wake(task);
+}
+
+static void purge_when_clear(struct task *task)
+{
+    struct backend *backend = fleet_backend(task->site->fleet);
+
+    if (!task->doomed_files || task->purge || task_leaving_count(task) > 1)
+        return;
+    if (find_obstacle(task))
+        on_purged(task, find_obstacle(task));
+    else
+        task->purge = backend->ops->purge(backend, task->doomed_files, on_purged, task);
+}
+
 static void serve_waits(struct task *task)
 {
+    if (task_leaving_count(task) > 0)
+        return;
+
+    const struct error *obstacle = find_obstacle(task);
+    AUTO_ERROR struct error *error = TAKE(task->purge_error);
     struct task_wait *wait;
 
-    while (task_leaving_count(task) == 0 && (wait = TAILQ_FIRST(&task->waits))) {
+    if (obstacle && !error)
+        error =
+            error_new(obstacle->kind,
+                      "the task has ended, and the daemon keeps trying to remove its container: %s",
+                      obstacle->message);
+    while ((wait = TAILQ_FIRST(&task->waits))) {
         TAILQ_REMOVE(&task->waits, wait, entry);
         wait->task = NULL;
-        wait->done(wait->context, find_obstacle(task));
+        wait->done(wait->context, error);
     }
 }
 
@@ -104,6 +148,7 @@ static void advance(void *context)
         }
         free_member(task, gone);
     }
+    purge_when_clear(task);
     make_way(task);
     serve_waits(task);
     task->changed(task->context);
@@ -129,6 +174,9 @@ void task_free(struct task *task)
 {
     while (!TAILQ_EMPTY(&task->members))
         free_member(task, TAILQ_FIRST(&task->members));
+    backend_cancel(task->purge);
+    error_free(task->purge_error);
+    free(task->doomed_files);
     alarm_free(task->advance);
     free(task->expiry);
     free(task);
@@ -172,10 +220,17 @@ void task_end(struct task *task, const char *why)
         sandbox_end(member->sandbox, why);
 }
 
-size_t task_sandbox_count(const struct task *task)
+void task_purge(struct task *task, const char *files)
+{
+    if (!task->doomed_files)
+        task->doomed_files = xstrdup(files);
+    wake(task);
+}
+
+size_t task_load(const struct task *task)
 {
     const struct member *member;
-    size_t count = 0;
+    size_t count = task->doomed_files ? 1 : 0;
 
     TAILQ_FOREACH(member, &task->members, entry)
         count++;
@@ -185,7 +240,7 @@ size_t task_sandbox_count(const struct task *task)
 size_t task_leaving_count(const struct task *task)
 {
     const struct member *member;
-    size_t count = 0;
+    size_t count = task->doomed_files ? 1 : 0;
 
     TAILQ_FOREACH(member, &task->members, entry)
         count += sandbox_ending(member->sandbox) && !sandbox_obstacle(member->sandbox);

@@ -29,16 +29,24 @@ struct sandbox *task_current(const struct task *task);
 /* Ends every sandbox, as sandbox_end() does. */
 void task_end(struct task *task, const char *why);
 
-/* How many sandboxes it has, ending or not; and how many of them are leaving, and are not stuck. */
-size_t task_sandbox_count(const struct task *task);
+/*
+ * Deletes the persistent files of that name, once the sandboxes that are ending are gone. End the
+ * current one first. A later one waits for this.
+ */
+void task_purge(struct task *task, const char *files);
+
+/* How many sandboxes it has, ending or not, and one more for a purge. */
+size_t task_load(const struct task *task);
+
+/* How many of those are on their way out, and are not stuck. */
 size_t task_leaving_count(const struct task *task);
 
 /* How its last sandbox expired, to follow "the task", or NULL if it did not. */
 const char *task_expiry(const struct task *task);
 
 /*
- * Calls back from the loop when every sandbox that is ending is gone, or with the reason why one
- * cannot be removed yet. The caller drops the wait, before that or after.
+ * Calls back from the loop when nothing is on its way out any longer, or with the reason why
+ * something could not be removed. The caller drops the wait, before that or after.
  */
 struct task_wait *task_wait_gone(struct task *task, backend_done_fn *done, void *context);
 void task_wait_drop(struct task_wait *wait); /* accepts NULL */

@@ -1,50 +1,37 @@
 #include "daemon/sandbox/warm.h"
 
-#include <math.h>
+#include <inttypes.h>
 #include <stdlib.h>
-#include <string.h>
-#include <sys/queue.h>
 
 #include "daemon/alarm.h"
+#include "daemon/config/policy.h"
 #include "daemon/log.h"
+#include "daemon/sandbox/reserve.h"
+#include "daemon/sandbox/spares.h"
 
-/* A refill keeps the engine busy. The task that took the container gets its first calls in before.
- */
-#define REFILL_DELAY 0.025
+/* The uid under which the profiles and all trusted users keep their counts. */
+#define TRUSTED 0
 
-#define FIRST_RETRY_INTERVAL 1.0
-#define LAST_RETRY_INTERVAL 300.0
-
-struct spare {
-    struct container *container;
-    TAILQ_ENTRY(spare) entry;
+struct warm_wait {
+    struct order *order; /* NULL once it has been called back */
+    uint64_t earlier_count;
+    warm_done_fn *done;
+    void *context;
+    TAILQ_ENTRY(warm_wait) entry;
 };
 
-TAILQ_HEAD(spares, spare);
-
-/* The containers of one kind. */
-struct reserve {
-    struct warm *warm;
-    const struct settings *settings;
-    char *key;
-    uint64_t wanted;
-    struct spares spares;
-    size_t spare_count;
-
-    const struct image *image; /* NULL until it is found */
-    struct backend_job *lookup;
-    bool lookup_due;
-
-    struct alarm *pause;
-    bool paused;
-    double retry_interval;
-    char *last_complaint;
-    TAILQ_ENTRY(reserve) entry;
+/* One user's standing order for containers of one kind. */
+struct order {
+    uid_t uid;
+    struct reserve *reserve;
+    TAILQ_HEAD(, warm_wait) waits;
+    TAILQ_ENTRY(order) entry;
 };
 
 struct warm {
     struct fleet *fleet;
-    TAILQ_HEAD(, reserve) reserves;
+    const struct config *config;
+    TAILQ_HEAD(, order) orders;
     struct spares leaving;
     struct alarm *advance;
     void (*changed)(void *context);
@@ -58,245 +45,216 @@ static void wake(void *context)
     alarm_wake(warm->advance);
 }
 
-static void spares_add(struct warm *warm, struct spares *spares, struct container *container)
-{
-    struct spare *spare = xmalloc(sizeof(*spare));
-
-    spare->container = container;
-    container_watch(container, wake, warm);
-    TAILQ_INSERT_TAIL(spares, spare, entry);
-}
-
-static struct container *spares_take(struct spares *spares, struct spare *spare)
-{
-    struct container *container = spare->container;
-
-    TAILQ_REMOVE(spares, spare, entry);
-    free(spare);
-    return container;
-}
-
-static struct spare *spares_find(const struct spares *spares, enum container_state state)
-{
-    struct spare *spare;
-
-    TAILQ_FOREACH(spare, spares, entry)
-        if (container_state(spare->container) == state)
-            break;
-    return spare;
-}
-
-static void spares_free(struct spares *spares)
-{
-    while (!TAILQ_EMPTY(spares))
-        container_free(spares_take(spares, TAILQ_FIRST(spares)));
-}
-
 void warm_discard(struct warm *warm, struct container *container)
 {
-    if (!container)
-        return;
-    spares_add(warm, &warm->leaving, container);
+    spares_add(&warm->leaving, container);
     container_remove(container);
 }
 
-static struct container *reserve_take(struct reserve *reserve, struct spare *spare)
+static void on_discard(void *warm, struct container *container)
 {
-    reserve->spare_count--;
-    return spares_take(&reserve->spares, spare);
+    warm_discard(warm, container);
 }
 
-static void reserve_shrink(struct reserve *reserve, uint64_t count)
+/* Orders. */
+
+static struct order *get_order(struct warm *warm, uid_t uid, const struct settings *settings)
 {
-    while (reserve->spare_count > count)
-        warm_discard(reserve->warm, reserve_take(reserve, TAILQ_LAST(&reserve->spares, spares)));
+    static const struct reserve_handler handler = {wake, on_discard};
+    struct order *order;
+
+    TAILQ_FOREACH(order, &warm->orders, entry)
+        if (order->uid == uid && reserve_is_for(order->reserve, settings))
+            return order;
+    order = xmalloc(sizeof(*order));
+    *order = (struct order){uid, reserve_new(warm->fleet, settings, &handler, warm)};
+    TAILQ_INIT(&order->waits);
+    TAILQ_INSERT_TAIL(&warm->orders, order, entry);
+    wake(warm);
+    return order;
 }
 
-static void reserve_pause(struct reserve *reserve, double seconds)
+static void free_order(struct warm *warm, struct order *order)
 {
-    reserve->paused = true;
-    alarm_set(reserve->pause, seconds);
+    TAILQ_REMOVE(&warm->orders, order, entry);
+    reserve_free(order->reserve);
+    free(order);
 }
 
-static void on_pause_over(void *context)
+static void serve_waits(struct order *order)
 {
-    struct reserve *reserve = context;
+    const struct error *failure = reserve_error(order->reserve);
+    AUTO_ERROR struct error *error = failure ? error_copy(failure) : NULL;
+    size_t ready = reserve_ready_count(order->reserve);
+    struct warm_wait *wait = TAILQ_FIRST(&order->waits);
 
-    reserve->paused = false;
-    wake(reserve->warm);
-}
-
-static void reserve_back_off(struct reserve *reserve, const struct error *error)
-{
-    if (!reserve->last_complaint || strcmp(reserve->last_complaint, error->message) != 0) {
-        log_warning("a warm container is missing: %s", error->message);
-        free(reserve->last_complaint);
-        reserve->last_complaint = xstrdup(error->message);
-    }
-    reserve_pause(reserve, reserve->retry_interval);
-    reserve->retry_interval = fmin(2 * reserve->retry_interval, LAST_RETRY_INTERVAL);
-}
-
-static void on_image(void *context, const struct error *error, const struct image *image)
-{
-    struct reserve *reserve = context;
-
-    reserve->lookup = NULL;
-    if (error) {
-        reserve->lookup_due = true;
-        reserve_back_off(reserve, error);
-    }
-    /* While the engine is away, the image is as likely the same as not. */
-    if (error && error->retryable)
+    if (!wait || (!error && ready < reserve_wanted(order->reserve)))
         return;
-    if (!image || !reserve->image || strcmp(image->id, reserve->image->id) != 0) {
-        reserve_shrink(reserve, 0);
-        image_unref(reserve->image);
-        reserve->image = image ? image_ref(image) : NULL;
+    if (error)
+        reserve_want(order->reserve, wait->earlier_count, false);
+    while ((wait = TAILQ_FIRST(&order->waits))) {
+        TAILQ_REMOVE(&order->waits, wait, entry);
+        wait->order = NULL;
+        wait->done(wait->context, error, ready);
     }
-    wake(reserve->warm);
-}
-
-static void reserve_advance(struct reserve *reserve)
-{
-    struct warm *warm = reserve->warm;
-    struct backend *backend = fleet_backend(warm->fleet);
-    struct spare *lost;
-
-    while ((lost = spares_find(&reserve->spares, CONTAINER_LOST))) {
-        reserve_back_off(reserve, container_error(lost->container));
-        warm_discard(warm, reserve_take(reserve, lost));
-    }
-    reserve_shrink(reserve, reserve->wanted);
-    if (reserve->wanted == 0 || reserve->paused || reserve->lookup)
-        return;
-    if (reserve->lookup_due) {
-        reserve->lookup_due = false;
-        reserve->lookup =
-            backend->ops->find_image(backend, reserve->settings, NULL, on_image, reserve);
-        return;
-    }
-    for (; reserve->spare_count < reserve->wanted; reserve->spare_count++)
-        spares_add(warm, &reserve->spares,
-                   container_create(warm->fleet, reserve->image, reserve->settings, true));
 }
 
 static void advance(void *context)
 {
     struct warm *warm = context;
-    struct reserve *reserve;
-    struct spare *gone;
+    struct container *gone;
+    struct order *next;
 
-    TAILQ_FOREACH(reserve, &warm->reserves, entry)
-        reserve_advance(reserve);
-    while ((gone = spares_find(&warm->leaving, CONTAINER_GONE)))
-        container_free(spares_take(&warm->leaving, gone));
+    for (struct order *order = TAILQ_FIRST(&warm->orders); order; order = next) {
+        next = TAILQ_NEXT(order, entry);
+        reserve_advance(order->reserve);
+        serve_waits(order);
+        if (reserve_wanted(order->reserve) == 0)
+            free_order(warm, order);
+    }
+    while ((gone = spares_take(&warm->leaving, CONTAINER_GONE)))
+        container_free(gone);
     warm->changed(warm->context);
 }
 
-void warm_keep(struct warm *warm, const struct settings *settings, uint64_t count)
+/* The setting that ties a container to one task from its start, or NULL. */
+static const char *find_obstacle(const struct settings *settings)
 {
-    struct reserve *reserve = xmalloc(sizeof(*reserve));
-
-    *reserve = (struct reserve){
-        .warm = warm,
-        .settings = settings_ref(settings),
-        .key = settings_start_key(settings),
-        .wanted = count,
-        .lookup_due = true,
-        .pause = alarm_new(fleet_base(warm->fleet), on_pause_over, reserve),
-        .retry_interval = FIRST_RETRY_INTERVAL,
-    };
-    TAILQ_INIT(&reserve->spares);
-    TAILQ_INSERT_TAIL(&warm->reserves, reserve, entry);
-    wake(warm);
+    for (size_t i = 0; i < json_array_size(settings->ports); i++)
+        if (settings_port(settings, i).host_port != 0)
+            return "ports";
+    return settings->persistent ? "persistent" : NULL;
 }
 
-static void reserve_free(struct warm *warm, struct reserve *reserve)
+/* Warm containers do not count as sandboxes, but are held to the same numbers. */
+static struct error *check_room(const struct warm *warm, const struct order *changed,
+                                uint64_t count)
 {
-    TAILQ_REMOVE(&warm->reserves, reserve, entry);
-    spares_free(&reserve->spares);
-    backend_cancel(reserve->lookup);
-    alarm_free(reserve->pause);
-    image_unref(reserve->image);
-    settings_unref(reserve->settings);
-    free(reserve->key);
-    free(reserve->last_complaint);
-    free(reserve);
+    uint64_t share = policy_max_sandboxes(warm->config, changed->uid);
+    uint64_t bound = warm->config->max_sandboxes;
+    uint64_t all = count, own = count;
+    const struct order *order;
+
+    if (count <= reserve_wanted(changed->reserve))
+        return NULL;
+    TAILQ_FOREACH(order, &warm->orders, entry) {
+        uint64_t wanted = order == changed ? 0 : reserve_wanted(order->reserve);
+
+        all += wanted;
+        own += order->uid == changed->uid ? wanted : 0;
+    }
+    if (all <= bound && own <= share && (changed->uid == TRUSTED || warm->leaving.count <= bound))
+        return NULL;
+    return error_new(ERROR_CAPACITY,
+                     "at most %" PRIu64 " containers may be kept warm, or be on their way out; ask "
+                     "for fewer, or end an earlier prewarm with count: 0",
+                     own > share ? share : bound);
+}
+
+struct error *warm_keep(struct warm *warm, uid_t uid, const struct settings *settings,
+                        uint64_t count, warm_done_fn *done, void *context, struct warm_wait **wait)
+{
+    const char *obstacle = find_obstacle(settings);
+
+    if (obstacle)
+        return error_param(ERROR_INVALID_PARAMS, obstacle,
+                           "a container with persistent files or a fixed host port is made for "
+                           "one task, and cannot be kept warm; leave %s out",
+                           obstacle);
+
+    struct order *order = get_order(warm, policy_trusts(uid) ? TRUSTED : uid, settings);
+    struct error *error = check_room(warm, order, count);
+    if (error)
+        return error;
+    *wait = xmalloc(sizeof(**wait));
+    **wait = (struct warm_wait){order, reserve_wanted(order->reserve), done, context};
+    TAILQ_INSERT_TAIL(&order->waits, *wait, entry);
+    reserve_want(order->reserve, count, true);
+    return NULL;
+}
+
+void warm_wait_drop(struct warm_wait *wait)
+{
+    if (wait && wait->order)
+        TAILQ_REMOVE(&wait->order->waits, wait, entry);
+    free(wait);
 }
 
 void warm_drain(struct warm *warm)
 {
-    while (!TAILQ_EMPTY(&warm->reserves)) {
-        reserve_shrink(TAILQ_FIRST(&warm->reserves), 0);
-        reserve_free(warm, TAILQ_FIRST(&warm->reserves));
-    }
+    struct order *order;
+
+    TAILQ_FOREACH(order, &warm->orders, entry)
+        reserve_want(order->reserve, 0, false);
 }
 
 void warm_refresh(struct warm *warm)
 {
-    struct reserve *reserve;
+    struct order *order;
 
-    TAILQ_FOREACH(reserve, &warm->reserves, entry) {
-        reserve->lookup_due = true;
-        reserve->paused = false;
-    }
-    wake(warm);
+    TAILQ_FOREACH(order, &warm->orders, entry)
+        reserve_refresh(order->reserve);
 }
 
 struct container *warm_take(struct warm *warm, const struct image *image,
                             const struct settings *settings)
 {
     AUTO_FREE char *key = settings_start_key(settings);
-    struct reserve *reserve;
+    struct container *container = NULL;
+    struct order *order;
 
-    TAILQ_FOREACH(reserve, &warm->reserves, entry) {
-        struct spare *spare = spares_find(&reserve->spares, CONTAINER_READY);
-
-        if (!spare || strcmp(reserve->image->id, image->id) != 0 || strcmp(reserve->key, key) != 0)
-            continue;
-        reserve->retry_interval = FIRST_RETRY_INTERVAL;
-        if (!reserve->paused)
-            reserve_pause(reserve, REFILL_DELAY);
-        return reserve_take(reserve, spare);
-    }
-    return NULL;
+    TAILQ_FOREACH(order, &warm->orders, entry)
+        if ((container = reserve_take(order->reserve, image, key)))
+            break;
+    return container;
 }
 
 size_t warm_ready_count(const struct warm *warm)
 {
-    const struct reserve *reserve;
-    const struct spare *spare;
+    const struct order *order;
     size_t count = 0;
 
-    TAILQ_FOREACH(reserve, &warm->reserves, entry)
-        TAILQ_FOREACH(spare, &reserve->spares, entry)
-            count += container_state(spare->container) == CONTAINER_READY;
+    TAILQ_FOREACH(order, &warm->orders, entry)
+        count += reserve_ready_count(order->reserve);
     return count;
 }
 
 size_t warm_leaving_count(const struct warm *warm)
 {
-    const struct spare *spare;
-    size_t count = 0;
-
-    TAILQ_FOREACH(spare, &warm->leaving, entry)
-        count += container_state(spare->container) < CONTAINER_STUCK;
-    return count;
+    return warm->leaving.count - spares_count(&warm->leaving, CONTAINER_STUCK) -
+           spares_count(&warm->leaving, CONTAINER_GONE);
 }
 
-struct warm *warm_new(struct fleet *fleet, void (*changed)(void *context), void *context)
+static void keep_for_profile(struct warm *warm, const struct profile *profile)
+{
+    const char *obstacle = find_obstacle(profile->settings);
+
+    if (obstacle) {
+        log_info("profile %s keeps no warm container, because of its %s", profile->name, obstacle);
+        return;
+    }
+
+    struct reserve *reserve = get_order(warm, TRUSTED, profile->settings)->reserve;
+    reserve_want(reserve, reserve_wanted(reserve) + profile->warm, false);
+}
+
+struct warm *warm_new(struct fleet *fleet, const struct config *config,
+                      void (*changed)(void *context), void *context)
 {
     struct warm *warm = xmalloc(sizeof(*warm));
 
     *warm = (struct warm){
         .fleet = fleet,
+        .config = config,
         .advance = alarm_new(fleet_base(fleet), advance, warm),
         .changed = changed,
         .context = context,
     };
-    TAILQ_INIT(&warm->reserves);
-    TAILQ_INIT(&warm->leaving);
+    TAILQ_INIT(&warm->orders);
+    spares_init(&warm->leaving, wake, warm);
+    for (size_t i = 0; i < config->profile_count; i++)
+        if (config->profiles[i].warm > 0)
+            keep_for_profile(warm, &config->profiles[i]);
     return warm;
 }
 
@@ -304,9 +262,9 @@ void warm_free(struct warm *warm)
 {
     if (!warm)
         return;
-    while (!TAILQ_EMPTY(&warm->reserves))
-        reserve_free(warm, TAILQ_FIRST(&warm->reserves));
-    spares_free(&warm->leaving);
+    while (!TAILQ_EMPTY(&warm->orders))
+        free_order(warm, TAILQ_FIRST(&warm->orders));
+    spares_clear(&warm->leaving);
     alarm_free(warm->advance);
     free(warm);
 }

@@ -4,18 +4,35 @@
  */
 #pragma once
 
+#include <sys/types.h>
+
 #include "daemon/sandbox/container.h"
 
 struct warm;
+struct warm_wait;
 
-/* `changed` runs from the loop after any of the counts below may have changed. */
-struct warm *warm_new(struct fleet *fleet, void (*changed)(void *context), void *context);
+/*
+ * Keeps what the profiles ask for. `config` must outlive it. `changed` runs from the loop after
+ * either of the counts below may have changed.
+ */
+struct warm *warm_new(struct fleet *fleet, const struct config *config,
+                      void (*changed)(void *context), void *context);
 
 /* Forgets the containers. The next daemon finds them as strays. Accepts NULL. */
 void warm_free(struct warm *warm);
 
-/* From now on, keeps `count` containers with these settings ready. */
-void warm_keep(struct warm *warm, const struct settings *settings, uint64_t count);
+typedef void warm_done_fn(void *context, const struct error *error, size_t ready);
+
+/*
+ * From now on, keeps `count` containers with these settings ready for that user's asking. Trusted
+ * users share their counts with the profiles. It calls back from the loop when that many are ready,
+ * or when that has failed and the earlier count is back in force. The caller drops the wait, before
+ * that or after.
+ */
+struct error *warm_keep(struct warm *warm, uid_t uid, const struct settings *settings,
+                        uint64_t count, warm_done_fn *done, void *context, struct warm_wait **wait)
+    MUST_USE;
+void warm_wait_drop(struct warm_wait *wait); /* accepts NULL */
 
 /* Keeps none of any kind from now on. */
 void warm_drain(struct warm *warm);
@@ -27,7 +44,7 @@ void warm_refresh(struct warm *warm);
 struct container *warm_take(struct warm *warm, const struct image *image,
                             const struct settings *settings);
 
-/* Takes a container that nobody wants, and removes it. Accepts NULL. */
+/* Takes a container that nobody wants, and removes it. */
 void warm_discard(struct warm *warm, struct container *container);
 
 size_t warm_ready_count(const struct warm *warm);

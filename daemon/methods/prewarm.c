@@ -1,0 +1,64 @@
+#include <stdlib.h>
+
+#include "daemon/methods/recipe.h"
+
+#define PREWARM_TIMEOUT 600.0
+
+struct prewarm {
+    struct call *call;
+    struct warm_wait *wait;
+};
+
+static void on_warm(void *context, const struct error *error, size_t ready)
+{
+    struct prewarm *prewarm = context;
+
+    if (error)
+        call_fail(prewarm->call, error_copy(error));
+    else
+        call_answer(prewarm->call, json_pack("{sI}", "ready", (json_int_t)ready));
+}
+
+static void release(void *state)
+{
+    struct prewarm *prewarm = state;
+
+    warm_wait_drop(prewarm->wait);
+    free(prewarm);
+}
+
+static struct call_status handle_prewarm(struct call *call, void *context)
+{
+    static const struct call_handler handler = {.release = release};
+    __attribute__((cleanup(recipe_clear))) struct recipe recipe = {0};
+    const struct service *service = context;
+    struct prewarm *prewarm = xmalloc(sizeof(*prewarm));
+    struct error *error;
+
+    *prewarm = (struct prewarm){.call = call};
+    if ((error = recipe_from_call(service, call, &recipe)) ||
+        (error = warm_keep(pool_warm(service->pool), call_uid(call), recipe.settings,
+                           call_number(call, "count", 1), on_warm, prewarm, &prewarm->wait))) {
+        release(prewarm);
+        return call_fail(call, error);
+    }
+    return call_defer(call, &handler, prewarm);
+}
+
+static const struct param prewarm_params[] = {
+    {"profile", PARAM_NAME},
+    {"snapshot", PARAM_NAME},
+    {"count", PARAM_COUNT},
+    {0},
+};
+
+const struct method prewarm_methods[] = {
+    {
+        .name = "prewarm",
+        .params = prewarm_params,
+        .takes = settings_is_name,
+        .timeout = PREWARM_TIMEOUT,
+        .handle = handle_prewarm,
+    },
+    {0},
+};

@@ -1,0 +1,112 @@
+#include <stdlib.h>
+
+#include "daemon/config/policy.h"
+#include "daemon/methods/service.h"
+#include "daemon/sandbox/description.h"
+
+struct update {
+    struct call *call;
+    const struct service *service;
+    json_t *layer;
+    struct hold *hold;
+};
+
+/* A change is allowed if a `create` with the sandbox's profile could have asked for it. */
+static struct error *check_policy(const struct update *update, const char *profile_name)
+{
+    const struct config *config = update->service->config;
+    const struct profile *profile = config_profile(config, profile_name);
+    struct caller caller = {call_uid(update->call), call_gid(update->call)};
+    AUTO_SETTINGS const struct settings *asked = NULL;
+
+    if (policy_trusts(caller.uid))
+        return NULL;
+    if (!profile)
+        return error_param(ERROR_FORBIDDEN, "profile",
+                           "the task's profile, %s, is no longer configured; create it anew",
+                           profile_name);
+
+    struct error *error = settings_apply(profile->settings, update->layer, &asked);
+    return error ? error : policy_check(config, caller, profile, update->layer, asked);
+}
+
+static struct error *apply(const struct update *update, struct sandbox *sandbox)
+{
+    const struct lease *lease = sandbox_lease(sandbox);
+    AUTO_SETTINGS const struct settings *settings = NULL;
+    struct error *error;
+
+    if ((error = check_policy(update, lease->profile)) ||
+        (error = settings_apply(lease->settings, update->layer, &settings)))
+        return error;
+    return sandbox_update(sandbox, settings);
+}
+
+static void on_ready(void *context, struct sandbox *sandbox)
+{
+    struct update *update = context;
+    struct call *call = update->call;
+    struct error *error = apply(update, sandbox);
+
+    if (error) {
+        call_fail(call, error);
+        return;
+    }
+    if (call_has(call, "cleanup_on_disconnect"))
+        sandbox_set_connection(sandbox, call_boolean(call, "cleanup_on_disconnect", false)
+                                            ? call_watch_connection(call)
+                                            : 0);
+    call_answer(call, description_of(sandbox));
+}
+
+static void on_failed(void *context, const struct error *error)
+{
+    struct update *update = context;
+
+    call_fail(update->call, error_copy(error));
+}
+
+static void release(void *state)
+{
+    struct update *update = state;
+
+    hold_drop(update->hold);
+    json_decref(update->layer);
+    free(update);
+}
+
+static struct call_status handle_update(struct call *call, void *context)
+{
+    static const struct hold_handler hold_handler = {on_ready, on_failed};
+    static const struct call_handler call_handler = {.release = release};
+    static const char *const unsupported[] = {"allow_hosts", NULL};
+    json_auto_t *layer = NULL;
+    struct sandbox *sandbox;
+    struct error *error;
+
+    if ((error = settings_layer_from_params(call_params(call), &layer)) ||
+        (error = service_refuse_params(call, unsupported)) ||
+        (error = service_find_sandbox(context, call, &sandbox)))
+        return call_fail(call, error);
+
+    struct update *update = xmalloc(sizeof(*update));
+    *update = (struct update){call, context, TAKE(layer)};
+    update->hold = sandbox_hold(sandbox, HOLD_USE, &hold_handler, update);
+    return call_defer(call, &call_handler, update);
+}
+
+static const struct param update_params[] = {
+    PARAM_TASK_ID,
+    {"labels", PARAM_ANY},
+    {"exec_timeout", PARAM_ANY},
+    {"idle_timeout", PARAM_ANY},
+    {"max_lifetime", PARAM_ANY},
+    {"allow_hosts", PARAM_ANY},
+    {"cleanup_on_disconnect", PARAM_BOOLEAN},
+    {0},
+};
+
+const struct method update_methods[] = {
+    {.name = "update", .params = update_params, .handle = handle_update},
+    {0},
+};

@@ -1,0 +1,30 @@
+/* What it takes to find a container again, and to set its guest up as before. */
+#pragma once
+
+#include "daemon/backend/backend.h"
+
+struct container_info {
+    char *name;
+    char *id;                        /* NULL until it is created */
+    char *user;                      /* NULL is root */
+    char *workdir;                   /* absolute once it has been ready */
+    char *home;                      /* NULL leaves the choice to the guest */
+    json_t *command;                 /* the image's own, if it is to be run; else NULL */
+    char *command_dir;               /* where that starts */
+    const struct settings *settings; /* only those that are fixed at start mean anything */
+    uint64_t made_at;                /* seconds since the epoch */
+    double cpus;
+    json_t *unenforced;
+    json_t *warnings;
+};
+
+/* For a container that is yet to be made. */
+struct container_info container_info_new(const struct container_spec *spec);
+void container_info_clear(struct container_info *info);
+
+/* Adds what the back end reports when it has made the container. */
+void container_info_add_facts(struct container_info *info, const struct container_facts *facts);
+
+/* Writes the guest's OPERATION_SETUP, and takes in its result. */
+void container_info_put_setup(const struct container_info *info, struct buffer *request);
+void container_info_add_setup(struct container_info *info, struct bytes result);
