@@ -120,3 +120,38 @@ def test_a_create_that_leaves_the_queue_gives_up_its_turn(new_daemon):
     client.call("cleanup", task_id="holder")
     assert last.result()["created"]
     assert [sandbox["task_id"] for sandbox in client.call("list")["sandboxes"]] == ["last"]
+
+
+def test_prewarm_keeps_containers_ready_until_it_is_ended(new_daemon, busybox):
+    daemon = new_daemon()
+    client = daemon.connect()
+    assert client.call("prewarm", image=busybox, memory="64m", count=2) == {"ready": 2}
+    assert client.call("status")["warm"] == 2
+
+    box = Box(client).create(image=busybox, memory="64m", allow_commands=["true"], idle_timeout=99)
+    assert box.created["warm"]
+    wait_for_warm(client, 2)
+
+    assert client.call("prewarm", image=busybox, memory="64m", count=0) == {"ready": 0}
+    wait_until(lambda: daemon.containers() == {box.container_id}, "the warm ones are gone")
+
+
+def test_prewarm_sets_the_count_of_a_profile_s_own_containers(new_daemon):
+    client = new_daemon("[profile standard]\nwarm = 1").connect()
+    assert client.call("prewarm", count=2) == {"ready": 2}
+    assert client.call("prewarm", count=0) == {"ready": 0}
+    assert client.call("status")["warm"] == 0
+
+
+def test_a_prewarm_that_cannot_be_served_says_why_and_takes_no_room(new_daemon, busybox):
+    daemon = new_daemon("[daemon]\nmax_sandboxes = 2")
+    client = daemon.connect()
+    with refused("image_not_found"):
+        client.call("prewarm", image="sandboxd-test/absent", pull="never", count=2)
+    with refused("unsupported", "stranger"):
+        client.call("prewarm", image=busybox, user="stranger")
+    with refused("invalid_params", param="persistent"):
+        client.call("prewarm", persistent=True)
+    with refused("capacity"):
+        client.call("prewarm", count=3)
+    assert client.call("prewarm", image=busybox, count=2) == {"ready": 2}
