@@ -16,6 +16,7 @@
 struct accounts {
     struct loop *loop;
     struct crew *crew;
+    const struct mounts *mounts;
     uint64_t capabilities;
     struct account *own;
     struct list others; /* the oldest first */
@@ -257,16 +258,18 @@ static void start_preparing(struct account *account, struct order *order)
 
     message_put_string(&order->message, FIELD_USER, account->user);
     message_put_number(&order->message, FIELD_CAPABILITIES, accounts->capabilities);
+    mounts_put_callers(accounts->mounts, &order->message);
     account->task = task_start(accounts->loop, accounts->crew, order, on_prepared, account);
 }
 
-void accounts_set_up(struct accounts *accounts, struct bytes setup)
+void accounts_set_up(struct accounts *accounts, struct bytes setup, const struct mounts *mounts)
 {
     struct order order = ORDER_INIT(ORDER_PREPARE);
     const char *workdir = message_string(setup, FIELD_WORKDIR);
 
     if (accounts->own)
         return;
+    accounts->mounts = mounts;
     accounts->capabilities = message_number(setup, FIELD_CAPABILITIES, 0);
     accounts->own = new_account(accounts, message_string(setup, FIELD_USER));
     message_put_string(&order.message, FIELD_WORKDIR, workdir ? workdir : "/");

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "daemon/guest/crew.h"
+#include "daemon/guest/mounts.h"
 
 struct account;
 
@@ -22,8 +23,8 @@ struct account_request {
 /* Lives as long as the guest. */
 struct accounts *accounts_new(struct loop *loop, struct crew *crew);
 
-/* Sets the sandbox up from a SETUP request, unless that is done or under way. */
-void accounts_set_up(struct accounts *accounts, struct bytes setup);
+/* Sets the sandbox up from a SETUP request, unless that is done or under way. Borrows `mounts`. */
+void accounts_set_up(struct accounts *accounts, struct bytes setup, const struct mounts *mounts);
 
 /*
  * Finds the account of `user`, or the sandbox's own for NULL. Returns it if it is ready; otherwise

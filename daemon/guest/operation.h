@@ -9,6 +9,7 @@ struct guest {
     struct cgroup *cgroup;
     struct crew *crew;
     struct accounts *accounts;
+    struct mounts *mounts;   /* NULL until the first SETUP */
     struct buffer variables; /* a message: the sandbox's `env` */
     size_t tail_budget;      /* see output.h */
 };

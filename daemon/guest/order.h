@@ -23,7 +23,7 @@ enum {
  */
 enum order_kind {
     /*
-     * [USER] [HOME] [IMAGE_HOME] [WORKDIR] [OWN_IDENTITY] CAPABILITIES
+     * [USER] [HOME] [IMAGE_HOME] [WORKDIR] [OWN_IDENTITY] CAPABILITIES CALLERS_MOUNT*
      *     -> OWN | (IDENTITY NAME HOME [WORKDIR] [SHELL] WARNING*)
      */
     ORDER_PREPARE = 1,
@@ -39,12 +39,13 @@ enum order_kind {
 #define ORDER_IDENTITY ORDER_FIELD(1) /* bytes: see identity.h */
 #define ORDER_UID ORDER_FIELD(2)
 #define ORDER_GID ORDER_FIELD(3)
-#define ORDER_GROUPS ORDER_FIELD(4)       /* bytes: an array of gid_t */
-#define ORDER_NAME ORDER_FIELD(5)         /* string */
-#define ORDER_SHELL ORDER_FIELD(6)        /* string: the user's login shell */
-#define ORDER_IMAGE_HOME ORDER_FIELD(7)   /* string: HOME as the guest found it */
-#define ORDER_OWN_IDENTITY ORDER_FIELD(8) /* bytes: that of the sandbox's own user */
-#define ORDER_OWN ORDER_FIELD(9)          /* flag: USER is another way to name that one */
+#define ORDER_GROUPS ORDER_FIELD(4)         /* bytes: an array of gid_t */
+#define ORDER_NAME ORDER_FIELD(5)           /* string */
+#define ORDER_SHELL ORDER_FIELD(6)          /* string: the user's login shell */
+#define ORDER_IMAGE_HOME ORDER_FIELD(7)     /* string: HOME as the guest found it */
+#define ORDER_OWN_IDENTITY ORDER_FIELD(8)   /* bytes: that of the sandbox's own user */
+#define ORDER_OWN ORDER_FIELD(9)            /* flag: USER is another way to name that one */
+#define ORDER_CALLERS_MOUNT ORDER_FIELD(10) /* bytes: see mounts.h */
 
 enum report {
     REPORT_STARTED = 1 << 0, /* the command holds its input, so PID 1 must let go of it */

@@ -35,7 +35,9 @@ void setup_start(struct guest *guest, struct stream *stream, struct buffer *requ
 
     *setup = (struct setup){stream, {on_account, setup, .needs_variables = true}};
     stream_attach(stream, &handler, setup);
-    accounts_set_up(guest->accounts, buffer_bytes(request));
+    if (!guest->mounts)
+        guest->mounts = mounts_read(buffer_bytes(request));
+    accounts_set_up(guest->accounts, buffer_bytes(request), guest->mounts);
 
     const struct account *account = accounts_find(guest->accounts, NULL, &setup->request);
     if (account)

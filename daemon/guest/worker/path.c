@@ -116,22 +116,38 @@ char *path_follow_links(const char *path)
     return NULL;
 }
 
+struct beneficiary {
+    uid_t uid;
+    gid_t gid;
+    const struct mounts *mounts;
+};
+
+static bool is_sandboxes_own(const struct mounts *mounts, int folder)
+{
+    const struct mount *mount = mounts_holding(mounts, folder);
+
+    errno = EXDEV;
+    return mount && mount->kind != MOUNT_CALLERS;
+}
+
 /* By descriptor, so that a link swapped in above cannot turn the change of owner elsewhere. */
-static int enter_folder(int parent, const char *name, uid_t uid, gid_t gid)
+static int enter_folder(int parent, const char *name, const struct beneficiary *user)
 {
     int flags = O_PATH | O_DIRECTORY | O_CLOEXEC;
     int folder = openat(parent, name, flags);
 
     if (folder >= 0 || errno != ENOENT)
         return folder;
+    if (user && !is_sandboxes_own(user->mounts, parent))
+        return -1;
     if (mkdirat(parent, name, 0777) < 0)
         return errno == EEXIST ? openat(parent, name, flags) : -1;
-    if (uid != (uid_t)-1 && fchownat(parent, name, uid, gid, AT_SYMLINK_NOFOLLOW) < 0)
+    if (user && fchownat(parent, name, user->uid, user->gid, AT_SYMLINK_NOFOLLOW) < 0)
         return -1;
     return openat(parent, name, flags);
 }
 
-bool path_make_folders(const char *path, uid_t uid, gid_t gid)
+static bool make_folders(const char *path, const struct beneficiary *user)
 {
     AUTO_FREE char *names = xstrdup(path);
     AUTO_CLOSE int folder = open("/", O_PATH | O_CLOEXEC);
@@ -142,7 +158,17 @@ bool path_make_folders(const char *path, uid_t uid, gid_t gid)
             continue;
 
         AUTO_CLOSE int parent = folder;
-        folder = enter_folder(parent, name, uid, gid);
+        folder = enter_folder(parent, name, user);
     }
     return folder >= 0;
+}
+
+bool path_make_folders(const char *path)
+{
+    return make_folders(path, NULL);
+}
+
+bool path_make_folders_for(const char *path, uid_t uid, gid_t gid, const struct mounts *mounts)
+{
+    return make_folders(path, &(struct beneficiary){uid, gid, mounts});
 }

@@ -4,7 +4,7 @@
 #include <stdbool.h>
 #include <sys/types.h>
 
-#include "protocol/message.h"
+#include "daemon/guest/mounts.h"
 
 /*
  * Makes `path` absolute: `~` is `home`, and a relative one starts at `base`. The result has no `.`
@@ -23,5 +23,8 @@ char *path_parent(const char *path);
 char *
 path_follow_links(const char *path); /* where a link leads, even if nothing is there; or NULL */
 
-/* Makes a folder and those above it. New ones get `uid` and `gid`, unless those are -1. */
-bool path_make_folders(const char *path, uid_t uid, gid_t gid);
+/* Makes a folder and those above it. */
+bool path_make_folders(const char *path);
+
+/* The same on behalf of a user, who gets the new ones. Any in the caller's mounts is EXDEV. */
+bool path_make_folders_for(const char *path, uid_t uid, gid_t gid, const struct mounts *mounts);

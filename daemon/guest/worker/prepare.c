@@ -1,8 +1,10 @@
 #include "daemon/guest/worker/prepare.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -10,14 +12,17 @@
 #include "daemon/guest/identity.h"
 #include "daemon/guest/worker/passwd.h"
 #include "daemon/guest/worker/path.h"
+#include "daemon/guest/worker/regular.h"
 
 /* Debian's name for the home of a user who is meant to have none. */
 #define NO_HOME "/nonexistent"
+#define SHARED_MODE 01777
 
 /* The functions that take one leave a failure in the reply when they return false. */
 struct preparation {
     struct work *work;
     uint64_t capabilities;
+    struct mounts *mounts;
     struct user user;
     struct buffer identity;
     int trial_error; /* a trial could not be held */
@@ -25,19 +30,26 @@ struct preparation {
 
 static void preparation_clear(struct preparation *preparation)
 {
+    mounts_free_at(&preparation->mounts);
     passwd_clear_user(&preparation->user);
     buffer_clear(&preparation->identity);
 }
 
-/* Has a child become the user and try to write in `folder`, if given. Returns its errno. */
-static int try_as_user(struct preparation *preparation, const char *folder)
+static bool can_write_in(const char *folder)
+{
+    return access(folder, W_OK | X_OK) == 0;
+}
+
+/* Has a child become the user and try `action` on `folder`, if given. Returns its errno. */
+static int try_as_user(struct preparation *preparation, bool (*action)(const char *),
+                       const char *folder)
 {
     int status = 0;
     pid_t child = fork();
 
     if (child == 0) {
-        bool allowed = identity_assume(buffer_bytes(&preparation->identity)) &&
-                       (!folder || access(folder, W_OK | X_OK) == 0);
+        bool allowed =
+            identity_assume(buffer_bytes(&preparation->identity)) && (!action || action(folder));
         _exit(allowed ? 0 : errno ? errno : EPERM);
     }
     if (child < 0 || waitpid(child, &status, 0) < 0)
@@ -45,11 +57,49 @@ static int try_as_user(struct preparation *preparation, const char *folder)
     return WIFEXITED(status) ? WEXITSTATUS(status) : (preparation->trial_error = EINTR);
 }
 
-static bool make_folder(const struct user *user, const char *path)
+/* -1 unless `path` is the top of one of the sandbox's own mounts, and not yet open to all. */
+static int open_own_top(const struct preparation *preparation, const char *path)
 {
-    bool is_self = user->uid == getuid() && user->gid == getgid();
+    AUTO_CLOSE int folder = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    struct stat status;
 
-    return path_make_folders(path, is_self ? (uid_t)-1 : user->uid, user->gid);
+    /* Those mounts are for the sandbox's own user, and not for one that a call names. */
+    if (folder < 0 || message_has(preparation->work->order, ORDER_OWN_IDENTITY) ||
+        !mounts_is_own_top(preparation->mounts, folder) || fstat(folder, &status) < 0)
+        return -1;
+    return (status.st_mode & SHARED_MODE) == SHARED_MODE ? -1 : TAKE_FD(folder);
+}
+
+static void share_tmp(const struct preparation *preparation)
+{
+    AUTO_CLOSE int folder = open_own_top(preparation, "/tmp");
+    AUTO_FREE char *name = folder < 0 ? NULL : regular_name_descriptor(folder);
+
+    if (name)
+        chmod(name, SHARED_MODE);
+}
+
+/* The guest may lack the right. Whether the user can write there is tried afterwards. */
+static void hand_over(const struct preparation *preparation, const char *path)
+{
+    AUTO_CLOSE int folder = open_own_top(preparation, path);
+
+    if (folder >= 0)
+        fchownat(folder, "", preparation->user.uid, preparation->user.gid, AT_EMPTY_PATH);
+}
+
+/* Fails with errno. In the caller's mounts, only the user's own rights may make anything. */
+static bool make_folder(struct preparation *preparation, const char *path)
+{
+    const struct user *user = &preparation->user;
+
+    if (path_make_folders_for(path, user->uid, user->gid, preparation->mounts)) {
+        hand_over(preparation, path);
+        return true;
+    }
+    if (errno == EXDEV || errno == EACCES)
+        errno = try_as_user(preparation, path_make_folders, path);
+    return errno == 0;
 }
 
 static bool find_user(struct preparation *preparation)
@@ -107,7 +157,7 @@ static bool settle_identity(struct preparation *preparation)
     put_identity(preparation);
 
     int error = identity_can_kill_commands(preparation->capabilities)
-                    ? try_as_user(preparation, NULL)
+                    ? try_as_user(preparation, NULL, NULL)
                     : EPERM;
     if (error)
         failure_set(reply, FAILURE_UNSUPPORTED,
@@ -132,7 +182,7 @@ static const char *home_set_by_image(const struct preparation *preparation)
 static bool can_be_home(struct preparation *preparation, const char *path)
 {
     return path && path[0] == '/' && strlen(path) < PATH_MAX && strcmp(path, NO_HOME) != 0 &&
-           make_folder(&preparation->user, path) && try_as_user(preparation, path) == 0;
+           make_folder(preparation, path) && try_as_user(preparation, can_write_in, path) == 0;
 }
 
 /* NULL if nowhere can be written. */
@@ -161,13 +211,13 @@ static void make_workdir(struct preparation *preparation, const char *path, cons
     AUTO_FREE char *workdir = path_resolve_folder(path, "/", home);
 
     errno = ENAMETOOLONG;
-    if (strlen(workdir) >= PATH_MAX || !make_folder(&preparation->user, workdir)) {
+    if (strlen(workdir) >= PATH_MAX || !make_folder(preparation, workdir)) {
         failure_set_file(reply, "make the workdir", workdir, errno, NULL);
         return;
     }
     message_put_string(reply, FIELD_WORKDIR, workdir);
 
-    int error = try_as_user(preparation, workdir);
+    int error = try_as_user(preparation, can_write_in, workdir);
     if (error) {
         AUTO_FREE char *warning = xasprintf(
             "the user %u cannot write in the workdir %s (%s); choose another `workdir` or `user`",
@@ -199,10 +249,11 @@ static void describe(struct preparation *preparation)
 void prepare_account(struct work *work)
 {
     __attribute__((cleanup(preparation_clear))) struct preparation preparation = {
-        work, message_number(work->order, FIELD_CAPABILITIES, 0)};
+        work, message_number(work->order, FIELD_CAPABILITIES, 0), mounts_read(work->order)};
 
     if (!find_user(&preparation))
         return;
+    share_tmp(&preparation);
     if (is_sandbox_user(&preparation))
         message_put_number(&work->reply, ORDER_OWN, 1);
     else if (settle_identity(&preparation))

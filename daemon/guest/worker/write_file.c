@@ -70,7 +70,7 @@ static struct draft *open_draft(const struct writing *writing)
         return NULL;
 
     AUTO_FREE char *parent = path_parent(writing->target);
-    if (!path_make_folders(parent, (uid_t)-1, (gid_t)-1))
+    if (!path_make_folders(parent))
         return NULL;
     return draft_open_beside(slate, writing->target, mode);
 }

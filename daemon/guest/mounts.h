@@ -1,0 +1,34 @@
+/* The sandbox's mounts, and whose each one is. The table never changes once it is read. */
+#pragma once
+
+#include "protocol/message.h"
+
+#define AUTO_MOUNTS __attribute__((cleanup(mounts_free_at)))
+
+enum mount_kind {
+    MOUNT_CALLERS, /* the caller's own, or below one: never the guest's to change or to count */
+    MOUNT_SYSTEM,  /* /proc, /sys and devices */
+    MOUNT_MEMORY,
+    MOUNT_DISK,
+};
+
+struct mount {
+    int id;
+    enum mount_kind kind;
+    bool writable;
+    char *path; /* a command can move a mount later, by renaming a folder above it */
+};
+
+/* The caller's mounts are those that `message` names, by PATH or as mounts_put_callers() does. */
+struct mounts *mounts_read(struct bytes message);
+void mounts_free_at(struct mounts **variable); /* accepts NULL */
+void mounts_put_callers(const struct mounts *mounts, struct buffer *order);
+
+/* These lend a mount, or return NULL: past the last one, or if it cannot be told. */
+const struct mount *mounts_at(const struct mounts *mounts, size_t index);
+const struct mount *mounts_holding(const struct mounts *mounts, int fd);
+const struct mount *mounts_holding_for(const struct mounts *mounts, int process_folder,
+                                       const char *fd_name);
+
+/* Whether `fd` is the top of a volume or tmpfs of the sandbox's own. */
+bool mounts_is_own_top(const struct mounts *mounts, int fd);
