@@ -108,11 +108,26 @@ static void watch_signals(struct daemon *daemon)
 static void daemon_clear(struct daemon *daemon)
 {
     close_socket(daemon);
+    snapshot_queue_free(daemon->service.snapshot_queue);
+    snapshot_catalog_free(daemon->service.snapshots);
     pool_free(daemon->service.pool);
     for (size_t i = 0; i < COUNT_OF(stop_signals); i++)
         event_free(daemon->signals[i]);
     alarm_free(daemon->patience);
     event_base_free(daemon->base);
+}
+
+static struct error *open_service(struct daemon *daemon)
+{
+    struct service *service = &daemon->service;
+    struct error *error;
+
+    if ((error = pool_new(daemon->base, service->config, serve, daemon, &service->pool)) ||
+        (error = snapshot_catalog_new(daemon->base, service->pool, &service->snapshots)))
+        return error;
+    service->snapshot_queue =
+        snapshot_queue_new(daemon->base, pool_backend(service->pool), service->snapshots);
+    return NULL;
 }
 
 struct error *daemon_run(const struct config *config)
@@ -128,7 +143,7 @@ struct error *daemon_run(const struct config *config)
     watch_signals(&daemon);
     daemon.patience = alarm_new(daemon.base, on_patience_spent, &daemon);
     if ((error = socket_file_listen(config->socket, &daemon.listener)) ||
-        (error = pool_new(daemon.base, config, serve, &daemon, &daemon.service.pool)))
+        (error = open_service(&daemon)))
         return error;
     alarm_set(daemon.patience, ADOPTION_SECONDS);
     if (event_base_dispatch(daemon.base) < 0)

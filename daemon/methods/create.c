@@ -21,13 +21,24 @@ struct create {
 
 static struct error *attempt(struct create *create);
 
+/* The name of a parameter that asks for something else than the sandbox has, or NULL. */
+static const char *find_difference(const struct create *create, const struct sandbox *sandbox)
+{
+    const struct lease *lease = sandbox_lease(sandbox);
+    const struct recipe *recipe = &create->recipe;
+    const char *image = lease->settings->image;
+
+    if (recipe->snapshot && (!image || strcmp(image, recipe->settings->image) != 0))
+        return "snapshot";
+    if (call_has(create->call, "profile") && strcmp(recipe->profile, lease->profile) != 0)
+        return "profile";
+    return description_conflict(sandbox, recipe->layer);
+}
+
 static struct error *check_agreement(const struct create *create, const struct sandbox *sandbox)
 {
     const struct lease *lease = sandbox_lease(sandbox);
-    const char *profile = call_string(create->call, "profile", lease->profile);
-    const char *differs = strcmp(profile, lease->profile) != 0
-                              ? "profile"
-                              : description_conflict(sandbox, create->recipe.layer);
+    const char *differs = find_difference(create, sandbox);
 
     if (!differs)
         return NULL;
@@ -85,7 +96,7 @@ static void on_failed(void *context, const struct error *error)
     if (found_lost || (!create->agrees && error->kind == ERROR_TASK_NOT_FOUND))
         try_again(create);
     else
-        call_fail(create->call, error_copy(error));
+        call_fail(create->call, recipe_explain(&create->recipe, error));
 }
 
 static void on_progress(void *context, struct bytes text)
@@ -176,14 +187,12 @@ static void release(void *state)
 static struct call_status handle_create(struct call *call, void *context)
 {
     static const struct call_handler handler = {.release = release};
-    static const char *const unsupported[] = {"snapshot", NULL};
     const struct service *service = context;
     struct create *create = xmalloc(sizeof(*create));
     struct error *error;
 
     *create = (struct create){.call = call, .pool = service->pool};
-    if ((error = service_refuse_params(call, unsupported)) ||
-        (error = recipe_from_call(service, call, &create->recipe)) ||
+    if ((error = recipe_from_call(service, call, &create->recipe)) ||
         (error = attempt(create))) {
         release(create);
         return call_fail(call, error);

@@ -1,10 +1,14 @@
-/* The settings that a call asks for, from its `profile` and its own, checked against the policy. */
+/*
+ * The settings that a call asks for, from its `profile` or `snapshot` and its own, checked against
+ * the policy.
+ */
 #pragma once
 
 #include "daemon/methods/service.h"
 
 struct recipe {
     char *profile;
+    char *snapshot; /* its name, or NULL */
     json_t *layer; /* what the call itself names */
     const struct settings *settings;
 };
@@ -13,3 +17,6 @@ struct recipe {
 struct error *recipe_from_call(const struct service *service, const struct call *call,
                                struct recipe *recipe) MUST_USE;
 void recipe_clear(struct recipe *recipe);
+
+/* A new error: why a container could not be made from the recipe, in the terms of the call. */
+struct error *recipe_explain(const struct recipe *recipe, const struct error *error);

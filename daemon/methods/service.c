@@ -2,7 +2,7 @@
 
 static const struct method *const families[] = {
     calls_methods,   cleanup_methods, create_methods, discover_methods, exec_methods, files_methods,
-    inspect_methods, status_methods,  NULL,
+    inspect_methods, snapshots_methods, status_methods,  NULL,
 };
 
 struct error *service_find_sandbox(const struct service *service, const struct call *call,
@@ -18,6 +18,15 @@ struct error *service_refuse_params(const struct call *call, const char *const *
             return error_param(ERROR_UNSUPPORTED, *names,
                                "this release does not support %s; leave it out", *names);
     return NULL;
+}
+
+struct error *service_check_snapshots(const struct service *service)
+{
+    if (pool_backend(service->pool)->ops->commit)
+        return NULL;
+    return error_param(ERROR_UNSUPPORTED, "snapshot",
+                       "the %s back end has no snapshots; use a daemon with `backend = docker`",
+                       service->config->backend);
 }
 
 static void on_disconnected(void *context, uint64_t connection)

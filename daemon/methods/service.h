@@ -4,11 +4,14 @@
 #include "daemon/rpc/call.h"
 #include "daemon/rpc/server.h"
 #include "daemon/sandbox/pool.h"
+#include "daemon/sandbox/snapshot_queue.h"
 
 /* The `context` of every method's handler. */
 struct service {
     const struct config *config;
     struct pool *pool;
+    struct snapshot_catalog *snapshots;
+    struct snapshot_queue *snapshot_queue;
     struct server *server;
 };
 
@@ -25,6 +28,9 @@ struct error *service_find_sandbox(const struct service *service, const struct c
 /* A new `unsupported` if the call has one of these parameters, which end with NULL; else NULL. */
 struct error *service_refuse_params(const struct call *call, const char *const *names) MUST_USE;
 
+/* A new `unsupported` if the back end has no snapshots; else NULL. */
+struct error *service_check_snapshots(const struct service *service) MUST_USE;
+
 /* Serves every method on `listener`, which it takes, by setting `service->server`. */
 void service_start(struct service *service, struct event_base *base, int listener);
 
@@ -36,4 +42,5 @@ extern const struct method discover_methods[];
 extern const struct method exec_methods[];
 extern const struct method files_methods[];
 extern const struct method inspect_methods[];
+extern const struct method snapshots_methods[];
 extern const struct method status_methods[];

@@ -48,6 +48,7 @@ struct channel {
     bool resumed;
     bool greeted;
     bool ended;
+    bool frozen;
     struct alarm *greeting;
     double greeting_interval;
     struct frame_reader reader;
@@ -282,11 +283,23 @@ static void on_unconfirmed(void *context)
 {
     struct stream *stream = context;
 
+    if (stream->channel->frozen)
+        return;
     /* Work that has stopped may have output left, which a slow client is holding up. */
     if (stream->stopped && stream->paused)
         alarm_set(stream->confirmation, CONFIRM_SECONDS);
     else
         channel_end(stream->channel, CHANNEL_FAULTY, "its guest did not confirm a kill in time");
+}
+
+void channel_set_frozen(struct channel *channel, bool frozen)
+{
+    struct stream *stream;
+
+    channel->frozen = frozen;
+    TAILQ_FOREACH(stream, &channel->streams, entry)
+        if (!frozen && stream->confirmation)
+            alarm_set(stream->confirmation, stream->grace + CONFIRM_SECONDS);
 }
 
 bool stream_cancel(struct stream *stream)

@@ -33,6 +33,9 @@ struct channel *channel_new(struct event_base *base, struct link *link, bool res
 /* Streams that are still open fall silent, and remain their owners' to free. Accepts NULL. */
 void channel_free(struct channel *channel);
 
+/* A guest that the engine has frozen cannot confirm a kill. Its time starts anew when it thaws. */
+void channel_set_frozen(struct channel *channel, bool frozen);
+
 /* Each may free its stream. */
 struct stream_handler {
     /* May be NULL where the operation has no output. */

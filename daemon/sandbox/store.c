@@ -15,7 +15,9 @@
 #define ID_FILE "id"
 #define ID_LENGTH 12
 #define RECORDS "sandboxes"
+#define SNAPSHOTS "snapshots"
 #define RECORD_SUFFIX ".json"
+#define UNWANTED_SUFFIX ".unwanted"
 #define DAMAGED_SUFFIX ".damaged"
 #define DRAFT "draft"
 #define MAX_FILE_SIZE ((off_t)16 << 20)
@@ -25,6 +27,7 @@ struct store {
     char *id;
     int directory; /* holds the lock */
     int records;
+    int snapshots;
 };
 
 static struct error *store_error(const struct store *store, const char *doing)
@@ -75,36 +78,50 @@ static struct error *read_json(int directory, const char *name, json_t **value)
     return *value ? NULL : error_new(ERROR_INTERNAL, "%s", problem.text);
 }
 
-static DIR *list_records(const struct store *store)
+/* A new array of the names in a folder, or NULL with errno: a part of them would mislead. */
+static json_t *list_files(int folder)
 {
-    int fd = openat(store->records, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    int fd = openat(folder, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    const struct dirent *entry;
 
-    return fd < 0 ? NULL : xcheck(fdopendir(fd));
+    if (fd < 0)
+        return NULL;
+
+    DIR *listing = xcheck(fdopendir(fd));
+    json_auto_t *files = xcheck(json_array());
+    while (errno = 0, (entry = readdir(listing)))
+        json_array_append_new(files, json_string_nocheck(entry->d_name));
+
+    int cause = errno;
+    closedir(listing);
+    errno = cause;
+    return cause ? NULL : TAKE(files);
 }
 
-/* The container that a file with this suffix speaks of, which the caller frees, or NULL. */
-static char *container_of(const char *file, const char *suffix)
+/* A file's name less this suffix, which the caller frees, or NULL if it has another. */
+static char *stem_of(const char *file, const char *suffix)
 {
     const char *dot = strrchr(file, '.');
 
     return dot && strcmp(dot, suffix) == 0 ? xstrndup(file, (size_t)(dot - file)) : NULL;
 }
 
+static bool holds_records(int folder)
+{
+    json_auto_t *files = list_files(folder);
+
+    for (size_t i = 0; i < json_array_size(files); i++) {
+        AUTO_FREE char *stem = stem_of(json_string_value(json_array_get(files, i)), RECORD_SUFFIX);
+
+        if (stem)
+            return true;
+    }
+    return !files;
+}
+
 static bool has_records(const struct store *store)
 {
-    DIR *listing = list_records(store);
-    const struct dirent *entry;
-    bool found = false;
-
-    if (!listing)
-        return true;
-    while (!found && (entry = readdir(listing))) {
-        AUTO_FREE char *container = container_of(entry->d_name, RECORD_SUFFIX);
-
-        found = container != NULL;
-    }
-    closedir(listing);
-    return found;
+    return holds_records(store->records) || holds_records(store->snapshots);
 }
 
 /* The identity. */
@@ -151,7 +168,7 @@ static struct error *load_identity(struct store *store, const struct config *con
     if (!has_records(store))
         return write_identity(store, config);
     return error_new(ERROR_CONFLICT,
-                     "the state directory %s holds the tasks of instance %s on the %s back end; "
+                     "the state directory %s holds the tasks or snapshots of instance %s on the %s back end; "
                      "configure those, or name another directory with --state-dir",
                      store->path, instance, backend);
 }
@@ -168,6 +185,14 @@ static bool make_directories(const char *path)
         *slash = '/';
     }
     return mkdir(path, 0700) == 0 || errno == EEXIST;
+}
+
+static struct error *open_folder(const struct store *store, const char *name, int *folder)
+{
+    if (mkdirat(store->directory, name, 0700) < 0 && errno != EEXIST)
+        return store_error(store, "write to");
+    *folder = openat(store->directory, name, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    return *folder < 0 ? store_error(store, "open") : NULL;
 }
 
 static struct error *open_directories(struct store *store)
@@ -187,17 +212,16 @@ static struct error *open_directories(struct store *store)
                          "another with --state-dir",
                          store->path);
     }
-    if (mkdirat(store->directory, RECORDS, 0700) < 0 && errno != EEXIST)
-        return store_error(store, "write to");
-    store->records = openat(store->directory, RECORDS, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    return store->records < 0 ? store_error(store, "open") : NULL;
+
+    struct error *error = open_folder(store, RECORDS, &store->records);
+    return error ? error : open_folder(store, SNAPSHOTS, &store->snapshots);
 }
 
 struct error *store_open(const struct config *config, struct store **opened)
 {
     struct store *store = xmalloc(sizeof(*store));
 
-    *store = (struct store){.path = xstrdup(config->state_dir), .directory = -1, .records = -1};
+    *store = (struct store){.path = xstrdup(config->state_dir), .directory = -1, .records = -1, .snapshots = -1,};
     struct error *error = open_directories(store);
     if (error || (error = load_identity(store, config)))
         store_free(store);
@@ -210,6 +234,7 @@ void store_free(struct store *store)
 {
     if (!store)
         return;
+    memory_close_at(&store->snapshots);
     memory_close_at(&store->records);
     memory_close_at(&store->directory);
     free(store->path);
@@ -241,25 +266,24 @@ void store_forget(struct store *store, const char *container)
         log_warning("cannot remove %s/" RECORDS "/%s: %s", store->path, name, strerror(errno));
 }
 
-static void set_aside(struct store *store, const char *file, const char *container,
-                      const struct error *error)
+/* Returns what the record's file is called afterwards, which the caller frees. */
+static char *set_aside(int folder, const char *stem, const struct error *error)
 {
-    AUTO_FREE char *aside = xasprintf("%s" DAMAGED_SUFFIX, container);
+    AUTO_FREE char *file = xasprintf("%s" RECORD_SUFFIX, stem);
+    AUTO_FREE char *aside = xasprintf("%s" DAMAGED_SUFFIX, stem);
 
     /* One that a later release wrote, or that cannot be opened now, may be fine another time. */
     if (error->kind != ERROR_UNSUPPORTED && error->kind != ERROR_FILE_ERROR &&
-        renameat(store->records, file, store->records, aside) == 0)
-        file = aside;
-    log_warning("the record %s/" RECORDS "/%s is set aside (%s); its container is kept until that "
-                "file is removed",
-                store->path, file, error->message);
+        renameat(folder, file, folder, aside) == 0)
+        return TAKE(aside);
+    return TAKE(file);
 }
 
 static void load_file(struct store *store, const char *file, const struct store_visitor *visitor,
                       void *context)
 {
-    AUTO_FREE char *damaged = container_of(file, DAMAGED_SUFFIX);
-    AUTO_FREE char *container = container_of(file, RECORD_SUFFIX);
+    AUTO_FREE char *damaged = stem_of(file, DAMAGED_SUFFIX);
+    AUTO_FREE char *container = stem_of(file, RECORD_SUFFIX);
     json_auto_t *record = NULL;
     struct container_info info = {0};
     struct lease lease = {0};
@@ -275,7 +299,11 @@ static void load_file(struct store *store, const char *file, const struct store_
     if (!error && strcmp(info.name, container) != 0)
         error = error_new(ERROR_INTERNAL, "it names another container");
     if (error) {
-        set_aside(store, file, container, error);
+        AUTO_FREE char *aside = set_aside(store->records, container, error);
+
+        log_warning("the record %s/" RECORDS "/%s is set aside (%s); its container is kept until "
+                    "that file is removed",
+                    store->path, aside, error->message);
         visitor->unreadable(context, container);
     } else {
         visitor->record(context, &lease, &info);
@@ -286,16 +314,97 @@ static void load_file(struct store *store, const char *file, const struct store_
 
 struct error *store_load(struct store *store, const struct store_visitor *visitor, void *context)
 {
-    DIR *listing = list_records(store);
-    const struct dirent *entry;
+    json_auto_t *files = list_files(store->records);
 
-    if (!listing)
+    if (!files)
         return store_error(store, "read");
-    while (errno = 0, (entry = readdir(listing)))
-        load_file(store, entry->d_name, visitor, context);
+    for (size_t i = 0; i < json_array_size(files); i++)
+        load_file(store, json_string_value(json_array_get(files, i)), visitor, context);
+    return NULL;
+}
 
-    /* A record that was passed over would make a stray of its container. */
-    struct error *error = errno ? store_error(store, "read") : NULL;
-    closedir(listing);
-    return error;
+/* Snapshots. A key has one file at any time, and only a rename changes what that means. */
+
+static struct error *write_unwanted(struct store *store, const char *key, const json_t *content)
+{
+    AUTO_FREE char *name = xasprintf("%s" UNWANTED_SUFFIX, key);
+
+    return write_json(store->snapshots, name, content, false) ? NULL
+                                                              : store_error(store, "write to");
+}
+
+static struct error *change_suffix(struct store *store, const char *key, const char *from,
+                                   const char *to)
+{
+    AUTO_FREE char *before = xasprintf("%s%s", key, from);
+    AUTO_FREE char *after = xasprintf("%s%s", key, to);
+
+    if (renameat(store->snapshots, before, store->snapshots, after) < 0)
+        return store_error(store, "write to");
+    return NULL;
+}
+
+struct error *store_announce_snapshot(struct store *store, const char *key)
+{
+    json_auto_t *nothing = xcheck(json_object());
+
+    return write_unwanted(store, key, nothing);
+}
+
+struct error *store_save_snapshot(struct store *store, const struct snapshot *snapshot)
+{
+    json_auto_t *record = snapshot_to_record(snapshot);
+    struct error *error = write_unwanted(store, snapshot->key, record);
+
+    return error ? error : change_suffix(store, snapshot->key, UNWANTED_SUFFIX, RECORD_SUFFIX);
+}
+
+struct error *store_retire_snapshot(struct store *store, const char *key)
+{
+    return change_suffix(store, key, RECORD_SUFFIX, UNWANTED_SUFFIX);
+}
+
+void store_forget_snapshot(struct store *store, const char *key)
+{
+    AUTO_FREE char *name = xasprintf("%s" UNWANTED_SUFFIX, key);
+
+    if (unlinkat(store->snapshots, name, 0) < 0 && errno != ENOENT)
+        log_warning("cannot remove %s/" SNAPSHOTS "/%s: %s", store->path, name, strerror(errno));
+}
+
+static void load_snapshot_file(struct store *store, const char *file,
+                               const struct store_snapshot_visitor *visitor, void *context)
+{
+    AUTO_FREE char *unwanted = stem_of(file, UNWANTED_SUFFIX);
+    AUTO_FREE char *key = stem_of(file, RECORD_SUFFIX);
+    json_auto_t *record = NULL;
+    struct snapshot snapshot = {0};
+
+    if (unwanted && *unwanted)
+        visitor->unwanted(context, unwanted);
+    if (!key)
+        return;
+
+    AUTO_ERROR struct error *error = read_json(store->snapshots, file, &record);
+    if (error || (error = snapshot_from_record(key, record, &snapshot))) {
+        AUTO_FREE char *aside = set_aside(store->snapshots, key, error);
+
+        log_warning("the record %s/" SNAPSHOTS "/%s is set aside (%s); its image is kept",
+                    store->path, aside, error->message);
+        return;
+    }
+    visitor->record(context, &snapshot);
+    snapshot_clear(&snapshot);
+}
+
+struct error *store_load_snapshots(struct store *store,
+                                   const struct store_snapshot_visitor *visitor, void *context)
+{
+    json_auto_t *files = list_files(store->snapshots);
+
+    if (!files)
+        return store_error(store, "read");
+    for (size_t i = 0; i < json_array_size(files); i++)
+        load_snapshot_file(store, json_string_value(json_array_get(files, i)), visitor, context);
+    return NULL;
 }

@@ -4,11 +4,15 @@
  *     id                       what marks its containers as its own
  *     sandboxes/NAME.json      the record of the task in the container NAME
  *     sandboxes/NAME.damaged   a record that could not be read; its container is kept
+ *     snapshots/KEY.json       the record of a snapshot
+ *     snapshots/KEY.unwanted   a snapshot's image that is not finished, or is still to be removed
+ *     snapshots/KEY.damaged    a record that could not be read; its image is kept
  */
 #pragma once
 
 #include "daemon/config/config.h"
 #include "daemon/sandbox/record.h"
+#include "daemon/sandbox/snapshot.h"
 
 struct store;
 
@@ -31,4 +35,22 @@ struct store_visitor {
 };
 
 struct error *store_load(struct store *store, const struct store_visitor *visitor, void *context)
+    MUST_USE;
+
+/* A snapshot's key is unwanted once announced, wanted once saved, and unwanted once retired. */
+
+struct error *store_announce_snapshot(struct store *store, const char *key) MUST_USE;
+struct error *store_save_snapshot(struct store *store, const struct snapshot *snapshot) MUST_USE;
+struct error *store_retire_snapshot(struct store *store, const char *key) MUST_USE;
+
+/* For an unwanted one whose image is gone. */
+void store_forget_snapshot(struct store *store, const char *key);
+
+struct store_snapshot_visitor {
+    void (*record)(void *context, struct snapshot *snapshot); /* may take what it holds */
+    void (*unwanted)(void *context, const char *key);
+};
+
+struct error *store_load_snapshots(struct store *store,
+                                   const struct store_snapshot_visitor *visitor, void *context)
     MUST_USE;

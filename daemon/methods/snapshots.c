@@ -1,0 +1,91 @@
+#include <stdlib.h>
+
+#include "daemon/methods/service.h"
+
+#define SNAPSHOT_TIMEOUT 600.0
+
+struct taking {
+    struct call *call;
+    struct snapshot_order *order;
+};
+
+static void on_taken(void *context, const struct error *error, const struct snapshot *snapshot)
+{
+    struct taking *taking = context;
+
+    taking->order = NULL;
+    if (error)
+        call_fail(taking->call, error_copy(error));
+    else
+        call_answer(taking->call, snapshot_describe(snapshot));
+}
+
+static void release(void *state)
+{
+    struct taking *taking = state;
+
+    snapshot_queue_cancel(taking->order);
+    free(taking);
+}
+
+static struct call_status handle_snapshot(struct call *call, void *context)
+{
+    static const struct call_handler handler = {.release = release};
+    const struct service *service = context;
+    struct sandbox *sandbox;
+    struct error *error;
+
+    if ((error = service_check_snapshots(service)) ||
+        (error = service_find_sandbox(service, call, &sandbox)))
+        return call_fail(call, error);
+
+    struct taking *taking = xmalloc(sizeof(*taking));
+    *taking = (struct taking){
+        .call = call,
+        .order = snapshot_queue_add(service->snapshot_queue, sandbox,
+                                    call_string(call, "name", NULL), on_taken, taking),
+    };
+    return call_defer(call, &handler, taking);
+}
+
+static struct call_status handle_list_snapshots(struct call *call, void *context)
+{
+    const struct service *service = context;
+    json_t *snapshots = snapshot_catalog_describe(service->snapshots, call_uid(call));
+
+    return call_answer(call, json_pack("{so}", "snapshots", snapshots));
+}
+
+static struct call_status handle_delete_snapshot(struct call *call, void *context)
+{
+    const struct service *service = context;
+    const struct snapshot *snapshot =
+        snapshot_catalog_find(service->snapshots, call_uid(call), call_string(call, "name", NULL));
+    bool exists = snapshot != NULL;
+    struct error *error = exists ? snapshot_catalog_delete(service->snapshots, snapshot) : NULL;
+
+    return error ? call_fail(call, error) : call_answer(call, json_pack("{sb}", "removed", exists));
+}
+
+static const struct param snapshot_params[] = {
+    PARAM_TASK_ID,
+    {"name", PARAM_NAME, .required = true},
+    {0},
+};
+
+static const struct param delete_snapshot_params[] = {
+    {"name", PARAM_NAME, .required = true},
+    {0},
+};
+
+const struct method snapshots_methods[] = {
+    {
+        .name = "snapshot",
+        .params = snapshot_params,
+        .timeout = SNAPSHOT_TIMEOUT,
+        .handle = handle_snapshot,
+    },
+    {.name = "list_snapshots", .handle = handle_list_snapshots},
+    {.name = "delete_snapshot", .params = delete_snapshot_params, .handle = handle_delete_snapshot},
+    {0},
+};
