@@ -192,8 +192,7 @@ static struct call_status handle_create(struct call *call, void *context)
     struct error *error;
 
     *create = (struct create){.call = call, .pool = service->pool};
-    if ((error = recipe_from_call(service, call, &create->recipe)) ||
-        (error = attempt(create))) {
+    if ((error = recipe_from_call(service, call, &create->recipe)) || (error = attempt(create))) {
         release(create);
         return call_fail(call, error);
     }

@@ -9,7 +9,7 @@
 struct recipe {
     char *profile;
     char *snapshot; /* its name, or NULL */
-    json_t *layer; /* what the call itself names */
+    json_t *layer;  /* what the call itself names */
     const struct settings *settings;
 };
 

@@ -42,5 +42,7 @@ extern const struct method discover_methods[];
 extern const struct method exec_methods[];
 extern const struct method files_methods[];
 extern const struct method inspect_methods[];
+extern const struct method prewarm_methods[];
 extern const struct method snapshots_methods[];
 extern const struct method status_methods[];
+extern const struct method update_methods[];

@@ -167,10 +167,11 @@ static struct error *load_identity(struct store *store, const struct config *con
         return NULL;
     if (!has_records(store))
         return write_identity(store, config);
-    return error_new(ERROR_CONFLICT,
-                     "the state directory %s holds the tasks or snapshots of instance %s on the %s back end; "
-                     "configure those, or name another directory with --state-dir",
-                     store->path, instance, backend);
+    return error_new(
+        ERROR_CONFLICT,
+        "the state directory %s holds the tasks or snapshots of instance %s on the %s back end; "
+        "configure those, or name another directory with --state-dir",
+        store->path, instance, backend);
 }
 
 /* Opening. */
@@ -221,7 +222,12 @@ struct error *store_open(const struct config *config, struct store **opened)
 {
     struct store *store = xmalloc(sizeof(*store));
 
-    *store = (struct store){.path = xstrdup(config->state_dir), .directory = -1, .records = -1, .snapshots = -1,};
+    *store = (struct store){
+        .path = xstrdup(config->state_dir),
+        .directory = -1,
+        .records = -1,
+        .snapshots = -1,
+    };
     struct error *error = open_directories(store);
     if (error || (error = load_identity(store, config)))
         store_free(store);
