@@ -2,13 +2,14 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "daemon/check.h"
 #include "daemon/daemon.h"
 #include "daemon/log.h"
 
 #define EXIT_USAGE 2
 
 static const char usage[] =
-    "Usage: sandboxd [--config FILE] [--socket PATH] [--state-dir DIR]\n"
+    "Usage: sandboxd [--config FILE] [--socket PATH] [--state-dir DIR] [--check]\n"
     "\n"
     "Runs commands for its clients in a pool of hardened containers. It stays in the\n"
     "foreground, and stops on SIGTERM or SIGINT.\n"
@@ -19,37 +20,45 @@ static const char usage[] =
     "                    (for root) or $XDG_RUNTIME_DIR/sandboxd.sock\n"
     "  --state-dir DIR   where to record tasks, in place of /var/lib/sandboxd\n"
     "                    (for root) or $XDG_STATE_HOME/sandboxd\n"
+    "  --check           try the configuration, the engine and each profile, print each\n"
+    "                    problem with its remedy, and exit: with 1 if it could not serve\n"
     "  --verbose         log each step of each container\n"
     "  --help            print this, and exit\n"
     "  --version         print the version, and exit\n";
 
 static const struct option options[] = {
-    {"config", required_argument, NULL, 'c'},
-    {"socket", required_argument, NULL, 's'},
-    {"state-dir", required_argument, NULL, 'd'},
-    {"verbose", no_argument, NULL, 'v'},
-    {"help", no_argument, NULL, 'h'},
-    {"version", no_argument, NULL, 'V'},
-    {0},
+    {"config", required_argument, NULL, 'c'},    {"socket", required_argument, NULL, 's'},
+    {"state-dir", required_argument, NULL, 'd'}, {"check", no_argument, NULL, 'k'},
+    {"verbose", no_argument, NULL, 'v'},         {"help", no_argument, NULL, 'h'},
+    {"version", no_argument, NULL, 'V'},         {0},
 };
 
-static void parse_arguments(int argc, char **argv, struct config_flags *flags)
+struct arguments {
+    struct config_flags flags;
+    bool check;
+    bool verbose;
+};
+
+static void parse_arguments(int argc, char **argv, struct arguments *arguments)
 {
     int option;
 
     while ((option = getopt_long(argc, argv, "h", options, NULL)) != -1) {
         switch (option) {
         case 'c':
-            flags->path = optarg;
+            arguments->flags.path = optarg;
             break;
         case 's':
-            flags->socket = optarg;
+            arguments->flags.socket = optarg;
             break;
         case 'd':
-            flags->state_dir = optarg;
+            arguments->flags.state_dir = optarg;
+            break;
+        case 'k':
+            arguments->check = true;
             break;
         case 'v':
-            log_set_level(LOG_DEBUG);
+            arguments->verbose = true;
             break;
         case 'h':
             fputs(usage, stdout);
@@ -68,20 +77,31 @@ static void parse_arguments(int argc, char **argv, struct config_flags *flags)
     }
 }
 
-int main(int argc, char **argv)
+static bool serve(const struct config_flags *flags)
 {
-    struct config_flags flags = {0};
     struct config *config = NULL;
+    AUTO_ERROR struct error *error = config_load(flags, &config);
 
-    parse_arguments(argc, argv, &flags);
-    json_set_alloc_funcs(xmalloc, free);
-
-    AUTO_ERROR struct error *error = config_load(&flags, &config);
     if (!error) {
         error = daemon_run(config);
         config_free(config);
     }
     if (error)
         log_error("%s", error->message);
-    return error ? EXIT_FAILURE : EXIT_SUCCESS;
+    return !error;
+}
+
+int main(int argc, char **argv)
+{
+    struct arguments arguments = {0};
+
+    parse_arguments(argc, argv, &arguments);
+    json_set_alloc_funcs(xmalloc, free);
+    if (arguments.verbose)
+        log_set_level(LOG_DEBUG);
+    else if (arguments.check)
+        log_set_level(LOG_ERR); /* the report says what the log would */
+
+    bool succeeded = arguments.check ? check_run(&arguments.flags) : serve(&arguments.flags);
+    return succeeded ? EXIT_SUCCESS : EXIT_FAILURE;
 }
