@@ -113,7 +113,8 @@ static void on_data(void *context, bool is_stderr, struct bytes bytes)
         call_fail(exchange->call, error);
     } else if (exchange->streaming) {
         call_emit(exchange->call, is_stderr ? CALL_STDERR : exchange->kind->stream, bytes);
-        stream_set_paused(exchange->stream, call_is_congested(exchange->call));
+        stream_set_paused(exchange->stream,
+                          !exchange->is_ending && call_is_congested(exchange->call));
     } else {
         buffer_append(&exchange->kept[is_stderr], bytes.data, bytes.size);
     }
@@ -170,8 +171,14 @@ static void on_ending(void *context)
 {
     struct exchange *exchange = context;
 
+    /* What a killed command still has to send is no more than its pipes hold. */
+    exchange->is_ending = true;
+    stream_set_paused(exchange->stream, false);
     stream_set_grace(exchange->stream, 0);
-    on_interrupt(exchange, CALL_CANCELLED);
+    if (exchange->interrupted)
+        stream_cancel(exchange->stream);
+    else
+        on_interrupt(exchange, CALL_CANCELLED);
 }
 
 static void release(void *state)

@@ -25,6 +25,7 @@ struct exchange {
     struct hold *hold;
     struct stream *stream;
     bool input_ended;
+    bool is_ending;        /* its sandbox is */
     uint8_t unfinished[4]; /* the start of a character, where output must be text */
     size_t unfinished_size;
 };

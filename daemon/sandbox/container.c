@@ -175,13 +175,14 @@ static void retry_later(struct container *container)
     container->retry_interval = fmin(2 * container->retry_interval, LAST_RETRY_INTERVAL);
 }
 
-/* Nothing may go on running in a container whose guest can no longer be told to kill it. */
-static void stop_if_unresponsive(struct container *container)
+/* Nothing may go on running where no guest can be told to kill it, or after its task has ended. */
+static void stop_if_out_of_hand(struct container *container)
 {
     const char *cause = failure_cause(container->error);
     struct backend *backend = container->backend;
 
-    if (cause && strcmp(cause, "unresponsive") == 0)
+    if (container->doomed ? container->error->kind != ERROR_ENGINE_UNAVAILABLE
+                          : cause && strcmp(cause, "unresponsive") == 0)
         container->job = backend->ops->stop(backend, container->info.name, on_stopped, container);
 }
 
@@ -197,7 +198,10 @@ static void begin_work(struct container *container)
         open_link(container, BACKEND_ATTACH);
         break;
     case CONTAINER_DETACHED:
+        retry_later(container);
+        break;
     case CONTAINER_STUCK:
+        stop_if_out_of_hand(container);
         retry_later(container);
         break;
     case CONTAINER_PREPARING:
@@ -209,7 +213,7 @@ static void begin_work(struct container *container)
         break;
     case CONTAINER_LOST:
         container->opening = BACKEND_RESTART;
-        stop_if_unresponsive(container);
+        stop_if_out_of_hand(container);
         break;
     case CONTAINER_REMOVING:
         container->job =
@@ -237,6 +241,7 @@ static void set_state(struct container *container, enum container_state state)
               state_names[state]);
     if (!has_channel(state))
         channel_free(TAKE(container->channel));
+    backend_cancel(TAKE(container->job)); /* only a stop can still be under way */
     stream_free(TAKE(container->setup));
     alarm_clear(container->timer);
     error_free(container->error);
@@ -310,13 +315,10 @@ static void advance(void *context)
 
 void container_recover(struct container *container)
 {
-    if (container->state == CONTAINER_DETACHED) {
+    if (container->state == CONTAINER_DETACHED)
         set_state(container, CONTAINER_ATTACHING);
-    } else if (container->state == CONTAINER_LOST) {
-        /* A restart stops the container itself. */
-        backend_cancel(TAKE(container->job));
+    else if (container->state == CONTAINER_LOST)
         set_state(container, CONTAINER_STARTING);
-    }
 }
 
 void container_remove(struct container *container)

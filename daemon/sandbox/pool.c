@@ -281,15 +281,12 @@ void pool_each(const struct pool *pool, void (*visit)(void *context, struct sand
                 visit(context, task_current(slot->task));
 }
 
-static void end_if_tied(void *connection, struct sandbox *sandbox)
-{
-    if (sandbox_connection(sandbox) == *(const uint64_t *)connection)
-        sandbox_end(sandbox, "was cleaned up, as its connection closed");
-}
-
 void pool_disconnect(struct pool *pool, uint64_t connection)
 {
-    pool_each(pool, end_if_tied, &connection);
+    struct slot *slot;
+
+    TAILQ_FOREACH(slot, &pool->admitted, entry)
+        task_disconnect(slot->task, connection);
 }
 
 struct backend *pool_backend(const struct pool *pool)

@@ -86,8 +86,7 @@ void sandbox_end(struct sandbox *sandbox, const char *why)
     wake(sandbox);
 }
 
-/* Takes `error`, which its creates are told once nothing is left of the sandbox. */
-static void fail(struct sandbox *sandbox, struct error *error)
+void sandbox_fail(struct sandbox *sandbox, struct error *error)
 {
     AUTO_FREE char *why = xasprintf("could not be created: %s", error->message);
 
@@ -113,7 +112,7 @@ static void on_image(void *context, const struct error *error, const struct imag
 
     sandbox->lookup = NULL;
     if (error) {
-        fail(sandbox, error_copy(error));
+        sandbox_fail(sandbox, error_copy(error));
         return;
     }
     image_unref(sandbox->image);
@@ -285,13 +284,16 @@ static bool lose_container(struct sandbox *sandbox)
                           : !sandbox->recorded && sandbox->origin.warm)
         return start_over(sandbox);
     if (!sandbox->recorded) {
-        fail(sandbox, error_copy(error));
+        sandbox_fail(sandbox, error_copy(error));
         return true;
     }
     log_warning("task \"%s\" of uid %u: %s", sandbox->lease.task_id, sandbox->lease.owner,
                 error->message);
-    error_free(sandbox->loss);
-    sandbox->loss = cause ? error_copy(error) : failure_of_sandbox("died", error->message);
+    /* A revival that the engine could not carry out does not change how the sandbox was lost. */
+    if (cause || !sandbox->reviving) {
+        error_free(sandbox->loss);
+        sandbox->loss = cause ? error_copy(error) : failure_of_sandbox("died", error->message);
+    }
     sandbox->reviving = false;
     sandbox->origin = (struct sandbox_origin){0};
     set_state(sandbox, SANDBOX_LOST);
@@ -339,7 +341,7 @@ static bool become_ready(struct sandbox *sandbox)
 
         struct error *error = store_save(sandbox->site->store, lease, info);
         if (error) {
-            fail(sandbox, error);
+            sandbox_fail(sandbox, error);
             return true;
         }
         sandbox->recorded = true;
@@ -393,7 +395,7 @@ static bool step_removing(struct sandbox *sandbox)
 static bool step(struct sandbox *sandbox)
 {
     if (!sandbox->ending && !sandbox->recorded && sandbox->holds.count_of[HOLD_CREATE] == 0)
-        fail(sandbox, error_new(ERROR_CANCELLED, "its create was cancelled"));
+        sandbox_fail(sandbox, error_new(ERROR_CANCELLED, "its create was cancelled"));
     if (sandbox->ending && sandbox->state < SANDBOX_DRAINING)
         return set_state(sandbox, SANDBOX_DRAINING);
 

@@ -57,6 +57,9 @@ void sandbox_proceed(struct sandbox *sandbox);
  */
 void sandbox_end(struct sandbox *sandbox, const char *why);
 
+/* Ends one that is being made. Takes `error`, which its creates get once nothing of it is left. */
+void sandbox_fail(struct sandbox *sandbox, struct error *error);
+
 /* Why it is ending, from the moment that it is bound to; else NULL. */
 const char *sandbox_ending(const struct sandbox *sandbox);
 bool sandbox_has_expired(const struct sandbox *sandbox);

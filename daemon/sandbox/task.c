@@ -63,18 +63,6 @@ static void end_all_but(struct task *task, const struct sandbox *kept, const cha
             sandbox_end(member->sandbox, why);
 }
 
-/* Two containers of one task must not run at once: they may share volumes and ports. */
-static void make_way(struct task *task)
-{
-    struct sandbox *current = task_current(task);
-
-    if (!current || sandbox_state(current) != SANDBOX_PARKED)
-        return;
-    end_all_but(task, current, "was replaced");
-    if (task_leaving_count(task) == 0)
-        sandbox_proceed(current);
-}
-
 static const struct error *find_obstacle(const struct task *task)
 {
     const struct member *member;
@@ -83,6 +71,27 @@ static const struct error *find_obstacle(const struct task *task)
         if (sandbox_obstacle(member->sandbox))
             return sandbox_obstacle(member->sandbox);
     return NULL;
+}
+
+/* Two containers of one task must not run at once: they may share files and ports. */
+static void make_way(struct task *task)
+{
+    struct sandbox *current = task_current(task);
+
+    if (!current || sandbox_state(current) != SANDBOX_PARKED)
+        return;
+    end_all_but(task, current, "was replaced");
+    if (task_leaving_count(task) > 0)
+        return;
+
+    const struct error *obstacle = find_obstacle(task);
+    if (obstacle && sandbox_lease(current)->settings->persistent)
+        sandbox_fail(current, error_new(obstacle->kind,
+                                        "the task's earlier container may still be using its "
+                                        "files, and cannot be removed: %s",
+                                        obstacle->message));
+    else
+        sandbox_proceed(current);
 }
 
 static void on_purged(void *context, const struct error *error)
@@ -218,6 +227,15 @@ void task_end(struct task *task, const char *why)
 
     TAILQ_FOREACH(member, &task->members, entry)
         sandbox_end(member->sandbox, why);
+}
+
+void task_disconnect(struct task *task, uint64_t connection)
+{
+    struct member *member;
+
+    TAILQ_FOREACH(member, &task->members, entry)
+        if (sandbox_connection(member->sandbox) == connection)
+            sandbox_end(member->sandbox, "was cleaned up, as its connection closed");
 }
 
 void task_purge(struct task *task, const char *files)

@@ -29,6 +29,9 @@ struct sandbox *task_current(const struct task *task);
 /* Ends every sandbox, as sandbox_end() does. */
 void task_end(struct task *task, const char *why);
 
+/* Ends those that are tied to this connection, one that is about to be replaced included. */
+void task_disconnect(struct task *task, uint64_t connection);
+
 /*
  * Deletes the persistent files of that name, once the sandboxes that are ending are gone. End the
  * current one first. A later one waits for this.

@@ -156,3 +156,43 @@ def test_a_create_that_is_ended_half_way_leaves_no_container(proxied_daemon, pro
     wait_until(lambda: any(r.method == "DELETE" for r in proxy.requests), "a removal is asked for")
     wait_until(lambda: not daemon.containers(), "no container is left")
     assert client.call("list")["sandboxes"] == []
+
+
+def test_a_container_that_cannot_be_removed_is_stopped_and_removed_later(
+    proxied_daemon, proxy, engine
+):
+    daemon = proxied_daemon()
+    box = Box(daemon.connect()).create()
+    proxy.on("DELETE /containers/.*", lambda _: Reply(500, {"message": "device is busy"}))
+    with refused("engine_error", "device is busy"):
+        box.call("cleanup")
+    state = f"/containers/{box.container_id}/json"
+    wait_until(lambda: not engine.get(state)["State"]["Running"], "it is stopped")
+    proxy.restore()
+    assert box.call("cleanup") == {"removed": False}
+    assert not daemon.containers()
+
+
+def test_a_revival_that_cannot_reach_the_engine_leaves_the_cause_as_it_was(
+    proxied_daemon, proxy, engine
+):
+    box = Box(proxied_daemon().connect()).create()
+    engine.remove(box.container_id)
+    wait_until(lambda: box.call("inspect").get("cause") == "removed", "the loss is noticed")
+    proxy.go_away()
+    with refused("engine_unavailable"):
+        box.create()
+    assert box.call("inspect")["cause"] == "removed"
+    proxy.listen()
+
+
+def test_a_disconnect_ends_a_tied_sandbox_that_was_about_to_be_replaced(
+    proxied_daemon, proxy, busybox
+):
+    daemon = proxied_daemon()
+    with daemon.connect() as client:
+        box = Box(client).create(cleanup_on_disconnect=True)
+        held = proxy.hold("GET /images/.*")
+        client.start("create", task_id=box.task_id, if_exists="replace", image=busybox)
+        wait_until(held.is_set, "the engine is asked")
+    wait_until(lambda: not daemon.containers(), "no container is left")

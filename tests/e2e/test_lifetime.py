@@ -109,3 +109,20 @@ def test_an_image_s_command_that_cannot_start_is_a_warning(new_container, images
     box = new_container(image=images.busybox(changes=changes), run_entrypoint=True)
     assert [warning for warning in box.created["warnings"] if words in warning]
     assert box.run("echo works") == "works\n"
+
+
+def test_cleanup_cuts_a_long_grace_short(new_box):
+    box = new_box()
+    command = box.start("trap '' TERM; echo hi; sleep 300", stream=True, kill_grace=300)
+    command.wait_for(b"hi\n")
+    assert command.cancel()
+    box.call("cleanup")
+    assert command.result()["reason"] == "cancelled"
+
+
+def test_cleanup_gives_a_result_to_a_client_that_is_behind_with_its_output(backend_daemon, new_box):
+    box = new_box()
+    with backend_daemon.connect() as client:
+        command = Box(client, box.task_id).running("head -c 64M /dev/zero | tr '\\0' x")
+        box.call("cleanup")
+        assert command.result()["reason"] == "cancelled"
