@@ -14,9 +14,7 @@ BOB = 60002
 
 def images_of(daemon):
     """The daemon's snapshot images, by id. One that has lost its name counts too."""
-    listed = daemon.engine.get(
-        "/images/json", all=1, filters=json.dumps({"label": [daemon.label]})
-    )
+    listed = daemon.engine.get("/images/json", all=1, filters=json.dumps({"label": [daemon.label]}))
     return {i["Id"]: i for i in listed if "-helper-" not in str(i["RepoTags"])}
 
 
@@ -57,8 +55,7 @@ def test_a_snapshot_starts_any_number_of_sandboxes_with_its_files(new_container,
     first.write("file", "changed")
     assert second.run("cat file /etc/file") == "work\nsystem\n"
     assert not second.exists("/etc/debian_version")
-    for setting in ("user", "workdir"):
-        assert second.created["settings"][setting] == origin.created["settings"][setting]
+    assert second.run("id; pwd; echo $HOME $PATH") == origin.run("id; pwd; echo $HOME $PATH")
 
 
 def test_its_settings_but_env_are_the_defaults(new_container, daemon, busybox, name):
@@ -245,7 +242,7 @@ def test_a_restart_keeps_snapshots_and_sets_damaged_records_aside(new_daemon, bu
 def test_a_snapshot_is_its_user_s_alone_and_bound_by_today_s_policy(new_daemon, busybox):
     daemon = new_daemon(f"[policy]\nimages = {busybox}")
     alice, bob = daemon.connect(ALICE), daemon.connect(BOB)
-    Box(alice).create(image=busybox, memory="1g").call("snapshot", name="s")
+    Box(alice).create(image=busybox, pids=500).call("snapshot", name="s")
     image = Box(alice).create(snapshot="s").created["settings"]["image"]
     assert (names(bob), bob.call("delete_snapshot", name="s")) == ([], {"removed": False})
     with refused("not_found"):
@@ -255,12 +252,12 @@ def test_a_snapshot_is_its_user_s_alone_and_bound_by_today_s_policy(new_daemon, 
     with refused("forbidden", param="cap_add"):
         Box(alice).create(snapshot="s", cap_add=["MKNOD"])
 
-    daemon.configure("[profile standard]\nmemory = 512m")
+    daemon.configure("[profile standard]\npids = 100")
     daemon.restart()
     alice = daemon.connect(ALICE)
-    with refused("forbidden", param="memory"):
+    with refused("forbidden", param="pids"):
         Box(alice).create(snapshot="s")
-    assert Box(alice).create(snapshot="s", memory="512m").run("echo ok") == "ok\n"
+    assert Box(alice).create(snapshot="s", pids=100).run("echo ok") == "ok\n"
 
 
 def test_a_user_keeps_a_bounded_number(new_daemon, busybox):

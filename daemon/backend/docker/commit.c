@@ -72,7 +72,7 @@ static json_t *own_configuration(const struct docker *docker, const json_t *imag
     json_t *config = xcheck(json_is_object(stored) ? json_deep_copy(stored) : json_object());
 
     if (!*reply_string(config, "User"))
-        json_object_set_new(config, "User", json_string("root"));
+        json_object_set_new(config, "User", json_string("0"));
     if (!*reply_string(config, "WorkingDir"))
         json_object_set_new(config, "WorkingDir", json_string("/"));
     if (!*reply_string(config, "StopSignal"))
