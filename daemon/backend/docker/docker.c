@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "daemon/backend/docker/bridge.h"
 #include "daemon/backend/docker/commit.h"
 #include "daemon/backend/docker/create.h"
 #include "daemon/backend/docker/engine.h"
@@ -12,8 +13,10 @@
 #include "daemon/backend/docker/image_cache.h"
 #include "daemon/backend/docker/list.h"
 #include "daemon/backend/docker/open.h"
+#include "daemon/backend/docker/purge.h"
 #include "daemon/backend/docker/remove.h"
 #include "daemon/backend/docker/status.h"
+#include "daemon/backend/docker/survey.h"
 #include "daemon/backend/docker/tidy.h"
 
 static void on_engine_lost(void *context)
@@ -57,12 +60,15 @@ static void docker_free(struct backend *backend)
     struct docker *docker = docker_of(backend);
 
     fetches_free(docker->fetches);
+    bridge_free(docker->bridge);
+    surveys_free(docker->surveys);
     guest_volume_free(docker->volume);
     events_free(docker->events);
     image_cache_free(docker->images);
     engine_free(docker->engine);
     free(docker->ownership.instance);
     free(docker->ownership.owner);
+    free(docker->persist_dir);
     free(docker);
 }
 
@@ -73,6 +79,7 @@ static const struct backend_ops docker_ops = {
     .open = open_sandbox,
     .stop = remove_processes,
     .remove = remove_sandbox,
+    .purge = purge_files,
     .commit = commit_sandbox,
     .uncommit = commit_remove,
     .list = list_sandboxes,
@@ -96,10 +103,13 @@ struct error *docker_new(const struct backend_options *options, struct backend *
         .ownership = {xstrdup(options->config->instance), xstrdup(options->owner)},
         .engine = engine_new(options->base, &endpoint, on_engine_lost, docker),
         .images = image_cache_new(),
+        .surveys = surveys_new(),
+        .persist_dir = xstrdup(options->config->persist_dir),
         .listener = *options->listener,
         .context = options->context,
     };
     docker->fetches = fetches_new(docker);
+    docker->bridge = bridge_new(docker);
     docker->volume = guest_volume_new(docker);
     docker->events = events_new(docker->base, docker->engine, &events_handler, docker);
     *backend = &docker->backend;

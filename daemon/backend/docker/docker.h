@@ -19,6 +19,10 @@ struct docker {
     struct image_cache *images;
     struct fetches *fetches;
     struct guest_volume *volume;
+    struct surveys *surveys;
+    struct bridge *bridge;
+    char *persist_dir; /* or NULL */
+    bool lacks_quota;  /* the engine has refused one */
     struct backend_listener listener;
     void *context;
 };

@@ -6,12 +6,12 @@
 
 #define NO_CGROUP "the engine has no cgroup controller for it"
 
-static void warn(struct enforcement *enforcement, const char *sentence)
+void enforcement_warn(struct enforcement *enforcement, const char *sentence)
 {
     json_array_append_new(enforcement->warnings, text_to_json(sentence));
 }
 
-static void give_up(struct enforcement *enforcement, const char *setting, const char *why)
+void enforcement_give_up(struct enforcement *enforcement, const char *setting, const char *why)
 {
     for (size_t i = 0; i < json_array_size(enforcement->unenforced); i++) {
         if (strcmp(json_string_value(json_array_get(enforcement->unenforced, i)), setting) == 0)
@@ -21,7 +21,7 @@ static void give_up(struct enforcement *enforcement, const char *setting, const 
     AUTO_FREE char *sentence = xasprintf("`%s` is not enforced: %s", setting, why);
 
     json_array_append_new(enforcement->unenforced, json_string(setting));
-    warn(enforcement, sentence);
+    enforcement_warn(enforcement, sentence);
 }
 
 /* The engine's words differ from version to version, but always name the resource. */
@@ -44,7 +44,7 @@ static void drop(struct enforcement *enforcement, const char *setting, const cha
         enforcement->memory = 0;
     else
         enforcement->pids = 0;
-    give_up(enforcement, setting, why);
+    enforcement_give_up(enforcement, setting, why);
 }
 
 struct enforcement enforcement_plan(const struct settings *settings, const struct traits *traits)
@@ -54,6 +54,7 @@ struct enforcement enforcement_plan(const struct settings *settings, const struc
         .cpus = cpus,
         .memory = settings->memory,
         .pids = settings->pids,
+        .disk = settings->disk,
         .capped_cpus = cpus,
         .unenforced = xcheck(json_array()),
         .warnings = xcheck(json_array()),
@@ -64,13 +65,13 @@ struct enforcement enforcement_plan(const struct settings *settings, const struc
     if (plan.memory > 0 && traits->lacks_memory_limit)
         drop(&plan, "memory", NO_CGROUP);
     if (plan.memory > 0 && traits->lacks_swap_limit)
-        give_up(&plan, "memory", "the engine limits memory, but not the swap beyond it");
+        enforcement_give_up(&plan, "memory",
+                            "the engine limits memory, but not the swap beyond it");
     if (plan.pids > 0 && traits->lacks_pids_limit)
         drop(&plan, "pids", NO_CGROUP);
-    if (settings->disk > 0)
-        give_up(&plan, "disk", "the space that this sandbox's files take is not limited");
     if (traits->lacks_seccomp)
-        warn(&plan, "the engine has no seccomp profile, so system calls are not filtered");
+        enforcement_warn(&plan,
+                         "the engine has no seccomp profile, so system calls are not filtered");
     return plan;
 }
 
@@ -87,9 +88,9 @@ void enforcement_note_warning(struct enforcement *enforcement, const char *words
     AUTO_FREE char *sentence = xasprintf("the engine warns: %s", words);
 
     if (setting)
-        give_up(enforcement, setting, sentence);
+        enforcement_give_up(enforcement, setting, sentence);
     else
-        warn(enforcement, sentence);
+        enforcement_warn(enforcement, sentence);
 }
 
 static bool blames_missing_cgroup(const char *words)
@@ -105,12 +106,27 @@ static bool blames_missing_cgroup(const char *words)
     return false;
 }
 
+static bool blames_quota(const char *words)
+{
+    static const char *const phrases[] = {"storage-opt", "storage opt", "storageopt", "quota",
+                                          "container size"};
+
+    for (size_t i = 0; i < COUNT_OF(phrases); i++) {
+        if (strcasestr(words, phrases[i]))
+            return true;
+    }
+    return false;
+}
+
 bool enforcement_note_refusal(struct enforcement *enforcement, const char *words)
 {
     const char *setting = limit_named_in(enforcement, words);
 
-    if (!setting || !blames_missing_cgroup(words))
+    if (setting && blames_missing_cgroup(words))
+        drop(enforcement, setting, words);
+    else if (enforcement->disk > 0 && blames_quota(words))
+        enforcement->disk = 0;
+    else
         return false;
-    drop(enforcement, setting, words);
     return true;
 }

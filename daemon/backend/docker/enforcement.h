@@ -9,6 +9,7 @@ struct enforcement {
     double cpus;
     uint64_t memory;
     uint64_t pids;
+    uint64_t disk; /* whether a quota then holds, only the guest can tell */
 
     double capped_cpus; /* the setting, whether or not it is asked for */
     json_t *unenforced; /* names of settings */
@@ -19,11 +20,16 @@ struct enforcement {
 struct enforcement enforcement_plan(const struct settings *settings, const struct traits *traits);
 void enforcement_clear(struct enforcement *enforcement);
 
+void enforcement_warn(struct enforcement *enforcement, const char *sentence);
+
+/* Names `setting` as not enforced, once. */
+void enforcement_give_up(struct enforcement *enforcement, const char *setting, const char *why);
+
 /* Takes in one of the warnings with which the engine made the container. */
 void enforcement_note_warning(struct enforcement *enforcement, const char *words);
 
 /*
- * Returns true if the engine refused for want of a limit's cgroup. That limit is then no longer
- * asked for, so it is worth asking again.
+ * Returns true if the engine refused for want of a limit's cgroup, or of quotas. That limit is
+ * then no longer asked for, so it is worth asking again.
  */
 bool enforcement_note_refusal(struct enforcement *enforcement, const char *words);

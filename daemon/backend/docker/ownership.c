@@ -9,10 +9,10 @@ static const struct {
     const char *word;
     const char *names_key; /* in an item of the engine's list */
 } kinds[] = {
-    [OWNED_SANDBOX] = {"", "Names"},
-    [OWNED_UPLOAD] = {"-upload", "Names"},
-    [OWNED_HELPER] = {"-helper", "RepoTags"},
-    [OWNED_VOLUME] = {"-guest", "Name"},
+    [OWNED_SANDBOX] = {"", "Names"},          [OWNED_UPLOAD] = {"-upload", "Names"},
+    [OWNED_HELPER] = {"-helper", "RepoTags"}, [OWNED_VOLUME] = {"-guest", "Name"},
+    [OWNED_WORKDIR] = {"-workdir", "Name"},   [OWNED_HOME] = {"-home", "Name"},
+    [OWNED_NETWORK] = {"-bridge", "Name"},
 };
 
 char *ownership_name(const struct ownership *ownership, enum owned_kind kind, const char *digits)

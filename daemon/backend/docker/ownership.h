@@ -18,9 +18,12 @@ struct ownership {
 /* A name is `sandboxd-OWNER-`, a word for all kinds but the first, and hexadecimal digits. */
 enum owned_kind {
     OWNED_SANDBOX,
-    OWNED_UPLOAD, /* a container through which the guest is put into its volume */
-    OWNED_HELPER, /* the empty image of such a container */
-    OWNED_VOLUME, /* one that holds a guest */
+    OWNED_UPLOAD,  /* a container through which the guest is put into its volume */
+    OWNED_HELPER,  /* the empty image of such a container */
+    OWNED_VOLUME,  /* one that holds a guest */
+    OWNED_WORKDIR, /* these two are volumes of persistent files */
+    OWNED_HOME,
+    OWNED_NETWORK,
 };
 
 /* The caller frees, or drops the reference to, what each of these returns. */

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "daemon/backend/docker/bridge.h"
 #include "daemon/backend/docker/guest_volume.h"
 #include "daemon/backend/docker/sweep.h"
 
@@ -25,17 +26,25 @@ static void tidy_free(struct backend_job *job)
     free(tidy);
 }
 
+static void finish(void *context, const struct error *error)
+{
+    struct tidy *tidy = context;
+
+    tidy->step = NULL;
+    tidy->done(tidy->context, error);
+    tidy_free(&tidy->job);
+}
+
 static void go_on(void *context, const struct error *error)
 {
     struct tidy *tidy = context;
 
-    if (!error && tidy->next < COUNT_OF(order)) {
+    if (error)
+        finish(tidy, error);
+    else if (tidy->next < COUNT_OF(order))
         tidy->step = sweep_start(tidy->docker, order[tidy->next++], go_on, tidy);
-        return;
-    }
-    tidy->step = NULL;
-    tidy->done(tidy->context, error);
-    tidy_free(&tidy->job);
+    else
+        tidy->step = bridge_remove(tidy->docker, finish, tidy);
 }
 
 /* A fill that failed may still have made something. */

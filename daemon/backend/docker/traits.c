@@ -8,7 +8,11 @@
 
 /* Minor versions of the API. The oldest is the first with `Mounts` and `NanoCpus`. */
 #define OLDEST_API 25
+#define READ_ONLY_PATHS_API 38
 #define PREFERRED_API 44
+
+/* From this release on, Docker loads br_netfilter when it needs it, and says that it is absent. */
+#define FILTER_ON_DEMAND_RELEASE 27
 
 /* 41 for "1.41", and -1 for what is not a version 1. */
 static long minor_version(const char *text)
@@ -21,6 +25,13 @@ static long minor_version(const char *text)
     long minor = strtol(text + 2, &end, 10);
 
     return *end ? -1 : minor;
+}
+
+static bool is_podman(const json_t *version)
+{
+    const json_t *components = json_object_get(version, "Components");
+
+    return strcasestr(reply_string(json_array_get(components, 0), "Name"), "podman");
 }
 
 struct error *traits_read_version(struct traits *traits, const json_t *version)
@@ -38,6 +49,8 @@ struct error *traits_read_version(struct traits *traits, const json_t *version)
     traits->version = xstrdup(reply_string(version, "Version"));
     traits->api_version = xasprintf("1.%ld", chosen < newest ? chosen : newest);
     traits->architecture = xstrdup(reply_string(version, "Arch"));
+    traits->lacks_read_only_paths = is_podman(version) || newest < READ_ONLY_PATHS_API;
+    traits->lacks_isolation = is_podman(version);
     return NULL;
 }
 
@@ -63,6 +76,9 @@ struct error *traits_read_info(struct traits *traits, const json_t *info)
     traits->lacks_swap_limit = json_is_false(json_object_get(info, "SwapLimit"));
     traits->lacks_pids_limit = json_is_false(json_object_get(info, "PidsLimit"));
     traits->lacks_seccomp = !has_seccomp(json_object_get(info, "SecurityOptions"));
+    if (json_is_false(json_object_get(info, "BridgeNfIptables")) &&
+        strtol(reply_string(info, "ServerVersion"), NULL, 10) < FILTER_ON_DEMAND_RELEASE)
+        traits->lacks_isolation = true;
     return NULL;
 }
 

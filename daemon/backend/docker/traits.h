@@ -16,7 +16,9 @@ struct traits {
     bool lacks_swap_limit;
     bool lacks_pids_limit;
     bool lacks_seccomp;
-    char *peer_host; /* where a TCP engine's name led, so that an attach need not resolve it */
+    bool lacks_read_only_paths;
+    bool lacks_isolation; /* of containers on one bridge */
+    char *peer_host;      /* where a TCP engine's name led, so that an attach need not resolve it */
     int peer_port;
 };
 

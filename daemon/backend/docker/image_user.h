@@ -1,0 +1,23 @@
+/* Who a sandbox's user is in an image, for mounts that must be settled before it starts. */
+#pragma once
+
+#include <stdint.h>
+
+#include "protocol/error.h"
+
+struct image_user {
+    uint32_t uid;
+    uint32_t gid;
+    char *home; /* a path that can be mounted over */
+};
+
+/* What the image says. The text of its files may hold anything, and each may be NULL. */
+struct image_accounts {
+    const char *passwd;
+    const char *group;
+    const char *home; /* its HOME, where that is meant for this user */
+};
+
+/* Resolves `USER[:GROUP]` as the guest and the engine do. The caller frees `user->home`. */
+struct error *image_user_resolve(const char *text, const struct image_accounts *accounts,
+                                 struct image_user *user) MUST_USE;

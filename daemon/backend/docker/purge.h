@@ -1,0 +1,7 @@
+/* The back end's `purge`: a task's two volumes, and its folder under `persist_dir`. */
+#pragma once
+
+#include "daemon/backend/backend.h"
+
+struct backend_job *purge_files(struct backend *backend, const char *files, backend_done_fn *done,
+                                void *context);
