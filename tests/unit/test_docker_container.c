@@ -8,12 +8,12 @@
 
 #include "daemon/backend/docker/container_body.h"
 #include "daemon/backend/docker/guest_archive.h"
-#include "daemon/backend/docker/unsupported.h"
 
 #define AUTO_ENFORCEMENT __attribute__((cleanup(enforcement_clear)))
 
 static const struct ownership ownership = {"main", "ab12"};
-static const struct settings limited = {.cpus = 4, .memory = 1 << 30, .pids = 64};
+static const struct settings limited = {
+    .scratch = "disk", .cpus = 4, .memory = 1 << 30, .pids = 64};
 
 static void assert_json(const json_t *value, const char *expected)
 {
@@ -22,11 +22,26 @@ static void assert_json(const json_t *value, const char *expected)
     assert_string_equal(text, expected);
 }
 
+static json_t *body_for(const struct settings *settings, const struct enforcement *enforcement)
+{
+    json_auto_t *options = json_array();
+
+    return container_body_for_sandbox(&(struct container_plan){
+        .ownership = &ownership,
+        .image = &(struct image){.id = "image"},
+        .settings = settings,
+        .enforcement = enforcement,
+        .layout = &(struct layout){0},
+        .security_options = options,
+        .guest_volume = "volume",
+    });
+}
+
 static void limits_are_asked_for_without_swap_and_within_the_hosts_cpus(void **state)
 {
     AUTO_ENFORCEMENT struct enforcement plan =
         enforcement_plan(&limited, &(struct traits){.cpus = 2});
-    json_auto_t *body = container_body_for_sandbox(&ownership, "image", "volume", &limited, &plan);
+    json_auto_t *body = body_for(&limited, &plan);
     const json_t *host = json_object_get(body, "HostConfig");
 
     (void)state;
@@ -41,9 +56,8 @@ static void limits_are_asked_for_without_swap_and_within_the_hosts_cpus(void **s
 static void variables_and_labels_never_reach_the_engine(void **state)
 {
     json_auto_t *secrets = json_pack("{s:s}", "secret", "secret");
-    const struct settings settings = {.env = secrets, .labels = secrets};
-    json_auto_t *body = container_body_for_sandbox(&ownership, "image", "volume", &settings,
-                                                   &(struct enforcement){0});
+    const struct settings settings = {.scratch = "disk", .env = secrets, .labels = secrets};
+    json_auto_t *body = body_for(&settings, &(struct enforcement){0});
     AUTO_FREE char *text = json_dumps(body, 0);
 
     (void)state;
@@ -116,36 +130,40 @@ static void only_a_missing_cgroup_is_a_reason_to_drop_a_limit_and_only_once(void
     assert_json(plan.unenforced, "[\"cpus\"]");
 }
 
-static void a_setting_that_cannot_be_put_into_force_is_refused_by_name(void **state)
+static void a_refused_quota_is_left_to_the_guest_to_report(void **state)
 {
-    static const char *const layers[] = {
-        "{\"pull\": \"always\"}",      "{\"run_entrypoint\": true}",
-        "{\"read_only\": true}",       "{\"scratch\": \"memory\"}",
-        "{\"tmpfs\": [\"/cache\"]}",   "{\"cap_add\": [\"BPF\"]}",
-        "{\"cap_drop\": [\"KILL\"]}",  "{\"security_opt\": [\"label=disable\"]}",
-        "{\"runtime\": \"runsc\"}",    "{\"network\": \"bridge\"}",
-        "{\"persistent\": true}",      "{\"allow_hosts\": [\"example.org\"]}",
-        "{\"dockerfile_dir\": \"/\"}", "{\"mounts\": [\"data:/data\"]}",
-    };
-    json_auto_t *empty = json_object();
-    AUTO_SETTINGS const struct settings *standard = NULL;
+    const char *refusal = "--storage-opt is supported only for overlay over xfs";
+    AUTO_ENFORCEMENT struct enforcement plan =
+        enforcement_plan(&(struct settings){.disk = 1 << 30}, &(struct traits){0});
 
     (void)state;
-    assert_null(settings_from_json(empty, &standard));
-    assert_null(unsupported_check(standard));
-    for (size_t i = 0; i < COUNT_OF(layers); i++) {
-        json_auto_t *params = json_loads(layers[i], 0, NULL);
-        json_auto_t *layer = NULL;
-        AUTO_SETTINGS const struct settings *settings = NULL;
+    assert_false(enforcement_note_refusal(&plan, "no space left on device"));
+    assert_true(enforcement_note_refusal(&plan, refusal));
+    assert_false(enforcement_note_refusal(&plan, refusal));
+    assert_int_equal(plan.disk, 0);
+    assert_json(plan.unenforced, "[]");
+}
 
-        assert_null(settings_layer_from_params(params, &layer));
-        assert_null(settings_apply(standard, layer, &settings));
+static void the_guest_is_root_only_where_it_has_something_to_prepare(void **state)
+{
+    static const struct {
+        struct settings settings;
+        const char *user;
+        size_t capabilities;
+    } cases[] = {
+        {{.user = "7:7", .scratch = "memory"}, "\"7:7\"", 0},
+        {{.user = "7:7", .scratch = "disk"}, "\"0:0\"", 7},
+        {{.user = "7:7", .scratch = "memory", .persistent = true}, "\"0:0\"", 7},
+        {{.user = "7:7", .scratch = "memory", .capabilities = 1 << 13}, "\"0:0\"", 8},
+    };
 
-        AUTO_ERROR struct error *error = unsupported_check(settings);
+    (void)state;
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        json_auto_t *body = body_for(&cases[i].settings, &(struct enforcement){0});
+        const json_t *added = json_object_get(json_object_get(body, "HostConfig"), "CapAdd");
 
-        assert_int_equal(error->kind, ERROR_UNSUPPORTED);
-        assert_non_null(
-            json_object_get(params, json_string_value(json_object_get(error->data, "param"))));
+        assert_json(json_object_get(body, "User"), cases[i].user);
+        assert_int_equal(json_array_size(added), cases[i].capabilities);
     }
 }
 
@@ -205,7 +223,8 @@ int main(void)
         cmocka_unit_test(what_the_engine_lacks_is_told_unless_it_was_not_asked_for),
         cmocka_unit_test(a_limit_that_the_engine_warns_of_is_unenforced),
         cmocka_unit_test(only_a_missing_cgroup_is_a_reason_to_drop_a_limit_and_only_once),
-        cmocka_unit_test(a_setting_that_cannot_be_put_into_force_is_refused_by_name),
+        cmocka_unit_test(a_refused_quota_is_left_to_the_guest_to_report),
+        cmocka_unit_test(the_guest_is_root_only_where_it_has_something_to_prepare),
         cmocka_unit_test(owning_takes_the_name_and_both_labels),
         cmocka_unit_test(only_the_whole_guest_counts_as_uploaded),
     };
