@@ -13,10 +13,8 @@ static const struct {
     size_t max_in_flight;
     double timeout;
 } lanes[] = {
-    [ENGINE_WATCH] = {1, 0},
-    [ENGINE_LOOKUP] = {8, 20},
-    [ENGINE_FOREGROUND] = {8, 120},
-    [ENGINE_BACKGROUND] = {2, 120},
+    [ENGINE_WATCH] = {1, 0},        [ENGINE_LOOKUP] = {8, 20}, [ENGINE_FOREGROUND] = {8, 120},
+    [ENGINE_BACKGROUND] = {2, 120}, [ENGINE_PULL] = {8, 0},    [ENGINE_BUILD] = {4, 0},
 };
 
 TAILQ_HEAD(call_queue, call);
@@ -47,10 +45,13 @@ struct call {
     struct error *failure;
     enum engine_lane lane;
     double timeout;
+    int silence;
     char *method;
     char *path;
+    char *header;
     const char *content_type;
     struct buffer body;
+    const int *body_pipe;
     void (*opened)(void *context);
     void (*line)(void *context, const json_t *line);
     engine_reply_fn *done;
@@ -91,6 +92,7 @@ static void call_free(struct backend_job *job)
     error_free(call->failure);
     free(call->method);
     free(call->path);
+    free(call->header);
     buffer_clear(&call->body);
     free(call);
 }
@@ -124,9 +126,9 @@ static void on_reply(void *context, const struct http_reply *reply)
 
     log_debug("engine: %s %s: %s", call->method, call->path, error ? error->message : "done");
     call_leave_flight(call);
-    if (reply->failure || refuses_version(reply->status, error))
+    if (reply->failure ? !reply->stalled : refuses_version(reply->status, error))
         engine_forget(call->engine);
-    else
+    else if (!reply->failure)
         call->engine->heard_at = delay_now();
     call->done(call->context, &(struct engine_reply){error, reply->status, reply->body, json});
     call_free(&call->job);
@@ -141,7 +143,10 @@ static void call_send(struct call *call)
         .target = target,
         .content_type = call->content_type,
         .body = buffer_bytes(&call->body),
+        .body_pipe = call->body_pipe,
+        .header = call->header,
         .timeout = call->timeout,
+        .silence = call->silence,
     };
     struct http_handler handler = {
         .opened = call->opened ? on_opened : NULL,
@@ -277,6 +282,9 @@ static void call_set_body(struct call *call, const struct engine_request *reques
 
         call->content_type = "application/json";
         buffer_append(&call->body, text, strlen(text));
+    } else if (request->tar_pipe) {
+        call->content_type = "application/x-tar";
+        call->body_pipe = request->tar_pipe;
     } else if (request->tar.size > 0) {
         call->content_type = "application/x-tar";
         buffer_append(&call->body, request->tar.data, request->tar.size);
@@ -295,6 +303,8 @@ struct backend_job *engine_call(struct engine *engine, const struct engine_reque
         .timeout = request->seconds > 0 ? request->seconds : lanes[request->lane].timeout,
         .method = xstrdup(request->method),
         .path = expand_path(request),
+        .header = xstrdup(request->header),
+        .silence = request->silence,
         .opened = request->opened,
         .line = request->line,
         .done = done,

@@ -18,6 +18,8 @@ enum engine_lane {
     ENGINE_LOOKUP,     /* a quick question, which does not wait for the two below */
     ENGINE_FOREGROUND, /* work that a call waits for */
     ENGINE_BACKGROUND,
+    ENGINE_PULL, /* these two take minutes, so they hold up no other kind */
+    ENGINE_BUILD,
 };
 
 struct engine_reply {
@@ -34,9 +36,12 @@ struct engine_request {
     const char *method;
     const char *path; /* without the version; each `{}` stands for one of `names`, escaped */
     const char *names[3];
-    const json_t *json; /* the body, or else */
+    const char *header; /* one more line, which is never logged */
+    const json_t *json; /* the body, or else one of the next two */
     struct bytes tar;
-    double seconds; /* how long the engine may take, where the lane's own bound is too short */
+    const int *tar_pipe; /* read to its end; non-blocking, and borrowed while the job lasts */
+    int silence;         /* as in `struct http_request` */
+    double seconds;      /* how long the engine may take, where the lane's own bound is too short */
     /* For a reply that is a stream of JSON lines; either may cancel the job. */
     void (*opened)(void *context);
     void (*line)(void *context, const json_t *line);

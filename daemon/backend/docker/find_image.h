@@ -1,4 +1,7 @@
-/* The back end's `find_image`. A name that is in the cache takes no call to the engine. */
+/*
+ * The back end's `find_image`, which pulls or builds as the settings say. A name that is in the
+ * cache takes no call to the engine. Without `progress`, only a missing image is pulled or built.
+ */
 #pragma once
 
 #include "daemon/backend/backend.h"

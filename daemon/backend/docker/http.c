@@ -1,8 +1,10 @@
 #include "daemon/backend/docker/http.h"
 
 #include <curl/curl.h>
+#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "daemon/backend/docker/json_lines.h"
 #include "daemon/backend/docker/reply.h"
@@ -23,12 +25,16 @@ struct exchange {
     struct http *http;
     CURL *easy;
     struct curl_slist *headers;
-    struct event *news; /* made active from inside libcurl, to call back from outside it */
+    struct event *news;       /* made active from inside libcurl, to call back from outside it */
+    struct event *body_ready; /* with a `body_pipe` */
+    struct event *stall;      /* with a `silence` */
+    int silence;
     struct json_lines received;
     struct http_handler handler;
     void *context;
     bool opened;
     bool too_large;
+    bool stalled;
     bool finished;
     CURLcode result;
 };
@@ -50,6 +56,10 @@ static void exchange_free(struct backend_job *job)
     curl_easy_cleanup(exchange->easy);
     curl_slist_free_all(exchange->headers);
     event_free(exchange->news);
+    if (exchange->body_ready)
+        event_free(exchange->body_ready);
+    if (exchange->stall)
+        event_free(exchange->stall);
     buffer_clear(&exchange->received.text);
     free(exchange);
 }
@@ -59,6 +69,9 @@ static struct error *exchange_failure(const struct exchange *exchange)
     if (exchange->too_large)
         return error_new(ERROR_ENGINE_ERROR, "the engine's answer is larger than %d MiB",
                          MAX_REPLY_MIB);
+    if (exchange->stalled)
+        return error_new(ERROR_ENGINE_ERROR, "the engine made no progress for %d s",
+                         exchange->silence);
     if (exchange->result != CURLE_OK)
         return endpoint_unavailable(exchange->http->endpoint, curl_easy_strerror(exchange->result));
     return NULL;
@@ -67,7 +80,7 @@ static struct error *exchange_failure(const struct exchange *exchange)
 static void exchange_end(struct exchange *exchange)
 {
     AUTO_ERROR struct error *failure = exchange_failure(exchange);
-    struct http_reply reply = {.failure = failure};
+    struct http_reply reply = {.failure = failure, .stalled = exchange->stalled};
 
     if (!failure) {
         long port = 0;
@@ -110,6 +123,35 @@ static void on_news(evutil_socket_t fd, short what, void *context)
     }
 }
 
+static void postpone_stall(struct exchange *exchange)
+{
+    if (exchange->stall)
+        evtimer_add(exchange->stall, &(struct timeval){.tv_sec = exchange->silence});
+}
+
+static size_t on_body_wanted(char *data, size_t size, size_t count, void *context)
+{
+    struct exchange *exchange = context;
+    ssize_t got = read(event_get_fd(exchange->body_ready), data, size * count);
+
+    if (got >= 0) {
+        postpone_stall(exchange);
+        return (size_t)got;
+    }
+    if (errno != EAGAIN && errno != EINTR)
+        return CURL_READFUNC_ABORT;
+    event_add(exchange->body_ready, NULL);
+    return CURL_READFUNC_PAUSE;
+}
+
+static void on_body_ready(evutil_socket_t fd, short what, void *context)
+{
+    struct exchange *exchange = context;
+
+    (void)fd, (void)what;
+    curl_easy_pause(exchange->easy, CURLPAUSE_CONT);
+}
+
 static size_t on_header(char *data, size_t size, size_t count, void *context)
 {
     struct exchange *exchange = context;
@@ -128,6 +170,7 @@ static size_t on_body(char *data, size_t size, size_t count, void *context)
         return 0;
     }
     buffer_append(&exchange->received.text, data, size * count);
+    postpone_stall(exchange);
     event_active(exchange->news, 0, 0);
     return size * count;
 }
@@ -137,10 +180,23 @@ static void exchange_finish(struct exchange *exchange, CURLcode result)
     curl_multi_remove_handle(exchange->http->multi, exchange->easy);
     exchange->finished = true;
     exchange->result = result;
+    if (exchange->body_ready)
+        event_del(exchange->body_ready);
+    if (exchange->stall)
+        event_del(exchange->stall);
     /* The last line of a whole reply needs no end of its own. */
     if (result == CURLE_OK && exchange_streams(exchange))
         buffer_append(&exchange->received.text, "\n", 1);
     event_active(exchange->news, 0, 0);
+}
+
+static void on_stall(evutil_socket_t fd, short what, void *context)
+{
+    struct exchange *exchange = context;
+
+    (void)fd, (void)what;
+    exchange->stalled = true;
+    exchange_finish(exchange, CURLE_OPERATION_TIMEDOUT);
 }
 
 /* Serves the timer too: its descriptor, -1, is CURL_SOCKET_TIMEOUT. */
@@ -209,6 +265,16 @@ static void set_destination(CURL *easy, const struct endpoint *endpoint, const c
 #endif
 }
 
+/* With no size given, libcurl sends it in chunks. */
+static void set_body_pipe(struct exchange *exchange, int fd)
+{
+    exchange->body_ready =
+        xcheck(event_new(exchange->http->base, fd, EV_READ, on_body_ready, exchange));
+    curl_easy_setopt(exchange->easy, CURLOPT_POST, 1L);
+    curl_easy_setopt(exchange->easy, CURLOPT_READFUNCTION, on_body_wanted);
+    curl_easy_setopt(exchange->easy, CURLOPT_READDATA, exchange);
+}
+
 static void set_request(struct exchange *exchange, const struct http_request *request)
 {
     CURL *easy = exchange->easy;
@@ -218,11 +284,15 @@ static void set_request(struct exchange *exchange, const struct http_request *re
                                : xstrdup("Content-Type:");
 
     exchange->headers = xcheck(curl_slist_append(xcheck(curl_slist_append(NULL, type)), "Expect:"));
+    if (request->header)
+        exchange->headers = xcheck(curl_slist_append(exchange->headers, request->header));
     curl_easy_setopt(easy, CURLOPT_HTTPHEADER, exchange->headers);
     curl_easy_setopt(easy, CURLOPT_USERAGENT, "sandboxd/" SANDBOXD_VERSION);
     curl_easy_setopt(easy, CURLOPT_CUSTOMREQUEST, request->method);
     curl_easy_setopt(easy, CURLOPT_TIMEOUT_MS, (long)(request->timeout * 1000));
-    if (request->content_type || strcmp(request->method, "POST") == 0) {
+    if (request->body_pipe) {
+        set_body_pipe(exchange, *request->body_pipe);
+    } else if (request->content_type || strcmp(request->method, "POST") == 0) {
         curl_easy_setopt(easy, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)request->body.size);
         curl_easy_setopt(easy, CURLOPT_COPYPOSTFIELDS,
                          request->body.size > 0 ? (const char *)request->body.data : "");
@@ -240,9 +310,12 @@ struct backend_job *http_send(struct http *http, const struct http_request *requ
         .http = http,
         .easy = easy,
         .news = xcheck(event_new(http->base, -1, 0, on_news, exchange)),
+        .stall = request->silence > 0 ? xcheck(evtimer_new(http->base, on_stall, exchange)) : NULL,
+        .silence = request->silence,
         .handler = *handler,
         .context = context,
     };
+    postpone_stall(exchange);
     set_destination(easy, http->endpoint, request->target);
     set_request(exchange, request);
     curl_easy_setopt(easy, CURLOPT_PRIVATE, exchange);

@@ -11,11 +11,15 @@ struct http_request {
     const char *target;       /* the path and query, already escaped */
     const char *content_type; /* NULL if there is no body */
     struct bytes body;
-    double timeout; /* for the whole exchange; 0 is never */
+    const int *body_pipe; /* in place of `body`: non-blocking, and borrowed while the job lasts */
+    const char *header;   /* one more line, or NULL */
+    double timeout;       /* for the whole exchange; 0 is never */
+    int silence;          /* the seconds for which no byte may pass in either direction; 0 is any */
 };
 
 struct http_reply {
-    const struct error *failure; /* there was no whole reply; nothing else is then set */
+    const struct error *failure; /* there was no whole reply; only `stalled` is then set */
+    bool stalled;                /* the failure is too long a silence */
     int status;
     struct bytes body;
     const char *peer_host; /* numeric */

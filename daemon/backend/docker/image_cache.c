@@ -44,6 +44,11 @@ void image_cache_reset(struct image_cache *cache, bool enabled)
     cache->enabled = enabled;
 }
 
+void image_cache_forget(struct image_cache *cache)
+{
+    image_cache_reset(cache, cache->enabled);
+}
+
 uint64_t image_cache_epoch(const struct image_cache *cache)
 {
     return cache->epoch;

@@ -16,6 +16,7 @@ void image_cache_free(struct image_cache *cache);
 
 /* Forgets everything, and begins a new epoch. While it is disabled, it keeps nothing. */
 void image_cache_reset(struct image_cache *cache, bool enabled);
+void image_cache_forget(struct image_cache *cache); /* it stays enabled, or disabled */
 uint64_t image_cache_epoch(const struct image_cache *cache);
 
 /* Borrowed until the cache next changes; or NULL. */

@@ -1,0 +1,7 @@
+/* A folder as the tar archive that a build starts from. It blocks: call it in an errand. */
+#pragma once
+
+#include "protocol/error.h"
+
+/* Writes all but what .dockerignore excludes. After a failure, what was written is not whole. */
+struct error *build_context_write(const char *folder, int output) MUST_USE;
