@@ -96,7 +96,12 @@ def test_a_folder_past_the_bound_is_refused(new_container, folder):
 
 @pytest.mark.parametrize(
     ("below", "words"),
-    [("absent", "No such file"), ("sub", "no file named"), ("Dockerfile", "a file"), ("", "line 2")],
+    [
+        ("absent", "No such file"),
+        ("sub", "no file named"),
+        ("Dockerfile", "a file"),
+        ("", "line 2"),
+    ],
 )
 def test_a_folder_that_cannot_be_built_is_invalid(new_container, folder, below, words):
     path = Path(folder(files={"sub/file": "", ".dockerignore": "a\r\n[b\r\n"}), below)
