@@ -9,6 +9,7 @@ static const char *const paths[] = {
     [OWNED_UPLOAD] = "/containers/json?all=1&filters={}",
     [OWNED_HELPER] = "/images/json?filters={}",
     [OWNED_VOLUME] = "/volumes?filters={}",
+    [OWNED_SCRATCH] = "/volumes?filters={}",
 };
 
 struct listing {

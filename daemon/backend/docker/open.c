@@ -1,6 +1,7 @@
 #include "daemon/backend/docker/open.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "daemon/backend/docker/attach.h"
 #include "daemon/backend/docker/engine.h"
@@ -65,7 +66,9 @@ static void on_started(void *context, const struct engine_reply *reply)
 {
     struct opening *opening = context;
 
-    if (reply->status == REPLY_NOT_FOUND) {
+    if (reply->status == REPLY_NOT_FOUND && strstr(reply->error->message, "network")) {
+        finish_lost(opening, "removed", "cannot start, since its network was removed");
+    } else if (reply->status == REPLY_NOT_FOUND) {
         finish_removed(opening);
     } else if (reply->error && reply->status != 0 && !opening->start_failed) {
         /* The guest may be missing from its volume. A failed start ends the attach, too. */

@@ -12,7 +12,7 @@ static const struct {
     [OWNED_SANDBOX] = {"", "Names"},          [OWNED_UPLOAD] = {"-upload", "Names"},
     [OWNED_HELPER] = {"-helper", "RepoTags"}, [OWNED_VOLUME] = {"-guest", "Name"},
     [OWNED_WORKDIR] = {"-workdir", "Name"},   [OWNED_HOME] = {"-home", "Name"},
-    [OWNED_NETWORK] = {"-bridge", "Name"},
+    [OWNED_SCRATCH] = {NULL, "Name"},         [OWNED_NETWORK] = {"-bridge", "Name"},
 };
 
 char *ownership_name(const struct ownership *ownership, enum owned_kind kind, const char *digits)
@@ -59,7 +59,8 @@ char *ownership_filter(const struct ownership *ownership)
 bool ownership_covers(const struct ownership *ownership, enum owned_kind kind, const char *name,
                       const json_t *labels)
 {
-    AUTO_FREE char *prefix = ownership_name(ownership, kind, "");
+    AUTO_FREE char *prefix =
+        kind == OWNED_SCRATCH ? xstrdup("") : ownership_name(ownership, kind, "");
 
     if (strncmp(name, prefix, strlen(prefix)) != 0)
         return false;
@@ -91,7 +92,8 @@ static void select_name(const struct ownership *ownership, enum owned_kind kind,
 json_t *ownership_select(const struct ownership *ownership, enum owned_kind kind,
                          const json_t *listing)
 {
-    const json_t *items = kind == OWNED_VOLUME ? json_object_get(listing, "Volumes") : listing;
+    bool of_volumes = kind == OWNED_VOLUME || kind == OWNED_SCRATCH;
+    const json_t *items = of_volumes ? json_object_get(listing, "Volumes") : listing;
 
     if (!json_is_array(items) && !json_is_null(items))
         return NULL;

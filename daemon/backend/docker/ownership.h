@@ -24,6 +24,8 @@ enum owned_kind {
     OWNED_WORKDIR, /* these two are volumes of persistent files */
     OWNED_HOME,
     OWNED_NETWORK,
+    OWNED_SCRATCH, /* a volume that ends with its container; the engine names it, with digits alone
+                    */
 };
 
 /* The caller frees, or drops the reference to, what each of these returns. */

@@ -6,8 +6,8 @@
 #include "daemon/backend/docker/guest_volume.h"
 #include "daemon/backend/docker/sweep.h"
 
-/* The first uses the other two. */
-static const enum owned_kind order[] = {OWNED_UPLOAD, OWNED_VOLUME, OWNED_HELPER};
+/* The first uses the next two. The last is left by a `docker rm` without `-v`. */
+static const enum owned_kind order[] = {OWNED_UPLOAD, OWNED_VOLUME, OWNED_HELPER, OWNED_SCRATCH};
 
 struct tidy {
     struct backend_job job;
