@@ -230,6 +230,25 @@ const struct worker_state *crew_state(const struct worker *worker)
     return &worker->state;
 }
 
+void crew_grant(struct worker *worker, uint64_t size)
+{
+    struct order answer = ORDER_INIT(ORDER_GRANT);
+
+    worker->state.reports &= ~(unsigned)REPORT_CLAIM;
+    message_put_number(&answer.message, FIELD_SIZE, size);
+    if (!order_send(worker->socket.fd, &answer))
+        crew_kill(worker);
+    order_clear(&answer);
+}
+
+bool crew_has_commands(const struct crew *crew)
+{
+    LIST_FOREACH(worker, &crew->workers, struct worker, link)
+        if (!list_linked(&worker->idle_link))
+            return true;
+    return killer_finds_any(crew->killer);
+}
+
 void crew_kill(struct worker *worker)
 {
     if (!worker->state.dead)

@@ -22,6 +22,9 @@ struct worker_state {
 struct crew *crew_new(struct loop *loop, const struct cgroup *cgroup);
 struct killer *crew_killer(const struct crew *crew);
 
+/* Whether any work is under way, or any process that a command left behind is alive. */
+bool crew_has_commands(const struct crew *crew);
+
 /* Ends the idle workers, which were started with rights that PID 1 is giving up. */
 void crew_dismiss_idle(struct crew *crew);
 
@@ -34,4 +37,5 @@ struct worker *crew_hire(struct crew *crew, const struct order *order, loop_fn *
 void crew_release(struct worker *worker);
 
 const struct worker_state *crew_state(const struct worker *worker);
+void crew_grant(struct worker *worker, uint64_t size); /* answers REPORT_CLAIM */
 void crew_kill(struct worker *worker);

@@ -1,6 +1,6 @@
 /*
  * The operations that a worker carries out as some user, with pipes to the stream. A job waits for
- * the user's account, then for its task, then for credit to send the last of the output.
+ * its run, then for credit to send the last of the output.
  */
 #pragma once
 

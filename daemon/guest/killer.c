@@ -216,6 +216,45 @@ struct killer *killer_new(struct loop *loop, killer_is_worker_fn *is_worker, voi
     return killer;
 }
 
+struct roundup {
+    struct killer *killer;
+    bool kills;
+    bool found;
+};
+
+static void round_up(void *context, const struct process *process)
+{
+    struct roundup *roundup = context;
+    struct killer *killer = roundup->killer;
+
+    if (process->parent == 1 && killer->is_worker(killer->context, process->pid))
+        return;
+    roundup->found = true;
+    if (!roundup->kills)
+        return;
+    if (process->group > 1 && !killer->is_worker(killer->context, process->group))
+        kill(-process->group, SIGKILL);
+    kill(process->pid, SIGKILL);
+}
+
+static bool round_up_all(struct killer *killer, bool kills)
+{
+    struct roundup roundup = {killer, kills};
+
+    procfs_walk(killer->procfs, round_up, &roundup);
+    return roundup.found;
+}
+
+bool killer_finds_any(struct killer *killer)
+{
+    return round_up_all(killer, false);
+}
+
+bool killer_kill_all(struct killer *killer)
+{
+    return round_up_all(killer, true);
+}
+
 struct kill *kill_start(struct killer *killer, const struct tree *tree, uint64_t grace,
                         loop_fn *gone, void *context)
 {

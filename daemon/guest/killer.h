@@ -25,6 +25,10 @@ typedef bool killer_is_worker_fn(void *context, pid_t pid);
 /* Lives as long as the guest. */
 struct killer *killer_new(struct loop *loop, killer_is_worker_fn *is_worker, void *context);
 
+/* Whether there is any process but the guest's own. The second also sends each one SIGKILL. */
+bool killer_finds_any(struct killer *killer);
+bool killer_kill_all(struct killer *killer);
+
 /*
  * The caller frees the kill once the tree is gone. A live worker knows that best, and says so
  * itself; `gone` is called only after kill_orphan().

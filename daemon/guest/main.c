@@ -1,9 +1,10 @@
 /*
  * The guest: PID 1 of every sandbox, which runs commands and moves files for the daemon.
  *
- * This folder is PID 1, one loop that never blocks. A request becomes a stream, then a job, whose
- * task hires a worker from the crew. Whatever may block, needs a user's rights or starts a process
- * is done in worker/, by a second process that runs this same program.
+ * This folder is PID 1, one loop that never blocks. A request becomes a stream, then a job or a
+ * background process, whose run starts a task, which hires a worker from the crew. Whatever may
+ * block, needs a user's rights or starts a process is done in worker/, by a second process that
+ * runs this same program. disk/ has the disk watch.
  */
 #include <stdio.h>
 #include <stdlib.h>

@@ -207,6 +207,20 @@ const struct mount *mounts_holding(const struct mounts *mounts, int fd)
     return mounts_holding_for(mounts, self, fd_name);
 }
 
+int mounts_id_holding(int fd)
+{
+    char fd_name[NUMBER_SIZE];
+    AUTO_CLOSE int self = open_self(fd, fd_name);
+    int id;
+
+    if (read_id(self, fd_name, &id))
+        return id;
+
+    AUTO_MOUNTS struct mounts *mounts = mounts_read((struct bytes){0});
+    const struct mount *mount = mounts_holding_for(mounts, self, fd_name);
+    return mount ? mount->id : -1;
+}
+
 bool mounts_is_own_top(const struct mounts *mounts, int fd)
 {
     char fd_name[NUMBER_SIZE];

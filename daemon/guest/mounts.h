@@ -30,5 +30,8 @@ const struct mount *mounts_holding(const struct mounts *mounts, int fd);
 const struct mount *mounts_holding_for(const struct mounts *mounts, int process_folder,
                                        const char *fd_name);
 
+/* The same with no table at hand, or -1. */
+int mounts_id_holding(int fd);
+
 /* Whether `fd` is the top of a volume or tmpfs of the sandbox's own. */
 bool mounts_is_own_top(const struct mounts *mounts, int fd);

@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "daemon/guest/background.h"
 #include "daemon/guest/failure.h"
 #include "daemon/guest/job.h"
 #include "daemon/guest/setup.h"
@@ -50,6 +51,7 @@ static operation_fn *const operations[] = {
     [OPERATION_EXEC] = job_start_exec,
     [OPERATION_READ_FILE] = job_start_read_file,
     [OPERATION_WRITE_FILE] = job_start_write_file,
+    [OPERATION_SPAWN] = background_spawn,
 };
 
 void operation_start(void *guest, struct stream *stream, struct buffer *request)

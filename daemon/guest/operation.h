@@ -2,6 +2,7 @@
 #pragma once
 
 #include "daemon/guest/account.h"
+#include "daemon/guest/disk/disk.h"
 #include "daemon/guest/stream.h"
 
 struct guest {
@@ -9,6 +10,9 @@ struct guest {
     struct cgroup *cgroup;
     struct crew *crew;
     struct accounts *accounts;
+    struct disk *disk;
+    struct list background; /* see background.h */
+    size_t background_count;
     struct mounts *mounts;   /* NULL until the first SETUP */
     struct buffer variables; /* a message: the sandbox's `env` */
     size_t tail_budget;      /* see output.h */

@@ -32,6 +32,7 @@ enum order_kind {
     ORDER_READ_FILE,  /* account and the request -> the result */
     ORDER_WRITE_FILE, /* account and the request -> the result */
     ORDER_UNDO,       /* IDENTITY PATH [SIZE]: removes a file, or cuts it back to SIZE */
+    ORDER_GRANT,      /* SIZE: not an order of its own, but the answer to REPORT_CLAIM */
 };
 
 /* Fields that never cross the channel. */
@@ -46,12 +47,14 @@ enum order_kind {
 #define ORDER_OWN_IDENTITY ORDER_FIELD(8)   /* bytes: that of the sandbox's own user */
 #define ORDER_OWN ORDER_FIELD(9)            /* flag: USER is another way to name that one */
 #define ORDER_CALLERS_MOUNT ORDER_FIELD(10) /* bytes: see mounts.h */
+#define ORDER_REPORT_START ORDER_FIELD(11)  /* flag: send REPORT_STARTED even with no input */
 
 enum report {
     REPORT_STARTED = 1 << 0, /* the command holds its input, so PID 1 must let go of it */
     REPORT_REPLY = 1 << 1,   /* the packet holds the reply */
     REPORT_EMPTY = 1 << 2,   /* the worker has no descendants */
     REPORT_ABANDON = 1 << 3, /* those that it has are to be killed */
+    REPORT_CLAIM = 1 << 4, /* with WATCHED in its order, it waits for room for the slate's claim */
 };
 
 #define ORDER_STREAMS 3

@@ -10,8 +10,6 @@
 #include "daemon/guest/ring.h"
 
 #define READS_PER_TURN 8
-/* Granted even past the budget, and the least that a flood is read by. */
-#define SMALLEST_RING ((size_t)64 << 10)
 
 struct output {
     struct loop *loop;
@@ -110,11 +108,10 @@ static void read_tail(struct output *output)
 {
     size_t room;
 
-    if (!output->tail.data) {
-        output->tail_charge = (size_t)MIN(output->options.limit / 2, *output->options.tail_budget);
-        *output->options.tail_budget -= output->tail_charge;
-        ring_init(&output->tail, MAX(output->tail_charge, SMALLEST_RING));
-    }
+    if (!output->tail.data)
+        output->tail_charge = ring_init_within(&output->tail, (size_t)(output->options.limit / 2),
+                                               output->options.tail_budget);
+
     uint8_t *into = ring_reserve(&output->tail, &room);
     ring_commit(&output->tail, read_pipe(output, into, room));
 }

@@ -5,9 +5,17 @@
 
 #include "protocol/memory.h"
 
-void ring_init(struct ring *ring, size_t capacity)
+/* Also the least that a flood is read by. */
+#define SMALLEST_RING ((size_t)64 << 10)
+
+size_t ring_init_within(struct ring *ring, size_t wanted, size_t *budget)
 {
+    size_t charge = MIN(wanted, *budget);
+    size_t capacity = MAX(charge, SMALLEST_RING);
+
+    *budget -= charge;
     *ring = (struct ring){xmalloc(capacity), capacity};
+    return charge;
 }
 
 void ring_clear(struct ring *ring)

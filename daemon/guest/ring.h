@@ -10,7 +10,11 @@ struct ring {
     size_t size;
 };
 
-void ring_init(struct ring *ring, size_t capacity);
+/*
+ * Takes up to `wanted` bytes from `budget`, and returns how many, for the owner to give back. A
+ * small ring is granted even past the budget.
+ */
+size_t ring_init_within(struct ring *ring, size_t wanted, size_t *budget);
 void ring_clear(struct ring *ring);
 
 /* Where the next bytes go, and how many fit there. They take the place of the oldest. */

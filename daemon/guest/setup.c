@@ -1,11 +1,30 @@
 #include "daemon/guest/setup.h"
 
+#include <errno.h>
+
 #include "daemon/guest/failure.h"
 
 struct setup {
     struct stream *stream;
     struct account_request request;
+    struct guest *guest;
+    uint64_t disk;
+    int64_t since;
 };
+
+static void complete(const struct setup *setup, const struct account *account,
+                     struct buffer *result)
+{
+    struct guest *guest = setup->guest;
+
+    if (!disk_set_up(guest->disk, guest->mounts, setup->disk, setup->since)) {
+        failure_set_capacity(result, errno);
+        return;
+    }
+    account_put_setup_result(account, result);
+    if (disk_lacks_quota(guest->disk))
+        message_put_number(result, FIELD_WATCHED, 1);
+}
 
 static void on_account(void *context, const struct account *account, struct bytes failure)
 {
@@ -13,7 +32,7 @@ static void on_account(void *context, const struct account *account, struct byte
     AUTO_BUFFER struct buffer result = {0};
 
     if (account)
-        account_put_setup_result(account, &result);
+        complete(setup, account, &result);
     stream_finish(setup->stream, account ? buffer_bytes(&result) : failure);
 }
 
@@ -33,7 +52,9 @@ void setup_start(struct guest *guest, struct stream *stream, struct buffer *requ
     static const struct stream_handler handler = {.cancel = on_cancel};
     struct setup *setup = xmalloc(sizeof(*setup));
 
-    *setup = (struct setup){stream, {on_account, setup, .needs_variables = true}};
+    *setup = (struct setup){stream, {on_account, setup, .needs_variables = true}, guest};
+    setup->disk = message_number(buffer_bytes(request), FIELD_DISK, 0);
+    setup->since = (int64_t)message_number(buffer_bytes(request), FIELD_SINCE, 0);
     stream_attach(stream, &handler, setup);
     if (!guest->mounts)
         guest->mounts = mounts_read(buffer_bytes(request));

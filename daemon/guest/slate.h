@@ -22,6 +22,16 @@ enum phase {
 
 #define SLATE_REMOVE (-1)
 
+/* A draft that needs room on disk. */
+struct claim {
+    int mount;
+    uint64_t device;
+    uint64_t inode;
+    uint64_t size;
+    uint64_t replaced;   /* bytes that are freed when it takes an older file's place */
+    int64_t replaced_at; /* when that one last changed */
+};
+
 struct slate {
     _Atomic int phase;
 
@@ -30,6 +40,8 @@ struct slate {
     siginfo_t reaped; /* from waitid(): the last child, up to and including the command */
     uint64_t cpu;     /* microseconds */
     uint64_t memory;  /* bytes */
+
+    struct claim claim; /* see REPORT_CLAIM */
 
     /* A file to cut back to `undo_size`, or to remove, if the worker dies. */
     atomic_bool must_undo;

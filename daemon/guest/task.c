@@ -14,6 +14,7 @@ struct task {
     struct crew *crew;
     struct order order; /* kept for another worker to take over */
     task_done_fn *done;
+    const struct task_listener *listener;
     void *context;
 
     struct worker *worker;
@@ -167,6 +168,11 @@ static void advance(void *context)
     if ((state->reports & REPORT_ABANDON) && !task->kill)
         start_kill(task, 0);
 
+    if (task->listener && (state->reports & REPORT_STARTED) && !slate->start_error)
+        task->listener->started(task->context);
+    if (task->listener && task_claim(task))
+        task->listener->claimed(task->context);
+
     if (replied && (!task->kill || (state->reports & REPORT_EMPTY)))
         conclude(task);
     else if (state->dead)
@@ -178,10 +184,28 @@ struct task *task_start(struct loop *loop, struct crew *crew, struct order *orde
 {
     struct task *task = xmalloc(sizeof(*task));
 
-    *task = (struct task){loop, crew, *order, done, context, .finish_later = {finish, task}};
+    *task =
+        (struct task){loop, crew, *order, done, .context = context, .finish_later = {finish, task}};
     *order = ORDER_INIT(order->kind);
     hire(task);
     return task;
+}
+
+void task_listen(struct task *task, const struct task_listener *listener)
+{
+    task->listener = listener;
+}
+
+const struct claim *task_claim(const struct task *task)
+{
+    const struct worker_state *state = task->worker ? crew_state(task->worker) : NULL;
+
+    return state && !state->dead && (state->reports & REPORT_CLAIM) ? &state->slate->claim : NULL;
+}
+
+void task_grant(struct task *task, uint64_t size)
+{
+    crew_grant(task->worker, size);
 }
 
 void task_cancel(struct task *task, uint64_t grace)

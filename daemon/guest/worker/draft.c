@@ -110,12 +110,13 @@ struct draft *draft_open_elsewhere(struct slate *slate)
     return fd < 0 ? NULL : new_draft(slate, fd);
 }
 
-bool draft_fill(struct draft *draft, int pipe)
+bool draft_fill(struct draft *draft, int pipe, struct allowance *allowance)
 {
     uint8_t piece[PIECE_SIZE];
 
     for (ssize_t size; (size = read(pipe, piece, sizeof(piece))) != 0;) {
-        if (size < 0 || !descriptor_write_all(draft->fd, (struct bytes){piece, (size_t)size}))
+        if (size < 0 || !allowance_covers(allowance, draft->fd, draft->size + (size_t)size) ||
+            !descriptor_write_all(draft->fd, (struct bytes){piece, (size_t)size}))
             return false;
         draft->size += (size_t)size;
     }

@@ -9,6 +9,7 @@
 #include <sys/stat.h>
 
 #include "daemon/guest/slate.h"
+#include "daemon/guest/worker/allowance.h"
 #include "protocol/buffer.h"
 
 #define AUTO_DRAFT __attribute__((cleanup(draft_free_at)))
@@ -21,7 +22,7 @@ struct draft *draft_open_elsewhere(struct slate *slate);
 void draft_free_at(struct draft **variable); /* accepts NULL, and keeps errno */
 
 /* Takes all that comes through a pipe. */
-bool draft_fill(struct draft *draft, int pipe);
+bool draft_fill(struct draft *draft, int pipe, struct allowance *allowance);
 size_t draft_size(const struct draft *draft);
 
 /*

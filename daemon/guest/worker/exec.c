@@ -146,7 +146,7 @@ static void place_descriptors(const struct work *work, const struct invocation *
 /* Once only the command holds its input, PID 1 can tell when it stops reading. */
 static void let_go_of_input(struct work *work)
 {
-    if (work->streams[STDIN_FILENO] < 0)
+    if (work->streams[STDIN_FILENO] < 0 && !message_has(work->order, ORDER_REPORT_START))
         return;
     memory_close_at(&work->streams[STDIN_FILENO]);
     order_send_report(work->socket, REPORT_STARTED, (struct bytes){0});

@@ -153,8 +153,10 @@ static bool carry_out(struct writing *writing)
     if (!inspect(writing) || !enter(writing, PHASE_BEGUN))
         return false;
 
+    bool replaces = writing->exists && !writing->append;
+    struct allowance allowance = {writing->work, replaces ? &writing->old : NULL};
     AUTO_DRAFT struct draft *draft = open_draft(writing);
-    return draft && draft_fill(draft, writing->work->streams[STDIN_FILENO]) &&
+    return draft && draft_fill(draft, writing->work->streams[STDIN_FILENO], &allowance) &&
            enter(writing, PHASE_COMMITTED) && commit(writing, draft);
 }
 

@@ -1,0 +1,352 @@
+#include "daemon/guest/disk/disk.h"
+
+#include <sys/param.h>
+#include <time.h>
+
+#include "daemon/guest/disk/meter.h"
+
+#define MEBIBYTE ((uint64_t)1 << 20)
+/* Polls are spaced so that a writer this fast is seen at about the time it reaches the ceiling. */
+#define FASTEST_BYTES_PER_MICROSECOND 2048
+#define SHORTEST_POLL (10 * MILLISECOND)
+#define LONGEST_POLL (500 * MILLISECOND)
+/* Neighbours who free space can hide growth. Audits assume that they hide no more than this. */
+#define HIDDEN_BYTES_PER_MICROSECOND 64
+#define SHORTEST_AUDIT (2 * SECOND)
+#define AUDIT_REST_FACTOR 50
+/* What a sandbox that is over the limit may add: removing an image's file takes space too. */
+#define SLACK MEBIBYTE
+/* A process that is stuck in the kernel outlives any number of them. */
+#define MAX_SWEEPS 100
+#define SWEEP_INTERVAL (5 * MILLISECOND)
+/* A container that is younger has never run before, so its root need not be measured at first. */
+#define NEW_SECONDS 2
+/* A file's last block, and its entry in a folder. */
+#define FILE_OVERHEAD ((uint64_t)16 << 10)
+#define LARGEST_ADVANCE (8 * MEBIBYTE)
+
+enum state {
+    STATE_WATCHING,
+    STATE_KILLING,
+    STATE_REBASING, /* a measurement with no command running is to set the ceiling */
+};
+
+struct disk {
+    struct loop *loop;
+    struct crew *crew;
+    struct places *places;
+    struct meter *meter; /* NULL if nothing is watched */
+    struct tally tally;
+    uint64_t limit;
+
+    enum state state;
+    uint64_t ceiling;
+    uint64_t used;       /* as last measured */
+    uint64_t risk;       /* what may have been added since that began */
+    uint64_t free_space; /* at the last poll */
+    uint64_t breaches;
+    unsigned sweeps;
+
+    uint64_t begun; /* measurements */
+    uint64_t ended;
+    uint64_t risk_measured; /* the part of `risk` that the one under way will settle */
+    uint64_t began_at;
+    uint64_t duration;
+    uint64_t busy_time; /* since then */
+    uint64_t polled_at;
+
+    struct list users;
+    struct list waiting;
+    struct timer poll;
+    struct timer sweep;
+};
+
+static uint64_t less(uint64_t amount, uint64_t part)
+{
+    return amount > part ? amount - part : 0;
+}
+
+static uint64_t headroom(const struct disk *disk)
+{
+    return less(disk->ceiling, disk->used + disk->risk);
+}
+
+static void read_free_space(struct disk *disk)
+{
+    uint64_t free_space = places_free_space(disk->places);
+
+    disk->risk += less(disk->free_space, free_space);
+    /* Over the limit, what is removed must lower the ceiling before it can be written again. */
+    if (disk->used > disk->limit)
+        disk->risk += less(free_space, disk->free_space);
+    disk->free_space = free_space;
+}
+
+static void measure(struct disk *disk)
+{
+    if (disk->begun > disk->ended || disk->state == STATE_KILLING)
+        return;
+    disk->begun++;
+    disk->began_at = loop_now();
+    disk->busy_time = 0;
+    disk->risk_measured = disk->risk;
+    disk->tally.enough = disk->state == STATE_REBASING ? UINT64_MAX : disk->ceiling;
+    LIST_FOREACH(user, &disk->users, struct disk_user, link)
+        if (user->claim.size > 0)
+            buffer_append(&disk->tally.drafts,
+                          &(struct file_id){user->claim.device, user->claim.inode},
+                          sizeof(struct file_id));
+    meter_start(disk->meter);
+}
+
+static void sweep(void *context)
+{
+    struct disk *disk = context;
+
+    if (killer_kill_all(crew_killer(disk->crew)) && ++disk->sweeps < MAX_SWEEPS) {
+        loop_set_timer(disk->loop, &disk->sweep, loop_now() + SWEEP_INTERVAL);
+        return;
+    }
+    disk->state = STATE_REBASING;
+    read_free_space(disk);
+    measure(disk);
+}
+
+static void breach(struct disk *disk)
+{
+    disk->state = STATE_KILLING;
+    disk->breaches++;
+    disk->sweeps = 0;
+    sweep(disk);
+}
+
+static void wake_waiting(struct disk *disk)
+{
+    struct list waiting;
+
+    list_move(&waiting, &disk->waiting);
+    while (!list_empty(&waiting)) {
+        struct disk_user *user = LIST_ITEM(waiting.next, struct disk_user, wait_link);
+
+        list_remove(&user->wait_link);
+        user->ready(user->context);
+    }
+}
+
+static void on_measured(void *context)
+{
+    struct disk *disk = context;
+    uint64_t used = disk->tally.total;
+    uint64_t ceiling = disk->state == STATE_REBASING ? UINT64_MAX : disk->ceiling;
+
+    disk->ended++;
+    disk->duration = loop_now() - disk->began_at;
+    buffer_clear(&disk->tally.drafts);
+    if (used > ceiling) {
+        breach(disk);
+        return;
+    }
+    disk->state = STATE_WATCHING;
+    disk->used = used;
+    disk->risk -= disk->risk_measured;
+    disk->ceiling = MIN(ceiling, used > disk->limit ? used + SLACK : disk->limit);
+    wake_waiting(disk);
+}
+
+static bool may_be_over(const struct disk *disk)
+{
+    return disk->risk > 0 && headroom(disk) == 0;
+}
+
+static bool is_audit_due(const struct disk *disk)
+{
+    return disk->busy_time >= MAX(SHORTEST_AUDIT, AUDIT_REST_FACTOR * disk->duration) &&
+           disk->busy_time >= headroom(disk) / HIDDEN_BYTES_PER_MICROSECOND;
+}
+
+static void schedule_poll(struct disk *disk)
+{
+    uint64_t interval = MIN(headroom(disk) / FASTEST_BYTES_PER_MICROSECOND, LONGEST_POLL);
+
+    disk->polled_at = loop_now();
+    loop_set_timer(disk->loop, &disk->poll, disk->polled_at + MAX(interval, SHORTEST_POLL));
+}
+
+static void on_poll(void *context)
+{
+    struct disk *disk = context;
+
+    disk->busy_time += loop_now() - disk->polled_at;
+    read_free_space(disk);
+    if (may_be_over(disk) || is_audit_due(disk))
+        measure(disk);
+    if (!list_empty(&disk->users) || may_be_over(disk) || crew_has_commands(disk->crew))
+        schedule_poll(disk);
+}
+
+static bool wait_for(struct disk *disk, struct disk_user *user)
+{
+    if (!list_linked(&user->wait_link))
+        list_append(&disk->waiting, &user->wait_link);
+    measure(disk);
+    return false;
+}
+
+/* True once a measurement has ended that began after the first call. */
+static bool await_measurement(struct disk *disk, struct disk_user *user)
+{
+    if (user->awaited == 0)
+        user->awaited = disk->begun + 1;
+    if (disk->ended < user->awaited || disk->state != STATE_WATCHING)
+        return wait_for(disk, user);
+    user->awaited = 0;
+    return true;
+}
+
+bool disk_enter(struct disk *disk, struct disk_user *user)
+{
+    if (disk->state != STATE_WATCHING)
+        return wait_for(disk, user);
+    list_append(&disk->users, &user->link);
+    user->breaches = disk->breaches;
+    user->full = disk->places ? places_full(disk->places) : 0;
+    if (disk->meter && !loop_timer_is_set(&disk->poll)) {
+        /* What was lost while the sandbox was idle was not its doing. */
+        disk->free_space = places_free_space(disk->places);
+        schedule_poll(disk);
+    }
+    return true;
+}
+
+bool disk_settle(struct disk *disk, struct disk_user *user)
+{
+    if (!disk->meter || user->breaches != disk->breaches)
+        return true;
+    read_free_space(disk);
+    return (user->awaited == 0 && !may_be_over(disk)) || await_measurement(disk, user);
+}
+
+/* What the limit leaves beyond the measured and the other drafts, as promised or as written. */
+static uint64_t room_beside(const struct disk *disk, const struct disk_user *user, bool promised)
+{
+    uint64_t taken = disk->used + FILE_OVERHEAD + (promised ? disk->risk : 0);
+
+    LIST_FOREACH(other, &disk->users, struct disk_user, link)
+        if (other != user && other->claim.size > 0)
+            taken += FILE_OVERHEAD + (promised ? other->granted : other->claim.size);
+    return less(disk->limit, taken);
+}
+
+static uint64_t count_drafts(const struct disk *disk)
+{
+    uint64_t count = 0;
+
+    LIST_FOREACH(user, &disk->users, struct disk_user, link)
+        count += user->claim.size > 0;
+    return MAX(count, 1);
+}
+
+bool disk_claim(struct disk *disk, struct disk_user *user, const struct claim *claim)
+{
+    const struct place *place = places_find_watched(disk->places, claim->mount);
+
+    if (!place) {
+        user->granted = UINT64_MAX;
+        return true;
+    }
+    user->claim = *claim;
+    read_free_space(disk);
+
+    uint64_t room = room_beside(disk, user, true);
+    if (claim->size <= room && disk->state == STATE_WATCHING) {
+        user->awaited = 0;
+        user->granted = claim->size + MIN((room - claim->size) / 2, LARGEST_ADVANCE);
+        return true;
+    }
+    if (!await_measurement(disk, user))
+        return false;
+
+    bool frees = !place->is_root || claim->replaced_at >= disk->tally.since;
+    room = room_beside(disk, user, false) + (frees ? claim->replaced : 0);
+    user->granted =
+        claim->size <= room ? claim->size + (room - claim->size) / count_drafts(disk) : 0;
+    return true;
+}
+
+bool disk_was_hit(const struct disk *disk, const struct disk_user *user, bool failed)
+{
+    uint64_t full = disk->places ? places_full(disk->places) : 0;
+
+    /* What was full already has not held back a command that succeeded. */
+    return user->breaches != disk->breaches || (failed ? full : full & ~user->full) != 0;
+}
+
+void disk_leave(struct disk *disk, struct disk_user *user)
+{
+    /* A measurement may have passed over its draft, which is now a file like any other. */
+    if (user->claim.size > 0)
+        disk->risk += user->granted;
+    user->claim.size = 0;
+    list_remove(&user->link);
+    list_remove(&user->wait_link);
+}
+
+/* Whether any watched place is a folder; or, without `with_root`, a volume. */
+static bool watches_folder(const struct disk *disk, bool with_root)
+{
+    const struct place *place;
+
+    for (size_t i = 0; (place = places_at(disk->places, i)); i++)
+        if (place->watched && place->is_folder && (with_root || !place->is_root))
+            return true;
+    return false;
+}
+
+static bool watches_anything(const struct disk *disk)
+{
+    const struct place *place;
+
+    for (size_t i = 0; (place = places_at(disk->places, i)); i++)
+        if (place->watched)
+            return true;
+    return false;
+}
+
+bool disk_set_up(struct disk *disk, const struct mounts *mounts, uint64_t limit, int64_t since)
+{
+    if (!disk->places) {
+        disk->places = places_open(mounts, limit);
+        disk->tally = (struct tally){mounts, disk->places, since};
+        disk->limit = disk->ceiling = limit;
+    }
+    if (disk->meter || !watches_anything(disk))
+        return true;
+    if (!(disk->meter = meter_new(disk->loop, &disk->tally, on_measured, disk)))
+        return false;
+    if (watches_folder(disk, false) || time(NULL) - since > NEW_SECONDS) {
+        disk->state = STATE_REBASING;
+        measure(disk);
+    }
+    return true;
+}
+
+bool disk_is_watched(const struct disk *disk)
+{
+    return disk->meter != NULL;
+}
+
+/* The engine's /etc/hosts and the like are outside every quota. They are watched all the same. */
+bool disk_lacks_quota(const struct disk *disk)
+{
+    return disk->meter && watches_folder(disk, true);
+}
+
+struct disk *disk_new(struct loop *loop, struct crew *crew)
+{
+    struct disk *disk = xmalloc(sizeof(*disk));
+
+    *disk = (struct disk){loop, crew, .poll = {on_poll, disk}, .sweep = {sweep, disk}};
+    list_init(&disk->users);
+    list_init(&disk->waiting);
+    return disk;
+}

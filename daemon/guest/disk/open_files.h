@@ -1,0 +1,12 @@
+/* The files in watched places that the sandbox's processes hold open, each counted once. */
+#pragma once
+
+#include "daemon/guest/disk/tally.h"
+
+struct open_files {
+    uint64_t deleted; /* bytes that no walk can find */
+    uint64_t named;
+};
+
+/* Blocks. */
+struct open_files open_files_measure(const struct tally *tally);
