@@ -8,6 +8,7 @@
 #include <sys/random.h>
 
 #include "daemon/backend/docker/docker.h"
+#include "daemon/backend/local/local.h"
 #include "daemon/log.h"
 
 void backend_cancel(struct backend_job *job)
@@ -18,11 +19,9 @@ void backend_cancel(struct backend_job *job)
 
 struct error *backend_new(const struct backend_options *options, struct backend **backend)
 {
-    if (strcmp(options->config->backend, "docker") == 0)
-        return docker_new(options, backend);
-    return error_param(ERROR_UNSUPPORTED, "backend",
-                       "this version of sandboxd has no `%s` back end: set `backend = docker`",
-                       options->config->backend);
+    if (strcmp(options->config->backend, "local") == 0)
+        return local_new(options, backend);
+    return docker_new(options, backend);
 }
 
 char *backend_name_container(const char *owner)

@@ -7,6 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
+#include <sys/uio.h>
 #include <unistd.h>
 
 #include "daemon/backend/demux.h"
@@ -19,6 +20,8 @@
 
 struct link {
     int fd;
+    int write_fd;  /* `fd` again, for a socket */
+    int errors_fd; /* -1 for a socket */
     enum link_framing framing;
     struct demux demux;
     struct event *readable;
@@ -110,8 +113,18 @@ static bool receive(struct link *link)
     return size > 0 && deliver(link, (struct bytes){data, (size_t)size});
 }
 
+static void read_errors(struct link *link)
+{
+    uint8_t data[MAX_DIAGNOSTICS];
+    ssize_t size = link->errors_fd < 0 ? 0 : read(link->errors_fd, data, sizeof(data));
+
+    if (size > 0)
+        keep_diagnostics(link, (struct bytes){data, (size_t)size});
+}
+
 static void end(struct link *link)
 {
+    read_errors(link);
     stop_writing(link);
     event_del(link->readable);
     link->handler->closed(link->context, diagnostics_as_string(&link->diagnostics));
@@ -138,7 +151,8 @@ static void on_readable(evutil_socket_t fd, short what, void *context)
 static size_t send_pieces(struct link *link, struct iovec *pieces, size_t count)
 {
     struct msghdr message = {.msg_iov = pieces, .msg_iovlen = count};
-    ssize_t sent = sendmsg(link->fd, &message, MSG_NOSIGNAL);
+    ssize_t sent = link->write_fd == link->fd ? sendmsg(link->fd, &message, MSG_NOSIGNAL)
+                                              : writev(link->write_fd, pieces, (int)count);
 
     if (sent >= 0)
         return (size_t)sent;
@@ -182,20 +196,35 @@ void link_start(struct link *link, const struct link_handler *handler, void *con
         event_active(link->readable, EV_READ, 0);
 }
 
-struct link *link_new(struct event_base *base, int fd, enum link_framing framing,
-                      struct bytes early)
+static struct link *make(struct event_base *base, int fd, int write_fd, int errors_fd)
 {
     struct link *link = xmalloc(sizeof(*link));
 
     *link = (struct link){
         .fd = fd,
-        .framing = framing,
+        .write_fd = write_fd,
+        .errors_fd = errors_fd,
+        .framing = LINK_RAW,
         .readable = xcheck(event_new(base, fd, EV_READ | EV_PERSIST, on_readable, link)),
-        .writable = xcheck(event_new(base, fd, EV_WRITE | EV_PERSIST, on_writable, link)),
+        .writable = xcheck(event_new(base, write_fd, EV_WRITE | EV_PERSIST, on_writable, link)),
         .unsent = xcheck(evbuffer_new()),
     };
+    return link;
+}
+
+struct link *link_new(struct event_base *base, int fd, enum link_framing framing,
+                      struct bytes early)
+{
+    struct link *link = make(base, fd, fd, -1);
+
+    link->framing = framing;
     buffer_append(&link->early, early.data, early.size);
     return link;
+}
+
+struct link *link_new_on_pipes(struct event_base *base, int input, int output, int errors)
+{
+    return make(base, output, input, errors);
 }
 
 void link_free(struct link *link)
@@ -207,6 +236,9 @@ void link_free(struct link *link)
     evbuffer_free(link->unsent);
     buffer_clear(&link->early);
     buffer_clear(&link->diagnostics);
+    if (link->write_fd != link->fd)
+        close(link->write_fd);
+    memory_close_at(&link->errors_fd);
     close(link->fd);
     link->freed = true;
     if (!link->delivering)

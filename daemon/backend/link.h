@@ -33,3 +33,7 @@ enum link_framing {
 /* Takes `fd`, a stream socket that does not block. `early` was already read from it. */
 struct link *link_new(struct event_base *base, int fd, enum link_framing framing,
                       struct bytes early);
+
+/* Takes the ends of the guest's three standard streams: pipes that do not block. SIGPIPE must be
+ * ignored. */
+struct link *link_new_on_pipes(struct event_base *base, int input, int output, int errors);

@@ -1,0 +1,5 @@
+/* The seccomp filter of a sandbox. */
+#pragma once
+
+/* A descriptor, inherited across exec, from which the program can be read; or -1 with errno set. */
+int filter_open(void);

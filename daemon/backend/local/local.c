@@ -1,0 +1,68 @@
+#include "daemon/backend/local/local.h"
+
+#include <stdlib.h>
+
+#include "daemon/backend/local/child.h"
+#include "daemon/backend/local/create.h"
+#include "daemon/backend/local/list.h"
+#include "daemon/backend/local/open.h"
+#include "daemon/backend/local/probe.h"
+#include "daemon/backend/local/remove.h"
+#include "daemon/log.h"
+
+static void local_free(struct backend *backend)
+{
+    struct local *local = local_of(backend);
+
+    backend_cancel(local->first_probe);
+    children_free(local->children);
+    free(local->sandboxes);
+    free(local->persistent);
+    free(local->volumes);
+    free(local->version);
+    free(local);
+}
+
+static const struct backend_ops local_ops = {
+    .status = probe_status,
+    .find_image = probe_find_image,
+    .create = local_create,
+    .open = local_open,
+    .stop = local_stop,
+    .remove = local_remove,
+    .purge = local_purge,
+    .list = local_list,
+    .tidy = local_tidy,
+    .free = local_free,
+};
+
+static void on_first_probe(void *context, const struct backend_status *status)
+{
+    struct local *local = context;
+
+    local->first_probe = NULL;
+    if (status->problem)
+        log_warning("%s", status->problem->message);
+}
+
+struct error *local_new(const struct backend_options *options, struct backend **backend)
+{
+    const struct config *config = options->config;
+    struct local *local = xmalloc(sizeof(*local));
+
+    *local = (struct local){
+        .backend = {&local_ops},
+        .base = options->base,
+        .sandboxes = xasprintf("%s/local/sandboxes", config->state_dir),
+        .persistent = config->persist_dir
+                          ? xasprintf("%s/local-%s", config->persist_dir, config->instance)
+                          : xasprintf("%s/local/persistent", config->state_dir),
+        .volumes = xasprintf("%s/local/volumes", config->state_dir),
+        .children = children_new(options->base),
+        .listener = *options->listener,
+        .context = options->context,
+    };
+    local->first_probe = probe_status(&local->backend, on_first_probe, local);
+    *backend = &local->backend;
+    return NULL;
+}

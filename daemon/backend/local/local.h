@@ -1,0 +1,32 @@
+/*
+ * The back end that needs no engine: the guest runs under bubblewrap, on the host's /usr.
+ *
+ * A sandbox is a folder and, while it runs, a bubblewrap process. The daemon keeps nothing else
+ * about it, so a restart loses nothing.
+ */
+#pragma once
+
+#include "daemon/backend/backend.h"
+
+struct error *local_new(const struct backend_options *options, struct backend **backend) MUST_USE;
+
+/* For this folder's files. */
+
+struct local {
+    struct backend backend;
+    struct event_base *base;
+    char *sandboxes; /* these three are folders, with an entry for each name */
+    char *persistent;
+    char *volumes;
+    struct children *children;
+    struct backend_job *first_probe;
+    char *version;    /* bubblewrap's; NULL unless the last probe passed */
+    double probed_at; /* by delay_now() */
+    struct backend_listener listener;
+    void *context;
+};
+
+static inline struct local *local_of(struct backend *backend)
+{
+    return (struct local *)backend;
+}

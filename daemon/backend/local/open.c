@@ -1,0 +1,135 @@
+#include "daemon/backend/local/open.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "daemon/backend/delay.h"
+#include "daemon/backend/local/bubblewrap.h"
+#include "daemon/backend/local/child.h"
+#include "daemon/backend/local/local.h"
+#include "daemon/backend/local/plan.h"
+#include "daemon/backend/local/remove.h"
+#include "daemon/backend/local/streams.h"
+
+#define START_SECONDS 60.0
+
+struct opening {
+    struct backend_job job;
+    struct backend_job *step;
+    struct local *local;
+    char *folder;
+    struct host_ids ids;
+    int errors; /* keeps the last words of a guest that ends at once */
+    backend_open_fn *done;
+    void *context;
+};
+
+static void opening_free(struct backend_job *job)
+{
+    struct opening *opening = (struct opening *)job;
+
+    backend_cancel(opening->step);
+    memory_close_at(&opening->errors);
+    free(opening->folder);
+    free(opening);
+}
+
+static void finish(struct opening *opening, const struct error *error, struct link *link)
+{
+    opening->step = NULL;
+    opening->done(opening->context, error, link);
+    opening_free(&opening->job);
+}
+
+static void attach(void *context)
+{
+    struct opening *opening = context;
+    struct link *link = NULL;
+    AUTO_ERROR struct error *error = streams_connect(opening->local->base, opening->folder, &link);
+
+    finish(opening, error, link);
+}
+
+static struct error *run_guest(const struct opening *opening)
+{
+    AUTO_PLAN struct plan plan = {0};
+    struct person person;
+    struct error *error;
+
+    if ((error = streams_take(opening->folder)) || (error = plan_load(opening->folder, &plan)) ||
+        (error = person_parse(plan.settings->user, &person)))
+        return error;
+
+    struct layout_folders folders = {opening->folder, plan.persistent, opening->local->volumes};
+    AUTO_LAYOUT struct layout layout = layout_plan(plan.settings, &person, &folders);
+
+    return bubblewrap_run(&(struct bubblewrap_order){&layout, &person, opening->ids, LAYOUT_GUEST});
+}
+
+/* The report stays open until the exec, though the standard streams become the guest's. */
+static struct error *launch(const void *opening)
+{
+    int report = fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+    struct error *error = run_guest(opening);
+
+    dup2(report, STDERR_FILENO);
+    return error;
+}
+
+static void on_launched(void *context, bool succeeded, const char *report)
+{
+    AUTO_ERROR struct error *error =
+        succeeded ? NULL : error_new(ERROR_ENGINE_ERROR, "the sandbox did not start: %s", report);
+
+    if (error)
+        finish(context, error, NULL);
+    else
+        attach(context);
+}
+
+static void start(struct opening *opening)
+{
+    struct child_order order = {launch, opening, .isolated = true, .lasting = true,
+                                .seconds = START_SECONDS};
+
+    opening->errors = streams_open_errors(opening->folder);
+    /* An attach finds, and says, that the sandbox was removed. */
+    if (opening->errors < 0 && errno == ENOENT)
+        opening->step = delay_start(opening->local->base, 0, attach, opening);
+    else
+        opening->step = child_start(opening->local->children, &order, on_launched, opening);
+}
+
+static void on_stopped(void *context, const struct error *error)
+{
+    if (error)
+        finish(context, error, NULL);
+    else
+        start(context);
+}
+
+struct backend_job *local_open(struct backend *backend, const char *name, enum backend_open how,
+                               backend_open_fn *done, void *context)
+{
+    struct local *local = local_of(backend);
+    struct opening *opening = xmalloc(sizeof(*opening));
+
+    *opening = (struct opening){
+        .job = {opening_free},
+        .local = local,
+        .folder = xasprintf("%s/%s", local->sandboxes, name),
+        .ids = host_sandbox_ids(),
+        .errors = -1,
+        .done = done,
+        .context = context,
+    };
+    if (how == BACKEND_ATTACH)
+        opening->step = delay_start(local->base, 0, attach, opening);
+    else if (how == BACKEND_RESTART)
+        opening->step = local_stop(backend, name, on_stopped, opening);
+    else
+        start(opening);
+    return &opening->job;
+}

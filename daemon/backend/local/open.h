@@ -1,0 +1,7 @@
+/* The `open` operation: see `struct backend_ops`. */
+#pragma once
+
+#include "daemon/backend/backend.h"
+
+struct backend_job *local_open(struct backend *backend, const char *name, enum backend_open how,
+                               backend_open_fn *done, void *context);

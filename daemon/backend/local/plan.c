@@ -1,0 +1,35 @@
+#include "daemon/backend/local/plan.h"
+
+#include <stdlib.h>
+
+#include "daemon/backend/local/host.h"
+
+#define PLAN_FILE "plan.json"
+
+struct error *plan_save(const struct plan *plan, const char *folder)
+{
+    AUTO_FREE char *path = xasprintf("%s/" PLAN_FILE, folder);
+    json_auto_t *object = json_pack("{so ss*}", "settings", settings_to_json(plan->settings),
+                                    "persistent", plan->persistent);
+
+    return json_dump_file(object, path, JSON_COMPACT) < 0 ? host_error("write", path) : NULL;
+}
+
+struct error *plan_load(const char *folder, struct plan *plan)
+{
+    AUTO_FREE char *path = xasprintf("%s/" PLAN_FILE, folder);
+    json_error_t problem;
+    json_auto_t *object = json_load_file(path, JSON_ALLOW_NUL, &problem);
+    const json_t *settings = json_object_get(object, "settings");
+
+    if (!json_is_object(settings))
+        return error_new(ERROR_ENGINE_ERROR, "%s is damaged: replace the sandbox", path);
+    plan->persistent = xstrdup(json_string_value(json_object_get(object, "persistent")));
+    return settings_from_json(settings, &plan->settings);
+}
+
+void plan_clear(struct plan *plan)
+{
+    settings_unref(plan->settings);
+    free(plan->persistent);
+}

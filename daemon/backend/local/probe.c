@@ -1,0 +1,154 @@
+#include "daemon/backend/local/probe.h"
+
+#include <stdlib.h>
+
+#include "daemon/backend/delay.h"
+#include "daemon/backend/local/bubblewrap.h"
+#include "daemon/backend/local/child.h"
+#include "daemon/backend/local/local.h"
+#include "daemon/backend/local/support.h"
+
+#define FRESH_SECONDS 1.0
+#define STATUS_SECONDS 2.0
+#define CREATE_SECONDS 30.0
+
+struct probe {
+    struct backend_job job;
+    struct backend_job *step;
+    struct local *local;
+    double deadline;
+    char *version;
+    struct error *error;
+    backend_status_fn *status_done; /* one of these two is set */
+    backend_image_fn *image_done;
+    void *context;
+};
+
+static void probe_free(struct backend_job *job)
+{
+    struct probe *probe = (struct probe *)job;
+
+    backend_cancel(probe->step);
+    free(probe->version);
+    error_free(probe->error);
+    free(probe);
+}
+
+static void answer(void *context)
+{
+    struct probe *probe = context;
+    const struct image *image = probe->error ? NULL : image_new("host", NULL, NULL, NULL);
+
+    probe->step = NULL;
+    if (probe->status_done)
+        probe->status_done(probe->context,
+                           &(struct backend_status){probe->error, probe->version, NULL});
+    else
+        probe->image_done(probe->context, probe->error, image);
+    image_unref(image);
+    probe_free(&probe->job);
+}
+
+/* Takes `error`. */
+static void conclude(struct probe *probe, struct error *error)
+{
+    struct local *local = probe->local;
+    bool is_news = !error && !local->version;
+
+    probe->error = error;
+    free(local->version);
+    local->version = error ? NULL : xstrdup(probe->version);
+    local->probed_at = delay_now();
+    answer(probe);
+    if (is_news)
+        local->listener.available(local->context);
+}
+
+static struct error *run_trial(const void *ids)
+{
+    AUTO_SETTINGS const struct settings *settings = settings_new_standard();
+    struct person person;
+    struct error *error = person_parse(NULL, &person);
+
+    if (error)
+        return error;
+
+    AUTO_LAYOUT struct layout layout = layout_plan(settings, &person, &(struct layout_folders){0});
+
+    return bubblewrap_run(
+        &(struct bubblewrap_order){&layout, &person, *(const struct host_ids *)ids, "/bin/true"});
+}
+
+static void on_trial(void *context, bool succeeded, const char *report)
+{
+    conclude(context,
+             succeeded ? NULL
+                       : error_new(ERROR_ENGINE_UNAVAILABLE,
+                                   "the local back end cannot start a sandbox (%s): it needs Linux "
+                                   "5.12, bubblewrap 0.8 and user namespaces, so allow those in "
+                                   "the sysctls user.max_user_namespaces, "
+                                   "kernel.unprivileged_userns_clone and "
+                                   "kernel.apparmor_restrict_unprivileged_userns, and in whatever "
+                                   "confines the daemon",
+                                   report));
+}
+
+static void on_version(void *context, bool succeeded, const char *report)
+{
+    struct probe *probe = context;
+    struct host_ids ids = host_sandbox_ids();
+    double left = probe->deadline - delay_now();
+    struct child_order order = {run_trial, &ids, .isolated = true, .seconds = left > 0 ? left : 0};
+
+    if (!succeeded) {
+        conclude(probe, error_new(ERROR_ENGINE_UNAVAILABLE,
+                                  "the local back end cannot run bubblewrap (%s): install the "
+                                  "package `bubblewrap`",
+                                  report));
+        return;
+    }
+    probe->version = xstrdup(report);
+    probe->step = child_start(probe->local->children, &order, on_trial, probe);
+}
+
+static struct error *print_version(const void *unused)
+{
+    (void)unused;
+    return bubblewrap_print_version();
+}
+
+static struct backend_job *start(struct probe wanted, bool is_known, double seconds)
+{
+    struct probe *probe = xmalloc(sizeof(*probe));
+    struct local *local = wanted.local;
+    struct child_order order = {print_version, .seconds = seconds};
+
+    *probe = wanted;
+    probe->job.cancel = probe_free;
+    probe->deadline = delay_now() + seconds;
+    probe->version = is_known ? xstrdup(local->version) : NULL;
+    probe->step = is_known ? delay_start(local->base, 0, answer, probe)
+                           : child_start(local->children, &order, on_version, probe);
+    return &probe->job;
+}
+
+struct backend_job *probe_status(struct backend *backend, backend_status_fn *done, void *context)
+{
+    struct local *local = local_of(backend);
+
+    return start((struct probe){.local = local, .status_done = done, .context = context},
+                 local->version && delay_now() - local->probed_at < FRESH_SECONDS, STATUS_SECONDS);
+}
+
+struct backend_job *probe_find_image(struct backend *backend, const struct settings *settings,
+                                     backend_progress_fn *progress, backend_image_fn *done,
+                                     void *context)
+{
+    struct local *local = local_of(backend);
+    struct error *error = support_check(settings);
+
+    (void)progress;
+    return start(
+        (struct probe){.local = local, .error = error, .image_done = done, .context = context},
+        error || local->version, CREATE_SECONDS);
+}

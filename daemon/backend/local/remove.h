@@ -1,0 +1,12 @@
+/* The operations that end things: see `struct backend_ops`. */
+#pragma once
+
+#include "daemon/backend/backend.h"
+
+struct backend_job *local_stop(struct backend *backend, const char *name, backend_done_fn *done,
+                               void *context);
+struct backend_job *local_remove(struct backend *backend, const char *name, backend_done_fn *done,
+                                 void *context);
+struct backend_job *local_purge(struct backend *backend, const char *files, backend_done_fn *done,
+                                void *context);
+struct backend_job *local_tidy(struct backend *backend, backend_done_fn *done, void *context);

@@ -1,0 +1,26 @@
+/*
+ * A guest's standard streams: three FIFOs in its sandbox's folder. It holds both ends of each, so
+ * it notices nothing when a daemon goes, and the next daemon opens them again.
+ *
+ * bubblewrap holds a lock on one of them. The kernel names the holder of a lock, which unlike a
+ * stored number never stands for another process.
+ */
+#pragma once
+
+#include "daemon/backend/link.h"
+#include "protocol/error.h"
+
+struct error *streams_make(const char *folder) MUST_USE;
+
+/* In the child that will become bubblewrap: makes them its own, and takes the lock. */
+struct error *streams_take(const char *folder) MUST_USE;
+
+/* The reading end of standard error, or -1. What a guest wrote is kept while this is open. */
+int streams_open_errors(const char *folder);
+
+/* A new link. The error is `sandbox_lost` if the guest is not running. */
+struct error *streams_connect(struct event_base *base, const char *folder, struct link **link)
+    MUST_USE;
+
+/* Kills every process of the sandbox, if it has any. It blocks until they are gone. */
+struct error *streams_kill_holder(const char *folder) MUST_USE;
