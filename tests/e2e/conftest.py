@@ -9,8 +9,25 @@ import pytest
 
 from harness import Box, Daemon, Engine, EngineProxy, Images
 
-# Tests that take `box` or `new_box` run once on each.
-BACKENDS = ["docker"]
+BACKENDS = ["docker", "local"]
+
+# In these files, a test that takes `box` or `new_box` runs once on each back end. A file must ask
+# for that, since the local back end holds no limit: a fork bomb there would be the host's.
+ON_EVERY_BACKEND = {
+    "test_commands",
+    "test_discovery",
+    "test_files",
+    "test_hardening",
+    "test_interruption",
+    "test_sandboxes",
+    "test_streaming",
+}
+
+
+def pytest_generate_tests(metafunc):
+    if "backend_daemon" in metafunc.fixturenames:
+        backends = BACKENDS if metafunc.definition.path.stem in ON_EVERY_BACKEND else ["docker"]
+        metafunc.parametrize("backend_daemon", backends, indirect=True, scope="module")
 
 
 @pytest.fixture(scope="session")
@@ -44,7 +61,7 @@ def shared_daemons(images):
         yield get
 
 
-@pytest.fixture(scope="session", params=BACKENDS)
+@pytest.fixture(scope="module")
 def backend_daemon(request, shared_daemons):
     """The shared daemon of each back end in turn."""
     return shared_daemons(request.param)
@@ -96,6 +113,18 @@ def box(backend_daemon, shared_task):
     """The standard sandbox that a file's tests share, on a connection of this test's own."""
     with connection(backend_daemon) as client:
         yield Box(client, shared_task)
+
+
+@pytest.fixture(scope="module")
+def shared_container(daemon):
+    with box_maker(daemon) as make:
+        yield make().task_id
+
+
+@pytest.fixture
+def container(client, shared_container):
+    """As `box`, for a test that needs the image, a capability or a second user."""
+    return Box(client, shared_container)
 
 
 @pytest.fixture

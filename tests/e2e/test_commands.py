@@ -141,11 +141,11 @@ def test_nothing_of_one_command_s_shell_reaches_the_next(box):
     assert box.run('echo "$PWD[$SET$GIVEN]"') == "/workspace[]\n"
 
 
-def test_a_command_can_run_as_another_user(box):
-    assert box.run("id -un; id -G", user="nobody") == "nobody\n65534\n"
-    assert box.run("id -u; id -G", user="1234:5678") == "1234\n5678\n"
-    assert box.exec("cat /etc/shadow", user="nobody")["exit_code"] == 1
-    assert box.run("id -u") == "0\n"
+def test_a_command_can_run_as_another_user(container):
+    assert container.run("id -un; id -G", user="nobody") == "nobody\n65534\n"
+    assert container.run("id -u; id -G", user="1234:5678") == "1234\n5678\n"
+    assert container.exec("cat /etc/shadow", user="nobody")["exit_code"] == 1
+    assert container.run("id -u") == "0\n"
 
 
 def test_an_unknown_user_is_unsupported(box):
@@ -153,9 +153,9 @@ def test_an_unknown_user_is_unsupported(box):
         box.exec("true", user="no-such-user")
 
 
-def test_a_user_who_is_not_root_can_open_the_standard_streams_by_name(box):
+def test_a_user_who_is_not_root_can_open_the_standard_streams_by_name(container):
     command = "echo x >/dev/stderr; echo y >/dev/stdout; cat /dev/stdin"
-    result = box.exec(command, user="nobody", stdin="z\n")
+    result = container.exec(command, user="nobody", stdin="z\n")
     assert (result["stdout"], result["stderr"]) == ("y\nz\n", "x\n")
 
 
@@ -266,8 +266,8 @@ def test_a_flood_is_counted_and_cut_and_costs_the_daemon_no_memory(box, backend_
     assert backend_daemon.memory("VmHWM") - before < 64 * MIB
 
 
-def test_the_default_image_has_its_tools(box):
-    box.run(
+def test_the_default_image_has_its_tools(container):
+    container.run(
         "git --version && patch --version && curl --version && pip --version && pytest --version"
     )
-    assert box.run("python -c 'import ensurepip, venv; print(6 * 7)'") == "42\n"
+    assert container.run("python -c 'import ensurepip, venv; print(6 * 7)'") == "42\n"

@@ -12,12 +12,16 @@ from harness import Box, refused, wait_until
 MIB = 1 << 20
 
 
-@pytest.fixture
-def folder(box):
+def new_folder(box):
     """A new folder that any user may write to."""
     path = f"/tmp/{secrets.token_hex(6)}"
     box.run(["mkdir", "-m", "777", path])
     return path
+
+
+@pytest.fixture
+def folder(box):
+    return new_folder(box)
 
 
 def start_write(box, path, **params):
@@ -59,9 +63,10 @@ def test_a_path_may_be_relative_to_the_workdir_or_to_home(box):
     assert box.read("deep/../deep/er/file") + box.read("~/file") == "workhome"
 
 
-def test_a_new_file_and_its_parents_belong_to_the_user(box, folder):
-    box.write(f"{folder}/parent/file", "x", user="nobody")
-    assert box.run("stat -c '%U %a' parent parent/file", cwd=folder) == "nobody 755\nnobody 644\n"
+def test_a_new_file_and_its_parents_belong_to_the_user(container):
+    folder = new_folder(container)
+    container.write(f"{folder}/parent/file", "x", user="nobody")
+    assert container.run("stat -c '%U %a' parent parent/file", cwd=folder) == "nobody 755\nnobody 644\n"
 
 
 @pytest.mark.parametrize("mode", ["755", "0600", "666", "0"])
@@ -72,16 +77,18 @@ def test_mode_is_set_exactly_on_new_and_old_files(box, folder, mode):
     assert box.run("stat -c %a old new", cwd=folder).split() == [f"{int(mode, 8):o}"] * 2
 
 
-def test_an_existing_file_keeps_its_mode_and_owner(box, folder):
-    box.run("echo a longer text >file; chown 12:34 file; chmod 751 file", cwd=folder)
-    box.write(f"{folder}/file", "new")
-    assert box.run("stat -c '%u:%g %a' file; cat file", cwd=folder) == "12:34 751\nnew"
+def test_an_existing_file_keeps_its_mode_and_owner(container):
+    folder = new_folder(container)
+    container.run("echo a longer text >file; chown 12:34 file; chmod 751 file", cwd=folder)
+    container.write(f"{folder}/file", "new")
+    assert container.run("stat -c '%u:%g %a' file; cat file", cwd=folder) == "12:34 751\nnew"
 
 
-def test_a_user_who_may_write_another_s_file_does_not_become_its_owner(box, folder):
-    box.write(f"{folder}/file", "old", mode="666")
-    box.write(f"{folder}/file", "new", user="nobody")
-    assert box.run("stat -c '%U %a' file; cat file", cwd=folder) == "root 666\nnew"
+def test_a_user_who_may_write_another_s_file_does_not_become_its_owner(container):
+    folder = new_folder(container)
+    container.write(f"{folder}/file", "old", mode="666")
+    container.write(f"{folder}/file", "new", user="nobody")
+    assert container.run("stat -c '%U %a' file; cat file", cwd=folder) == "root 666\nnew"
 
 
 def test_append_adds_to_a_file_or_makes_it(box, folder):
@@ -90,16 +97,17 @@ def test_append_adds_to_a_file_or_makes_it(box, folder):
     assert box.read(path) == "onetwo"
 
 
-def test_file_calls_have_only_the_user_s_rights(box, folder):
-    box.write(f"{folder}/secret", "old", mode="600")
+def test_file_calls_have_only_the_user_s_rights(container):
+    folder = new_folder(container)
+    container.write(f"{folder}/secret", "old", mode="600")
     for path in (f"{folder}/secret", "/etc/new", "/etc/new/file"):
         with refused("file_error", errno="EACCES"):
-            box.write(path, "new", user="nobody")
+            container.write(path, "new", user="nobody")
     with refused("file_error", errno="EACCES"):
-        box.read(f"{folder}/secret", user="nobody")
+        container.read(f"{folder}/secret", user="nobody")
     with refused("unsupported"):
-        box.read(f"{folder}/secret", user="no-such-user")
-    assert box.read(f"{folder}/secret") == "old"
+        container.read(f"{folder}/secret", user="no-such-user")
+    assert container.read(f"{folder}/secret") == "old"
 
 
 @pytest.mark.parametrize(

@@ -22,21 +22,21 @@ def allocate(size):
     return ["python3", "-c", f"held = b'x' * {size}"]
 
 
-def test_root_holds_six_capabilities_and_can_gain_no_more(box):
-    status = process_status(box)
+def test_root_holds_six_capabilities_and_can_gain_no_more(container):
+    status = process_status(container)
     for name in ("CapEff", "CapPrm", "CapBnd"):
         assert int(status[name], 16) == STANDARD_CAPABILITIES, name
     assert (status["NoNewPrivs"], status["Seccomp"]) == ("1", "2")
 
 
-def test_another_user_holds_no_capability(box):
-    status = process_status(box, user="nobody")
+def test_another_user_holds_no_capability(container):
+    status = process_status(container, user="nobody")
     assert [int(status[name], 16) for name in ("CapEff", "CapPrm", "CapAmb")] == [0, 0, 0]
 
 
-def test_a_setuid_program_gains_nothing(box):
-    box.run("install -m 4755 /usr/bin/id /tmp/id")
-    assert box.run("/tmp/id -u", user="nobody") == "65534\n"
+def test_a_setuid_program_gains_nothing(container):
+    container.run("install -m 4755 /usr/bin/id /tmp/id")
+    assert container.run("/tmp/id -u", user="nobody") == "65534\n"
 
 
 @pytest.mark.parametrize(
@@ -67,11 +67,11 @@ def test_the_guest_s_program_cannot_be_changed(box):
     assert "Read-only file system" in box.exec(["rm", "-f", program])["stderr"]
 
 
-def test_the_only_network_is_loopback_and_the_hostname_resolves(box):
-    assert box.run("grep -lx 0x9 /sys/class/net/*/flags") == "/sys/class/net/lo/flags\n"
-    assert len(box.read("/proc/net/route").splitlines()) <= 1
+def test_the_only_network_is_loopback_and_the_hostname_resolves(container):
+    assert container.run("grep -lx 0x9 /sys/class/net/*/flags") == "/sys/class/net/lo/flags\n"
+    assert len(container.read("/proc/net/route").splitlines()) <= 1
     program = "from socket import *; print(gethostbyname(gethostname()))"
-    assert box.run(["python3", "-c", program]).startswith("127.")
+    assert container.run(["python3", "-c", program]).startswith("127.")
 
 
 def test_the_daemon_s_variables_stay_outside(new_daemon):
@@ -83,16 +83,16 @@ def test_the_daemon_s_variables_stay_outside(new_daemon):
     assert "DOCKER_HOST" not in variables
 
 
-def test_root_can_install_a_package_that_sets_owners(box):
+def test_root_can_install_a_package_that_sets_owners(container):
     control = "Package: owned\nVersion: 1\nArchitecture: all\nMaintainer: t\nDescription: t\n"
-    box.write("package/DEBIAN/control", control)
-    box.write("package/opt/owned", "x")
-    box.run("chown daemon:daemon package/opt/owned && dpkg-deb -b package && dpkg -i package.deb")
-    assert box.run("stat -c %U:%G /opt/owned") == "daemon:daemon\n"
+    container.write("package/DEBIAN/control", control)
+    container.write("package/opt/owned", "x")
+    container.run("chown daemon:daemon package/opt/owned && dpkg-deb -b package && dpkg -i package.deb")
+    assert container.run("stat -c %U:%G /opt/owned") == "daemon:daemon\n"
 
 
-def test_root_can_become_another_user(box):
-    assert box.run("su nobody -s /bin/sh -c id").startswith("uid=65534(nobody)")
+def test_root_can_become_another_user(container):
+    assert container.run("su nobody -s /bin/sh -c id").startswith("uid=65534(nobody)")
 
 
 def test_the_default_limits_are_in_force(new_container, engine):

@@ -171,8 +171,8 @@ def test_a_setting_that_makes_no_sense_is_named_and_nothing_is_made(client, name
 
 
 @pytest.mark.parametrize(("user", "uid"), [("nobody", 65534), ("1234", 1234), ("12:34", 12)])
-def test_a_user_gets_a_workdir_and_a_home_of_their_own(new_box, user, uid):
-    box = new_box(user=user, workdir="/srv/new/work")
+def test_a_user_gets_a_workdir_and_a_home_of_their_own(new_container, user, uid):
+    box = new_container(user=user, workdir="/srv/new/work")
     box.write("written", "x")
     output = box.run("touch file ~/file && pwd && id -u && stat -c %u written")
     assert output.split() == ["/srv/new/work", str(uid), str(uid)]

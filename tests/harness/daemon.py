@@ -1,9 +1,12 @@
 """A daemon of a test's own: its instance name, configuration, state and socket are private."""
 
+import fcntl
+import os
 import re
 import secrets
 import shutil
 import signal
+import struct
 import subprocess
 import tempfile
 from collections.abc import Sequence
@@ -86,6 +89,10 @@ class Daemon:
         self.config_file.write_text(config)
 
     @property
+    def is_local(self) -> bool:
+        return "backend = local" in self.config_file.read_text()
+
+    @property
     def flags(self) -> list[str | Path]:
         return [
             "--config",
@@ -162,7 +169,23 @@ class Daemon:
         return self._log_file.read_text(errors="replace")
 
     def containers(self) -> set[str]:
+        if self.is_local:
+            return {folder.name for folder in self.state_dir.glob("local/sandboxes/*")}
         return self.engine.containers(self.label)
+
+    def bubblewrap(self, container: str) -> int | None:
+        """The process that holds a local sandbox, if it runs."""
+        layout = "hhqqi4x"
+        path = self.state_dir / "local/sandboxes" / container / "stderr"
+        try:
+            fd = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+        except FileNotFoundError:
+            return None
+        try:
+            lock = fcntl.fcntl(fd, fcntl.F_GETLK, struct.pack(layout, fcntl.F_WRLCK, 0, 0, 0, 0))
+        finally:
+            os.close(fd)
+        return struct.unpack(layout, lock)[-1] or None
 
     def memory(self, field: str = "VmRSS") -> int:
         """A size from the process's status, in bytes."""
@@ -192,6 +215,10 @@ class Daemon:
             self._process.kill()
             self._process.wait()
         try:
-            self.engine.remove_labelled(self.label)
+            if self.is_local:
+                for pid in filter(None, map(self.bubblewrap, self.containers())):
+                    os.kill(pid, signal.SIGKILL)
+            else:
+                self.engine.remove_labelled(self.label)
         finally:
             shutil.rmtree(self.directory)
