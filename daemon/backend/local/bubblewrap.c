@@ -86,13 +86,13 @@ static struct error *give_up_root(struct host_ids ids)
 
 /* What is allocated from here on lasts until the exec. */
 
-static void add_mounts(struct buffer *words, const struct layout *layout)
+static void add_mounts(struct buffer *words, const struct places *places)
 {
     ADD(words, "--bind", STAGE_ROOT, "/", "--proc", "/proc", "--dev", "/dev");
     ADD(words, "--ro-bind", "/proc/sys", "/proc/sys");
     /* The new /dev has covered these. */
-    for (size_t i = 0; i < layout->count; i++) {
-        const char *target = layout->places[i].target;
+    for (size_t i = 0; i < places->count; i++) {
+        const char *target = places->items[i].target;
 
         if (path_within(target, "/dev") && strcmp(target, "/dev") != 0)
             ADD(words, "--bind", xasprintf(STAGE_ROOT "%s", target), target);
@@ -106,7 +106,7 @@ static void add_confinement(struct buffer *words, const struct person *person, i
         "--unshare-cgroup", "--disable-userns", "--new-session", "--as-pid-1");
     ADD(words, "--uid", xasprintf("%u", person->uid), "--gid", xasprintf("%u", person->gid));
     ADD(words, "--cap-drop", "ALL", "--seccomp", xasprintf("%d", filter));
-    ADD(words, "--hostname", LAYOUT_HOSTNAME, "--chdir", "/");
+    ADD(words, "--hostname", PLACES_HOSTNAME, "--chdir", "/");
     ADD(words, "--setenv", "PATH", SYSTEM_PATH, "--setenv", "LANG", "C.UTF-8");
 }
 
@@ -120,12 +120,12 @@ struct error *bubblewrap_run(const struct bubblewrap_order *order)
     if (filter < 0)
         return host_error("make", "the seccomp filter");
     if ((error = open_program(&program)) || (error = map_ids(order->ids)) ||
-        (error = stage_build(order->layout, order->ids)) || (error = give_up_root(order->ids)))
+        (error = stage_build(order->places, order->ids)) || (error = give_up_root(order->ids)))
         return error;
 
     ADD(&words, PROGRAM);
     add_confinement(&words, order->person, filter);
-    add_mounts(&words, order->layout);
+    add_mounts(&words, order->places);
     ADD(&words, "--", order->program);
     return execute(program, &words);
 }

@@ -2,10 +2,10 @@
 #pragma once
 
 #include "daemon/backend/local/host.h"
-#include "daemon/backend/local/layout.h"
+#include "daemon/backend/local/places.h"
 
 struct bubblewrap_order {
-    const struct layout *layout;
+    const struct places *places;
     const struct person *person;
     struct host_ids ids; /* as they were outside the child */
     const char *program; /* a path in the sandbox, which becomes its PID 1 */

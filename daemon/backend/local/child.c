@@ -132,10 +132,18 @@ static void cancel(struct backend_job *job)
         kill(child->pid, SIGKILL);
 }
 
+/* libc refuses to touch its own two signals, which a parent can still have left ignored. */
+static void reset_signals(void)
+{
+    static const uint64_t default_action[4];
+
+    for (int number = 1; number < NSIG; number++)
+        syscall(SYS_rt_sigaction, number, default_action, NULL, (size_t)NSIG / 8);
+}
+
 static _Noreturn void run(const struct child_order *order, int report)
 {
-    for (int number = 1; number < NSIG; number++)
-        signal(number, SIG_DFL);
+    reset_signals();
     setsid();
     dup2(report, STDOUT_FILENO);
     dup2(report, STDERR_FILENO);

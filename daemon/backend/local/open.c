@@ -62,10 +62,10 @@ static struct error *run_guest(const struct opening *opening)
         (error = person_parse(plan.settings->user, &person)))
         return error;
 
-    struct layout_folders folders = {opening->folder, plan.persistent, opening->local->volumes};
-    AUTO_LAYOUT struct layout layout = layout_plan(plan.settings, &person, &folders);
+    struct places_folders folders = {opening->folder, plan.persistent, opening->local->volumes};
+    AUTO_PLACES struct places places = places_plan(plan.settings, &person, &folders);
 
-    return bubblewrap_run(&(struct bubblewrap_order){&layout, &person, opening->ids, LAYOUT_GUEST});
+    return bubblewrap_run(&(struct bubblewrap_order){&places, &person, opening->ids, PLACES_GUEST});
 }
 
 /* The report stays open until the exec, though the standard streams become the guest's. */

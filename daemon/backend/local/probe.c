@@ -42,7 +42,7 @@ static void answer(void *context)
     probe->step = NULL;
     if (probe->status_done)
         probe->status_done(probe->context,
-                           &(struct backend_status){probe->error, probe->version, NULL});
+                           &(struct backend_status){probe->error, probe->version, "none"});
     else
         probe->image_done(probe->context, probe->error, image);
     image_unref(image);
@@ -73,10 +73,10 @@ static struct error *run_trial(const void *ids)
     if (error)
         return error;
 
-    AUTO_LAYOUT struct layout layout = layout_plan(settings, &person, &(struct layout_folders){0});
+    AUTO_PLACES struct places places = places_plan(settings, &person, &(struct places_folders){0});
 
     return bubblewrap_run(
-        &(struct bubblewrap_order){&layout, &person, *(const struct host_ids *)ids, "/bin/true"});
+        &(struct bubblewrap_order){&places, &person, *(const struct host_ids *)ids, "/bin/true"});
 }
 
 static void on_trial(void *context, bool succeeded, const char *report)

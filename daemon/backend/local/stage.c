@@ -169,9 +169,9 @@ static struct error *misplaced(const char *target)
     return host_error("set up the sandbox's", target);
 }
 
-struct error *stage_build(const struct layout *layout, struct host_ids ids)
+struct error *stage_build(const struct places *places, struct host_ids ids)
 {
-    AUTO_FREE int *mounts = xcalloc(layout->count, sizeof(*mounts));
+    AUTO_FREE int *mounts = xcalloc(places->count, sizeof(*mounts));
     struct error *error;
 
     umask(022);
@@ -181,14 +181,14 @@ struct error *stage_build(const struct layout *layout, struct host_ids ids)
     if (syscall(SYS_mount, "proc", "/proc", "proc", MS_NOSUID | MS_NODEV | MS_NOEXEC, NULL) < 0)
         return host_error("mount", "/proc");
     /* All are opened first, since the root may cover a source. */
-    for (size_t i = 0; i < layout->count; i++)
-        if ((error = open_mount(&layout->places[i], ids, &mounts[i])))
+    for (size_t i = 0; i < places->count; i++)
+        if ((error = open_mount(&places->items[i], ids, &mounts[i])))
             return error;
-    for (size_t i = 0; i < layout->count; i++)
-        if (!put(&layout->places[i], mounts[i]))
-            return misplaced(layout->places[i].target);
-    for (size_t i = 0; i < layout->count; i++)
-        if (layout->places[i].sealed && !restrict_mount(mounts[i], MOUNT_ATTR_RDONLY, 0))
-            return host_error("protect the sandbox's", layout->places[i].target);
+    for (size_t i = 0; i < places->count; i++)
+        if (!put(&places->items[i], mounts[i]))
+            return misplaced(places->items[i].target);
+    for (size_t i = 0; i < places->count; i++)
+        if (places->items[i].sealed && !restrict_mount(mounts[i], MOUNT_ATTR_RDONLY, 0))
+            return host_error("protect the sandbox's", places->items[i].target);
     return NULL;
 }

@@ -1,15 +1,15 @@
 /*
- * Puts a layout together, for bubblewrap to take as the root. bubblewrap cannot do this itself: it
- * has no noexec and no bound on inodes, root's runs as a user who cannot enter the state directory,
- * and the folders of a revived sandbox may hold links that must not be followed.
+ * Puts the places together, for bubblewrap to take as the root. bubblewrap cannot do this itself:
+ * it has no noexec and no bound on inodes, root's runs as a user who cannot enter the state
+ * directory, and the folders of a revived sandbox may hold links that must not be followed.
  */
 #pragma once
 
 #include "daemon/backend/local/host.h"
-#include "daemon/backend/local/layout.h"
+#include "daemon/backend/local/places.h"
 
 /* A folder that every host has. It is covered only in the child's own mount namespace. */
 #define STAGE_ROOT "/tmp"
 
 /* Only for an isolated child. What it makes belongs to `ids`. */
-struct error *stage_build(const struct layout *layout, struct host_ids ids) MUST_USE;
+struct error *stage_build(const struct places *places, struct host_ids ids) MUST_USE;

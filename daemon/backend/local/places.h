@@ -5,8 +5,8 @@
 #include "daemon/config/settings.h"
 #include "protocol/buffer.h"
 
-#define LAYOUT_GUEST "/.sandboxd/guest"
-#define LAYOUT_HOSTNAME "sandbox"
+#define PLACES_GUEST "/.sandboxd/guest"
+#define PLACES_HOSTNAME "sandbox"
 
 enum place_kind {
     PLACE_HOST,   /* the host's file or folder `source`, as it is */
@@ -28,22 +28,22 @@ struct place {
     bool sealed; /* read-only once all that lies below it is in place */
 };
 
-struct layout {
-    struct place *places; /* the root first, and each before those below it */
+struct places {
+    struct place *items; /* the root first, and each before those below it */
     size_t count;
     json_t *strings; /* owns what the places point to */
 };
 
 /* Where on the host a sandbox's files go. */
-struct layout_folders {
+struct places_folders {
     const char *own;        /* NULL for a sandbox that writes nothing to disk */
     const char *persistent; /* NULL unless it is `persistent` */
     const char *volumes;
 };
 
-#define AUTO_LAYOUT __attribute__((cleanup(layout_clear)))
+#define AUTO_PLACES __attribute__((cleanup(places_clear)))
 
 /* The result borrows from `settings`. */
-struct layout layout_plan(const struct settings *settings, const struct person *person,
-                          const struct layout_folders *folders);
-void layout_clear(struct layout *layout);
+struct places places_plan(const struct settings *settings, const struct person *person,
+                          const struct places_folders *folders);
+void places_clear(struct places *places);

@@ -1,0 +1,209 @@
+#include "daemon/backend/local/places.h"
+
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+#include <unistd.h>
+
+#include "daemon/backend/guest_program.h"
+#include "daemon/config/path.h"
+
+#define SMALLEST_TMPFS ((uint64_t)4096)
+
+/* Links into /usr on most hosts, and folders on the rest. */
+static const char *const system_paths[] = {"/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32"};
+
+/* What programs in /usr need, and what tells nothing of the host's users or networks. */
+static const char *const shared_paths[] = {
+    "/usr",           "/etc/alternatives",    "/etc/ld.so.cache",
+    "/etc/localtime", "/etc/mime.types",      "/etc/os-release",
+    "/etc/protocols", "/etc/services",        "/etc/ssl/certs",
+    "/etc/terminfo",  "/etc/ssl/openssl.cnf",
+};
+
+/* Takes `text`, and returns a copy that lasts as long as the places do. */
+static const char *keep(struct places *places, char *text)
+{
+    json_t *kept = xcheck(json_string_nocheck(text));
+
+    free(text);
+    json_array_append_new(places->strings, kept);
+    return json_string_value(kept);
+}
+
+/* The first place at a target wins, and nothing is put in a folder that the caller mounts. */
+static bool is_taken(const struct places *places, const char *target)
+{
+    for (size_t i = 0; i < places->count; i++) {
+        const struct place *other = &places->items[i];
+
+        if (strcmp(target, other->target) == 0 ||
+            (other->kind == PLACE_HOST && path_within(target, other->target)))
+            return true;
+    }
+    return false;
+}
+
+static void append(struct places *places, struct place place)
+{
+    places->items = xreallocarray(places->items, places->count + 1, sizeof(place));
+    places->items[places->count++] = place;
+}
+
+static void offer(struct places *places, struct place place)
+{
+    if (!is_taken(places, place.target))
+        append(places, place);
+}
+
+static void add_requested(struct places *places, const struct settings *settings,
+                          const char *volumes)
+{
+    for (size_t i = 0; i < json_array_size(settings->mounts); i++) {
+        struct mount mount = settings_mount(settings, i);
+        struct place place = {PLACE_HOST, mount.target, mount.source, .mode = 0755,
+                              .read_only = mount.read_only};
+
+        if (mount.source[0] != '/') {
+            place.kind = PLACE_FOLDER;
+            place.source = keep(places, xasprintf("%s/%s", volumes, mount.source));
+        }
+        append(places, place);
+    }
+    for (size_t i = 0; i < json_array_size(settings->tmpfs); i++) {
+        struct tmpfs tmpfs = settings_tmpfs(settings, i);
+
+        append(places, (struct place){PLACE_MEMORY, tmpfs.target, .size = tmpfs.size, .mode = 01777,
+                                      .noexec = tmpfs.noexec});
+    }
+}
+
+static void offer_shared(struct places *places, const char *path)
+{
+    if (access(path, F_OK) == 0)
+        offer(places, (struct place){PLACE_HOST, path, path, .read_only = true});
+}
+
+static void add_system(struct places *places)
+{
+    for (size_t i = 0; i < COUNT_OF(shared_paths); i++)
+        offer_shared(places, shared_paths[i]);
+    for (size_t i = 0; i < COUNT_OF(system_paths); i++) {
+        char link[PATH_MAX];
+        ssize_t size = readlink(system_paths[i], link, sizeof(link));
+
+        if (size < 0)
+            offer_shared(places, system_paths[i]);
+        else
+            offer(places, (struct place){PLACE_LINK, system_paths[i],
+                                         keep(places, xstrndup(link, (size_t)size))});
+    }
+}
+
+static void offer_text(struct places *places, const char *target, const char *text)
+{
+    offer(places, (struct place){PLACE_FILE, target,
+                                 .content = {(const uint8_t *)text, strlen(text)}, .mode = 0644});
+}
+
+/* /sys is empty, so the guest finds no cgroup: it could only be the daemon's. */
+static void add_fixed(struct places *places, const struct person *person)
+{
+    static const char *const folders[] = {"/.sandboxd", "/dev", "/etc", "/proc", "/sys"};
+
+    for (size_t i = 0; i < COUNT_OF(folders); i++)
+        offer(places, (struct place){PLACE_MEMORY, folders[i], .size = 16 << 20, .mode = 0755,
+                                     .sealed = true});
+    offer(places,
+          (struct place){PLACE_FILE, PLACES_GUEST, .content = guest_program(), .mode = 0555});
+    offer_text(places, "/etc/passwd", keep(places, person_passwd(person)));
+    offer_text(places, "/etc/group", keep(places, person_group(person)));
+    offer_text(places, "/etc/hostname", PLACES_HOSTNAME "\n");
+    offer_text(places, "/etc/hosts",
+               "127.0.0.1 localhost\n::1 localhost\n127.0.1.1 " PLACES_HOSTNAME "\n");
+    offer_text(places, "/etc/nsswitch.conf", "passwd: files\ngroup: files\nhosts: files\n");
+    offer(places, (struct place){PLACE_LINK, "/etc/mtab", "/proc/self/mounts"});
+}
+
+/* A folder called `name` in `parent`, or a tmpfs if there is no `parent`. */
+static struct place writable(struct places *places, const char *target, const char *parent,
+                             const char *name, unsigned mode)
+{
+    if (!parent)
+        return (struct place){PLACE_MEMORY, target, .mode = mode};
+    return (struct place){PLACE_FOLDER, target, keep(places, xasprintf("%s/%s", parent, name)),
+                          .mode = mode};
+}
+
+static void add_scratch(struct places *places, const struct settings *settings,
+                        const struct person *person, const struct places_folders *folders)
+{
+    const char *disk = strcmp(settings->scratch, "disk") == 0 ? folders->own : NULL;
+    const char *lasting = folders->persistent ? folders->persistent : disk;
+    const char *workdir = settings->workdir ? settings->workdir : SETTINGS_DEFAULT_WORKDIR;
+
+    if (workdir[0] == '~')
+        workdir = keep(places, xasprintf("%s%s", person->home, workdir + 1));
+    offer(places, writable(places, person->home, lasting, "home", 0700));
+    offer(places, writable(places, workdir, lasting, "work", 0755));
+    offer(places, writable(places, "/tmp", disk, "tmp", 01777));
+    offer(places, (struct place){PLACE_MEMORY, "/dev/shm", .size = settings->shm_size,
+                                 .mode = 01777, .noexec = true});
+    if (!disk) {
+        offer(places, (struct place){PLACE_MEMORY, "/var/tmp", .mode = 01777, .noexec = true});
+        offer(places, (struct place){PLACE_MEMORY, "/run", .mode = 0755, .noexec = true});
+    } else if (!settings->read_only) {
+        offer(places, writable(places, "/var/tmp", disk, "var-tmp", 01777));
+    }
+}
+
+/* Those without a size share what is left of three quarters of `memory`, less room for inodes. */
+static void size_memory(struct places *places, uint64_t memory)
+{
+    uint64_t left = memory / 4 * 3 / 16 * 15;
+    size_t unsized = 0;
+
+    for (size_t i = 0; i < places->count; i++) {
+        const struct place *place = &places->items[i];
+
+        if (place->kind == PLACE_MEMORY && !place->sealed) {
+            left -= MIN(left, place->size);
+            unsized += place->size == 0;
+        }
+    }
+    for (size_t i = 0; memory > 0 && unsized > 0 && i < places->count; i++) {
+        struct place *place = &places->items[i];
+
+        if (place->kind == PLACE_MEMORY && place->size == 0)
+            place->size = MAX(left / unsized / SMALLEST_TMPFS, 1) * SMALLEST_TMPFS;
+    }
+}
+
+static int compare_targets(const void *one, const void *other)
+{
+    return strcmp(((const struct place *)one)->target, ((const struct place *)other)->target);
+}
+
+struct places places_plan(const struct settings *settings, const struct person *person,
+                          const struct places_folders *folders)
+{
+    struct places places = {.strings = xcheck(json_array())};
+    struct place root = writable(&places, "/", folders->own, "root", 0755);
+
+    root.sealed = settings->read_only;
+    append(&places, root);
+    add_requested(&places, settings, folders->volumes);
+    add_fixed(&places, person);
+    add_scratch(&places, settings, person, folders);
+    add_system(&places);
+    size_memory(&places, settings->memory);
+    qsort(places.items, places.count, sizeof(*places.items), compare_targets);
+    return places;
+}
+
+void places_clear(struct places *places)
+{
+    free(places->items);
+    json_decref(places->strings);
+}
