@@ -66,7 +66,10 @@ def test_a_path_may_be_relative_to_the_workdir_or_to_home(box):
 def test_a_new_file_and_its_parents_belong_to_the_user(container):
     folder = new_folder(container)
     container.write(f"{folder}/parent/file", "x", user="nobody")
-    assert container.run("stat -c '%U %a' parent parent/file", cwd=folder) == "nobody 755\nnobody 644\n"
+    assert (
+        container.run("stat -c '%U %a' parent parent/file", cwd=folder)
+        == "nobody 755\nnobody 644\n"
+    )
 
 
 @pytest.mark.parametrize("mode", ["755", "0600", "666", "0"])

@@ -87,7 +87,9 @@ def test_root_can_install_a_package_that_sets_owners(container):
     control = "Package: owned\nVersion: 1\nArchitecture: all\nMaintainer: t\nDescription: t\n"
     container.write("package/DEBIAN/control", control)
     container.write("package/opt/owned", "x")
-    container.run("chown daemon:daemon package/opt/owned && dpkg-deb -b package && dpkg -i package.deb")
+    container.run(
+        "chown daemon:daemon package/opt/owned && dpkg-deb -b package && dpkg -i package.deb"
+    )
     assert container.run("stat -c %U:%G /opt/owned") == "daemon:daemon\n"
 
 
@@ -106,9 +108,9 @@ def test_the_default_limits_are_in_force(new_container, engine):
     assert engine.inspect(box.container_id)["HostConfig"]["MemorySwap"] == 2 * GIB
 
 
-def test_the_disk_has_a_quota_or_the_caller_is_told(box):
-    size = int(box.run("echo $(($(stat -f -c '%b * %S' /)))"))
-    assert size <= 10 * GIB or "disk" in box.call("inspect")["unenforced"]
+def test_the_disk_has_a_quota_or_the_caller_is_told(container):
+    size = int(container.run("echo $(($(stat -f -c '%b * %S' /)))"))
+    assert size <= 10 * GIB or "disk" in container.call("inspect")["unenforced"]
 
 
 def test_a_program_that_takes_too_much_memory_is_killed(new_container):

@@ -73,9 +73,13 @@ def size_of(box, path):
     return int(box.run(f"echo $(($(stat -f -c '%b * %S' {path})))"))
 
 
+def state_of(box):
+    return {s["task_id"]: s["state"] for s in box.client.call("list")["sandboxes"]}[box.task_id]
+
+
 def kill(daemon, box):
     os.kill(daemon.bubblewrap(box.container_id), signal.SIGKILL)
-    wait_until(lambda: box.call("inspect")["state"] == "lost", "the sandbox is lost")
+    wait_until(lambda: state_of(box) == "lost", "the sandbox is lost")
 
 
 def test_status_names_bubblewrap(local):
@@ -124,10 +128,10 @@ def test_the_filter_refuses_a_socket_family_that_no_namespace_holds(make):
     assert "Address family not supported" in result["stderr"]
 
 
-def test_what_is_not_held_is_named_and_the_host_s_usage_is_not_reported(make):
+def test_what_is_not_held_is_named(make):
     box = make()
     assert sorted(box.created["unenforced"]) == ["cap_add", "cpus", "disk", "memory", "pids"]
-    assert not any((box.call("inspect").get("usage") or {}).values())
+    assert not box.call("create", **box.created["settings"])["created"]
     assert make(profile="strict", cpus=0, memory=0, pids=0, disk=0).created["unenforced"] == []
 
 
@@ -140,6 +144,7 @@ def test_what_is_not_held_is_named_and_the_host_s_usage_is_not_reported(make):
         ("runtime", "runsc"),
         ("security_opt", ["apparmor=other"]),
         ("network", "bridge"),
+        ("allow_hosts", ["example.invalid"]),
         ("mounts", ["/usr:/data:z"]),
         ("user", "postgres"),
     ],
@@ -167,6 +172,13 @@ def test_strict_writes_only_to_memory_of_a_bounded_size(make):
     assert (size_of(box, "/cache"), size_of(box, "/dev/shm")) == (8 * MIB, 64 * MIB)
     assert sum(size_of(box, folder) for folder in [*runs, "/dev/shm"]) <= 192 * MIB
     assert "No space left" in box.exec("touch /cache/{1..600}")["stderr"]
+
+
+def test_the_watch_stops_a_command_that_writes_past_disk(make):
+    box = make(disk="16m")
+    result = box.exec("head -c 64M /dev/urandom >large; sleep 300", timeout=20)
+    assert (result["exit_code"], result["limits_hit"]) == (137, ["disk"])
+    box.run("rm large")
 
 
 def test_mounts_show_the_host_s_folders_files_and_volumes(make, host_folder):
@@ -229,7 +241,10 @@ def test_a_revival_follows_no_link_that_the_sandbox_left(local, make, host_folde
     box = make(tmpfs=["/srv/cache"])
     box.run(f"mv /srv /moved && ln -s {host_folder} /srv")
     kill(local, box)
-    assert "/srv/cache" in box.client.start("create", task_id=box.task_id).outcome()["error"]["message"]
+    assert (
+        "/srv/cache"
+        in box.client.start("create", task_id=box.task_id).outcome()["error"]["message"]
+    )
     assert [path.name for path in host_folder.iterdir()] == ["precious"]
 
 
@@ -262,6 +277,15 @@ def test_a_missing_bubblewrap_is_named_and_found_once_it_is_installed(tmp_path):
 
 def test_forbidden_user_namespaces_are_named_with_the_remedy():
     forbid = 'echo 0 >/proc/sys/user/max_user_namespaces && exec "$@"'
-    launcher = ["unshare", "--map-user=1000", "--map-group=1000", "--keep-caps", "sh", "-c", forbid, "sh"]
+    launcher = [
+        "unshare",
+        "--map-user=1000",
+        "--map-group=1000",
+        "--keep-caps",
+        "sh",
+        "-c",
+        forbid,
+        "sh",
+    ]
     with Daemon(CONFIG, docker_host=NO_ENGINE, launcher=launcher) as daemon:
         assert_unavailable(daemon, "user.max_user_namespaces")
