@@ -3,14 +3,14 @@
 import pytest
 from jsonschema import Draft7Validator
 
-from harness import BASE_IMAGE, refused
+from harness import BASE_IMAGE, ROOT, refused
 from harness.schema import COMPONENTS, DOCUMENT, METHODS, parameters, validator
 
 # Valid values, for parameters whose schema alone does not lead to one.
 EXAMPLES = {
     "argv": ["true"],
     "command": "true",
-    "dockerfile_dir": "/tmp",
+    "dockerfile_dir": str(ROOT / "tests/e2e/buildable"),
     "image": BASE_IMAGE,
     "memory": "1g",
     "disk": "1g",
