@@ -1,0 +1,111 @@
+"""Host folders, host files and volumes in a sandbox."""
+
+import json
+import os
+import secrets
+
+import pytest
+
+from harness import Box, refused
+
+OWN_USER = f"{os.getuid()}:{os.getgid()}"
+
+
+@pytest.fixture
+def folder(tmp_path):
+    """A host folder that anyone may write to."""
+    path = tmp_path / "a project"
+    path.mkdir()
+    path.chmod(0o777)
+    (path / "old").write_text("from the host")
+    return path
+
+
+def owner_and_mode(path):
+    status = path.stat()
+    return status.st_uid, status.st_gid, status.st_mode
+
+
+def test_a_folder_is_shared_both_ways_unless_it_is_read_only(new_container, folder):
+    as_object = {"source": str(folder), "target": "/object", "read_only": True}
+    box = new_container(mounts=[f"{folder}:/data", f"{folder}:/text:ro", as_object])
+    box.run("cp /data/old /data/copy")
+    box.write("/data/written", "by a call")
+    assert (folder / "copy").read_text() == "from the host"
+    assert (folder / "written").read_text() == "by a call"
+    for target in ("/text", "/object"):
+        assert box.read(f"{target}/written") == "by a call"
+        assert "Read-only file system" in box.exec(f"touch {target}/new")["stderr"]
+
+
+def test_a_file_is_mounted_alone_and_written_in_place(new_container, folder):
+    box = new_container(mounts=[f"{folder}/old:/data/file"])
+    assert box.run("ls /data; cat /data/file") == "file\nfrom the host"
+    box.write("/data/file", "new")
+    assert (folder / "old").read_text() == "new"
+
+
+def test_a_volume_is_shared_and_outlives_even_a_purge(new_daemon, engine):
+    daemon = new_daemon()
+    client = daemon.connect()
+    name = f"test-{secrets.token_hex(6)}"
+    engine.post("/volumes/create", {"Name": name, "Labels": dict([daemon.label.split("=")])})
+    writer = Box(client).create(mounts=[f"{name}:/data"])
+    writer.write("/data/note", "kept")
+    writer.call("cleanup", purge=True)
+    reader = Box(client).create(mounts=[f"{name}:/elsewhere:ro"])
+    assert reader.run("cat /elsewhere/note") == "kept"
+    assert "Read-only file system" in reader.exec("rm /elsewhere/note")["stderr"]
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [{}, {"profile": "strict"}, {"read_only": True}, {"persistent": True}],
+    ids=json.dumps,
+)
+def test_a_mount_at_the_workdir_wins_and_keeps_its_owner_mode_and_files(
+    new_container, folder, settings
+):
+    before = owner_and_mode(folder), owner_and_mode(folder / "old")
+    box = new_container(user="4321:4321", mounts=[f"{folder}:/workspace"], **settings)
+    box.run("cp old new")
+    box.call("cleanup", purge=True)
+    assert (folder / "new").read_text() == "from the host"
+    assert (owner_and_mode(folder), owner_and_mode(folder / "old")) == before
+
+
+@pytest.mark.parametrize("target", ["/workspace", "/home/guest", "/tmp"])
+def test_a_mount_that_the_user_cannot_write_to_is_not_opened_up(
+    new_container, images, folder, target
+):
+    image = images.busybox({"/etc/passwd": "root:x:0:0::/root:\nguest:x:4321:4321::/home/guest:\n"})
+    folder.chmod(0o755)
+    before = owner_and_mode(folder)
+    box = new_container(image=image, user="guest", mounts=[f"{folder}:{target}"])
+    assert "Permission denied" in box.exec(f"touch {target}/new")["stderr"]
+    assert owner_and_mode(folder) == before
+
+
+@pytest.mark.parametrize("options", ["", ":z"])
+def test_a_missing_host_path_is_refused_and_not_made(new_container, tmp_path, options):
+    with refused("invalid_params", f"{tmp_path}/absent", param="mounts"):
+        new_container(mounts=[f"{tmp_path}/absent:/data{options}"])
+    assert not (tmp_path / "absent").exists()
+
+
+@pytest.mark.parametrize("option", ["z", "Z"])
+def test_relabelling_reaches_the_engine(proxied_daemon, proxy, folder, option):
+    box = Box(proxied_daemon().connect()).create(mounts=[f"{folder}:/data:ro,{option}"])
+    assert box.read("/data/old") == "from the host"
+    assert "Read-only file system" in box.exec("touch /data/new")["stderr"]
+    # Only a host with SELinux could show the label from inside.
+    creates = [json.loads(r.body) for r in proxy.requests if r.path == "/containers/create"]
+    binds = [bind for body in creates for bind in body["HostConfig"].get("Binds") or []]
+    (options,) = {bind.split(":")[2] for bind in binds if bind.startswith(f"{folder}:/data:")}
+    assert option in options.split(",")
+
+
+def test_sandboxctl_mounts_a_relative_path(sandboxctl, folder):
+    done = sandboxctl("run", "-v", ".:/workspace", "-u", OWN_USER, "-c", "cp old new", cwd=folder)
+    assert (done.returncode, done.stderr) == (0, b"")
+    assert (folder / "new").read_text() == "from the host"
