@@ -1,6 +1,7 @@
 #include "daemon/backend/image.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "protocol/memory.h"
 
@@ -44,4 +45,13 @@ void image_unref(const struct image *image)
     free(image->workdir);
     json_decref(image->command);
     free(counted);
+}
+
+const char *image_workdir(const struct image *image, const struct settings *settings)
+{
+    if (settings->workdir)
+        return settings->workdir;
+    if (image->workdir && strcmp(image->workdir, "/") != 0)
+        return image->workdir;
+    return SETTINGS_DEFAULT_WORKDIR;
 }

@@ -3,6 +3,8 @@
 
 #include <jansson.h>
 
+#include "daemon/config/settings.h"
+
 struct image {
     char *id;
     char *user;      /* NULL where the image names none */
@@ -15,3 +17,6 @@ const struct image *image_new(const char *id, const char *user, const char *work
                               const json_t *command);
 const struct image *image_ref(const struct image *image);
 void image_unref(const struct image *image); /* accepts NULL */
+
+/* The workdir of a sandbox of this image, borrowed from either. It may start with `~`. */
+const char *image_workdir(const struct image *image, const struct settings *settings);

@@ -1,21 +1,11 @@
 #include "daemon/sandbox/container_info.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 #include "daemon/alarm.h"
 #include "daemon/config/value.h"
 #include "protocol/message.h"
 #include "protocol/text.h"
-
-static const char *choose_workdir(const struct image *image, const struct settings *settings)
-{
-    if (settings->workdir)
-        return settings->workdir;
-    if (image->workdir && strcmp(image->workdir, "/") != 0)
-        return image->workdir;
-    return SETTINGS_DEFAULT_WORKDIR;
-}
 
 struct container_info container_info_new(const struct container_spec *spec)
 {
@@ -25,7 +15,7 @@ struct container_info container_info_new(const struct container_spec *spec)
     return (struct container_info){
         .name = xstrdup(spec->name),
         .user = xstrdup(settings->user ? settings->user : image->user),
-        .workdir = xstrdup(choose_workdir(image, settings)),
+        .workdir = xstrdup(image_workdir(image, settings)),
         .command = settings->run_entrypoint ? json_incref(image->command) : NULL,
         .command_dir =
             settings->run_entrypoint ? xstrdup(image->workdir ? image->workdir : "/") : NULL,

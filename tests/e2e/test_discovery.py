@@ -61,8 +61,8 @@ def test_every_schema_in_the_document_is_valid():
             Draft7Validator.check_schema(descriptor["schema"])
 
 
-def test_create_takes_every_setting_that_a_sandbox_reports(container):
-    assert container.call("inspect")["settings"].keys() <= parameters(METHODS["create"]).keys()
+def test_create_takes_every_setting_that_a_sandbox_reports(box):
+    assert box.call("inspect")["settings"].keys() <= parameters(METHODS["create"]).keys()
 
 
 @pytest.mark.parametrize("method", METHODS)

@@ -108,9 +108,9 @@ def test_the_default_limits_are_in_force(new_container, engine):
     assert engine.inspect(box.container_id)["HostConfig"]["MemorySwap"] == 2 * GIB
 
 
-def test_the_disk_has_a_quota_or_the_caller_is_told(container):
-    size = int(container.run("echo $(($(stat -f -c '%b * %S' /)))"))
-    assert size <= 10 * GIB or "disk" in container.call("inspect")["unenforced"]
+def test_the_disk_has_a_quota_or_the_caller_is_told(box):
+    size = int(box.run("echo $(($(stat -f -c '%b * %S' /)))"))
+    assert size <= 10 * GIB or "disk" in box.call("inspect")["unenforced"]
 
 
 def test_a_program_that_takes_too_much_memory_is_killed(new_container):

@@ -114,9 +114,9 @@ def test_reuse_compares_only_the_settings_that_the_call_names(new_box):
             box.call("create", **{name: value})
 
 
-def test_the_settings_that_a_sandbox_reports_agree_with_it(container):
-    settings = container.call("inspect")["settings"]
-    assert not container.call("create", **settings)["created"]
+def test_the_settings_that_a_sandbox_reports_agree_with_it(box):
+    settings = box.call("inspect")["settings"]
+    assert not box.call("create", **settings)["created"]
 
 
 def test_if_exists_error_refuses_a_task_that_exists(new_box):
@@ -249,15 +249,15 @@ def test_inspect_shows_what_a_sandbox_uses(new_container):
     assert 0.15 <= usage["cpu"] - before["cpu"] < 10
 
 
-def test_a_command_counts_as_use_but_inspect_and_list_do_not(container, new_container):
-    idle = new_container()
-    start = container.call("inspect")["last_used_at"]
+def test_a_command_counts_as_use_but_inspect_and_list_do_not(box, new_box):
+    idle = new_box()
+    start = box.call("inspect")["last_used_at"]
 
     def time_has_passed():
-        container.run("true")
+        box.run("true")
         idle.call("inspect")
         idle.client.call("list")
-        return container.call("inspect")["last_used_at"] > max(start, idle.created["last_used_at"])
+        return box.call("inspect")["last_used_at"] > max(start, idle.created["last_used_at"])
 
     wait_until(time_has_passed, "a command moves last_used_at")
     assert idle.call("inspect")["last_used_at"] == idle.created["last_used_at"]

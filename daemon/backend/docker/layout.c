@@ -188,10 +188,7 @@ static void add_user_folders(struct layout *layout, const struct settings *setti
 static struct error *find_workdir(const struct settings *settings, const struct image *image,
                                   const char *home, char **workdir)
 {
-    bool image_has_one = image->workdir && strcmp(image->workdir, "/") != 0;
-    const char *text = settings->workdir ? settings->workdir
-                       : image_has_one   ? image->workdir
-                                         : SETTINGS_DEFAULT_WORKDIR;
+    const char *text = image_workdir(image, settings);
     AUTO_FREE char *whole = *text == '~' ? xasprintf("%s%s", home, text + 1) : xstrdup(text);
 
     return path_parse_target("workdir", whole, workdir);
