@@ -146,13 +146,16 @@ def test_persistent_files_count_in_the_next_sandbox(watched):
 
 @pytest.mark.parametrize(
     "fill",
-    ["head -c 200M /dev/zero >{}/fill", "seq -f {}/fill%g 200000 | xargs touch 2>&-"],
+    [
+        "head -c 200M /dev/zero >{}/fill",
+        "for ((i = 0; i < 200000; i++)); do : >{}/fill$i || exit; done",
+    ],
     ids=["data", "empty files"],
 )
 def test_a_strict_sandbox_with_every_tmpfs_full_can_be_emptied(new_container, fill):
     box = new_container(profile="strict", memory="128m", shm_size="8m")
     assert "disk" not in box.created["unenforced"]
-    folders = "/workspace ~ /tmp /var/tmp /run /dev/shm".split()
+    folders = ["/workspace", "~", "/tmp", "/var/tmp", "/run", "/dev/shm"]
     for folder in folders:
         assert outcome(box, fill.format(folder))[1] == ["disk"], folder
     assert outcome(box, "ls /") == UNHARMED
