@@ -2,86 +2,173 @@
 
 #include <signal.h>
 #include <sys/resource.h>
-#include <systemd/sd-daemon.h>
 #include <unistd.h>
 
 #include "daemon/alarm.h"
+#include "daemon/config/reload.h"
 #include "daemon/log.h"
+#include "daemon/manager.h"
 #include "daemon/methods/service.h"
 #include "daemon/rpc/socket_file.h"
 
-/* Clients wait in the socket's backlog while sandboxes are adopted, but not for a hung engine. */
-#define ADOPTION_SECONDS 2.0
-#define STOP_SECONDS 60.0
-
-static const int stop_signals[] = {SIGTERM, SIGINT};
-
-struct daemon {
-    struct event_base *base;
-    struct service service;
-    int listener; /* until the server takes it */
-    struct event *signals[COUNT_OF(stop_signals)];
-    struct alarm *patience;
-    bool stopping;
+/* A phase ends when its work does, when its time is up, or during a stop, at another signal. */
+enum phase {
+    PHASE_ADOPTING, /* clients wait in the socket's backlog */
+    PHASE_SERVING,
+    PHASE_FINISHING,  /* calls in flight may still end by themselves */
+    PHASE_CANCELLING, /* the rest are cancelled, and their answers sent */
+    PHASE_REMOVING,
+    PHASE_STOPPED,
 };
 
-static void serve(void *context)
+static const double phase_seconds[] = {
+    [PHASE_ADOPTING] = 2,
+    [PHASE_FINISHING] = 2,
+    [PHASE_CANCELLING] = 8,
+    [PHASE_REMOVING] = 60,
+};
+
+static const int signal_numbers[] = {SIGTERM, SIGINT, SIGHUP};
+
+struct daemon {
+    const struct config_flags *flags;
+    struct config *config;
+    struct event_base *base;
+    struct service service;
+    struct manager *manager;
+    int listener;     /* until the server takes it */
+    bool owns_socket; /* the file is the daemon's, not the service manager's */
+    struct event *signals[COUNT_OF(signal_numbers)];
+    enum phase phase;
+    struct alarm *next_phase;
+};
+
+static void end_phase(void *context)
 {
     struct daemon *daemon = context;
 
-    if (daemon->listener < 0)
-        return;
-    alarm_clear(daemon->patience);
-    service_start(&daemon->service, daemon->base, TAKE_FD(daemon->listener));
-    log_info("listening on %s", daemon->service.config->socket);
-    sd_notify(0, "READY=1");
+    alarm_wake(daemon->next_phase);
 }
 
-static void on_stopped(void *context)
+static void on_settled(void *context)
 {
-    struct daemon *daemon = context;
+    const struct daemon *daemon = context;
 
-    event_base_loopbreak(daemon->base);
+    if (daemon->phase == PHASE_ADOPTING)
+        end_phase(context);
 }
 
-static void on_patience_spent(void *context)
+static void on_drained(void *context)
 {
     struct daemon *daemon = context;
 
-    if (!daemon->stopping) {
-        serve(daemon);
-        return;
-    }
-    log_warning("some containers are not removed yet; the next start removes those of no task");
-    on_stopped(daemon);
+    daemon->phase = PHASE_CANCELLING;
+    end_phase(daemon);
 }
 
 static void close_socket(struct daemon *daemon)
 {
-    if (daemon->listener >= 0 || daemon->service.server)
-        unlink(daemon->service.config->socket);
+    if (TAKE_LEAVING(daemon->owns_socket, false))
+        unlink(daemon->config->socket);
     memory_close_at(&daemon->listener);
-    if (daemon->service.server)
-        server_free(TAKE(daemon->service.server));
 }
 
-/* A second signal ends the wait for the engine. */
-static void on_stop_signal(evutil_socket_t number, short what, void *context)
+static void enter_phase(struct daemon *daemon, enum phase phase)
+{
+    struct service *service = &daemon->service;
+
+    daemon->phase = phase;
+    alarm_clear(daemon->next_phase);
+    if (phase != PHASE_SERVING && phase != PHASE_STOPPED)
+        alarm_set(daemon->next_phase, phase_seconds[phase]);
+
+    switch (phase) {
+    case PHASE_ADOPTING:
+        break;
+    case PHASE_SERVING:
+        log_info("listening on %s",
+                 daemon->owns_socket ? daemon->config->socket : "the socket that was passed in");
+        service_start(service, daemon->base, TAKE_FD(daemon->listener));
+        manager_ready(daemon->manager);
+        break;
+    case PHASE_FINISHING:
+        close_socket(daemon);
+        server_drain(service->server, on_drained, daemon);
+        break;
+    case PHASE_CANCELLING:
+        server_cancel_calls(service->server);
+        break;
+    case PHASE_REMOVING:
+        close_socket(daemon);
+        server_free(TAKE(service->server));
+        pool_stop(service->pool, end_phase);
+        break;
+    case PHASE_STOPPED:
+        event_base_loopbreak(daemon->base);
+        break;
+    }
+}
+
+static void on_next_phase(void *context)
 {
     struct daemon *daemon = context;
 
-    (void)number;
-    (void)what;
-    if (daemon->stopping) {
-        on_patience_spent(daemon);
+    if (daemon->phase == PHASE_REMOVING && pool_is_removing(daemon->service.pool))
+        log_warning("some containers are not removed yet; the next start removes them");
+    enter_phase(daemon, daemon->phase + 1);
+}
+
+static void stop(struct daemon *daemon)
+{
+    if (daemon->phase > PHASE_SERVING) {
+        end_phase(daemon);
         return;
     }
     log_info("stopping");
-    sd_notify(0, "STOPPING=1");
-    daemon->stopping = true;
-    close_socket(daemon);
-    pool_stop(daemon->service.pool, on_stopped);
-    alarm_set(daemon->patience, STOP_SECONDS);
+    manager_stopping();
+    enter_phase(daemon, daemon->phase == PHASE_SERVING ? PHASE_FINISHING : PHASE_REMOVING);
+}
+
+static void reload(struct daemon *daemon)
+{
+    const char *stale = NULL;
+
+    if (daemon->phase == PHASE_SERVING)
+        manager_reloading();
+
+    AUTO_ERROR struct error *error = reload_config(daemon->config, daemon->flags, &stale);
+    if (error) {
+        log_error("the configuration was not reloaded, and the old one stays in force: %s",
+                  error->message);
+    } else {
+        pool_reconfigure(daemon->service.pool);
+        if (stale)
+            log_warning("%s has changed, which takes a restart", stale);
+        log_info("the configuration was reloaded");
+    }
+    if (daemon->phase == PHASE_SERVING)
+        manager_ready(daemon->manager);
+}
+
+static void on_signal(evutil_socket_t number, short what, void *context)
+{
+    struct daemon *daemon = context;
+
+    (void)what;
+    if (number != SIGHUP)
+        stop(daemon);
+    else if (daemon->phase <= PHASE_SERVING)
+        reload(daemon);
+}
+
+static char *describe(void *context)
+{
+    const struct daemon *daemon = context;
+    const struct pool *pool = daemon->service.pool;
+
+    return xasprintf("%s; sandboxes: %zu, warm: %zu",
+                     daemon->phase <= PHASE_SERVING ? "Serving" : "Stopping",
+                     pool_sandbox_count(pool), warm_ready_count(pool_warm(pool)));
 }
 
 /* Each connection and each sandbox takes a descriptor, and the usual soft limit is 1,024. */
@@ -97,55 +184,56 @@ static void raise_descriptor_limit(void)
 
 static void watch_signals(struct daemon *daemon)
 {
+    /* A closed connection, or a file that reaches its limit, is an error like any other. */
     signal(SIGPIPE, SIG_IGN);
-    for (size_t i = 0; i < COUNT_OF(stop_signals); i++) {
+    signal(SIGXFSZ, SIG_IGN);
+    for (size_t i = 0; i < COUNT_OF(signal_numbers); i++) {
         daemon->signals[i] =
-            xcheck(evsignal_new(daemon->base, stop_signals[i], on_stop_signal, daemon));
+            xcheck(evsignal_new(daemon->base, signal_numbers[i], on_signal, daemon));
         evsignal_add(daemon->signals[i], NULL);
     }
+}
+
+static struct error *open_socket(struct daemon *daemon)
+{
+    struct error *error = manager_take_socket(&daemon->listener);
+
+    if (error || daemon->listener >= 0)
+        return error;
+    error = socket_file_listen(daemon->config->socket, &daemon->listener);
+    daemon->owns_socket = !error;
+    return error;
 }
 
 static void daemon_clear(struct daemon *daemon)
 {
     close_socket(daemon);
-    snapshot_queue_free(daemon->service.snapshot_queue);
-    snapshot_catalog_free(daemon->service.snapshots);
-    pool_free(daemon->service.pool);
-    for (size_t i = 0; i < COUNT_OF(stop_signals); i++)
+    manager_free(daemon->manager);
+    service_close(&daemon->service);
+    for (size_t i = 0; i < COUNT_OF(signal_numbers); i++)
         event_free(daemon->signals[i]);
-    alarm_free(daemon->patience);
+    alarm_free(daemon->next_phase);
     event_base_free(daemon->base);
+    config_free(daemon->config);
 }
 
-static struct error *open_service(struct daemon *daemon)
-{
-    struct service *service = &daemon->service;
-    struct error *error;
-
-    if ((error = pool_new(daemon->base, service->config, serve, daemon, &service->pool)) ||
-        (error = snapshot_catalog_new(daemon->base, service->pool, &service->snapshots)))
-        return error;
-    service->snapshot_queue =
-        snapshot_queue_new(daemon->base, pool_backend(service->pool), service->snapshots);
-    return NULL;
-}
-
-struct error *daemon_run(const struct config *config)
+struct error *daemon_run(const struct config_flags *flags)
 {
     __attribute__((cleanup(daemon_clear))) struct daemon daemon = {
+        .flags = flags,
         .base = xcheck(event_base_new()),
-        .service.config = config,
         .listener = -1,
     };
     struct error *error;
 
     raise_descriptor_limit();
     watch_signals(&daemon);
-    daemon.patience = alarm_new(daemon.base, on_patience_spent, &daemon);
-    if ((error = socket_file_listen(config->socket, &daemon.listener)) ||
-        (error = open_service(&daemon)))
+    if ((error = config_load(flags, &daemon.config)) || (error = open_socket(&daemon)) ||
+        (error = service_open(&daemon.service, daemon.base, daemon.config, on_settled, &daemon)))
         return error;
-    alarm_set(daemon.patience, ADOPTION_SECONDS);
+    daemon.manager = manager_new(daemon.base, describe, &daemon);
+    daemon.next_phase = alarm_new(daemon.base, on_next_phase, &daemon);
+    enter_phase(&daemon, PHASE_ADOPTING);
     if (event_base_dispatch(daemon.base) < 0)
         return error_new(ERROR_INTERNAL, "the event loop failed");
     return NULL;

@@ -1,12 +1,32 @@
 #include "daemon/log.h"
 
+#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#define SD_JOURNAL_SUPPRESS_LOCATION
+#include <systemd/sd-journal.h>
 
 #include "protocol/buffer.h"
 
 static int log_level = LOG_INFO;
+static bool to_journal;
+
+/* The variable alone is not proof: it is inherited by processes whose output goes elsewhere. */
+void log_open(void)
+{
+    const char *stream = getenv("JOURNAL_STREAM");
+    struct stat status;
+
+    if (!stream || fstat(STDERR_FILENO, &status) < 0)
+        return;
+
+    AUTO_FREE char *own = xasprintf("%ju:%ju", (uintmax_t)status.st_dev, (uintmax_t)status.st_ino);
+    to_journal = strcmp(stream, own) == 0;
+}
 
 void log_set_level(int priority)
 {
@@ -26,7 +46,30 @@ static void append_escaped(struct buffer *line, const char *text)
     }
 }
 
-void log_write(int priority, const char *format, ...)
+static bool send_to_journal(const struct log_subject *subject, int priority, const char *message)
+{
+    char *fields[] = {
+        xasprintf("MESSAGE=%s", message),
+        xasprintf("PRIORITY=%d", priority),
+        xstrdup("SYSLOG_IDENTIFIER=sandboxd"),
+        subject ? xasprintf("SANDBOXD_UID=%u", subject->uid) : NULL,
+        subject && subject->task ? xasprintf("SANDBOXD_TASK=%s", subject->task) : NULL,
+        subject && subject->method ? xasprintf("SANDBOXD_METHOD=%s", subject->method) : NULL,
+    };
+    struct iovec pieces[COUNT_OF(fields)];
+    int count = 0;
+
+    for (size_t i = 0; i < COUNT_OF(fields); i++)
+        if (fields[i])
+            pieces[count++] = (struct iovec){fields[i], strlen(fields[i])};
+
+    bool sent = sd_journal_sendv(pieces, count) >= 0;
+    for (size_t i = 0; i < COUNT_OF(fields); i++)
+        free(fields[i]);
+    return sent;
+}
+
+void log_about(const struct log_subject *subject, int priority, const char *format, ...)
 {
     AUTO_BUFFER struct buffer line = {0};
     va_list arguments;
@@ -37,8 +80,9 @@ void log_write(int priority, const char *format, ...)
     AUTO_FREE char *text = xvasprintf(format, arguments);
     va_end(arguments);
 
-    append_escaped(&line, priority == LOG_WARNING ? "sandboxd: warning: " : "sandboxd: ");
     append_escaped(&line, text);
-    buffer_append(&line, "\n", 1);
-    fwrite(line.data, 1, line.size, stderr);
+    buffer_append(&line, "", 1);
+    if (!to_journal || !send_to_journal(subject, priority, (const char *)line.data))
+        fprintf(stderr, "sandboxd: %s%s\n", priority == LOG_WARNING ? "warning: " : "",
+                (const char *)line.data);
 }

@@ -12,7 +12,7 @@ static const char usage[] =
     "Usage: sandboxd [--config FILE] [--socket PATH] [--state-dir DIR] [--check]\n"
     "\n"
     "Runs commands for its clients in a pool of hardened containers. It stays in the\n"
-    "foreground, and stops on SIGTERM or SIGINT.\n"
+    "foreground, stops on SIGTERM or SIGINT, and reloads its configuration on SIGHUP.\n"
     "\n"
     "  --config FILE     the configuration, in place of /etc/sandboxd/sandboxd.conf\n"
     "                    (for root) or $XDG_CONFIG_HOME/sandboxd/sandboxd.conf\n"
@@ -79,13 +79,8 @@ static void parse_arguments(int argc, char **argv, struct arguments *arguments)
 
 static bool serve(const struct config_flags *flags)
 {
-    struct config *config = NULL;
-    AUTO_ERROR struct error *error = config_load(flags, &config);
+    AUTO_ERROR struct error *error = daemon_run(flags);
 
-    if (!error) {
-        error = daemon_run(config);
-        config_free(config);
-    }
     if (error)
         log_error("%s", error->message);
     return !error;
@@ -96,6 +91,7 @@ int main(int argc, char **argv)
     struct arguments arguments = {0};
 
     parse_arguments(argc, argv, &arguments);
+    log_open();
     json_set_alloc_funcs(xmalloc, free);
     if (arguments.verbose)
         log_set_level(LOG_DEBUG);

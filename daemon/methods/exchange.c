@@ -99,7 +99,9 @@ static struct error *check_output(struct exchange *exchange, bool is_stderr, str
     if (exchange->kind->not_text && !call_is_base64(exchange->call) &&
         !continues_text(exchange, bytes))
         return exchange->kind->not_text(exchange);
-    return NULL;
+    if (exchange->streaming)
+        return NULL;
+    return call_keep_bytes(exchange->call, exchange->received[0] + exchange->received[1]);
 }
 
 static void on_data(void *context, bool is_stderr, struct bytes bytes)

@@ -5,7 +5,6 @@
 
 #include "daemon/config/policy.h"
 #include "daemon/config/policy_mounts.h"
-#include "daemon/log.h"
 
 static struct error *unknown_profile(const struct config *config, const char *name)
 {
@@ -105,13 +104,10 @@ static struct error *check_policy(const struct config *config, const struct call
                                   const struct profile *profile, const struct recipe *recipe)
 {
     struct caller caller = {call_uid(call), call_gid(call)};
-    struct error *error =
-        recipe->snapshot ? check_snapshot_policy(config, caller, profile, recipe)
-                         : policy_check(config, caller, profile, recipe->layer, recipe->settings);
 
-    if (error)
-        log_info("refused %s for uid %u: %s", call_method(call)->name, caller.uid, error->message);
-    return error;
+    if (recipe->snapshot)
+        return check_snapshot_policy(config, caller, profile, recipe);
+    return policy_check(config, caller, profile, recipe->layer, recipe->settings);
 }
 
 struct error *recipe_from_call(const struct service *service, const struct call *call,

@@ -1,5 +1,7 @@
 #include "daemon/methods/service.h"
 
+#include "daemon/log.h"
+
 static const struct method *const families[] = {
     calls_methods,     cleanup_methods, create_methods,  discover_methods,
     exec_methods,      files_methods,   inspect_methods, prewarm_methods,
@@ -37,6 +39,56 @@ static void on_disconnected(void *context, uint64_t connection)
     pool_disconnect(service->pool, connection);
 }
 
+static void log_refusal(const struct call *call, const struct error *error)
+{
+    struct log_subject subject = {call_uid(call), call_string(call, "task_id", NULL),
+                                  call_method(call)->name};
+
+    if (subject.task)
+        log_about(&subject, LOG_NOTICE, "refused %s of task \"%s\" for uid %u: %s", subject.method,
+                  subject.task, subject.uid, error->message);
+    else
+        log_about(&subject, LOG_NOTICE, "refused %s for uid %u: %s", subject.method, subject.uid,
+                  error->message);
+}
+
+static void on_call_ended(void *context, const struct call *call, const struct call_ending *ending)
+{
+    struct service *service = context;
+    const struct error *error = ending->error;
+    const char *outcome = ending->answered ? "ok" : "abandoned";
+
+    tally_add(service->tally, call_method(call)->name,
+              error ? error_kind_name(error->kind) : outcome, ending->seconds);
+    if (error && (error->kind == ERROR_FORBIDDEN || error->kind == ERROR_CAPACITY))
+        log_refusal(call, error);
+}
+
+struct error *service_open(struct service *service, struct event_base *base,
+                           const struct config *config, void (*settled)(void *context),
+                           void *context)
+{
+    struct error *error;
+
+    service->config = config;
+    service->tally = tally_new();
+    if ((error = pool_new(base, config, settled, context, &service->pool)) ||
+        (error = snapshot_catalog_new(base, service->pool, &service->snapshots)))
+        return error;
+    service->snapshot_queue =
+        snapshot_queue_new(base, pool_backend(service->pool), service->snapshots);
+    return NULL;
+}
+
+void service_close(struct service *service)
+{
+    server_free(service->server);
+    snapshot_queue_free(service->snapshot_queue);
+    snapshot_catalog_free(service->snapshots);
+    pool_free(service->pool);
+    tally_free(service->tally);
+}
+
 void service_start(struct service *service, struct event_base *base, int listener)
 {
     struct server_options options = {
@@ -44,6 +96,7 @@ void service_start(struct service *service, struct event_base *base, int listene
         .context = service,
         .max_request_size = service->config->max_request_size,
         .disconnected = on_disconnected,
+        .ended = on_call_ended,
     };
 
     service->server = server_new(base, listener, &options);

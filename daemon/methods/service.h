@@ -1,6 +1,7 @@
 /* What every method works with, and the families of methods. */
 #pragma once
 
+#include "daemon/methods/tally.h"
 #include "daemon/rpc/call.h"
 #include "daemon/rpc/server.h"
 #include "daemon/sandbox/pool.h"
@@ -13,6 +14,7 @@ struct service {
     struct snapshot_catalog *snapshots;
     struct snapshot_queue *snapshot_queue;
     struct server *server;
+    struct tally *tally;
 };
 
 /* The row of a method that acts on one task. */
@@ -30,6 +32,14 @@ struct error *service_refuse_params(const struct call *call, const char *const *
 
 /* A new `unsupported` if the back end has no snapshots; else NULL. */
 struct error *service_check_snapshots(const struct service *service) MUST_USE;
+
+/* Fills in `service`, which starts as zeros, but for the server. `settled` is as for pool_new(). */
+struct error *service_open(struct service *service, struct event_base *base,
+                           const struct config *config, void (*settled)(void *context),
+                           void *context) MUST_USE;
+
+/* Frees whatever it has, after a failure too. */
+void service_close(struct service *service);
 
 /* Serves every method on `listener`, which it takes, by setting `service->server`. */
 void service_start(struct service *service, struct event_base *base, int listener);

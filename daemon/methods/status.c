@@ -1,13 +1,15 @@
+/* The methods that describe the daemon. Both ask after the engine, and answer whatever it does. */
 #include <stdlib.h>
 
 #include "daemon/config/policy.h"
-#include "daemon/methods/service.h"
+#include "daemon/methods/metrics.h"
 #include "protocol/text.h"
 
 struct status {
     struct call *call;
     const struct service *service;
     struct backend_job *job;
+    void (*answer)(struct status *status, const struct backend_status *engine);
 };
 
 static json_t *limits_of(const struct service *service, uid_t uid)
@@ -23,7 +25,7 @@ static json_t *limits_of(const struct service *service, uid_t uid)
     return limits;
 }
 
-static void answer(struct status *status, const struct backend_status *engine)
+static void answer_status(struct status *status, const struct backend_status *engine)
 {
     const struct pool *pool = status->service->pool;
     const struct error *problem = engine->problem;
@@ -39,15 +41,22 @@ static void answer(struct status *status, const struct backend_status *engine)
                           limits_of(status->service, call_uid(status->call))));
 }
 
+static void answer_metrics(struct status *status, const struct backend_status *engine)
+{
+    AUTO_FREE char *text = metrics_text(status->service, !engine->problem);
+
+    call_answer(status->call, json_pack("{ss}", "text", text));
+}
+
 static void on_engine_status(void *context, const struct backend_status *engine)
 {
     struct status *status = context;
 
     status->job = NULL;
-    answer(status, engine);
+    status->answer(status, engine);
 }
 
-/* An engine that hangs is what this method is there to report. */
+/* An engine that hangs is what these methods are there to report. */
 static void on_interrupt(void *state, enum call_interrupt why)
 {
     struct status *status = state;
@@ -55,7 +64,7 @@ static void on_interrupt(void *state, enum call_interrupt why)
         error_new(ERROR_ENGINE_UNAVAILABLE, "the engine did not answer within this call's timeout");
 
     if (why == CALL_DEADLINE)
-        answer(status, &(struct backend_status){.problem = problem});
+        status->answer(status, &(struct backend_status){.problem = problem});
     else
         call_fail(status->call, call_interrupt_error(status->call, why));
 }
@@ -68,19 +77,29 @@ static void release(void *state)
     free(status);
 }
 
-static struct call_status handle_status(struct call *call, void *context)
+static struct call_status ask_engine(struct status asking)
 {
     static const struct call_handler handler = {.interrupt = on_interrupt, .release = release};
-    const struct service *service = context;
-    struct backend *backend = pool_backend(service->pool);
+    struct backend *backend = pool_backend(asking.service->pool);
     struct status *status = xmalloc(sizeof(*status));
 
-    *status = (struct status){.call = call, .service = service};
+    *status = asking;
     status->job = backend->ops->status(backend, on_engine_status, status);
-    return call_defer(call, &handler, status);
+    return call_defer(status->call, &handler, status);
+}
+
+static struct call_status handle_status(struct call *call, void *context)
+{
+    return ask_engine((struct status){call, context, .answer = answer_status});
+}
+
+static struct call_status handle_metrics(struct call *call, void *context)
+{
+    return ask_engine((struct status){call, context, .answer = answer_metrics});
 }
 
 const struct method status_methods[] = {
     {.name = "status", .handle = handle_status, .always_admitted = true},
+    {.name = "metrics", .handle = handle_metrics, .always_admitted = true},
     {0},
 };

@@ -24,6 +24,8 @@ struct accounts {
     LIST_HEAD(, account) users;
     size_t connections;
     size_t calls;
+    size_t bytes;
+    bool closed;
     size_t max_connections;
     uint64_t max_request_size;
     uint64_t max_bytes_per_user;
@@ -55,6 +57,28 @@ void accounts_free(struct accounts *accounts)
     free(accounts);
 }
 
+void accounts_close(struct accounts *accounts)
+{
+    accounts->closed = true;
+}
+
+struct server_load accounts_load(const struct accounts *accounts)
+{
+    return (struct server_load){accounts->connections, accounts->calls, accounts->bytes};
+}
+
+static uint64_t max_bytes(const struct accounts *accounts)
+{
+    return MIN(accounts->max_bytes_per_user, INT64_MAX / BOUND_FULL_USERS) * BOUND_FULL_USERS;
+}
+
+/* While the daemon as a whole is full, those who hold most give way, and the others go on. */
+static uint64_t byte_share(const struct accounts *accounts)
+{
+    return accounts->bytes < max_bytes(accounts) ? accounts->max_bytes_per_user
+                                                 : BOUND_LEAN_BYTES_PER_USER;
+}
+
 json_t *accounts_limits(const struct accounts *accounts)
 {
     const struct {
@@ -74,6 +98,7 @@ json_t *accounts_limits(const struct accounts *accounts)
         {"max_unread_output", BOUND_UNREAD_OUTPUT},
         {"max_unread_answers", BOUND_UNREAD_ANSWERS},
         {"max_pending_input", BOUND_PENDING_INPUT},
+        {"max_buffered", max_bytes(accounts)},
         {"max_buffered_per_user", accounts->max_bytes_per_user},
     };
     json_t *limits = xcheck(json_object());
@@ -134,6 +159,8 @@ struct error *account_start_call(struct account *account, bool always_admitted)
 {
     size_t limit = BOUND_CALLS_PER_USER + (always_admitted ? BOUND_RELIEF_CALLS_PER_USER : 0);
 
+    if (account->accounts->closed && !always_admitted)
+        return error_new(ERROR_CAPACITY, "the daemon is stopping: connect again once it is back");
     if (account->calls >= limit)
         return at_limit("this user", limit, "calls in flight",
                         "wait for some to end, or cancel them");
@@ -153,17 +180,18 @@ void account_end_call(struct account *account)
 void account_charge(struct account *account, size_t *charged, size_t size)
 {
     account->bytes = account->bytes - *charged + size;
+    account->accounts->bytes = account->accounts->bytes - *charged + size;
     *charged = size;
 }
 
 size_t account_bound(const struct account *account, size_t usual)
 {
-    return account->bytes < account->accounts->max_bytes_per_user / 2 ? usual : BOUND_ALLOWANCE;
+    return account->bytes < byte_share(account->accounts) / 2 ? usual : BOUND_ALLOWANCE;
 }
 
 struct error *account_check_room(const struct account *account, size_t size)
 {
-    uint64_t limit = account->accounts->max_bytes_per_user;
+    uint64_t limit = byte_share(account->accounts);
 
     if (size <= BOUND_ALLOWANCE || account->bytes < limit)
         return NULL;

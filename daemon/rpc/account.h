@@ -5,6 +5,7 @@
 #include <stdint.h>
 #include <sys/types.h>
 
+#include "daemon/rpc/server.h"
 #include "protocol/error.h"
 
 struct accounts;
@@ -15,6 +16,11 @@ struct accounts *accounts_new(uint64_t max_request_size);
 
 /* Every connection must have been counted out. */
 void accounts_free(struct accounts *accounts);
+
+/* From now on, only calls that are `always_admitted` are. */
+void accounts_close(struct accounts *accounts);
+
+struct server_load accounts_load(const struct accounts *accounts);
 
 /* A new object of the bounds by name. */
 json_t *accounts_limits(const struct accounts *accounts);

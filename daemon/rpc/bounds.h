@@ -27,3 +27,7 @@
  */
 #define BOUND_BYTES_PER_USER ((size_t)512 << 20)
 #define BOUND_ALLOWANCE ((size_t)64 << 10)
+
+/* Once it holds as much as this many users may, the bound for each falls to the lean one. */
+#define BOUND_FULL_USERS 4
+#define BOUND_LEAN_BYTES_PER_USER ((size_t)16 << 20)

@@ -60,13 +60,17 @@ void call_start(struct peer *peer, const struct method *method, const struct req
     if (error)
         call_fail(call, error);
     else
-        method->handle(call, peer->options.context);
+        method->handle(call, peer->options.server->context);
 }
 
-void call_end(struct call *call)
+void call_end(struct call *call, bool answered, const struct error *error)
 {
     struct peer *peer = call->peer;
+    const struct server_options *server = peer->options.server;
 
+    if (server->ended)
+        server->ended(server->context, call,
+                      &(struct call_ending){answered, error, call_deadline_elapsed(call)});
     call->has_ended = true;
     TAILQ_REMOVE(&peer->calls, call, link);
     if (call->handler && call->handler->release)
@@ -86,12 +90,11 @@ void call_end(struct call *call)
 }
 
 /* Calls that are already in flight must not pile up large answers without end. */
-static struct error *check_room_for_answer(const struct call *call)
+static struct error *check_room(const struct call *call, size_t size)
 {
-    size_t size = call->output.fields ? evbuffer_get_length(call->output.fields) : 0;
     AUTO_ERROR struct error *full = account_check_room(call->peer->options.account, size);
 
-    if (!full || batch_backlog(call->batch) <= BOUND_ALLOWANCE)
+    if (!full)
         return NULL;
 
     struct error *error =
@@ -101,6 +104,19 @@ static struct error *check_room_for_answer(const struct call *call)
     error->retryable = false;
     json_object_update(error->data, full->data);
     return error;
+}
+
+struct error *call_keep_bytes(struct call *call, size_t size)
+{
+    account_charge(call->peer->options.account, &call->charged, call->params.weight + size);
+    return check_room(call, size);
+}
+
+static struct error *check_room_for_answer(const struct call *call)
+{
+    if (!call->output.fields || batch_backlog(call->batch) <= BOUND_ALLOWANCE)
+        return NULL;
+    return check_room(call, evbuffer_get_length(call->output.fields));
 }
 
 static struct error *send_result(struct call *call, const json_t *result)
@@ -130,7 +146,7 @@ struct call_status call_answer(struct call *call, json_t *result)
     if (error)
         return call_fail(call, error);
     if (!call->has_ended)
-        call_end(call);
+        call_end(call, true, NULL);
     return settled;
 }
 
@@ -144,7 +160,7 @@ struct call_status call_fail(struct call *call, struct error *error)
         call_output_finish(call);
         batch_add_error(call->batch, call->id, taken);
     }
-    call_end(call);
+    call_end(call, true, taken);
     return settled;
 }
 

@@ -44,6 +44,12 @@ struct call_status call_fail(struct call *call, struct error *error);
 /* Adds a byte field, in the call's encoding, to the object that call_answer() will be given. */
 void call_attach_bytes(struct call *call, const char *field, struct bytes bytes);
 
+/*
+ * Says how many bytes the method now keeps for the answer, which count against the caller's bound.
+ * Past that, the error is a `capacity` that says that the call ran.
+ */
+struct error *call_keep_bytes(struct call *call, size_t size) MUST_USE;
+
 /* Calls that go on after their handler has returned. */
 
 enum call_interrupt {

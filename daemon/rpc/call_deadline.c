@@ -61,6 +61,11 @@ void call_deadline_clear(struct call *call)
         event_free(TAKE(call->deadline.timer));
 }
 
+double call_deadline_elapsed(const struct call *call)
+{
+    return now() - call->deadline.arrival;
+}
+
 void call_set_default_timeout(struct call *call, double seconds)
 {
     if (call_has(call, "timeout"))

@@ -76,13 +76,14 @@ struct call {
 /* call.c */
 void call_start(struct peer *peer, const struct method *method, const struct request *request,
                 struct batch *batch);
-void call_end(struct call *call);
+void call_end(struct call *call, bool answered, const struct error *error);
 bool call_interrupt(struct call *call, enum call_interrupt why);
 
 /* call_deadline.c */
 void call_deadline_start(struct call *call);
 void call_deadline_arm(struct call *call);
 void call_deadline_clear(struct call *call);
+double call_deadline_elapsed(const struct call *call);
 
 /* call_input.c */
 bool call_input_is_feed(const struct method *method);

@@ -254,7 +254,7 @@ struct connection *connection_new(int fd, const struct connection_options *optio
         .gid = options->caller.gid,
         .account = options->account,
         .outbox = connection->outbox,
-        .context = options->server->context,
+        .server = options->server,
         .wake = wake,
         .owner = connection,
     });
@@ -282,6 +282,16 @@ void connection_free(struct connection *connection)
     event_free(connection->woken);
     close(connection->fd);
     free(connection);
+}
+
+void connection_cancel_calls(struct connection *connection)
+{
+    peer_cancel_calls(connection->peer);
+}
+
+bool connection_is_busy(const struct connection *connection)
+{
+    return peer_has_calls(connection->peer) || outbox_size(connection->outbox) > 0;
 }
 
 bool connection_is_watched(const struct connection *connection)

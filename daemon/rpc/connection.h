@@ -28,5 +28,10 @@ struct connection *connection_new(int fd, const struct connection_options *optio
 /* Sends what can be sent without waiting, ends its calls, and closes the socket. */
 void connection_free(struct connection *connection);
 
+void connection_cancel_calls(struct connection *connection);
+
+/* Whether it has a call in flight, or bytes to send. */
+bool connection_is_busy(const struct connection *connection);
+
 /* Whether one of its calls has used call_watch_connection(). */
 bool connection_is_watched(const struct connection *connection);

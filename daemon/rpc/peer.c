@@ -23,7 +23,7 @@ void peer_free(struct peer *peer)
     if (!peer)
         return;
     while (peer_has_calls(peer))
-        call_end(TAILQ_FIRST(&peer->calls));
+        call_end(TAILQ_FIRST(&peer->calls), false, NULL);
     free(peer);
 }
 
@@ -38,6 +38,24 @@ bool peer_start_call(struct peer *peer, const struct method *method, const struc
         return false;
     call_start(peer, method, request, batch);
     return true;
+}
+
+static struct call *first_uninterrupted(const struct peer *peer)
+{
+    struct call *call;
+
+    TAILQ_FOREACH(call, &peer->calls, link)
+        if (!call->is_interrupted)
+            break;
+    return call;
+}
+
+void peer_cancel_calls(struct peer *peer)
+{
+    struct call *call;
+
+    while ((call = first_uninterrupted(peer)))
+        call_cancel(call);
 }
 
 void peer_half_close(struct peer *peer)

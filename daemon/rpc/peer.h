@@ -7,6 +7,7 @@
 #include "daemon/rpc/batch.h"
 #include "daemon/rpc/method.h"
 #include "daemon/rpc/request.h"
+#include "daemon/rpc/server.h"
 
 struct peer;
 
@@ -18,7 +19,7 @@ struct peer_options {
     gid_t gid;
     struct account *account;
     struct outbox *outbox;
-    void *context; /* for the methods */
+    const struct server_options *server;
     /* A call has ended, or made room for input. It must only arrange for a later look. */
     void (*wake)(void *owner);
     void *owner;
@@ -36,7 +37,8 @@ void peer_free(struct peer *peer);
 bool peer_start_call(struct peer *peer, const struct method *method, const struct request *request,
                      struct batch *batch);
 
-/* These two run the calls' handlers. */
+/* These three run the calls' handlers. */
+void peer_cancel_calls(struct peer *peer);
 void peer_half_close(struct peer *peer);
 void peer_resume_output(struct peer *peer);
 

@@ -5,10 +5,13 @@
 #include <string.h>
 #include <sys/queue.h>
 
+#include "daemon/alarm.h"
 #include "daemon/log.h"
 #include "daemon/rpc/connection.h"
 #include "daemon/rpc/listener.h"
 #include "daemon/rpc/reply.h"
+
+#define DRAIN_CHECK_SECONDS 0.01
 
 struct client {
     LIST_ENTRY(client) link;
@@ -26,6 +29,9 @@ struct server {
     struct accounts *accounts;
     LIST_HEAD(, client) clients;
     uint64_t last_id;
+    struct alarm *drain; /* exists once it drains */
+    void (*drained)(void *context);
+    void *drained_context;
 };
 
 static void client_free(struct client *client)
@@ -40,7 +46,7 @@ static void on_finished(void *owner)
 {
     struct client *client = owner;
     const struct server_options *options = &client->server->options;
-    bool is_watched = connection_is_watched(client->connection);
+    bool is_watched = connection_is_watched(client->connection) && !client->server->drain;
     uint64_t id = client->id;
 
     client_free(client);
@@ -122,10 +128,48 @@ struct server *server_new(struct event_base *base, int listener,
     return server;
 }
 
+static void check_drained(void *context)
+{
+    struct server *server = context;
+    const struct client *client;
+
+    LIST_FOREACH(client, &server->clients, link)
+        if (connection_is_busy(client->connection))
+            break;
+    if (client)
+        alarm_set(server->drain, DRAIN_CHECK_SECONDS);
+    else
+        server->drained(server->drained_context);
+}
+
+void server_drain(struct server *server, void (*drained)(void *context), void *context)
+{
+    listener_free(TAKE(server->listener));
+    accounts_close(server->accounts);
+    server->drained = drained;
+    server->drained_context = context;
+    server->drain = alarm_new(server->base, check_drained, server);
+    alarm_set(server->drain, 0);
+}
+
+void server_cancel_calls(struct server *server)
+{
+    struct client *client;
+
+    LIST_FOREACH(client, &server->clients, link)
+        connection_cancel_calls(client->connection);
+}
+
+struct server_load server_load(const struct server *server)
+{
+    return accounts_load(server->accounts);
+}
+
 void server_free(struct server *server)
 {
     if (!server)
         return;
+    alarm_free(server->drain);
     listener_free(server->listener);
     for (struct client *client = LIST_FIRST(&server->clients), *next; client; client = next) {
         next = LIST_NEXT(client, link);

@@ -328,7 +328,7 @@ static bool is_settled(const struct pool *pool)
     return !unsettled;
 }
 
-static bool is_removing(const struct pool *pool)
+bool pool_is_removing(const struct pool *pool)
 {
     const struct slot *slot;
 
@@ -355,7 +355,7 @@ static void advance(void *context)
     serve_queue(pool);
     if (pool->settled && is_settled(pool))
         TAKE(pool->settled)(pool->context);
-    if (pool->stopped && !pool->tidying && !is_removing(pool))
+    if (pool->stopped && !pool->tidying && !pool_is_removing(pool))
         pool->tidying = pool->backend->ops->tidy(pool->backend, on_tidied, pool);
 }
 
@@ -369,6 +369,12 @@ void pool_stop(struct pool *pool, void (*stopped)(void *context))
     if (strcmp(pool->site.config->on_stop, "remove") == 0)
         TAILQ_FOREACH(slot, &pool->admitted, entry)
             task_end(slot->task, "was cleaned up, as the daemon stopped");
+    wake(pool);
+}
+
+void pool_reconfigure(struct pool *pool)
+{
+    warm_reconfigure(pool->site.warm);
     wake(pool);
 }
 

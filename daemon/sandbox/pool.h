@@ -21,6 +21,12 @@ struct error *pool_new(struct event_base *base, const struct config *config,
  */
 void pool_stop(struct pool *pool, void (*stopped)(void *context));
 
+/* Whether a removal has neither ended nor failed. */
+bool pool_is_removing(const struct pool *pool);
+
+/* Follows a change to the configuration. Sandboxes keep the settings that they have. */
+void pool_reconfigure(struct pool *pool);
+
 /* Leaves every container as it is. Accepts NULL. */
 void pool_free(struct pool *pool);
 

@@ -66,6 +66,15 @@ static void finish(struct sandbox *sandbox)
     wake(sandbox);
 }
 
+static void log_event(const struct sandbox *sandbox, int priority, const char *method,
+                      const char *what)
+{
+    const struct lease *lease = &sandbox->lease;
+    struct log_subject subject = {lease->owner, lease->task_id, method};
+
+    log_about(&subject, priority, "task \"%s\" of uid %u %s", lease->task_id, lease->owner, what);
+}
+
 static void forget_record(struct sandbox *sandbox)
 {
     if (sandbox->recorded)
@@ -79,7 +88,7 @@ void sandbox_end(struct sandbox *sandbox, const char *why)
         container_remove(sandbox->container);
     if (sandbox->ending)
         return;
-    log_info("task \"%s\" of uid %u %s", sandbox->lease.task_id, sandbox->lease.owner, why);
+    log_event(sandbox, LOG_INFO, sandbox->failure ? "create" : "cleanup", why);
     sandbox->ending = xstrdup(why);
     forget_record(sandbox);
     sandbox->changed(sandbox->context);
@@ -287,8 +296,8 @@ static bool lose_container(struct sandbox *sandbox)
         sandbox_fail(sandbox, error_copy(error));
         return true;
     }
-    log_warning("task \"%s\" of uid %u: %s", sandbox->lease.task_id, sandbox->lease.owner,
-                error->message);
+    AUTO_FREE char *what = xasprintf("is out of service: %s", error->message);
+    log_event(sandbox, LOG_WARNING, NULL, what);
     /* A revival that the engine could not carry out does not change how the sandbox was lost. */
     if (cause || !sandbox->reviving) {
         error_free(sandbox->loss);
@@ -346,10 +355,11 @@ static bool become_ready(struct sandbox *sandbox)
         }
         sandbox->recorded = true;
         alarm_wake(sandbox->expiry);
-        log_info("task \"%s\" of uid %u was created, in %s", lease->task_id, lease->owner,
-                 info->name);
+
+        AUTO_FREE char *what = xasprintf("was created, in %s", info->name);
+        log_event(sandbox, LOG_INFO, "create", what);
     } else if (sandbox->reviving) {
-        log_info("task \"%s\" of uid %u was revived", lease->task_id, lease->owner);
+        log_event(sandbox, LOG_INFO, "create", "was revived");
     }
     sandbox->reviving = false;
     return set_state(sandbox, SANDBOX_READY);

@@ -24,6 +24,7 @@ struct warm_wait {
 struct order {
     uid_t uid;
     struct reserve *reserve;
+    uint64_t configured; /* what the profiles ask for */
     TAILQ_HEAD(, warm_wait) waits;
     TAILQ_ENTRY(order) entry;
 };
@@ -225,17 +226,41 @@ size_t warm_leaving_count(const struct warm *warm)
            spares_count(&warm->leaving, CONTAINER_GONE);
 }
 
-static void keep_for_profile(struct warm *warm, const struct profile *profile)
+static uint64_t count_configured(const struct config *config, const struct reserve *reserve)
+{
+    uint64_t count = 0;
+
+    for (size_t i = 0; i < config->profile_count; i++)
+        if (reserve_is_for(reserve, config->profiles[i].settings))
+            count += config->profiles[i].warm;
+    return count;
+}
+
+static void order_for_profile(struct warm *warm, const struct profile *profile)
 {
     const char *obstacle = find_obstacle(profile->settings);
 
-    if (obstacle) {
+    if (obstacle)
         log_info("profile %s keeps no warm container, because of its %s", profile->name, obstacle);
-        return;
-    }
+    else
+        get_order(warm, TRUSTED, profile->settings);
+}
 
-    struct reserve *reserve = get_order(warm, TRUSTED, profile->settings)->reserve;
-    reserve_want(reserve, reserve_wanted(reserve) + profile->warm, false);
+void warm_reconfigure(struct warm *warm)
+{
+    const struct config *config = warm->config;
+    struct order *order;
+
+    for (size_t i = 0; i < config->profile_count; i++)
+        if (config->profiles[i].warm > 0)
+            order_for_profile(warm, &config->profiles[i]);
+    TAILQ_FOREACH(order, &warm->orders, entry) {
+        uint64_t count = order->uid == TRUSTED ? count_configured(config, order->reserve) : 0;
+
+        if (count != order->configured)
+            reserve_want(order->reserve, count, false);
+        order->configured = count;
+    }
 }
 
 struct warm *warm_new(struct fleet *fleet, const struct config *config,
@@ -252,9 +277,7 @@ struct warm *warm_new(struct fleet *fleet, const struct config *config,
     };
     TAILQ_INIT(&warm->orders);
     spares_init(&warm->leaving, wake, warm);
-    for (size_t i = 0; i < config->profile_count; i++)
-        if (config->profiles[i].warm > 0)
-            keep_for_profile(warm, &config->profiles[i]);
+    warm_reconfigure(warm);
     return warm;
 }
 

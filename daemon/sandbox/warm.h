@@ -34,6 +34,9 @@ struct error *warm_keep(struct warm *warm, uid_t uid, const struct settings *set
     MUST_USE;
 void warm_wait_drop(struct warm_wait *wait); /* accepts NULL */
 
+/* Follows a change to the profiles. A count that they did not change stays as it was last set. */
+void warm_reconfigure(struct warm *warm);
+
 /* Keeps none of any kind from now on. */
 void warm_drain(struct warm *warm);
 

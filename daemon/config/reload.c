@@ -1,0 +1,51 @@
+#include "daemon/config/reload.h"
+
+#include <string.h>
+
+#define SWAP(a, b, field)                         \
+    do {                                          \
+        __typeof__((a)->field) kept = (a)->field; \
+        (a)->field = (b)->field;                  \
+        (b)->field = kept;                        \
+    } while (0)
+
+static const char *find_stale_key(const struct config *old, const struct config *new)
+{
+    const struct {
+        const char *key, *old, *new;
+    } fixed[] = {
+        {"socket", old->socket, new->socket},
+        {"state_dir", old->state_dir, new->state_dir},
+        {"docker_host", old->docker_host, new->docker_host},
+        {"env_file", old->env_file, new->env_file},
+        {"persist_dir", old->persist_dir, new->persist_dir},
+        {"instance", old->instance, new->instance},
+        {"backend", old->backend, new->backend},
+    };
+
+    for (size_t i = 0; i < COUNT_OF(fixed); i++)
+        if (strcmp(fixed[i].old ? fixed[i].old : "", fixed[i].new ? fixed[i].new : "") != 0)
+            return fixed[i].key;
+    return old->max_request_size != new->max_request_size ? "max_request_size" : NULL;
+}
+
+struct error *reload_config(struct config *config, const struct config_flags *flags,
+                            const char **stale)
+{
+    struct config *fresh;
+    struct error *error = config_load(flags, &fresh);
+
+    if (error)
+        return error;
+    *stale = find_stale_key(config, fresh);
+    SWAP(config, fresh, path);
+    SWAP(config, fresh, profiles);
+    SWAP(config, fresh, profile_count);
+    SWAP(config, fresh, default_profile);
+    SWAP(config, fresh, policy);
+    SWAP(config, fresh, allow_private);
+    SWAP(config, fresh, max_sandboxes);
+    SWAP(config, fresh, on_stop);
+    config_free(fresh);
+    return NULL;
+}

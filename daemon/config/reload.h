@@ -1,0 +1,12 @@
+/* Reading the configuration again, in a daemon that runs. */
+#pragma once
+
+#include "daemon/config/config.h"
+
+/*
+ * Puts the file's profiles, policy and whatever else can change into `config`, or on an error,
+ * nothing. Pointers to its profiles do not survive this. `*stale` is a key that has changed but
+ * needs a restart, or NULL.
+ */
+struct error *reload_config(struct config *config, const struct config_flags *flags,
+                            const char **stale) MUST_USE;
