@@ -4,7 +4,7 @@
 PYTHON ?= python3
 VENV := $(BUILD)/venv
 VENV_READY := $(VENV)/requirements.txt
-PACKAGE_TARGETS := $(addsuffix -packages,build test python lint)
+PACKAGE_TARGETS := $(addsuffix -packages,build test python lint fuzz deb system)
 
 .PHONY: $(PACKAGE_TARGETS) venv
 
