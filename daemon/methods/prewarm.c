@@ -6,6 +6,7 @@
 
 struct prewarm {
     struct call *call;
+    struct recipe recipe;
     struct warm_wait *wait;
 };
 
@@ -14,7 +15,7 @@ static void on_warm(void *context, const struct error *error, size_t ready)
     struct prewarm *prewarm = context;
 
     if (error)
-        call_fail(prewarm->call, error_copy(error));
+        call_fail(prewarm->call, recipe_explain(&prewarm->recipe, error));
     else
         call_answer(prewarm->call, json_pack("{sI}", "ready", (json_int_t)ready));
 }
@@ -24,20 +25,20 @@ static void release(void *state)
     struct prewarm *prewarm = state;
 
     warm_wait_drop(prewarm->wait);
+    recipe_clear(&prewarm->recipe);
     free(prewarm);
 }
 
 static struct call_status handle_prewarm(struct call *call, void *context)
 {
     static const struct call_handler handler = {.release = release};
-    __attribute__((cleanup(recipe_clear))) struct recipe recipe = {0};
     const struct service *service = context;
     struct prewarm *prewarm = xmalloc(sizeof(*prewarm));
     struct error *error;
 
     *prewarm = (struct prewarm){.call = call};
-    if ((error = recipe_from_call(service, call, &recipe)) ||
-        (error = warm_keep(pool_warm(service->pool), call_uid(call), recipe.settings,
+    if ((error = recipe_from_call(service, call, &prewarm->recipe)) ||
+        (error = warm_keep(pool_warm(service->pool), call_uid(call), prewarm->recipe.settings,
                            call_number(call, "count", 1), on_warm, prewarm, &prewarm->wait))) {
         release(prewarm);
         return call_fail(call, error);

@@ -365,7 +365,7 @@ void pool_stop(struct pool *pool, void (*stopped)(void *context))
 
     pool->settled = NULL;
     pool->stopped = stopped;
-    warm_drain(pool->site.warm);
+    warm_drain(pool->site.warm, NULL);
     if (strcmp(pool->site.config->on_stop, "remove") == 0)
         TAILQ_FOREACH(slot, &pool->admitted, entry)
             task_end(slot->task, "was cleaned up, as the daemon stopped");

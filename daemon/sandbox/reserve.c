@@ -161,6 +161,11 @@ bool reserve_is_for(const struct reserve *reserve, const struct settings *settin
            has_same(reserve->settings, settings, "dockerfile_dir");
 }
 
+const struct settings *reserve_settings(const struct reserve *reserve)
+{
+    return reserve->settings;
+}
+
 uint64_t reserve_wanted(const struct reserve *reserve)
 {
     return reserve->wanted;

@@ -32,6 +32,7 @@ struct container *reserve_take(struct reserve *reserve, const struct image *imag
 /* True if these settings ask for what it keeps, from the same source. */
 bool reserve_is_for(const struct reserve *reserve, const struct settings *settings);
 
+const struct settings *reserve_settings(const struct reserve *reserve);
 uint64_t reserve_wanted(const struct reserve *reserve);
 
 /* 0 while it is not known whether their image is current. */

@@ -17,6 +17,7 @@ struct item {
 
 struct snapshot_catalog {
     struct store *store;
+    struct warm *warm;
     struct snapshot_reaper *reaper;
     TAILQ_HEAD(, item) items; /* sorted by name */
 };
@@ -83,13 +84,15 @@ static void drop(struct snapshot_catalog *catalog, const struct snapshot *snapsh
     free(item);
 }
 
-static struct error *retire(struct snapshot_catalog *catalog, const char *key)
+static struct error *retire(struct snapshot_catalog *catalog, const struct snapshot *snapshot)
 {
-    struct error *error = store_retire_snapshot(catalog->store, key);
+    struct error *error = store_retire_snapshot(catalog->store, snapshot->key);
 
-    if (!error)
-        snapshot_reaper_add(catalog->reaper, key, false);
-    return error;
+    if (error)
+        return error;
+    warm_drain(catalog->warm, snapshot->settings->image);
+    snapshot_reaper_add(catalog->reaper, snapshot->key, false);
+    return NULL;
 }
 
 /* Of two with one name, the later generation stands: a crash may have left the records of both. */
@@ -103,7 +106,7 @@ static void admit(struct snapshot_catalog *catalog, struct snapshot *snapshot)
     }
 
     bool wins = snapshot->generation > rival->generation;
-    AUTO_ERROR struct error *error = retire(catalog, wins ? rival->key : snapshot->key);
+    AUTO_ERROR struct error *error = retire(catalog, wins ? rival : snapshot);
 
     if (error)
         log_warning("a replaced snapshot stays until the next start: %s", error->message);
@@ -140,7 +143,7 @@ void snapshot_catalog_abandon(struct snapshot_catalog *catalog, const char *key,
 struct error *snapshot_catalog_delete(struct snapshot_catalog *catalog,
                                       const struct snapshot *snapshot)
 {
-    struct error *error = retire(catalog, snapshot->key);
+    struct error *error = retire(catalog, snapshot);
 
     if (error)
         return error;
@@ -168,6 +171,7 @@ struct error *snapshot_catalog_new(struct event_base *base, struct pool *pool,
 
     *catalog = (struct snapshot_catalog){
         .store = pool_store(pool),
+        .warm = pool_warm(pool),
         .reaper = snapshot_reaper_new(base, pool),
     };
     TAILQ_INIT(&catalog->items);

@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "daemon/alarm.h"
 #include "daemon/config/policy.h"
@@ -181,12 +182,16 @@ void warm_wait_drop(struct warm_wait *wait)
     free(wait);
 }
 
-void warm_drain(struct warm *warm)
+void warm_drain(struct warm *warm, const char *image)
 {
     struct order *order;
 
-    TAILQ_FOREACH(order, &warm->orders, entry)
-        reserve_want(order->reserve, 0, false);
+    TAILQ_FOREACH(order, &warm->orders, entry) {
+        const char *own = reserve_settings(order->reserve)->image;
+
+        if (!image || (own && strcmp(own, image) == 0))
+            reserve_want(order->reserve, 0, false);
+    }
 }
 
 void warm_refresh(struct warm *warm)

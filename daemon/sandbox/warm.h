@@ -37,8 +37,8 @@ void warm_wait_drop(struct warm_wait *wait); /* accepts NULL */
 /* Follows a change to the profiles. A count that they did not change stays as it was last set. */
 void warm_reconfigure(struct warm *warm);
 
-/* Keeps none of any kind from now on. */
-void warm_drain(struct warm *warm);
+/* From now on, keeps none of the image of that name, or for NULL, of any. */
+void warm_drain(struct warm *warm, const char *image);
 
 /* Looks the images up again, and tries again where it had failed. */
 void warm_refresh(struct warm *warm);

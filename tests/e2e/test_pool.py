@@ -155,3 +155,13 @@ def test_a_prewarm_that_cannot_be_served_says_why_and_takes_no_room(new_daemon, 
     with refused("capacity"):
         client.call("prewarm", count=3)
     assert client.call("prewarm", image=busybox, count=2) == {"ready": 2}
+
+
+def test_deleting_a_snapshot_ends_its_prewarm(new_daemon, busybox):
+    daemon = new_daemon()
+    client = daemon.connect()
+    box = Box(client).create(image=busybox)
+    box.call("snapshot", name="saved")
+    assert client.call("prewarm", snapshot="saved") == {"ready": 1}
+    client.call("delete_snapshot", name="saved")
+    wait_until(lambda: daemon.containers() == {box.container_id}, "the warm one is gone")
