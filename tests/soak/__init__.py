@@ -1,0 +1,1 @@
+"""Long runs under crashes, faults and load. docs/reliability.md gives the method."""

@@ -1,0 +1,1 @@
+"""One module for each run. Its `run(rig)` yields figures."""
