@@ -100,7 +100,7 @@ static struct error *check_output(struct exchange *exchange, bool is_stderr, str
         !continues_text(exchange, bytes))
         return exchange->kind->not_text(exchange);
     if (exchange->streaming)
-        return NULL;
+        return call_check_unread(exchange->call);
     return call_keep_bytes(exchange->call, exchange->received[0] + exchange->received[1]);
 }
 

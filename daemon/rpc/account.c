@@ -4,6 +4,7 @@
 #include <sys/param.h>
 #include <sys/queue.h>
 #include <sys/resource.h>
+#include <sys/time.h>
 
 #include "daemon/rpc/bounds.h"
 #include "protocol/scan.h"
@@ -18,6 +19,8 @@ struct account {
     size_t connections;
     size_t calls;
     size_t bytes;
+    struct timeval turn;
+    double spent; /* in that turn */
 };
 
 struct accounts {
@@ -67,6 +70,25 @@ struct server_load accounts_load(const struct accounts *accounts)
     return (struct server_load){accounts->connections, accounts->calls, accounts->bytes};
 }
 
+static size_t unreserved(size_t total)
+{
+    return total - total / BOUND_RESERVE_FRACTION;
+}
+
+/* How much of `total` may be in use, for a user who has `held` to be given one more. */
+static size_t open_to(size_t held, size_t total)
+{
+    return held < BOUND_FEW ? total : unreserved(total);
+}
+
+static size_t connection_share(const struct accounts *accounts)
+{
+    size_t usable = unreserved(accounts->max_connections);
+    size_t share = MIN(usable / 2, BOUND_CONNECTIONS_PER_USER);
+
+    return MAX(share, MIN(usable, BOUND_PROMISED_CONNECTIONS));
+}
+
 static uint64_t max_bytes(const struct accounts *accounts)
 {
     return MIN(accounts->max_bytes_per_user, INT64_MAX / BOUND_FULL_USERS) * BOUND_FULL_USERS;
@@ -91,7 +113,7 @@ json_t *accounts_limits(const struct accounts *accounts)
         {"max_id_size", BOUND_ID_SIZE},
         {"max_batch_size", BOUND_BATCH_SIZE},
         {"max_connections", accounts->max_connections},
-        {"max_connections_per_user", MIN(BOUND_CONNECTIONS_PER_USER, accounts->max_connections)},
+        {"max_connections_per_user", connection_share(accounts)},
         {"max_calls", BOUND_CALLS},
         {"max_calls_per_user", BOUND_CALLS_PER_USER},
         {"max_relief_calls_per_user", BOUND_RELIEF_CALLS_PER_USER},
@@ -136,10 +158,13 @@ struct error *account_connect(struct accounts *accounts, uid_t uid, struct accou
         return at_limit("the daemon", accounts->max_connections, "connections", "try again later");
 
     struct account *found = find_or_add(accounts, uid);
+    size_t total = open_to(found->connections, accounts->max_connections);
 
-    if (found->connections >= BOUND_CONNECTIONS_PER_USER)
-        return at_limit("this user", BOUND_CONNECTIONS_PER_USER, "connections",
+    if (found->connections >= connection_share(accounts))
+        return at_limit("this user", connection_share(accounts), "connections",
                         "close some, or share one between calls");
+    if (accounts->connections >= total)
+        return at_limit("the daemon", total, "connections", "close some, or try again later");
     found->connections++;
     accounts->connections++;
     *account = found;
@@ -158,14 +183,15 @@ void account_disconnect(struct account *account)
 struct error *account_start_call(struct account *account, bool always_admitted)
 {
     size_t limit = BOUND_CALLS_PER_USER + (always_admitted ? BOUND_RELIEF_CALLS_PER_USER : 0);
+    size_t total = open_to(account->calls, BOUND_CALLS);
 
     if (account->accounts->closed && !always_admitted)
         return error_new(ERROR_CAPACITY, "the daemon is stopping: connect again once it is back");
     if (account->calls >= limit)
         return at_limit("this user", limit, "calls in flight",
                         "wait for some to end, or cancel them");
-    if (account->accounts->calls >= BOUND_CALLS && !always_admitted)
-        return at_limit("the daemon", BOUND_CALLS, "calls in flight", "try again later");
+    if (account->accounts->calls >= total && !always_admitted)
+        return at_limit("the daemon", total, "calls in flight", "try again later");
     account->calls++;
     account->accounts->calls++;
     return NULL;
@@ -175,6 +201,19 @@ void account_end_call(struct account *account)
 {
     account->calls--;
     account->accounts->calls--;
+}
+
+bool account_has_time(struct account *account, struct timeval turn)
+{
+    if (timercmp(&account->turn, &turn, !=))
+        account->spent = 0;
+    account->turn = turn;
+    return account->spent < BOUND_TURN_SECONDS;
+}
+
+void account_spend(struct account *account, double seconds)
+{
+    account->spent += seconds;
 }
 
 void account_charge(struct account *account, size_t *charged, size_t size)

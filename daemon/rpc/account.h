@@ -34,6 +34,10 @@ void account_disconnect(struct account *account);
 struct error *account_start_call(struct account *account, bool always_admitted) MUST_USE;
 void account_end_call(struct account *account);
 
+/* Whether the user may have more of the loop's turn that began at `turn`. */
+bool account_has_time(struct account *account, struct timeval turn);
+void account_spend(struct account *account, double seconds);
+
 /* One holder now has `size` bytes. `*charged` is its record of what it last said, 0 at first. */
 void account_charge(struct account *account, size_t *charged, size_t size);
 

@@ -70,7 +70,7 @@ void batch_add_error(struct batch *batch, const char *id, const struct error *er
     end_answer(batch);
 }
 
-size_t batch_backlog(const struct batch *batch)
+size_t batch_size(const struct batch *batch)
 {
-    return batch->charged + outbox_answers_size(batch->outbox);
+    return batch->charged;
 }

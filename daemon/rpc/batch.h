@@ -18,5 +18,5 @@ void batch_add_result(struct batch *batch, const char *id, const char *result,
                       struct evbuffer *fields);
 void batch_add_error(struct batch *batch, const char *id, const struct error *error);
 
-/* The bytes of answers that a new one would wait behind. */
-size_t batch_backlog(const struct batch *batch);
+/* The bytes of the answers that wait for its last one. 0 for a lone request. */
+size_t batch_size(const struct batch *batch);

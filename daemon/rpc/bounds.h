@@ -1,4 +1,4 @@
-/* The server's bounds. `status` reports them through account.c. */
+/* The server's bounds. `status` reports them through account.c, and docs/limits.md lists them. */
 #pragma once
 
 #include <stddef.h>
@@ -9,6 +9,16 @@
 #define BOUND_CALLS_PER_USER 2048
 /* Further calls that a user may have in flight, of methods that are `always_admitted`. */
 #define BOUND_RELIEF_CALLS_PER_USER 2048
+
+/* The last eighth of the connections, and of the calls, is for users who hold only a few. */
+#define BOUND_RESERVE_FRACTION 8
+#define BOUND_FEW 16
+
+/* What each user is promised, which a low limit on descriptors takes away last. */
+#define BOUND_PROMISED_CONNECTIONS 1024
+
+/* How long the requests of one user may keep the loop, before it turns to all else. */
+#define BOUND_TURN_SECONDS 0.02
 
 #define BOUND_BATCH_SIZE 1024
 #define BOUND_ID_SIZE 4096

@@ -5,7 +5,6 @@
 #include <string.h>
 
 #include "daemon/log.h"
-#include "daemon/rpc/bounds.h"
 #include "daemon/rpc/call_private.h"
 #include "daemon/rpc/reply.h"
 
@@ -40,7 +39,11 @@ static struct error *admit(struct call *call)
     account_charge(account, &call->charged, call->params.weight);
     if (call_input_is_feed(call->method))
         return NULL;
-    error = account_start_call(account, call->method->always_admitted);
+    /* A batch cannot wait for its reader, who gets nothing of it until its last answer. */
+    if (call->batch)
+        error = account_check_room(account, batch_size(call->batch));
+    if (!error)
+        error = account_start_call(account, call->method->always_admitted);
     call->is_counted = !error;
     return error;
 }
@@ -112,11 +115,18 @@ struct error *call_keep_bytes(struct call *call, size_t size)
     return check_room(call, size);
 }
 
-static struct error *check_room_for_answer(const struct call *call)
+struct error *call_check_unread(const struct call *call)
 {
-    if (!call->output.fields || batch_backlog(call->batch) <= BOUND_ALLOWANCE)
-        return NULL;
-    return check_room(call, evbuffer_get_length(call->output.fields));
+    return call->id ? check_room(call, outbox_size(call->peer->options.outbox)) : NULL;
+}
+
+/* What the method kept is about to be freed, so it does not stand in its own answer's way. */
+static struct error *check_room_for_answer(struct call *call, const char *text)
+{
+    size_t fields = call->output.fields ? evbuffer_get_length(call->output.fields) : 0;
+
+    account_charge(call->peer->options.account, &call->charged, call->params.weight);
+    return check_room(call, strlen(text) + fields);
 }
 
 static struct error *send_result(struct call *call, const json_t *result)
@@ -129,7 +139,7 @@ static struct error *send_result(struct call *call, const json_t *result)
                          call->method->name);
     }
 
-    struct error *error = check_room_for_answer(call);
+    struct error *error = check_room_for_answer(call, text);
 
     if (error)
         return error;

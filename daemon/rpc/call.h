@@ -95,6 +95,12 @@ enum call_stream {
 /* Sends an `output` notification. An unfinished character waits for its rest, or for the answer. */
 void call_emit(struct call *call, enum call_stream stream, struct bytes bytes);
 
+/*
+ * Output that is already on its way cannot be held back. This is a `capacity`, to end the call with
+ * in place of call_emit(), if the client is behind and its user can be given no more.
+ */
+struct error *call_check_unread(const struct call *call) MUST_USE;
+
 /* True while the client is behind with its reading: hold further output back until `drained`. */
 bool call_is_congested(struct call *call);
 

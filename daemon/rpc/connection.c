@@ -7,6 +7,7 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "daemon/log.h"
@@ -105,6 +106,8 @@ static void check_unfinished_line(struct connection *connection)
         return;
     lines_skip(connection->lines);
     dispatcher_refuse(connection->dispatcher, error);
+    /* The line may have been an `input`, and those behind it would close over the hole. */
+    peer_cancel_open_calls(connection->peer);
 }
 
 static bool load_line(struct connection *connection)
@@ -131,19 +134,42 @@ static bool answers_have_piled_up(const struct connection *connection)
            account_bound(connection->options.account, BOUND_UNREAD_ANSWERS);
 }
 
+/* WAITING_FOR_TURN if there may be more to do. */
+static enum waiting step(struct connection *connection)
+{
+    if (dispatcher_is_busy(connection->dispatcher))
+        return dispatcher_step(connection->dispatcher) ? WAITING_FOR_TURN : WAITING_FOR_CALLS;
+    if (answers_have_piled_up(connection))
+        return WAITING_FOR_READER;
+    return load_line(connection) ? WAITING_FOR_TURN : WAITING_FOR_BYTES;
+}
+
+static double now(void)
+{
+    struct timespec time;
+
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    return (double)time.tv_sec + (double)time.tv_nsec / 1e9;
+}
+
+/* Steps differ a thousandfold in cost, and a user may have many connections, so time counts too. */
 static enum waiting serve(struct connection *connection)
 {
-    for (int steps = 0; steps < STEPS_PER_TURN; steps++) {
-        if (!dispatcher_is_busy(connection->dispatcher)) {
-            if (answers_have_piled_up(connection))
-                return WAITING_FOR_READER;
-            if (!load_line(connection))
-                return WAITING_FOR_BYTES;
-        } else if (!dispatcher_step(connection->dispatcher)) {
-            return WAITING_FOR_CALLS;
-        }
+    struct account *account = connection->options.account;
+    enum waiting waiting = WAITING_FOR_TURN;
+    struct timeval turn;
+
+    event_base_gettimeofday_cached(connection->options.base, &turn);
+    for (int steps = 0; steps < STEPS_PER_TURN && waiting == WAITING_FOR_TURN; steps++) {
+        if (!account_has_time(account, turn))
+            break;
+
+        double start = now();
+
+        waiting = step(connection);
+        account_spend(account, now() - start);
     }
-    return WAITING_FOR_TURN;
+    return waiting;
 }
 
 static void flush(struct connection *connection)

@@ -58,6 +58,16 @@ void peer_cancel_calls(struct peer *peer)
         call_cancel(call);
 }
 
+void peer_cancel_open_calls(struct peer *peer)
+{
+    while (!TAILQ_EMPTY(&peer->open)) {
+        struct call *call = TAILQ_FIRST(&peer->open);
+
+        call_input_close(call, CALL_INPUT_HALF_CLOSED);
+        call_cancel(call);
+    }
+}
+
 void peer_half_close(struct peer *peer)
 {
     while (!TAILQ_EMPTY(&peer->open)) {

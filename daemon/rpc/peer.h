@@ -37,8 +37,9 @@ void peer_free(struct peer *peer);
 bool peer_start_call(struct peer *peer, const struct method *method, const struct request *request,
                      struct batch *batch);
 
-/* These three run the calls' handlers. */
+/* These four run the calls' handlers. */
 void peer_cancel_calls(struct peer *peer);
+void peer_cancel_open_calls(struct peer *peer); /* those that wait for more `input` */
 void peer_half_close(struct peer *peer);
 void peer_resume_output(struct peer *peer);
 
