@@ -10,7 +10,6 @@
 #define MAX_TAG 128
 #define MIN_DIGEST 64
 #define HEXADECIMAL VALUE_DIGITS "abcdef"
-#define HUB "docker.io"
 #define HUB_LIBRARY "library/"
 #define OWN_PREFIX "sandboxd-"
 #define SNAPSHOT_PREFIX "sandboxd-snapshot/"
@@ -49,9 +48,9 @@ static void split(const char *name, struct reference *reference)
     char *rest = reference->text;
 
     *stpncpy(rest, name, MAX_NAME) = '\0';
-    reference->registry = registry_length(rest) ? strsep(&rest, "/") : HUB;
-    if (!strcmp(reference->registry, "index." HUB))
-        reference->registry = HUB;
+    reference->registry = registry_length(rest) ? strsep(&rest, "/") : IMAGE_NAME_HUB;
+    if (!strcmp(reference->registry, "index." IMAGE_NAME_HUB))
+        reference->registry = IMAGE_NAME_HUB;
 
     char *tag = strsep(&rest, "@");
     reference->path = strsep(&tag, ":");
@@ -61,7 +60,7 @@ static void split(const char *name, struct reference *reference)
 
 static const char *short_path(const struct reference *reference)
 {
-    if (!strcmp(reference->registry, HUB) && starts_with(reference->path, HUB_LIBRARY) &&
+    if (!strcmp(reference->registry, IMAGE_NAME_HUB) && starts_with(reference->path, HUB_LIBRARY) &&
         !strchr(reference->path + strlen(HUB_LIBRARY), '/'))
         return reference->path + strlen(HUB_LIBRARY);
     return reference->path;
@@ -74,6 +73,30 @@ static char *spell(const struct reference *reference, const char *path)
 
     return xasprintf("%s%s%s%s%s", path, tag ? ":" : "", tag ? tag : "",
                      reference->digest ? "@" : "", reference->digest ? reference->digest : "");
+}
+
+char *image_name_registry(const char *name)
+{
+    struct reference reference;
+
+    split(name, &reference);
+    return xstrdup(reference.registry);
+}
+
+char *image_name_repository(const char *name)
+{
+    struct reference reference;
+
+    split(name, &reference);
+    return xstrndup(name, (size_t)(reference.path - reference.text) + strlen(reference.path));
+}
+
+char *image_name_version(const char *name)
+{
+    struct reference reference;
+
+    split(name, &reference);
+    return xstrdup(reference.digest ? reference.digest : reference.tag ? reference.tag : "latest");
 }
 
 bool image_name_may_be_id(const char *name)
@@ -102,7 +125,8 @@ static bool is_local_with_prefix(const char *name, const char *prefix)
     struct reference reference;
 
     split(name, &reference);
-    return (!strcmp(reference.registry, HUB) || !strcmp(reference.registry, "localhost")) &&
+    return (!strcmp(reference.registry, IMAGE_NAME_HUB) ||
+            !strcmp(reference.registry, "localhost")) &&
            starts_with(short_path(&reference), prefix);
 }
 
@@ -137,7 +161,7 @@ bool image_name_matches(const char *pattern, const char *name)
 
     const char *rest = registry ? pattern + registry + 1 : pattern;
     const char *path = short_path(&given);
-    bool in_library = !strcmp(given.registry, HUB) && !strchr(path, '/');
+    bool in_library = !strcmp(given.registry, IMAGE_NAME_HUB) && !strchr(path, '/');
     AUTO_FREE char *long_path = xasprintf("%s%s", in_library ? HUB_LIBRARY : "", path);
     return path_matches(rest, &given, path) || path_matches(rest, &given, long_path);
 }

@@ -13,6 +13,7 @@
 #include "daemon/backend/docker/fetch_log.h"
 #include "daemon/backend/docker/http.h"
 #include "daemon/backend/docker/pull_name.h"
+#include "daemon/config/image_name.h"
 
 static void a_name_is_taken_apart(void **state)
 {
@@ -26,9 +27,9 @@ static void a_name_is_taken_apart(void **state)
 
     (void)state;
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
-        AUTO_FREE char *registry = pull_name_registry(cases[i][0]);
-        AUTO_FREE char *repository = pull_name_repository(cases[i][0]);
-        AUTO_FREE char *version = pull_name_version(cases[i][0]);
+        AUTO_FREE char *registry = image_name_registry(cases[i][0]);
+        AUTO_FREE char *repository = image_name_repository(cases[i][0]);
+        AUTO_FREE char *version = image_name_version(cases[i][0]);
 
         assert_string_equal(registry, cases[i][1]);
         assert_string_equal(repository, cases[i][2]);

@@ -9,8 +9,8 @@
 #include <unistd.h>
 
 #include "daemon/backend/docker/credential_helper.h"
-#include "daemon/backend/docker/pull_name.h"
 #include "daemon/backend/docker/reply.h"
+#include "daemon/config/image_name.h"
 #include "protocol/base64.h"
 
 #define HUB_SERVER "https://index.docker.io/v1/"
@@ -78,8 +78,8 @@ static char *server_of(const char *address)
     /* Docker Desktop keeps tokens that are for no registry below the Hub's key. */
     if (!strncmp(address, HUB_SERVER, strlen(HUB_SERVER)))
         return xstrdup(address);
-    if (!strcmp(host, PULL_NAME_HUB) || !strcmp(host, "index." PULL_NAME_HUB) ||
-        !strcmp(host, "registry-1." PULL_NAME_HUB))
+    if (!strcmp(host, IMAGE_NAME_HUB) || !strcmp(host, "index." IMAGE_NAME_HUB) ||
+        !strcmp(host, "registry-1." IMAGE_NAME_HUB))
         return xstrdup(HUB_SERVER);
     return TAKE(host);
 }

@@ -10,7 +10,7 @@
 #include "daemon/backend/docker/build_context.h"
 #include "daemon/backend/docker/credentials.h"
 #include "daemon/backend/docker/engine.h"
-#include "daemon/backend/docker/pull_name.h"
+#include "daemon/config/image_name.h"
 #include "daemon/log.h"
 #include "protocol/text.h"
 
@@ -108,9 +108,9 @@ static void on_line(void *context, const json_t *line)
 
 static void pull(struct fetch *fetch, const char *header)
 {
-    AUTO_FREE char *repository = pull_name_repository(fetch->order.name);
+    AUTO_FREE char *repository = image_name_repository(fetch->order.name);
     /* Without one, the engine would pull every tag. */
-    AUTO_FREE char *version = pull_name_version(fetch->order.name);
+    AUTO_FREE char *version = image_name_version(fetch->order.name);
     const struct engine_request request = {
         .lane = ENGINE_PULL,
         .method = "POST",
@@ -212,7 +212,7 @@ struct backend_job *fetch_start(struct docker *docker, struct errands *errands,
                                 void *context)
 {
     struct fetch *fetch = xmalloc(sizeof(*fetch));
-    AUTO_FREE char *registry = order->folder ? NULL : pull_name_registry(order->name);
+    AUTO_FREE char *registry = order->folder ? NULL : image_name_registry(order->name);
     const struct errand_order errand = {find_credentials, registry, .output = -1,
                                         .seconds = CREDENTIALS_SECONDS};
 

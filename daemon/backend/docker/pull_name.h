@@ -1,14 +1,7 @@
-/* An image's name, in the parts that a pull takes. */
+/* Which names of images may be asked of a registry. */
 #pragma once
 
 #include <stdbool.h>
-
-#define PULL_NAME_HUB "docker.io"
-
-/* The caller frees what each of these three returns. */
-char *pull_name_registry(const char *name);
-char *pull_name_repository(const char *name);
-char *pull_name_version(const char *name); /* the digest, else the tag, else `latest` */
 
 /*
  * False for ids, the default image and the daemon's own. Anyone could publish an image under such
