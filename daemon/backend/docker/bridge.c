@@ -245,6 +245,11 @@ struct bridge *bridge_new(struct docker *docker)
     return bridge;
 }
 
+const char *bridge_name(const struct bridge *bridge)
+{
+    return bridge->name;
+}
+
 void bridge_free(struct bridge *bridge)
 {
     backend_cancel(bridge->step);

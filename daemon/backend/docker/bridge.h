@@ -8,6 +8,9 @@
 
 struct bridge *bridge_new(struct docker *docker);
 
+/* What the engine calls it. Borrowed. */
+const char *bridge_name(const struct bridge *bridge);
+
 /* Every wait must have ended or been cancelled. */
 void bridge_free(struct bridge *bridge);
 
@@ -17,5 +20,5 @@ void bridge_free(struct bridge *bridge);
  */
 struct backend_job *bridge_wait(struct bridge *bridge, network_fn *done, void *context);
 
-/* Leaves it while any sandbox's container exists: a stopped one could not start without it. */
+/* Leaves it while any sandbox's container exists: a stopped one needs it to start. */
 struct backend_job *bridge_remove(struct docker *docker, backend_done_fn *done, void *context);

@@ -167,6 +167,7 @@ static struct error *settle(struct creation *creation, const struct survey *surv
     if (error)
         return error;
     creation->enforcement = enforcement_plan(spec->settings, engine_traits(docker->engine));
+    enforcement_drop_undelegated(&creation->enforcement, &docker->undelegated);
     note_layout(creation);
     return spec->files && docker->persist_dir
                ? persistence_prepare(docker->persist_dir, spec->files)

@@ -30,6 +30,7 @@ static void on_available(void *context)
 {
     struct docker *docker = context;
 
+    docker->undelegated = (struct undelegated){0}; /* it may have been restarted to mend that */
     guest_volume_prepare(docker->volume);
     docker->listener.available(docker->context);
 }

@@ -7,6 +7,7 @@
 #pragma once
 
 #include "daemon/backend/backend.h"
+#include "daemon/backend/docker/enforcement.h"
 #include "daemon/backend/docker/ownership.h"
 
 /* What the operations in this folder share. */
@@ -23,6 +24,7 @@ struct docker {
     struct bridge *bridge;
     char *persist_dir; /* or NULL */
     bool lacks_quota;  /* the engine has refused one */
+    struct undelegated undelegated;
     struct backend_listener listener;
     void *context;
 };

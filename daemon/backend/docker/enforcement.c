@@ -1,10 +1,12 @@
 #include "daemon/backend/docker/enforcement.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 #include "protocol/text.h"
 
 #define NO_CGROUP "the engine has no cgroup controller for it"
+#define NOT_DELEGATED "its cgroup controller is not delegated to the engine"
 
 void enforcement_warn(struct enforcement *enforcement, const char *sentence)
 {
@@ -129,4 +131,51 @@ bool enforcement_note_refusal(struct enforcement *enforcement, const char *words
     else
         return false;
     return true;
+}
+
+/*
+ * A runtime quotes paths that a caller chose, and what is learnt here holds for every caller. So
+ * the verdict must stand before the first path. The first form is runc's, and the others crun's.
+ */
+static bool lacks_controller(const char *words, const char *controller)
+{
+    AUTO_FREE char *verdict = xstrndup(words, strcspn(words, "/"));
+    AUTO_FREE char *no_path = xasprintf("/%s.max: no such file", controller);
+    AUTO_FREE char *no_file = xasprintf("`%s.max` for writing: no such file", controller);
+    AUTO_FREE char *absent = xasprintf("controller `%s` is not available", controller);
+
+    return (strstr(verdict, "setting cgroup config") && strcasestr(words, no_path)) ||
+           strcasestr(verdict, no_file) || strstr(verdict, absent);
+}
+
+const char *enforcement_note_failed_start(struct undelegated *undelegated, const char *words)
+{
+    const struct {
+        const char *controller;
+        const char *setting;
+        bool *noted;
+    } limits[] = {
+        {"cpu", "cpus", &undelegated->cpus},
+        {"memory", "memory", &undelegated->memory},
+        {"pids", "pids", &undelegated->pids},
+    };
+
+    for (size_t i = 0; i < COUNT_OF(limits); i++) {
+        if (lacks_controller(words, limits[i].controller)) {
+            *limits[i].noted = true;
+            return limits[i].setting;
+        }
+    }
+    return NULL;
+}
+
+void enforcement_drop_undelegated(struct enforcement *enforcement,
+                                  const struct undelegated *undelegated)
+{
+    if (enforcement->cpus > 0 && undelegated->cpus)
+        drop(enforcement, "cpus", NOT_DELEGATED);
+    if (enforcement->memory > 0 && undelegated->memory)
+        drop(enforcement, "memory", NOT_DELEGATED);
+    if (enforcement->pids > 0 && undelegated->pids)
+        drop(enforcement, "pids", NOT_DELEGATED);
 }

@@ -16,6 +16,13 @@ struct enforcement {
     json_t *warnings;   /* sentences */
 };
 
+/* Limits that the engine accepts for a container, and then cannot start it with. */
+struct undelegated {
+    bool cpus;
+    bool memory;
+    bool pids;
+};
+
 /* Clear the result with enforcement_clear(). */
 struct enforcement enforcement_plan(const struct settings *settings, const struct traits *traits);
 void enforcement_clear(struct enforcement *enforcement);
@@ -33,3 +40,9 @@ void enforcement_note_warning(struct enforcement *enforcement, const char *words
  * then no longer asked for, so it is worth asking again.
  */
 bool enforcement_note_refusal(struct enforcement *enforcement, const char *words);
+
+/* If a start failed for want of a limit's cgroup, notes that and returns the setting. Else NULL. */
+const char *enforcement_note_failed_start(struct undelegated *undelegated, const char *words);
+
+void enforcement_drop_undelegated(struct enforcement *enforcement,
+                                  const struct undelegated *undelegated);

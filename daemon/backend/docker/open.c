@@ -4,9 +4,11 @@
 #include <string.h>
 
 #include "daemon/backend/docker/attach.h"
+#include "daemon/backend/docker/enforcement.h"
 #include "daemon/backend/docker/engine.h"
 #include "daemon/backend/docker/guest_volume.h"
 #include "daemon/backend/docker/inspect.h"
+#include "daemon/backend/docker/network_rejoin.h"
 #include "daemon/backend/docker/remove.h"
 
 struct opening {
@@ -17,6 +19,7 @@ struct opening {
     enum backend_open how;
     struct link *link;
     bool start_failed;
+    bool rejoined;
     backend_open_fn *done;
     void *context;
 };
@@ -62,23 +65,60 @@ static void inspect(struct opening *opening)
         inspect_container(opening->docker, OWNED_SANDBOX, opening->name, on_inspected, opening);
 }
 
+/* A container's limits cannot be lifted, so it takes another container. */
+static void finish_undelegated(struct opening *opening, const char *setting, const char *words)
+{
+    AUTO_ERROR struct error *error =
+        error_new(ERROR_ENGINE_ERROR,
+                  "the engine has no cgroup controller for `%s` (%s): call create again, for a "
+                  "sandbox that has it in `unenforced`",
+                  setting, words);
+
+    error->retryable = true;
+    finish(opening, error);
+}
+
+/* Tries each remedy once. A failed start ends the attach, too. */
+static void mend_start(struct opening *opening, const struct engine_reply *reply)
+{
+    struct docker *docker = opening->docker;
+    const char *words = reply->error->message;
+    const char *limit = enforcement_note_failed_start(&docker->undelegated, words);
+    bool lacks_network = reply->status == REPLY_NOT_FOUND && strstr(words, "network");
+
+    link_free(TAKE(opening->link));
+    if (limit && opening->how != BACKEND_RESTART) {
+        finish_undelegated(opening, limit, words);
+    } else if (lacks_network && !opening->rejoined) {
+        opening->rejoined = true;
+        opening->step = network_rejoin(docker, opening->name, wait_for_volume, opening);
+    } else if (lacks_network || opening->start_failed) {
+        finish(opening, reply->error);
+    } else {
+        /* The guest may be missing from its volume. */
+        opening->start_failed = true;
+        guest_volume_doubt(docker->volume);
+        wait_for_volume(opening, NULL);
+    }
+}
+
+/* A 404 may be for anything that the container needs, and "removed" would cost it its files. */
+static bool is_gone(const struct engine_reply *reply)
+{
+    return reply->status == REPLY_NOT_FOUND &&
+           strcasestr(reply->error->message, "no such container");
+}
+
 static void on_started(void *context, const struct engine_reply *reply)
 {
     struct opening *opening = context;
 
-    if (reply->status == REPLY_NOT_FOUND && strstr(reply->error->message, "network")) {
-        finish_lost(opening, "removed", "cannot start, since its network was removed");
-    } else if (reply->status == REPLY_NOT_FOUND) {
-        finish_removed(opening);
-    } else if (reply->error && reply->status != 0 && !opening->start_failed) {
-        /* The guest may be missing from its volume. A failed start ends the attach, too. */
-        opening->start_failed = true;
-        link_free(TAKE(opening->link));
-        guest_volume_doubt(opening->docker->volume);
-        wait_for_volume(opening, NULL);
-    } else {
+    if (!reply->error || reply->status == 0)
         finish(opening, reply->error);
-    }
+    else if (is_gone(reply))
+        finish_removed(opening);
+    else
+        mend_start(opening, reply);
 }
 
 static void start(struct opening *opening)

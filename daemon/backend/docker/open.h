@@ -4,6 +4,8 @@
  *     start      wait for the guest's volume, attach, start
  *     restart    inspect, stop, and then as above
  *     attach     inspect, attach, inspect
+ *
+ * A start that fails is tried again, with the network rejoined or the guest's volume filled anew.
  */
 #pragma once
 
