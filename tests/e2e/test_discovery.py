@@ -10,6 +10,7 @@ from harness.schema import COMPONENTS, DOCUMENT, METHODS, parameters, validator
 EXAMPLES = {
     "argv": ["true"],
     "command": "true",
+    "count": 0,
     "dockerfile_dir": str(ROOT / "tests/e2e/buildable"),
     "image": BASE_IMAGE,
     "memory": "1g",
@@ -38,6 +39,8 @@ def harmless(method, box, name):
         params["task_id"] = box.task_id
     if method == "exec" and name != "argv":
         params["command"] = "true"
+    if method == "prewarm":
+        params["count"] = 0
     if method == "write_file":
         params["content"] = ""
     if method == "input":
