@@ -63,6 +63,16 @@ def test_a_sandbox_keeps_its_files_until_its_named_network_is_back(new_daemon, e
     assert "default" in box.run("ip route")
 
 
+def test_ports_on_an_internal_network_are_said_to_be_unenforced(new_daemon, engine, busybox):
+    daemon = new_daemon()
+    name = f"sandboxd-test-{secrets.token_hex(6)}"
+    labels = dict([daemon.label.split("=")])
+    engine.post("/networks/create", {"Name": name, "Labels": labels, "Internal": True})
+    box = Box(daemon.connect()).create(image=busybox, network=name, ports=["8080"])
+    assert not engine.inspect(box.container_id)["NetworkSettings"]["Ports"].get("8080/tcp")
+    assert "ports" in box.created["unenforced"]
+
+
 def test_a_start_that_misses_something_else_does_not_cost_a_sandbox_its_files(
     proxied_daemon, proxy, engine, busybox
 ):

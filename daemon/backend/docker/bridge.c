@@ -80,7 +80,7 @@ static const char *find_leak(const struct bridge *bridge, bool isolating)
 
 static void finish(struct bridge *bridge, const struct error *error, const char *id, bool isolating)
 {
-    const struct network network = {id, find_leak(bridge, isolating)};
+    const struct network network = {.mode = id, .leak = find_leak(bridge, isolating)};
     struct waiter_queue served = TAILQ_HEAD_INITIALIZER(served);
     struct waiter *waiter;
 

@@ -129,6 +129,9 @@ static void on_network_found(void *context, const struct error *error,
     }
     if (network->leak)
         enforcement_give_up(&creation->enforcement, "network", network->leak);
+    if (network->ignores_ports && json_array_size(creation->spec.settings->ports) > 0)
+        enforcement_give_up(&creation->enforcement, "ports",
+                            "the engine publishes no port on this kind of network");
     creation->network = xstrdup(network->mode);
     send_create(creation);
 }

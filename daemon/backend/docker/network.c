@@ -37,14 +37,27 @@ static struct error *check_reply(const char *name, const struct engine_reply *re
                        name, name);
 }
 
+/* The engine starts a container on these, and publishes nothing. */
+static bool ignores_ports(const json_t *network)
+{
+    const char *driver = reply_string(network, "Driver");
+
+    return json_is_true(json_object_get(network, "Internal")) || strcmp(driver, "host") == 0 ||
+           strcmp(driver, "macvlan") == 0 || strcmp(driver, "ipvlan") == 0;
+}
+
 static void on_reply(void *context, const struct engine_reply *reply)
 {
     struct lookup *lookup = context;
     AUTO_ERROR struct error *error = check_reply(lookup->name, reply);
+    const struct network network = {
+        /* By its name, since the engine knows `host` in no other way. */
+        .mode = reply_string(reply->json, "Name"),
+        .ignores_ports = ignores_ports(reply->json),
+    };
 
     lookup->step = NULL;
-    /* By its name, since the engine knows `host` in no other way. */
-    lookup->done(lookup->context, error, &(struct network){reply_string(reply->json, "Name")});
+    lookup->done(lookup->context, error, &network);
     lookup_free(&lookup->job);
 }
 

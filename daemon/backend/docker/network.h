@@ -6,6 +6,7 @@
 struct network {
     const char *mode; /* for `NetworkMode` */
     const char *leak; /* why sandboxes on `bridge` may reach each other after all, or NULL */
+    bool ignores_ports;
 };
 
 typedef void network_fn(void *context, const struct error *error, const struct network *network);
