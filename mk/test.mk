@@ -3,11 +3,11 @@
 
 .PHONY: test test-e2e
 
-test: test-unit test-e2e ## run all tests, under ASan and UBSan
+test: test-unit test-fuzz test-e2e ## run all tests, under ASan and UBSan
 
-# Under make -j the two kinds would mix their output.
+# Under make -j the kinds would mix their output.
 ifneq ($(filter test,$(MAKECMDGOALS)),)
-test-e2e: | test-unit
+test-e2e: | test-unit test-fuzz
 endif
 
 test-e2e: image sanitized venv test-packages ## run the end-to-end tests alone, with PYTEST_ARGS

@@ -1,0 +1,70 @@
+# The fuzzers: one libFuzzer program for each tests/fuzz/fuzz_NAME.c, under ASan and UBSan, with
+# seeds/NAME and dictionaries/NAME.dict beside it. `make fuzz-NAME` runs one. An input that fails is
+# left in $(FUZZ)/findings, and `$(FUZZ)/bin/NAME FILE` runs it again.
+
+FUZZ_CC ?= clang
+FUZZ_SECONDS ?= 60
+
+FUZZ := $(BUILD)/fuzz
+FUZZERS := $(patsubst tests/fuzz/fuzz_%.c,%,$(wildcard tests/fuzz/fuzz_*.c))
+FUZZ_LIBS = $$($(PKG_CONFIG) --libs libevent_core jansson inih) -lm
+FUZZ_OPTIONS = -dict=tests/fuzz/dictionaries/$*.dict -max_len=4096 -timeout=25 \
+	-artifact_prefix=$(FUZZ)/findings/$*-
+
+# What each one links, besides the protocol.
+fuzz_objects = $(patsubst %.c,$(FUZZ)/obj/%.o,$(wildcard $(1:%=daemon/%.c)))
+$(FUZZ)/lib/libconfig.a: $(call fuzz_objects,config/*)
+$(FUZZ)/lib/libprotocol.a: $(PROTOCOL_SOURCES:%.c=$(FUZZ)/obj/%.o)
+$(FUZZ)/bin/attach: $(call fuzz_objects,backend/demux backend/docker/reply)
+$(FUZZ)/bin/channel: $(call fuzz_objects,alarm sandbox/channel)
+$(FUZZ)/bin/dockerignore: $(call fuzz_objects,backend/docker/dockerignore)
+$(FUZZ)/bin/json_lines: $(call fuzz_objects,backend/docker/json_lines)
+$(FUZZ)/bin/record: $(call fuzz_objects,alarm backend/image \
+	$(addprefix sandbox/,container_info lease record))
+$(FUZZ)/bin/request: $(call fuzz_objects,$(addprefix rpc/,lines param params request spelling))
+$(addprefix $(FUZZ)/bin/,env_file record settings): $(FUZZ)/lib/libconfig.a
+
+# The inputs that `make test-fuzz` tries: a few seconds' worth.
+FUZZ_RUNS = 20000
+test-fuzz-channel test-fuzz-request test-fuzz-settings: FUZZ_RUNS = 2000
+test-fuzz-dockerignore: FUZZ_RUNS = 5000
+
+.PHONY: fuzz test-fuzz $(FUZZERS:%=fuzz-%) $(FUZZERS:%=test-fuzz-%)
+
+fuzz: $(FUZZERS:%=fuzz-%) ## run each fuzzer for FUZZ_SECONDS (60); fuzz-NAME runs one
+
+test-fuzz: $(FUZZERS:%=test-fuzz-%) ## run each fuzzer briefly, from a fixed seed
+
+# The corpus is kept, so each run goes on from the last.
+$(FUZZERS:%=fuzz-%): fuzz-%: $(FUZZ)/bin/%
+	@mkdir -p $(FUZZ)/corpus/$*
+	$(call run_fuzzer,-max_total_time=$(FUZZ_SECONDS) $(FUZZ)/corpus/$* tests/fuzz/seeds/$*)
+
+# With no corpus folder, nothing is kept. Comparisons are not traced: some are of addresses, which
+# would make each run differ.
+$(FUZZERS:%=test-fuzz-%): test-fuzz-%: $(FUZZ)/bin/%
+	$(call run_fuzzer,-seed=1 -runs=$(FUZZ_RUNS) -use_cmp=0 \
+		-seed_inputs=$$(printf '%s\n' tests/fuzz/seeds/$*/* | paste -sd ,))
+
+define run_fuzzer
+@mkdir -p $(FUZZ)/findings
+@$< $(FUZZ_OPTIONS) $(1) >$(FUZZ)/$@.log 2>&1 || { tail -n 80 $(FUZZ)/$@.log; exit 1; }
+@echo "$@: $$(tail -n 1 $(FUZZ)/$@.log)"
+endef
+
+$(FUZZ)/obj/%.o: %.c | build-packages fuzz-packages
+	@mkdir -p $(@D)
+	$(call say,CC)$(FUZZ_CC) $(LANGUAGE) $(WARNINGS) $(PACKAGE_CFLAGS) $(SANITIZERS) \
+		-fsanitize=fuzzer-no-link -MMD -MP -c -o $@ $<
+
+$(FUZZ)/lib/%.a:
+	@mkdir -p $(@D) && rm -f $@
+	$(call say,AR)$(AR) rcs $@ $^
+
+$(FUZZERS:%=$(FUZZ)/bin/%): $(FUZZ)/bin/%: $(FUZZ)/obj/tests/fuzz/fuzz_%.o \
+		$(FUZZ)/obj/tests/fuzz/harness.o $(FUZZ)/lib/libprotocol.a
+	@mkdir -p $(@D)
+	$(call say,LINK)$(FUZZ_CC) $(SANITIZERS) -fsanitize=fuzzer -o $@ $(filter %.o,$^) \
+		-Wl,--start-group $(filter %.a,$^) -Wl,--end-group $(FUZZ_LIBS)
+
+-include $(shell find $(FUZZ)/obj -name '*.d' 2>/dev/null)
