@@ -12,6 +12,9 @@
 
 #include "protocol/buffer.h"
 
+/* An entry may quote what a caller sent, which can be as long as a request. */
+#define MAX_ENTRY 4096
+
 static int log_level = LOG_INFO;
 static bool to_journal;
 
@@ -34,16 +37,51 @@ void log_set_level(int priority)
 }
 
 /* Callers choose their task ids, and must not be able to forge a line or drive a terminal. */
+static size_t control_length(const unsigned char *text)
+{
+    if (text[0] == 0xc2 && text[1] >= 0x80 && text[1] <= 0x9f) /* the C1 controls */
+        return 2;
+    if (text[0] == 0xe2 && text[1] == 0x80 && (text[2] == 0xa8 || text[2] == 0xa9))
+        return 3; /* the line and paragraph separators */
+    return text[0] < ' ' || text[0] == 0x7f;
+}
+
 static void append_escaped(struct buffer *line, const char *text)
 {
+    size_t to_escape = 0;
+
     for (const unsigned char *c = (const unsigned char *)text; *c; c++) {
         char escape[sizeof("\\xff")];
+        bool is_mid_character = (*c & 0xc0) == 0x80;
 
-        if (*c >= ' ' && *c != 0x7f)
+        if (line->size >= MAX_ENTRY && !is_mid_character) {
+            buffer_append(line, "...", strlen("..."));
+            return;
+        }
+        if (to_escape == 0)
+            to_escape = control_length(c);
+        if (to_escape == 0) {
             buffer_append(line, c, 1);
-        else
+        } else {
             buffer_append(line, escape, (size_t)snprintf(escape, sizeof(escape), "\\x%02x", *c));
+            to_escape--;
+        }
     }
+}
+
+char *log_quote(const char *text)
+{
+    char *quoted = xmalloc(2 * strlen(text) + sizeof("\"\""));
+    char *end = quoted;
+
+    *end++ = '"';
+    for (; *text; text++) {
+        if (*text == '"' || *text == '\\')
+            *end++ = '\\';
+        *end++ = *text;
+    }
+    memcpy(end, "\"", sizeof("\""));
+    return quoted;
 }
 
 static bool send_to_journal(const struct log_subject *subject, int priority, const char *message)

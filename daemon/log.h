@@ -1,6 +1,6 @@
 /*
- * The daemon's log: one line an entry, with control characters escaped. It goes to standard error,
- * or where that is the journal, to the journal with fields.
+ * The daemon's log: one line of bounded length an entry, with control characters escaped. It goes
+ * to standard error, or where that is the journal, to the journal with fields.
  */
 #pragma once
 
@@ -21,6 +21,9 @@ void log_open(void);
 
 /* Entries less urgent than `priority`, a syslog level, are dropped. It starts as LOG_INFO. */
 void log_set_level(int priority);
+
+/* A new string: a caller's `text`, in quotes that it cannot close. */
+char *log_quote(const char *text);
 
 /* `subject` may be NULL. */
 void log_about(const struct log_subject *subject, int priority, const char *format, ...)

@@ -5,6 +5,7 @@
 #include "daemon/config/image_name.h"
 #include "daemon/config/path.h"
 #include "daemon/config/policy_lists.h"
+#include "daemon/config/policy_source.h"
 #include "daemon/config/user.h"
 
 static bool runs_as_caller(const struct settings *settings, struct caller caller)
@@ -39,12 +40,20 @@ static struct error *check_listed(const struct policy *policy, struct mount moun
                        mount.source, mount.source);
 }
 
-static struct error *refuse_writing(struct mount mount, struct caller caller)
+static struct error *check_read_only(struct mount mount, struct caller caller)
 {
+    const char *rule;
+
+    if (!mount.read_only || mount.relabel)
+        rule = "may be mounted only read-only and without relabelling";
+    /* Not every engine and kernel carries `ro` over to the mounts below a folder. */
+    else if (*mount.source == '/' && policy_source_has_writable_mount(mount.source))
+        rule = "holds a writable file system, so it may not be mounted even read-only";
+    else
+        return NULL;
     return error_param(ERROR_FORBIDDEN, "mounts",
-                       "you may mount `%s` only read-only and without relabelling, unless the "
-                       "sandbox runs with `user` %ju:%ju and `cap_drop` ALL",
-                       mount.source, (uintmax_t)caller.uid, (uintmax_t)caller.gid);
+                       "`%s` %s, unless the sandbox runs with `user` %ju:%ju and `cap_drop` ALL",
+                       mount.source, rule, (uintmax_t)caller.uid, (uintmax_t)caller.gid);
 }
 
 /* The engine makes a missing mount point as root, which here would be in the host's folder. */
@@ -77,13 +86,15 @@ struct error *policy_mounts_check(const struct policy *policy, struct caller cal
         struct mount mount = settings_mount(result, i);
         bool inherited =
             keeps_all && value_list_has(profile->mounts, json_array_get(result->mounts, i));
-        bool writes = !mount.read_only || mount.relabel;
+        bool may_write =
+            runs_as_caller(result, caller) || (inherited && runs_as_profile(result, profile));
 
         if (!inherited)
             error = check_listed(policy, mount);
-        if (!error && writes && !runs_as_caller(result, caller) &&
-            !(inherited && runs_as_profile(result, profile)))
-            error = refuse_writing(mount, caller);
+        if (!error && *mount.source == '/')
+            error = policy_source_check(mount.source);
+        if (!error && !may_write)
+            error = check_read_only(mount, caller);
         if (!error && !inherited)
             error = check_not_nested(result, mount);
     }

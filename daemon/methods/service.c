@@ -43,10 +43,11 @@ static void log_refusal(const struct call *call, const struct error *error)
 {
     struct log_subject subject = {call_uid(call), call_string(call, "task_id", NULL),
                                   call_method(call)->name};
+    AUTO_FREE char *task = subject.task ? log_quote(subject.task) : NULL;
 
-    if (subject.task)
-        log_about(&subject, LOG_NOTICE, "refused %s of task \"%s\" for uid %u: %s", subject.method,
-                  subject.task, subject.uid, error->message);
+    if (task)
+        log_about(&subject, LOG_NOTICE, "refused %s for uid %u, task %s: %s", subject.method,
+                  subject.uid, task, error->message);
     else
         log_about(&subject, LOG_NOTICE, "refused %s for uid %u: %s", subject.method, subject.uid,
                   error->message);
