@@ -125,25 +125,27 @@ static void stop(struct daemon *daemon)
         return;
     }
     log_info("stopping");
-    manager_stopping();
+    manager_stopping(daemon->manager);
     enter_phase(daemon, daemon->phase == PHASE_SERVING ? PHASE_FINISHING : PHASE_REMOVING);
+}
+
+static void warn_of_stale_key(const char *key)
+{
+    log_warning("%s has changed, which takes a restart", key);
 }
 
 static void reload(struct daemon *daemon)
 {
-    const char *stale = NULL;
-
     if (daemon->phase == PHASE_SERVING)
         manager_reloading();
 
-    AUTO_ERROR struct error *error = reload_config(daemon->config, daemon->flags, &stale);
+    AUTO_ERROR struct error *error =
+        reload_config(daemon->config, daemon->flags, warn_of_stale_key);
     if (error) {
         log_error("the configuration was not reloaded, and the old one stays in force: %s",
                   error->message);
     } else {
         pool_reconfigure(daemon->service.pool);
-        if (stale)
-            log_warning("%s has changed, which takes a restart", stale);
         log_info("the configuration was reloaded");
     }
     if (daemon->phase == PHASE_SERVING)

@@ -81,7 +81,8 @@ void manager_reloading(void)
                (uint64_t)now.tv_sec * 1000000 + (uint64_t)now.tv_nsec / 1000);
 }
 
-void manager_stopping(void)
+void manager_stopping(struct manager *manager)
 {
     sd_notify(0, "STOPPING=1");
+    alarm_wake(manager->beat);
 }

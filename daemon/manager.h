@@ -18,4 +18,4 @@ void manager_free(struct manager *manager); /* accepts NULL */
 
 void manager_ready(struct manager *manager);
 void manager_reloading(void); /* until the next manager_ready() */
-void manager_stopping(void);
+void manager_stopping(struct manager *manager);

@@ -9,7 +9,8 @@
         (b)->field = kept;                        \
     } while (0)
 
-static const char *find_stale_key(const struct config *old, const struct config *new)
+static void report_stale_keys(const struct config *old, const struct config *new,
+                              void (*stale)(const char *key))
 {
     const struct {
         const char *key, *old, *new;
@@ -25,19 +26,20 @@ static const char *find_stale_key(const struct config *old, const struct config 
 
     for (size_t i = 0; i < COUNT_OF(fixed); i++)
         if (strcmp(fixed[i].old ? fixed[i].old : "", fixed[i].new ? fixed[i].new : "") != 0)
-            return fixed[i].key;
-    return old->max_request_size != new->max_request_size ? "max_request_size" : NULL;
+            stale(fixed[i].key);
+    if (old->max_request_size != new->max_request_size)
+        stale("max_request_size");
 }
 
 struct error *reload_config(struct config *config, const struct config_flags *flags,
-                            const char **stale)
+                            void (*stale)(const char *key))
 {
     struct config *fresh;
     struct error *error = config_load(flags, &fresh);
 
     if (error)
         return error;
-    *stale = find_stale_key(config, fresh);
+    report_stale_keys(config, fresh, stale);
     SWAP(config, fresh, path);
     SWAP(config, fresh, profiles);
     SWAP(config, fresh, profile_count);

@@ -5,8 +5,8 @@
 
 /*
  * Puts the file's profiles, policy and whatever else can change into `config`, or on an error,
- * nothing. Pointers to its profiles do not survive this. `*stale` is a key that has changed but
- * needs a restart, or NULL.
+ * nothing. Pointers to its profiles do not survive this. `stale` is called with each key that has
+ * changed but needs a restart.
  */
 struct error *reload_config(struct config *config, const struct config_flags *flags,
-                            const char **stale) MUST_USE;
+                            void (*stale)(const char *key)) MUST_USE;
