@@ -13,6 +13,7 @@
 #include "daemon/config/forward.h"
 #include "daemon/config/policy_lists.h"
 #include "daemon/config/user.h"
+#include "daemon/sandbox/store.h"
 
 #define MAX_SOCKET_PATH (sizeof(((struct sockaddr_un *)NULL)->sun_path) - 1)
 
@@ -54,6 +55,16 @@ static void check_folder(struct check_report *report, enum check_level level, co
                          key, path, strerror(obstacle), key);
     else
         check_report_add(report, CHECK_OK, "%s: %s", key, path);
+}
+
+static void check_state(struct check_report *report, const struct config *config)
+{
+    AUTO_ERROR struct error *error = store_check(config);
+
+    if (error)
+        check_report_add(report, CHECK_ERROR, "state_dir: %s", error->message);
+    else
+        check_folder(report, CHECK_ERROR, "state_dir", config->state_dir);
 }
 
 /* A socket that is there is stale, or belongs to the daemon that this check runs beside. */
@@ -157,7 +168,7 @@ void check_host(struct check_report *report, const struct config *config)
     bool persists = config_profile(config, config->default_profile)->settings->persistent;
 
     check_socket(report, config->socket);
-    check_folder(report, CHECK_ERROR, "state_dir", config->state_dir);
+    check_state(report, config);
     if (config->persist_dir)
         check_folder(report, persists ? CHECK_ERROR : CHECK_WARNING, "persist_dir",
                      config->persist_dir);

@@ -62,6 +62,8 @@ struct error *record_from_json(json_t *record, struct lease *lease, struct conta
                        &owner, "task_id", &task_id, "profile", &profile, "created_at", &created_at,
                        "settings", &stored_settings, "container", &container) < 0)
         return error_new(ERROR_INTERNAL, "%s", problem.text);
+    if (version < 1)
+        return error_new(ERROR_INTERNAL, "no release wrote version %lld", version);
     if (owner != (uid_t)owner)
         return error_new(ERROR_INTERNAL, "its owner is no uid");
 

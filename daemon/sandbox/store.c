@@ -106,14 +106,19 @@ static char *stem_of(const char *file, const char *suffix)
     return dot && strcmp(dot, suffix) == 0 ? xstrndup(file, (size_t)(dot - file)) : NULL;
 }
 
+/* One that is set aside counts: its container is kept, and goes by the same identity. */
 static bool holds_records(int folder)
 {
+    if (folder < 0)
+        return false;
+
     json_auto_t *files = list_files(folder);
-
     for (size_t i = 0; i < json_array_size(files); i++) {
-        AUTO_FREE char *stem = stem_of(json_string_value(json_array_get(files, i)), RECORD_SUFFIX);
+        const char *file = json_string_value(json_array_get(files, i));
+        AUTO_FREE char *whole = stem_of(file, RECORD_SUFFIX);
+        AUTO_FREE char *damaged = stem_of(file, DAMAGED_SUFFIX);
 
-        if (stem)
+        if (whole || damaged)
             return true;
     }
     return !files;
@@ -143,14 +148,16 @@ static struct error *write_identity(struct store *store, const struct config *co
                                                                  : store_error(store, "write to");
 }
 
-static struct error *load_identity(struct store *store, const struct config *config)
+/* `outdated` says that the identity is to be written, for which the directory is free. */
+static struct error *read_identity(struct store *store, const struct config *config, bool *outdated)
 {
     const char *id, *instance, *backend;
     json_auto_t *identity = NULL;
 
     if (faccessat(store->directory, ID_FILE, F_OK, 0) < 0 && !has_records(store)) {
         store->id = new_id();
-        return write_identity(store, config);
+        *outdated = true;
+        return NULL;
     }
 
     AUTO_ERROR struct error *error = read_json(store->directory, ID_FILE, &identity);
@@ -163,15 +170,22 @@ static struct error *load_identity(struct store *store, const struct config *con
                          "directory with --state-dir",
                          store->path);
     store->id = xstrdup(id);
-    if (strcmp(instance, config->instance) == 0 && strcmp(backend, config->backend) == 0)
+    *outdated = strcmp(instance, config->instance) != 0 || strcmp(backend, config->backend) != 0;
+    if (!*outdated || !has_records(store))
         return NULL;
-    if (!has_records(store))
-        return write_identity(store, config);
     return error_new(
         ERROR_CONFLICT,
         "the state directory %s holds the tasks or snapshots of instance %s on the %s back end; "
         "configure those, or name another directory with --state-dir",
         store->path, instance, backend);
+}
+
+static struct error *load_identity(struct store *store, const struct config *config)
+{
+    bool outdated = false;
+    struct error *error = read_identity(store, config, &outdated);
+
+    return error || !outdated ? error : write_identity(store, config);
 }
 
 /* Opening. */
@@ -218,7 +232,7 @@ static struct error *open_directories(struct store *store)
     return error ? error : open_folder(store, SNAPSHOTS, &store->snapshots);
 }
 
-struct error *store_open(const struct config *config, struct store **opened)
+static struct store *store_new(const struct config *config)
 {
     struct store *store = xmalloc(sizeof(*store));
 
@@ -228,7 +242,31 @@ struct error *store_open(const struct config *config, struct store **opened)
         .records = -1,
         .snapshots = -1,
     };
+    return store;
+}
+
+struct error *store_check(const struct config *config)
+{
+    const int flags = O_RDONLY | O_DIRECTORY | O_CLOEXEC;
+    struct store *store = store_new(config);
+    struct error *error = NULL;
+    bool outdated;
+
+    store->directory = open(store->path, flags);
+    if (store->directory >= 0) {
+        store->records = openat(store->directory, RECORDS, flags);
+        store->snapshots = openat(store->directory, SNAPSHOTS, flags);
+        error = read_identity(store, config, &outdated);
+    }
+    store_free(store);
+    return error;
+}
+
+struct error *store_open(const struct config *config, struct store **opened)
+{
+    struct store *store = store_new(config);
     struct error *error = open_directories(store);
+
     if (error || (error = load_identity(store, config)))
         store_free(store);
     else
@@ -285,6 +323,13 @@ static char *set_aside(int folder, const char *stem, const struct error *error)
     return TAKE(file);
 }
 
+static void report_aside(const struct store *store, const char *file, const char *why)
+{
+    log_warning("the record %s/" RECORDS "/%s is set aside (%s); its container is kept until "
+                "that file is removed",
+                store->path, file, why);
+}
+
 static void load_file(struct store *store, const char *file, const struct store_visitor *visitor,
                       void *context)
 {
@@ -294,8 +339,10 @@ static void load_file(struct store *store, const char *file, const struct store_
     struct container_info info = {0};
     struct lease lease = {0};
 
-    if (damaged)
+    if (damaged) {
+        report_aside(store, file, "it was damaged");
         visitor->unreadable(context, damaged);
+    }
     if (!container)
         return;
 
@@ -307,9 +354,7 @@ static void load_file(struct store *store, const char *file, const struct store_
     if (error) {
         AUTO_FREE char *aside = set_aside(store->records, container, error);
 
-        log_warning("the record %s/" RECORDS "/%s is set aside (%s); its container is kept until "
-                    "that file is removed",
-                    store->path, aside, error->message);
+        report_aside(store, aside, error->message);
         visitor->unreadable(context, container);
     } else {
         visitor->record(context, &lease, &info);

@@ -20,6 +20,9 @@ struct store;
 struct error *store_open(const struct config *config, struct store **opened) MUST_USE;
 void store_free(struct store *store); /* accepts NULL */
 
+/* Whether store_open() would accept what the directory holds. It locks and changes nothing. */
+struct error *store_check(const struct config *config) MUST_USE;
+
 const char *store_id(const struct store *store);
 
 /* All or nothing, however the daemon ends. */

@@ -70,6 +70,20 @@ def test_a_running_daemon_is_left_alone(new_daemon, busybox):
     assert daemon.connect().call("exec", task_id="t", command="echo on")["stdout"] == "on\n"
 
 
+@pytest.mark.parametrize("other", ["instance = other", "backend = local"])
+def test_a_state_directory_with_another_s_tasks_fails(new_daemon, busybox, tmp_path, other):
+    daemon = new_daemon(SMALL.format(busybox))
+    daemon.connect().call("create", task_id="t")
+    identity = (daemon.state_dir / "id").read_bytes()
+    instance = "" if "instance" in other else f"instance = {daemon.instance}"
+    (tmp_path / "conf").write_text(
+        f"[daemon]\n{other}\n{instance}\ndocker_host = unix://{tmp_path}/no-engine\n"
+    )
+    _, findings = check(daemon, "--config", tmp_path / "conf")
+    assert f"of instance {daemon.instance} on the docker back end" in findings["error"]
+    assert (daemon.state_dir / "id").read_bytes() == identity
+
+
 def test_a_mistake_in_the_configuration_fails_with_its_place(unstarted):
     daemon = unstarted("[profile ci]\nnetwrok = none")
     line = daemon.config_file.read_text().splitlines().index("netwrok = none") + 1
