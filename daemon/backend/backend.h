@@ -53,6 +53,13 @@ enum backend_open {
     BACKEND_ATTACH,     /* one that should be running; else the error is `sandbox_lost` */
 };
 
+enum backend_condition {
+    BACKEND_REMOVED, /* or on its way out */
+    BACKEND_STOPPED,
+    BACKEND_PAUSED,
+    BACKEND_RUNNING,
+};
+
 typedef void backend_done_fn(void *context, const struct error *error);
 typedef void backend_status_fn(void *context, const struct backend_status *status);
 typedef void backend_progress_fn(void *context, struct bytes text);
@@ -60,6 +67,8 @@ typedef void backend_image_fn(void *context, const struct error *error, const st
 typedef void backend_create_fn(void *context, const struct error *error,
                                const struct container_facts *facts);
 typedef void backend_open_fn(void *context, const struct error *error, struct link *link);
+typedef void backend_examine_fn(void *context, const struct error *error,
+                                enum backend_condition condition);
 typedef void backend_list_fn(void *context, const struct error *error, const json_t *names);
 
 /* What a snapshot's image is made from. */
@@ -96,10 +105,15 @@ struct backend_ops {
 
     /*
      * Gives the stream to the guest, which the callback then owns. A container that is not there
-     * is `sandbox_lost` with `cause` "removed"; for BACKEND_ATTACH, a stopped one has "died".
+     * is `sandbox_lost` with `cause` "removed"; for BACKEND_ATTACH, a stopped one has "died", and
+     * a paused one is "unresponsive".
      */
     struct backend_job *(*open)(struct backend *backend, const char *name, enum backend_open how,
                                 backend_open_fn *done, void *context);
+
+    /* How a container is now. NULL in a back end that never reports `container_changed`. */
+    struct backend_job *(*examine)(struct backend *backend, const char *name,
+                                   backend_examine_fn *done, void *context);
 
     /* Close the link before either. Both succeed if there is nothing to do. `stop` keeps files. */
     struct backend_job *(*stop)(struct backend *backend, const char *name, backend_done_fn *done,
@@ -128,10 +142,14 @@ struct backend_ops {
     void (*free)(struct backend *backend);
 };
 
-/* News that nobody asked for. Both come from the event loop. */
+/* News that nobody asked for. It comes from the event loop. */
 struct backend_listener {
     void (*available)(void *context);      /* the engine answers, for the first time or again */
     void (*images_changed)(void *context); /* a name may now stand for another image */
+    /* Both are about sandboxes' containers that this state directory owns, and may be stale. */
+    void (*container_appeared)(void *context, const char *name);
+    /* It has stopped, paused, resumed or gone. After a gap in the news, `name` is NULL: any has. */
+    void (*container_changed)(void *context, const char *name);
 };
 
 struct backend_options {

@@ -45,8 +45,8 @@ struct channel {
     struct link *link;
     const struct channel_handler *handler;
     void *context;
+    uint64_t guest_version; /* 0 until it has answered the greeting */
     bool resumed;
-    bool greeted;
     bool ended;
     bool frozen;
     struct alarm *greeting;
@@ -302,6 +302,16 @@ void channel_set_frozen(struct channel *channel, bool frozen)
             alarm_set(stream->confirmation, stream->grace + CONFIRM_SECONDS);
 }
 
+bool channel_is_frozen(const struct channel *channel)
+{
+    return channel->frozen;
+}
+
+uint64_t channel_guest_version(const struct channel *channel)
+{
+    return channel->guest_version;
+}
+
 bool stream_cancel(struct stream *stream)
 {
     if (!stream->channel)
@@ -386,11 +396,15 @@ static bool receive_acknowledgement(struct channel *channel, const struct frame 
 
 static bool receive_welcome(struct channel *channel, const struct frame *frame)
 {
-    if (message_number(frame->payload, FIELD_VERSION, 0) == 0)
+    uint64_t version = message_number(frame->payload, FIELD_VERSION, 0);
+
+    if (version == 0 || frame->stream != 0) {
+        channel_end(channel, CHANNEL_FAULTY, "its guest's greeting has no valid version");
         return false;
-    if (channel->greeted)
-        return true;
-    channel->greeted = true;
+    }
+    if (channel->guest_version)
+        return version == channel->guest_version;
+    channel->guest_version = version;
     channel->reader.skipped = 0;
     alarm_clear(channel->greeting);
     channel->handler->greeted(channel->context);
@@ -402,7 +416,7 @@ static bool receive_frame(struct channel *channel, const struct frame *frame)
     if (frame->type == FRAME_WELCOME)
         return receive_welcome(channel, frame);
     /* An earlier attach's output may hold anything, a greeting included. */
-    if (!channel->greeted)
+    if (!channel->guest_version)
         return true;
     if (channel->reader.skipped > 0)
         return false;
@@ -436,7 +450,7 @@ static void on_received(void *context, struct bytes bytes)
 
     while (valid && !channel->ended && frame_reader_next(&channel->reader, &bytes, &frame))
         valid = receive_frame(channel, &frame);
-    if (!valid || channel->reader.skipped > (channel->greeted ? 0 : MAX_STALE_BYTES))
+    if (!valid || channel->reader.skipped > (channel->guest_version ? 0 : MAX_STALE_BYTES))
         channel_end(channel, CHANNEL_FAULTY, "its guest sent bytes that make no sense");
 }
 

@@ -35,6 +35,10 @@ void channel_free(struct channel *channel);
 
 /* A guest that the engine has frozen cannot confirm a kill. Its time starts anew when it thaws. */
 void channel_set_frozen(struct channel *channel, bool frozen);
+bool channel_is_frozen(const struct channel *channel);
+
+/* The guest's GUEST_VERSION, which may be older or newer than the daemon's. 0 until it greets. */
+uint64_t channel_guest_version(const struct channel *channel);
 
 /* Each may free its stream. */
 struct stream_handler {

@@ -9,14 +9,20 @@
 #include <string.h>
 
 #include "daemon/alarm.h"
+#include "daemon/backend/delay.h"
 #include "daemon/log.h"
 #include "daemon/sandbox/failure.h"
+#include "daemon/sandbox/lookout.h"
 #include "protocol/message.h"
 #include "protocol/text.h"
 
 #define SETUP_SECONDS 60.0
 #define FIRST_RETRY_INTERVAL 0.1
 #define LAST_RETRY_INTERVAL 10.0
+/* A commit outlives the daemon or the connection that asked for it. This is a snapshot's timeout.
+ */
+#define MAX_PAUSED_SECONDS 600.0
+#define PAUSED_RETRY_INTERVAL 1.0
 #define MAX_FRUITLESS_ATTACHES 5
 #define MAX_GUEST_WARNINGS 16
 
@@ -34,6 +40,8 @@ struct container {
     bool maybe_created_late; /* the engine never answered the create */
     unsigned attaches;       /* since it was last ready */
     double retry_interval;
+    double paused_since; /* 0 unless an attach has found it paused since it was last ready */
+    struct lookout *lookout;
 
     /* The present state's work, and its outcome. */
     struct backend_job *job;
@@ -54,8 +62,13 @@ static const char *const state_names[] = {
     [CONTAINER_GREETING] = "greeting",   [CONTAINER_PREPARING] = "preparing",
     [CONTAINER_READY] = "ready",         [CONTAINER_LOST] = "lost",
     [CONTAINER_REMOVING] = "removing",   [CONTAINER_STUCK] = "stuck",
-    [CONTAINER_GONE] = "gone",
+    [CONTAINER_PAUSED] = "paused",       [CONTAINER_GONE] = "gone",
 };
+
+static bool has_cause(const struct error *error, const char *cause)
+{
+    return failure_cause(error) && strcmp(failure_cause(error), cause) == 0;
+}
 
 /* Callbacks. */
 
@@ -149,6 +162,31 @@ static void on_timer(void *context)
         finish(container, NULL);
 }
 
+static bool expects_pause(void *context)
+{
+    const struct container *container = context;
+
+    return container->channel && channel_is_frozen(container->channel);
+}
+
+static struct error *loss_for(enum backend_condition condition)
+{
+    if (condition == BACKEND_PAUSED)
+        return failure_of_sandbox("unresponsive", "its container was paused");
+    if (condition == BACKEND_STOPPED)
+        return failure_of_sandbox("died", "its container has stopped");
+    return failure_of_sandbox("removed", "its container is gone");
+}
+
+static void on_seen(void *context, enum backend_condition condition)
+{
+    struct container *container = context;
+
+    if (container->state == CONTAINER_READY ? condition != BACKEND_RUNNING
+                                            : condition == BACKEND_REMOVED)
+        finish(container, loss_for(condition));
+}
+
 /* The work of each state. */
 
 static void open_link(struct container *container, enum backend_open how)
@@ -178,11 +216,10 @@ static void retry_later(struct container *container)
 /* Nothing may go on running where no guest can be told to kill it, or after its task has ended. */
 static void stop_if_out_of_hand(struct container *container)
 {
-    const char *cause = failure_cause(container->error);
     struct backend *backend = container->backend;
 
     if (container->doomed ? container->error->kind != ERROR_ENGINE_UNAVAILABLE
-                          : cause && strcmp(cause, "unresponsive") == 0)
+                          : has_cause(container->error, "unresponsive"))
         container->job = backend->ops->stop(backend, container->info.name, on_stopped, container);
 }
 
@@ -200,6 +237,9 @@ static void begin_work(struct container *container)
     case CONTAINER_DETACHED:
         retry_later(container);
         break;
+    case CONTAINER_PAUSED:
+        alarm_set(container->timer, PAUSED_RETRY_INTERVAL);
+        break;
     case CONTAINER_STUCK:
         stop_if_out_of_hand(container);
         retry_later(container);
@@ -209,6 +249,7 @@ static void begin_work(struct container *container)
         break;
     case CONTAINER_READY:
         container->attaches = 0;
+        container->paused_since = 0;
         container->retry_interval = FIRST_RETRY_INTERVAL;
         break;
     case CONTAINER_LOST:
@@ -248,6 +289,7 @@ static void set_state(struct container *container, enum container_state state)
     container->error = TAKE(container->outcome);
     container->finished = container->link_closed = false;
     container->state = state;
+    lookout_set_duty(container->lookout, state == CONTAINER_READY || state == CONTAINER_LOST);
 
     begin_work(container);
     if (container->changed)
@@ -265,6 +307,7 @@ static enum container_state after_success(const struct container *container)
     case CONTAINER_ATTACHING:
         return CONTAINER_GREETING;
     case CONTAINER_DETACHED:
+    case CONTAINER_PAUSED:
         return CONTAINER_ATTACHING;
     case CONTAINER_GREETING:
         return CONTAINER_PREPARING;
@@ -287,6 +330,15 @@ static bool may_attach_again(struct container *container)
     return ++container->attaches <= MAX_FRUITLESS_ATTACHES;
 }
 
+static bool may_resume(struct container *container)
+{
+    if (!has_cause(container->outcome, "unresponsive"))
+        return false;
+    if (container->paused_since == 0)
+        container->paused_since = delay_now();
+    return delay_now() - container->paused_since < MAX_PAUSED_SECONDS;
+}
+
 static enum container_state after_failure(struct container *container)
 {
     if (container->state == CONTAINER_REMOVING)
@@ -295,6 +347,8 @@ static enum container_state after_failure(struct container *container)
         return CONTAINER_ATTACHING;
     if (container->state == CONTAINER_ATTACHING && container->outcome->kind != ERROR_SANDBOX_LOST)
         return CONTAINER_DETACHED;
+    if (container->state == CONTAINER_ATTACHING && may_resume(container))
+        return CONTAINER_PAUSED;
     return CONTAINER_LOST;
 }
 
@@ -334,6 +388,7 @@ void container_remove(struct container *container)
 
 static struct container *container_new(struct fleet *fleet, struct container_info *info)
 {
+    static const struct lookout_handler handler = {expects_pause, on_seen};
     struct container *container = xmalloc(sizeof(*container));
 
     *container = (struct container){
@@ -345,6 +400,7 @@ static struct container *container_new(struct fleet *fleet, struct container_inf
         .timer = alarm_new(fleet_base(fleet), on_timer, container),
         .advance = alarm_new(fleet_base(fleet), advance, container),
     };
+    container->lookout = lookout_new(fleet, container->info.name, &handler, container);
     fleet_enlist(fleet, container->info.name);
     return container;
 }
@@ -377,6 +433,7 @@ void container_free(struct container *container)
     if (!container)
         return;
     backend_cancel(container->job);
+    lookout_free(container->lookout);
     channel_free(container->channel);
     stream_free(container->setup);
     alarm_free(container->timer);

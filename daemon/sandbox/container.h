@@ -17,10 +17,11 @@ enum container_state {
     CONTAINER_STARTING,
     CONTAINER_ATTACHING, /* to a guest that should be running already */
     CONTAINER_DETACHED,  /* the engine could not say; it will be asked again. Has an error */
+    CONTAINER_PAUSED,    /* found so, as an earlier commit leaves it; it is given time to resume */
     CONTAINER_GREETING,
     CONTAINER_PREPARING, /* the guest makes the workdir, and takes the login variables */
     CONTAINER_READY,
-    CONTAINER_LOST, /* has an error */
+    CONTAINER_LOST, /* has an error, which changes if the container is then removed */
     CONTAINER_REMOVING,
     CONTAINER_STUCK, /* the removal failed; it will be tried again. Has an error */
     CONTAINER_GONE,

@@ -2,6 +2,8 @@
 
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
+#include <sys/queue.h>
 
 #include "daemon/alarm.h"
 #include "daemon/log.h"
@@ -11,11 +13,19 @@
 #define FIRST_SWEEP_INTERVAL 0.5
 #define LAST_SWEEP_INTERVAL 300.0
 
+struct fleet_watch {
+    const char *name;
+    void (*changed)(void *context);
+    void *context;
+    LIST_ENTRY(fleet_watch) entry;
+};
+
 struct fleet {
     struct event_base *base;
     struct backend *backend;
     char *owner;
     json_t *names; /* a set */
+    LIST_HEAD(, fleet_watch) watches;
     struct alarm *alarm;
     double interval;
     struct backend_job *job;
@@ -71,6 +81,39 @@ void fleet_sweep(struct fleet *fleet)
 {
     fleet->interval = FIRST_SWEEP_INTERVAL;
     alarm_wake(fleet->alarm);
+}
+
+struct fleet_watch *fleet_watch(struct fleet *fleet, const char *name,
+                                void (*changed)(void *context), void *context)
+{
+    struct fleet_watch *watch = xmalloc(sizeof(*watch));
+
+    *watch = (struct fleet_watch){.name = name, .changed = changed, .context = context};
+    LIST_INSERT_HEAD(&fleet->watches, watch, entry);
+    return watch;
+}
+
+void fleet_watch_drop(struct fleet_watch *watch)
+{
+    LIST_REMOVE(watch, entry);
+    free(watch);
+}
+
+void fleet_note_appeared(struct fleet *fleet, const char *name)
+{
+    if (!json_object_get(fleet->names, name))
+        fleet_sweep(fleet);
+}
+
+void fleet_note_changed(struct fleet *fleet, const char *name)
+{
+    struct fleet_watch *watch;
+
+    LIST_FOREACH(watch, &fleet->watches, entry)
+        if (!name || strcmp(watch->name, name) == 0)
+            watch->changed(watch->context);
+    if (!name)
+        fleet_sweep(fleet);
 }
 
 struct fleet *fleet_new(struct event_base *base, struct backend *backend, const char *owner)

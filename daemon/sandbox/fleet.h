@@ -7,6 +7,7 @@
 #include "daemon/backend/backend.h"
 
 struct fleet;
+struct fleet_watch;
 
 /* Borrows `backend`, and copies `owner`. Enlist what must stay before the loop next runs. */
 struct fleet *fleet_new(struct event_base *base, struct backend *backend, const char *owner);
@@ -21,6 +22,15 @@ char *fleet_new_name(const struct fleet *fleet);
 /* A name is enlisted from before its container is made until that is gone. */
 void fleet_enlist(struct fleet *fleet, const char *name);
 void fleet_discharge(struct fleet *fleet, const char *name);
+
+/* `changed` hears that the container may not be as it was, and only takes note. Borrows `name`. */
+struct fleet_watch *fleet_watch(struct fleet *fleet, const char *name,
+                                void (*changed)(void *context), void *context);
+void fleet_watch_drop(struct fleet_watch *watch);
+
+/* The back end's news, as `struct backend_listener` gives it. */
+void fleet_note_appeared(struct fleet *fleet, const char *name);
+void fleet_note_changed(struct fleet *fleet, const char *name);
 
 /* Looks for strays now, and then less and less often. */
 void fleet_sweep(struct fleet *fleet);

@@ -316,7 +316,8 @@ static void note_if_unsettled(void *unsettled, struct sandbox *sandbox)
     const struct container *container = sandbox_container(sandbox);
 
     if (sandbox_state(sandbox) < SANDBOX_READY && container &&
-        container_state(container) != CONTAINER_DETACHED)
+        container_state(container) != CONTAINER_DETACHED &&
+        container_state(container) != CONTAINER_PAUSED)
         *(bool *)unsettled = true;
 }
 
@@ -393,6 +394,20 @@ static void on_engine_available(void *context)
     warm_refresh(pool->site.warm);
 }
 
+static void on_container_appeared(void *context, const char *name)
+{
+    struct pool *pool = context;
+
+    fleet_note_appeared(pool->site.fleet, name);
+}
+
+static void on_container_changed(void *context, const char *name)
+{
+    struct pool *pool = context;
+
+    fleet_note_changed(pool->site.fleet, name);
+}
+
 static void adopt_record(void *context, struct lease *lease, struct container_info *info)
 {
     struct pool *pool = context;
@@ -411,7 +426,12 @@ static void spare_container(void *context, const char *container)
 
 static struct error *open_site(struct pool *pool, struct event_base *base)
 {
-    static const struct backend_listener listener = {on_engine_available, on_images_changed};
+    static const struct backend_listener listener = {
+        .available = on_engine_available,
+        .images_changed = on_images_changed,
+        .container_appeared = on_container_appeared,
+        .container_changed = on_container_changed,
+    };
     static const struct store_visitor visitor = {adopt_record, spare_container};
     struct sandbox_site *site = &pool->site;
 

@@ -331,6 +331,8 @@ static bool step_awaiting(struct sandbox *sandbox)
         return lose_container(sandbox);
     if (state == CONTAINER_READY || state == CONTAINER_DETACHED || sandbox->timed_out)
         fail_interrupted_calls(sandbox);
+    if (state == CONTAINER_PAUSED)
+        sandbox->changed(sandbox->context);
     if (state == CONTAINER_DETACHED) {
         AUTO_ERROR struct error *error = error_copy(container_error(sandbox->container));
 
@@ -375,8 +377,19 @@ static bool step_attached(struct sandbox *sandbox)
                                 : holds_grant_next(&sandbox->holds, sandbox);
 }
 
+static void update_loss(struct sandbox *sandbox)
+{
+    const struct error *error = container_error(sandbox->container);
+
+    if (!failure_cause(error))
+        return;
+    error_free(sandbox->loss);
+    sandbox->loss = error_copy(error);
+}
+
 static bool step_lost(struct sandbox *sandbox)
 {
+    update_loss(sandbox);
     if (sandbox->reviving) {
         sandbox->origin = (struct sandbox_origin){.revived = true};
         container_recover(sandbox->container);

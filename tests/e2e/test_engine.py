@@ -93,6 +93,77 @@ def test_a_hung_engine_stops_neither_status_nor_running_sandboxes(proxied_daemon
     wait_until(lambda: daemon.containers() == {box.container_id}, "no stray is left")
 
 
+def test_every_call_that_needs_a_hung_engine_ends_by_its_deadline(proxied_daemon, proxy, busybox):
+    client = proxied_daemon(f"[profile standard]\nimage = {busybox}").connect()
+    box, doomed = Box(client).create(), Box(client).create()
+    box.call("snapshot", name="old")
+    proxy.hold()
+    stuck = [
+        client.start("create", task_id="new", timeout=0.3),
+        client.start("prewarm", count=1, timeout=0.3),
+        client.start("snapshot", task_id=box.task_id, name="new", timeout=0.3),
+        client.start("cleanup", task_id=doomed.task_id, timeout=0.3),
+        client.start("cleanup", task_id="absent", purge=True, timeout=0.3),
+    ]
+    for call in stuck:
+        kind = call.outcome()["error"]["data"]["kind"]
+        assert kind in ("deadline_exceeded", "engine_unavailable")
+    answer = client.start("delete_snapshot", name="old", timeout=0.3).outcome()
+    assert "result" in answer or answer["error"]["data"]["kind"] == "deadline_exceeded"
+    for method in ("list", "list_snapshots", "metrics", "status"):
+        assert client.call(method)
+    assert box.call("update", labels={"k": "v"})["state"] == "ready"
+    assert box.call("inspect")["usage"]["pids"] > 0
+    assert box.run("echo on") == "on\n"
+
+
+def test_an_engine_that_goes_away_and_comes_back_costs_no_sandbox(proxied_daemon, proxy):
+    box = Box(proxied_daemon().connect()).create()
+    box.run("sleep 300 &")
+    proxy.go_away()
+    wait_until(lambda: not engine_status(box.client)["available"], "the engine is missed")
+    with refused("engine_unavailable", retryable=True):
+        box.client.call("create", task_id="new")
+    with refused("engine_unavailable", retryable=True):
+        box.exec("true")
+    proxy.listen()
+    wait_until(lambda: engine_status(box.client)["available"], "the engine is back")
+    assert "sleep 300" in box.processes()
+    assert box.client.call("create", task_id="new")["created"]
+
+
+def test_a_limit_that_the_engine_drops_or_refuses_is_unenforced(proxied_daemon, proxy):
+    def undelegated(request):
+        host = json.loads(request.body).get("HostConfig", {})
+        if host.get("NanoCpus") or host.get("CpuQuota"):
+            words = "NanoCPUs can not be set, as the cgroup is not mounted"
+            return Reply(400, {"message": words})
+        reply = proxy.forward(request)
+        reply.body = json.loads(reply.body) | {"Warnings": ["PIDs limit discarded."]}
+        return reply
+
+    proxy.on(CREATE, undelegated)
+    box = Box(proxied_daemon().connect()).create()
+    assert {"cpus", "pids"} <= set(box.created["unenforced"])
+    assert "PIDs limit discarded" in str(box.created["warnings"])
+    assert box.run("echo on") == "on\n"
+
+
+@pytest.mark.parametrize("events", ["heard", "missed"])
+def test_a_death_that_the_attach_stream_hides_is_noticed(proxied_daemon, proxy, engine, events):
+    box = Box(proxied_daemon().connect()).create()
+    call = box.running("sleep 300", timeout=0)
+    proxy.attach(box.container_id).stall()
+    stream = proxy.tunnels["GET /events"]
+    if events == "missed":
+        stream.stall()
+    engine.kill(box.container_id)
+    if events == "missed":
+        stream.cut()
+    with refused("sandbox_lost", cause="died"):
+        call.result()
+
+
 def test_a_sandbox_outlives_its_attach_stream(proxied_daemon, proxy):
     box = Box(proxied_daemon().connect()).create()
     box.run("sleep 300 &")

@@ -59,6 +59,57 @@ def test_a_sandbox_that_is_lost_while_idle_can_be_cleaned_up(new_container, engi
     assert box.container_id not in daemon.containers()
 
 
+def test_the_cause_changes_when_a_lost_sandbox_s_container_is_removed(new_container, engine):
+    box = new_container()
+    engine.kill(box.container_id)
+    wait_for_loss(box)
+    assert box.call("inspect")["cause"] == "died"
+    engine.remove(box.container_id)
+    wait_until(lambda: box.call("inspect")["cause"] == "removed", "the removal is noticed")
+    with refused("sandbox_lost", cause="removed"):
+        box.exec("true")
+
+
+def test_a_short_pause_is_borne_and_a_long_one_loses_the_sandbox(new_container, engine):
+    brief, long = new_container(), new_container()
+    calls = [box.running("cat", stream_input=True, timeout=0) for box in (brief, long)]
+    engine.post(f"/containers/{brief.container_id}/pause")
+    engine.post(f"/containers/{brief.container_id}/unpause")
+    engine.post(f"/containers/{long.container_id}/pause")
+    with refused("sandbox_lost", "paused", cause="unresponsive"):
+        calls[1].result()
+    calls[0].feed(eof=True)
+    assert calls[0].result()["exit_code"] == 0
+    assert long.create().created["revived"]
+
+
+def test_a_new_daemon_waits_for_a_container_that_a_commit_has_paused(new_daemon, engine):
+    daemon = new_daemon()
+    box = Box(daemon.connect()).create()
+    box.run("sleep 300 &")
+    daemon.kill()
+    engine.post(f"/containers/{box.container_id}/pause")
+    daemon.start()
+    box.client = daemon.connect()
+    patient = box.start("echo on")
+    with refused("deadline_exceeded"):
+        box.exec("true", timeout=1.5)
+    engine.post(f"/containers/{box.container_id}/unpause")
+    assert patient.result()["stdout"] == "on\n"
+    assert "sleep 300" in box.processes()
+
+
+def test_a_stray_is_swept_as_it_appears(new_daemon, engine, busybox):
+    daemon = new_daemon()
+    box = Box(daemon.connect()).create()
+    like = engine.inspect(box.container_id)
+    stray = {"Image": busybox, "Cmd": ["true"], "Labels": like["Config"]["Labels"]}
+    # The sweeps by the clock double their interval, so they could not keep up with this many.
+    for number in range(10):
+        engine.post("/containers/create", stray, name=f"{like['Name'][1:]}{number}")
+        wait_until(lambda: daemon.containers() == {box.container_id}, "the stray is removed")
+
+
 def test_a_guest_that_confirms_no_kill_loses_its_sandbox(new_container, engine):
     box = new_container()
     box.write("file", "kept")

@@ -58,6 +58,42 @@ class Request:
 Hook = Callable[[Request], Reply | None]
 
 
+class Tunnel:
+    """A connection that is passed on. A test may replace either filter, which sees each piece."""
+
+    def __init__(self, client: socket.socket) -> None:
+        self._client = client
+        self.to_engine: Callable[[bytes], bytes] = bytes
+        self.to_daemon: Callable[[bytes], bytes] = bytes
+        # Keeps the daemon's end open and silent once the engine has closed its own.
+        self.lingers = False
+
+    def send(self, data: bytes) -> None:
+        """Sends the daemon what the engine did not."""
+        with contextlib.suppress(OSError):
+            self._client.sendall(data)
+
+    def cut(self) -> None:
+        _shut(self._client)
+
+    def stall(self) -> None:
+        """From now on nothing passes, not even the end of the stream."""
+        self.lingers = True
+        self.to_engine = self.to_daemon = lambda _: b""
+
+    def run(self, reader: io.BufferedReader, upstream: socket.socket) -> None:
+        def pass_inward() -> None:
+            _copy(reader.read1, lambda data: upstream.sendall(self.to_engine(data)))
+            _shut(upstream)
+
+        inward = threading.Thread(target=pass_inward, daemon=True)
+        inward.start()
+        _copy(upstream.recv, lambda data: self._client.sendall(self.to_daemon(data)))
+        if not self.lingers:
+            self.cut()
+        inward.join()
+
+
 class EngineProxy:
     """Passes everything on, attach streams included, but for what on() and hold() catch."""
 
@@ -68,6 +104,9 @@ class EngineProxy:
         self.host = f"unix://{self.socket}"
         self.requests: list[Request] = []
         self._hooks: list[tuple[str, Hook]] = []
+        self._taps: list[tuple[str, Callable[[Tunnel], None]]] = []
+        # The latest for each "METHOD /path".
+        self.tunnels: dict[str, Tunnel] = {}
         self._released = threading.Event()
         self._listener: socket.socket | None = None
         self._connections: set[socket.socket] = set()
@@ -85,6 +124,14 @@ class EngineProxy:
         """`pattern` must match the whole of "METHOD /path"."""
         self._hooks.append((pattern, hook))
 
+    def tap(self, pattern: str, prepare: Callable[[Tunnel], None]) -> None:
+        """`prepare` gets each such request's tunnel, before any byte has passed."""
+        self._taps.append((pattern, prepare))
+
+    def attach(self, container: str) -> Tunnel:
+        """The latest attach stream to this container."""
+        return self.tunnels[f"POST /containers{self._engine.inspect(container)['Name']}/attach"]
+
     def hold(self, pattern: str = ".*") -> threading.Event:
         """Leaves such requests unanswered until restore(). The event tells that one has come."""
         arrived, released = threading.Event(), self._released
@@ -99,6 +146,7 @@ class EngineProxy:
     def restore(self) -> None:
         """Drops every hook, and passes on what was held."""
         self._hooks = []
+        self._taps = []
         self._released.set()
         self._released = threading.Event()
 
@@ -157,12 +205,14 @@ class EngineProxy:
         return None
 
     def _relay(self, request: Request, client: socket.socket, reader: io.BufferedReader) -> None:
+        line = f"{request.method} {request.path}"
+        tunnel = self.tunnels[line] = Tunnel(client)
+        for pattern, prepare in self._taps:
+            if re.fullmatch(pattern, line):
+                prepare(tunnel)
         with self._engine.connect() as upstream:
             upstream.sendall(request.encode())
-            inward = threading.Thread(target=_copy, args=[reader.read1, upstream], daemon=True)
-            inward.start()
-            _copy(upstream.recv, client)
-            inward.join()
+            tunnel.run(reader, upstream)
 
 
 def _shut(connection: socket.socket) -> None:
@@ -170,11 +220,10 @@ def _shut(connection: socket.socket) -> None:
         connection.shutdown(socket.SHUT_RDWR)
 
 
-def _copy(read: Callable[[int], bytes], destination: socket.socket) -> None:
+def _copy(read: Callable[[int], bytes], write: Callable[[bytes], None]) -> None:
     with contextlib.suppress(OSError):
         while data := read(1 << 16):
-            destination.sendall(data)
-    _shut(destination)
+            write(data)
 
 
 def _encode(start: str, headers: dict[str, str], body: bytes) -> bytes:

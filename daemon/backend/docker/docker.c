@@ -11,6 +11,7 @@
 #include "daemon/backend/docker/find_image.h"
 #include "daemon/backend/docker/guest_volume.h"
 #include "daemon/backend/docker/image_cache.h"
+#include "daemon/backend/docker/inspect.h"
 #include "daemon/backend/docker/list.h"
 #include "daemon/backend/docker/open.h"
 #include "daemon/backend/docker/purge.h"
@@ -50,10 +51,38 @@ static void on_images_changed(void *context)
     docker->listener.images_changed(docker->context);
 }
 
+/* NULL if it is not the container of one of this daemon's sandboxes. */
+static const char *own_name(const struct docker *docker, const json_t *attributes)
+{
+    const char *name = reply_string(attributes, "name");
+
+    return ownership_covers(&docker->ownership, OWNED_SANDBOX, name, attributes) ? name : NULL;
+}
+
+static void on_container_changed(void *context, const json_t *attributes)
+{
+    struct docker *docker = context;
+    const char *name = own_name(docker, attributes);
+
+    if (name || !attributes)
+        docker->listener.container_changed(docker->context, name);
+}
+
+static void on_container_appeared(void *context, const json_t *attributes)
+{
+    struct docker *docker = context;
+    const char *name = own_name(docker, attributes);
+
+    if (name)
+        docker->listener.container_appeared(docker->context, name);
+}
+
 static const struct events_handler events_handler = {
     .available = on_available,
     .following = on_following,
     .images_changed = on_images_changed,
+    .container_changed = on_container_changed,
+    .container_appeared = on_container_appeared,
 };
 
 static void docker_free(struct backend *backend)
@@ -78,6 +107,7 @@ static const struct backend_ops docker_ops = {
     .find_image = find_image,
     .create = create_sandbox,
     .open = open_sandbox,
+    .examine = inspect_sandbox,
     .stop = remove_processes,
     .remove = remove_sandbox,
     .purge = purge_files,

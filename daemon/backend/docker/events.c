@@ -2,6 +2,7 @@
 
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "daemon/backend/delay.h"
 #include "daemon/log.h"
@@ -49,16 +50,35 @@ static void on_opened(void *context)
 
     events->handler->following(events->context, true);
     announce(events);
-    if (events->had_gap)
-        events->handler->images_changed(events->context);
+    if (!events->had_gap)
+        return;
+    events->handler->images_changed(events->context);
+    events->handler->container_changed(events->context, NULL);
+}
+
+static bool changes_container(const char *action)
+{
+    /* The last two are Podman's words. */
+    static const char *const actions[] = {"die", "destroy", "pause", "unpause", "died", "remove"};
+
+    for (size_t i = 0; i < COUNT_OF(actions); i++)
+        if (strcmp(action, actions[i]) == 0)
+            return true;
+    return false;
 }
 
 static void on_event(void *context, const json_t *event)
 {
     struct events *events = context;
+    const json_t *attributes = json_object_get(json_object_get(event, "Actor"), "Attributes");
+    const char *action = reply_string(event, "Action");
 
-    (void)event;
-    events->handler->images_changed(events->context);
+    if (strcmp(reply_string(event, "Type"), "container") != 0)
+        events->handler->images_changed(events->context);
+    else if (attributes && strcmp(action, "create") == 0)
+        events->handler->container_appeared(events->context, attributes);
+    else if (attributes && changes_container(action))
+        events->handler->container_changed(events->context, attributes);
 }
 
 static void on_ended(void *context, const struct engine_reply *reply)
@@ -84,7 +104,8 @@ static void follow(void *context)
         .lane = ENGINE_WATCH,
         .method = "GET",
         .path = "/events?filters={}",
-        .names = {"{\"type\":[\"image\"]}"},
+        /* A filter on the owner's label would hide the images' events too. */
+        .names = {"{\"type\":[\"image\",\"container\"]}"},
         .opened = on_opened,
         .line = on_event,
     };

@@ -10,8 +10,11 @@ struct events_handler {
     void (*available)(void *context);
     /* While it is true, no event is missed. */
     void (*following)(void *context, bool following);
-    /* Comes only while following; also after a gap, in which anything may have happened. */
+    /* These come only while following; also after a gap, in which anything may have happened. */
     void (*images_changed)(void *context);
+    /* Of anybody's container. `attributes` holds its name and labels, and is NULL after a gap. */
+    void (*container_changed)(void *context, const json_t *attributes);
+    void (*container_appeared)(void *context, const json_t *attributes);
 };
 
 /* Borrows `handler`. */

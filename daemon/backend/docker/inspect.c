@@ -86,3 +86,47 @@ struct backend_job *inspect_container(struct docker *docker, enum owned_kind kin
     };
     return &inspection->job;
 }
+
+struct examination {
+    struct backend_job job;
+    struct backend_job *step;
+    backend_examine_fn *done;
+    void *context;
+};
+
+static void examination_free(struct backend_job *job)
+{
+    struct examination *examination = (struct examination *)job;
+
+    backend_cancel(examination->step);
+    free(examination);
+}
+
+static void on_examined(void *context, const struct error *error, enum inspect_state state)
+{
+    static const enum backend_condition conditions[] = {
+        [INSPECT_ABSENT] = BACKEND_REMOVED,  [INSPECT_REMOVING] = BACKEND_REMOVED,
+        [INSPECT_STOPPED] = BACKEND_STOPPED, [INSPECT_PAUSED] = BACKEND_PAUSED,
+        [INSPECT_RUNNING] = BACKEND_RUNNING,
+    };
+    struct examination *examination = context;
+
+    examination->step = NULL;
+    examination->done(examination->context, error, conditions[state]);
+    examination_free(&examination->job);
+}
+
+struct backend_job *inspect_sandbox(struct backend *backend, const char *name,
+                                    backend_examine_fn *done, void *context)
+{
+    struct examination *examination = xmalloc(sizeof(*examination));
+
+    *examination = (struct examination){
+        .job = {examination_free},
+        .step =
+            inspect_container(docker_of(backend), OWNED_SANDBOX, name, on_examined, examination),
+        .done = done,
+        .context = context,
+    };
+    return &examination->job;
+}

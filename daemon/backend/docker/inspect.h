@@ -16,3 +16,7 @@ typedef void inspect_fn(void *context, const struct error *error, enum inspect_s
 
 struct backend_job *inspect_container(struct docker *docker, enum owned_kind kind, const char *name,
                                       inspect_fn *done, void *context);
+
+/* The back end's `examine`. */
+struct backend_job *inspect_sandbox(struct backend *backend, const char *name,
+                                    backend_examine_fn *done, void *context);
