@@ -138,9 +138,10 @@ static void set_ports(json_t *body, json_t *host, const struct settings *setting
 
 static void set_network(json_t *body, json_t *host, const struct container_plan *plan)
 {
-    /* Without a network, the engine leaves the host's own name out of /etc/hosts. */
     set(body, "Hostname", json_string(HOSTNAME));
-    set(host, "ExtraHosts", json_pack("[s]", HOSTNAME ":127.0.1.1"));
+    /* The engine puts that name in /etc/hosts only for a container with an address of its own. */
+    if (!plan->network || strcmp(plan->network, "host") == 0)
+        set(host, "ExtraHosts", json_pack("[s]", HOSTNAME ":127.0.1.1"));
     if (plan->network) {
         set(host, "NetworkMode", json_string(plan->network));
         set_ports(body, host, plan->settings);
