@@ -52,10 +52,11 @@ define run_fuzzer
 @echo "$@: $$(tail -n 1 $(FUZZ)/$@.log)"
 endef
 
+# The stack's depth varies with its random alignment, so it is no measure of progress.
 $(FUZZ)/obj/%.o: %.c | build-packages fuzz-packages
 	@mkdir -p $(@D)
 	$(call say,CC)$(FUZZ_CC) $(LANGUAGE) $(WARNINGS) $(PACKAGE_CFLAGS) $(SANITIZERS) \
-		-fsanitize=fuzzer-no-link -MMD -MP -c -o $@ $<
+		-fsanitize=fuzzer-no-link -fno-sanitize-coverage=stack-depth -MMD -MP -c -o $@ $<
 
 $(FUZZ)/lib/%.a:
 	@mkdir -p $(@D) && rm -f $@

@@ -5,6 +5,7 @@
  * A guest within its rights must keep its channel and have every byte delivered. One that plainly
  * oversteps must lose it. The daemon must keep to the window and to its credit either way.
  */
+#include <string.h>
 #include <sys/param.h>
 
 #include "daemon/sandbox/channel.h"
@@ -50,6 +51,12 @@ struct link {
 };
 
 static const uint8_t zeros[FRAME_STREAM_CREDIT];
+
+/* In place of libevent's: with a fixed marker, an input takes the same course each time. */
+void evutil_secure_rng_get_bytes(void *buf, size_t n)
+{
+    memset(buf, 'm', n);
+}
 
 /* What the guest hears. */
 
