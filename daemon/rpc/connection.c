@@ -96,6 +96,13 @@ static struct error *line_too_long(uint64_t limit)
     return error_with(error, "limit", json_integer((json_int_t)limit));
 }
 
+static void refuse_line(struct connection *connection, struct error *error)
+{
+    dispatcher_refuse(connection->dispatcher, error);
+    /* The line may have been an `input`, and those behind it would close over the hole. */
+    peer_cancel_open_calls(connection->peer);
+}
+
 /* Waiting for room instead could deadlock: all of it may be held by other unfinished lines. */
 static void check_unfinished_line(struct connection *connection)
 {
@@ -105,9 +112,7 @@ static void check_unfinished_line(struct connection *connection)
     if (!error)
         return;
     lines_skip(connection->lines);
-    dispatcher_refuse(connection->dispatcher, error);
-    /* The line may have been an `input`, and those behind it would close over the hole. */
-    peer_cancel_open_calls(connection->peer);
+    refuse_line(connection, error);
 }
 
 static bool load_line(struct connection *connection)
@@ -118,8 +123,7 @@ static bool load_line(struct connection *connection)
     if (result == LINES_LINE)
         dispatcher_load(connection->dispatcher, line);
     else if (result == LINES_TOO_LONG)
-        dispatcher_refuse(connection->dispatcher,
-                          line_too_long(connection->options.server->max_request_size));
+        refuse_line(connection, line_too_long(connection->options.server->max_request_size));
     else if (connection->lines_charged != lines_size(connection->lines))
         check_unfinished_line(connection);
     account_charge(connection->options.account, &connection->lines_charged,

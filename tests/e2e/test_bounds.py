@@ -316,3 +316,14 @@ def test_the_manual_has_each_limit_that_status_reports(daemon):
     with daemon.connect(ALICE) as client:
         reported = client.call("status")["limits"]
     assert reported == {name: listed.get(name) for name in reported}
+
+
+def test_an_input_that_is_too_long_leaves_no_hole_in_a_file(new_daemon, busybox):
+    client = new_daemon("[daemon]\nmax_request_size = 1m").connect()
+    box = Box(client).create(image=busybox)
+    write = client.start("write_file", task_id=box.task_id, path="file", stream_input=True)
+    client.start("input", request=write.id, data="x" * 2 * MIB)
+    client.start("input", request=write.id, data="end", eof=True)
+    with refused("cancelled"):
+        write.result()
+    assert not box.exists("file")
