@@ -6,7 +6,7 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
-from harness import Client, Engine, Images, wait_until
+from harness import Client, Engine, EngineError, Images, wait_until
 from soak.figures import Figure
 
 # How long the daemon has to remove its strays, once nothing hinders it.
@@ -47,7 +47,15 @@ class Rig(contextlib.ExitStack):
 
         with contextlib.suppress(TimeoutError):
             wait_until(settled, "the strays are gone", SETTLE_SECONDS)
-        return Figure("containers leaked", excess, at_most=0, cases=spare if excess else ())
+        suspects = [self._describe(container) for container in spare] if excess else []
+        return Figure("containers leaked", excess, at_most=0, cases=suspects)
+
+    def _describe(self, container: str) -> str:
+        try:
+            facts = self.engine.inspect(container)
+        except EngineError as error:
+            return f"{container}: {error}"
+        return f"warm or leaked: {facts['Name']}, {facts['State']['Status']}"
 
 
 @contextlib.contextmanager
