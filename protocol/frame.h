@@ -52,11 +52,12 @@ enum frame_type {
     FRAME_RESULT = 6,  /* guest. The message, or its last piece */
     FRAME_DATA = 7,    /* both. Input; standard output, or a file's content */
     FRAME_STDERR = 8,  /* guest. Draws on the same credit as FRAME_DATA */
-    FRAME_END = 9,     /* daemon. No more input follows */
+    FRAME_END = 9,     /* daemon; in a tunnel, both. No more FRAME_DATA follows */
     FRAME_CREDIT = 10, /* both. A count: payload bytes that were passed on, and may be sent anew */
     FRAME_CANCEL = 11, /* daemon. A count: milliseconds between SIGTERM and SIGKILL */
     /* Guest, after FRAME_CANCEL: the work has stopped, and the result waits only for credit. */
     FRAME_STOPPED = 12,
+    FRAME_RESIZE = 13, /* daemon. A count: the terminal's rows << 16 | its columns */
 };
 
 #define FRAME_COUNT_SIZE 4

@@ -13,6 +13,7 @@
 #define GUEST_MAX_REQUEST ((size_t)1 << 30)
 #define GUEST_MAX_RESULT ((size_t)2 << 20)
 #define GUEST_MAX_STREAMS 4096
+#define GUEST_KEPT_OUTPUT ((size_t)1 << 20)
 
 /*
  * A request holds OPERATION and the fields before the arrow; its result holds those after it, or
@@ -44,6 +45,7 @@ enum operation {
 
     /*
      * (COMMAND | ARGUMENT*) [CWD] [USER] VARIABLE* [INPUT] [MERGE_STDERR] [LOGIN] [MAX_OUTPUT]
+     *     [SESSION] [ROWS COLUMNS]
      *     -> (EXIT_CODE | SIGNAL | ERRNO) [KILLED] STDOUT_BYTES STDERR_BYTES ELAPSED LIMITS CPU
      * MEMORY
      *
@@ -69,12 +71,81 @@ enum operation {
     OPERATION_WRITE_FILE = 7,
 
     /*
-     * PROCESS, and the fields of OPERATION_EXEC but MAX_OUTPUT -> nothing
+     * PROCESS [TIMEOUT GRACE] [CLOSE], and the fields of OPERATION_EXEC but MAX_OUTPUT -> [ERRNO]
      *
      * Starts a background process, which belongs to the guest and outlives the channel. If the
-     * guest already has one by that name, running or not, it does nothing.
+     * guest already has one by that name, running or not, it does nothing. With INPUT, the process
+     * gets what OPERATION_FEED gives it, after the FRAME_DATA of this stream up to its FRAME_END,
+     * which the answer does not wait for the process to read; CLOSE ends its input there. One whose
+     * program could not start is kept like one that has ended.
      */
     OPERATION_SPAWN = 8,
+
+    /*
+     * PROCESS STDOUT_BYTES STDERR_BYTES [WAIT] [LIVE] [TEXT] -> STDOUT_BYTES STDERR_BYTES DROPPED
+     *     (RUNNING | (EXIT_CODE | SIGNAL | ERRNO) [KILLED] LIMITS)
+     *
+     * Sends a background process's output from those offsets on, and answers with the next ones.
+     * DROPPED counts what was no longer kept. It answers at once, or with WAIT when the process
+     * ends or at FRAME_CANCEL, which leaves the process alone and is no failure. Without LIVE it
+     * sends only then, and at most GUEST_KEPT_OUTPUT of each stream. With TEXT, what it sends
+     * neither starts nor, while the process runs, ends inside a UTF-8 character. KILLED is by its
+     * TIMEOUT.
+     */
+    OPERATION_FOLLOW = 9,
+
+    /*
+     * PROCESS [CLOSE] -> nothing
+     *
+     * Passes the FRAME_DATA, up to FRAME_END, to the process's input, after that of earlier
+     * requests.
+     */
+    OPERATION_FEED = 10,
+
+    /* PROCESS ROWS COLUMNS -> nothing */
+    OPERATION_RESIZE = 11,
+
+    /* PROCESS SIGNAL -> nothing. It goes to the process's whole tree. */
+    OPERATION_SIGNAL = 12,
+
+    /* nothing -> ENTRY*, oldest first, each PROCESS COMMAND [RUNNING]. A long COMMAND is cut. */
+    OPERATION_LIST_PROCESSES = 13,
+
+    /* nothing -> [WAIT, if it had to], as soon as no background process with a TIMEOUT is running
+     */
+    OPERATION_VIGIL = 14,
+
+    /* PATH [USER] -> MODE SIZE MODIFIED [TARGET]. A link is not followed. MODE has the type's bits.
+     */
+    OPERATION_STAT = 15,
+
+    /*
+     * PATH [USER] [RECURSIVE] LENGTH [NAME] -> [MORE]
+     *
+     * Sends, as FRAME_DATA, a message of up to LENGTH ENTRYs, in MAX_OUTPUT bytes, that come after
+     * NAME in order. Each is NAME, relative to PATH, and the result of OPERATION_STAT.
+     */
+    OPERATION_LIST_DIR = 16,
+
+    OPERATION_MAKE_DIR = 17,  /* PATH [USER] [MODE] -> nothing */
+    OPERATION_MAKE_LINK = 18, /* PATH TARGET [USER] -> nothing */
+    OPERATION_REMOVE = 19,    /* PATH [USER] [RECURSIVE] -> nothing */
+
+    /*
+     * PORT -> nothing
+     *
+     * Connects to that TCP port on the sandbox's loopback, and carries its bytes as FRAME_DATA both
+     * ways. Each side's FRAME_END is a half-close, and the result follows the second one.
+     */
+    OPERATION_CONNECT = 20,
+
+    /* [PORT] -> PORT. Listens on the sandbox's loopback, if it does not yet, for OPERATION_ACCEPT.
+     */
+    OPERATION_LISTEN = 21,
+
+    /* nothing -> nothing. Waits for a connection to that listener, and goes on as
+     * OPERATION_CONNECT. */
+    OPERATION_ACCEPT = 22,
 };
 
 /* Numbers, unless they say otherwise. A flag is 1, or absent. */
@@ -118,6 +189,24 @@ enum field {
     FIELD_SINCE = 37,   /* seconds since the epoch: when the container was made */
     FIELD_WATCHED = 38, /* flag */
     FIELD_PROCESS = 39, /* string: the name of a background process */
+    FIELD_SESSION = 40, /* string */
+    FIELD_ROWS = 41,    /* with COLUMNS, in a request for a command: it gets a terminal */
+    FIELD_COLUMNS = 42,
+    FIELD_TIMEOUT = 43, /* microseconds */
+    FIELD_GRACE = 44,   /* microseconds */
+    FIELD_CLOSE = 45,   /* flag */
+    FIELD_WAIT = 46,    /* flag */
+    FIELD_LIVE = 47,    /* flag */
+    FIELD_TEXT = 48,    /* flag */
+    FIELD_DROPPED = 49,
+    FIELD_RUNNING = 50,   /* flag */
+    FIELD_ENTRY = 51,     /* bytes: a message */
+    FIELD_NAME = 52,      /* string */
+    FIELD_TARGET = 53,    /* string */
+    FIELD_MODIFIED = 54,  /* microseconds since the epoch, signed */
+    FIELD_RECURSIVE = 55, /* flag */
+    FIELD_MORE = 56,      /* flag */
+    FIELD_PORT = 57,
 };
 
 /* Each comes with MESSAGE. */
@@ -128,6 +217,7 @@ enum failure {
     FAILURE_CAPACITY = 4,    /* no process or descriptor could be had; nothing was done */
     FAILURE_TOO_LARGE = 5,
     FAILURE_CANCELLED = 6, /* FRAME_CANCEL came before the work took effect */
+    FAILURE_NOT_FOUND = 7, /* no such process, or it has no such input or terminal any longer */
 };
 
 enum limit {

@@ -8,3 +8,10 @@
 
 /* OPERATION_SPAWN. It answers once the program is running, or with the reason why it is not. */
 operation_fn background_spawn;
+
+#define background_follow NULL
+#define background_feed NULL
+#define background_resize NULL
+#define background_signal NULL
+#define background_list NULL
+#define background_vigil NULL

@@ -184,3 +184,12 @@ void job_start_write_file(struct guest *guest, struct stream *stream, struct buf
 
     start(guest, stream, request, &plan);
 }
+
+void job_start_tree(struct guest *guest, struct stream *stream, struct buffer *request)
+{
+    uint64_t operation = message_number(buffer_bytes(request), FIELD_OPERATION, 0);
+    struct plan plan = {ORDER_TREE, .has_output = operation == OPERATION_LIST_DIR,
+                        .output_limit = OUTPUT_UNLIMITED};
+
+    start(guest, stream, request, &plan);
+}

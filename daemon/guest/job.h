@@ -9,3 +9,4 @@
 operation_fn job_start_exec;
 operation_fn job_start_read_file;
 operation_fn job_start_write_file;
+operation_fn job_start_tree; /* those that look at or change a file tree */

@@ -6,6 +6,7 @@
 #include "daemon/guest/failure.h"
 #include "daemon/guest/job.h"
 #include "daemon/guest/setup.h"
+#include "daemon/guest/tunnel.h"
 
 static void set_env(struct guest *guest, struct stream *stream, struct buffer *request)
 {
@@ -52,6 +53,20 @@ static operation_fn *const operations[] = {
     [OPERATION_READ_FILE] = job_start_read_file,
     [OPERATION_WRITE_FILE] = job_start_write_file,
     [OPERATION_SPAWN] = background_spawn,
+    [OPERATION_FOLLOW] = background_follow,
+    [OPERATION_FEED] = background_feed,
+    [OPERATION_RESIZE] = background_resize,
+    [OPERATION_SIGNAL] = background_signal,
+    [OPERATION_LIST_PROCESSES] = background_list,
+    [OPERATION_VIGIL] = background_vigil,
+    [OPERATION_STAT] = job_start_tree,
+    [OPERATION_LIST_DIR] = job_start_tree,
+    [OPERATION_MAKE_DIR] = job_start_tree,
+    [OPERATION_MAKE_LINK] = job_start_tree,
+    [OPERATION_REMOVE] = job_start_tree,
+    [OPERATION_CONNECT] = tunnel_connect,
+    [OPERATION_LISTEN] = tunnel_listen,
+    [OPERATION_ACCEPT] = tunnel_accept,
 };
 
 void operation_start(void *guest, struct stream *stream, struct buffer *request)

@@ -13,9 +13,11 @@ struct guest {
     struct disk *disk;
     struct list background; /* see background.h */
     size_t background_count;
-    struct mounts *mounts;   /* NULL until the first SETUP */
-    struct buffer variables; /* a message: the sandbox's `env` */
-    size_t tail_budget;      /* see output.h */
+    struct sessions *sessions; /* NULL until the first is used */
+    struct tunnels *tunnels;   /* likewise */
+    struct mounts *mounts;     /* NULL until the first SETUP */
+    struct buffer variables;   /* a message: the sandbox's `env` */
+    size_t tail_budget;        /* see output.h */
 };
 
 /* Owns `stream` until it finishes it, and may take the memory of `request`. */

@@ -31,6 +31,7 @@ enum order_kind {
     ORDER_EXEC,       /* account and the request -> nothing: the slate has the outcome */
     ORDER_READ_FILE,  /* account and the request -> the result */
     ORDER_WRITE_FILE, /* account and the request -> the result */
+    ORDER_TREE,       /* account and the request -> the result */
     ORDER_UNDO,       /* IDENTITY PATH [SIZE]: removes a file, or cuts it back to SIZE */
     ORDER_GRANT,      /* SIZE: not an order of its own, but the answer to REPORT_CLAIM */
 };

@@ -98,7 +98,8 @@ static void start_task(void *context)
     struct run *run = context;
     struct guest *guest = run->guest;
 
-    if (run->kind != ORDER_READ_FILE && !disk_enter(guest->disk, &run->disk))
+    if ((run->kind == ORDER_EXEC || run->kind == ORDER_WRITE_FILE) &&
+        !disk_enter(guest->disk, &run->disk))
         return;
     if (run->kind == ORDER_EXEC) {
         run->hits = cgroup_hits(guest->cgroup);
@@ -177,4 +178,9 @@ void run_cancel(struct run *run, uint64_t grace)
     if (run->result.size == 0)
         failure_set_cancelled(&run->result);
     loop_defer(run->guest->loop, &run->finish_later);
+}
+
+struct task *run_task(const struct run *run)
+{
+    return run->task;
 }

@@ -19,3 +19,6 @@ struct run *run_start(struct guest *guest, struct order *order, struct buffer *r
 
 /* See task_cancel(). */
 void run_cancel(struct run *run, uint64_t grace);
+
+/* The task, from when the command is handed to a worker until it has ended; else NULL. */
+struct task *run_task(const struct run *run);

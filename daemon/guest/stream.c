@@ -98,6 +98,12 @@ void stream_report_stopped(struct stream *stream)
         channel_send(stream->streams->channel, stream->id, FRAME_STOPPED, (struct bytes){0});
 }
 
+void stream_report_end(struct stream *stream)
+{
+    if (is_connected(stream))
+        channel_send(stream->streams->channel, stream->id, FRAME_END, (struct bytes){0});
+}
+
 void stream_finish(struct stream *stream, struct bytes result)
 {
     if (is_connected(stream))
@@ -187,6 +193,10 @@ static void dispatch(struct stream *stream, const struct frame *frame)
     case FRAME_CREDIT:
         stream->credit += frame_count(frame, &count) ? count : 0;
         stream_wake(stream);
+        break;
+    case FRAME_RESIZE:
+        if (stream->handler && stream->handler->resize && frame_count(frame, &count))
+            stream->handler->resize(stream->context, (uint16_t)(count >> 16), (uint16_t)count);
         break;
     case FRAME_CANCEL:
         cancel(stream, frame_count(frame, &count) ? count * MILLISECOND : 0);

@@ -25,6 +25,7 @@ struct stream_handler {
     void (*data)(void *context, struct bytes data);
     void (*end)(void *context);
     void (*cancel)(void *context, uint64_t grace);
+    void (*resize)(void *context, uint16_t rows, uint16_t columns);
 };
 
 /* An operation that does not finish at once must call this. */
@@ -39,6 +40,7 @@ void stream_commit(struct stream *stream, enum frame_type type, size_t size);
 /* Tells the daemon that this much of its data was passed on. */
 void stream_credit(struct stream *stream, size_t size);
 void stream_report_stopped(struct stream *stream);
+void stream_report_end(struct stream *stream); /* of a tunnel's data */
 
 /* Sends the result and frees the stream. */
 void stream_finish(struct stream *stream, struct bytes result);

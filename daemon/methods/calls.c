@@ -1,5 +1,6 @@
-/* The methods that act on another call of the same connection. */
-#include "daemon/methods/service.h"
+/* The methods that act on another call of the same connection, or on a background process. */
+#include "daemon/methods/exchange.h"
+#include "protocol/message.h"
 
 static struct call_status handle_cancel(struct call *call, void *context)
 {
@@ -9,16 +10,79 @@ static struct call_status handle_cancel(struct call *call, void *context)
     return call_answer(call, json_pack("{sb}", "cancelled", target && call_cancel(target)));
 }
 
+/* Sets `*target` to the call that `request` names, or to NULL if a process is named. */
+static struct error *find_target(const struct call *call, struct call **target)
+{
+    bool names_process = call_has(call, "task_id") || call_has(call, "process");
+
+    *target = NULL;
+    if (names_process == call_has(call, "request"))
+        return error_param(ERROR_INVALID_PARAMS, "request",
+                           "give either `request`, the id of a call, or `task_id` and `process`");
+    if (names_process && !(call_has(call, "task_id") && call_has(call, "process")))
+        return error_param(ERROR_INVALID_PARAMS, call_has(call, "process") ? "task_id" : "process",
+                           "`task_id` and `process` go together; give both");
+    if (names_process || (*target = call_find(call, "request")))
+        return NULL;
+    return error_param(ERROR_NOT_FOUND, "request",
+                       "no call with that id is in flight on this connection; it may have ended");
+}
+
+static struct error *compose_input(struct exchange *exchange, struct buffer *request)
+{
+    exchange->sends_input = true;
+    message_put_number(request, FIELD_OPERATION, OPERATION_FEED);
+    message_put_string(request, FIELD_PROCESS, call_string(exchange->call, "process", NULL));
+    if (call_boolean(exchange->call, "eof", false))
+        message_put_number(request, FIELD_CLOSE, 1);
+    return NULL;
+}
+
 static struct call_status handle_input(struct call *call, void *context)
 {
-    struct call *target = call_find(call, "request");
+    static const struct exchange_kind kind = {
+        .hold = HOLD_USE,
+        .compose = compose_input,
+        .finish = exchange_finish_empty,
+    };
+    struct call *target;
+    struct error *error = find_target(call, &target);
 
-    (void)context;
+    if (error)
+        return call_fail(call, error);
+    if (target)
+        return call_feed(call, target, call_boolean(call, "eof", false));
+    return exchange_start(call, context, &kind);
+}
+
+static struct error *compose_resize(struct exchange *exchange, struct buffer *request)
+{
+    message_put_number(request, FIELD_OPERATION, OPERATION_RESIZE);
+    message_put_string(request, FIELD_PROCESS, call_string(exchange->call, "process", NULL));
+    message_put_number(request, FIELD_ROWS, call_number(exchange->call, "rows", 0));
+    message_put_number(request, FIELD_COLUMNS, call_number(exchange->call, "cols", 0));
+    return NULL;
+}
+
+static struct call_status handle_resize(struct call *call, void *context)
+{
+    static const struct exchange_kind kind = {
+        .hold = HOLD_USE,
+        .compose = compose_resize,
+        .finish = exchange_finish_empty,
+    };
+    struct call *target;
+    struct error *error = find_target(call, &target);
+
+    if (error)
+        return call_fail(call, error);
     if (!target)
-        return call_fail(call, error_param(ERROR_NOT_FOUND, "request",
-                                           "no call with that id is in flight on this connection; "
-                                           "it may have ended"));
-    return call_feed(call, target, call_boolean(call, "eof", false));
+        return exchange_start(call, context, &kind);
+    if (exchange_resize(target, (uint16_t)call_number(call, "rows", 0),
+                        (uint16_t)call_number(call, "cols", 0)))
+        return call_answer(call, json_object());
+    return call_fail(call, error_param(ERROR_NOT_FOUND, "request",
+                                       "that call has no terminal; only an exec with `tty` has"));
 }
 
 static const struct param cancel_params[] = {
@@ -27,15 +91,27 @@ static const struct param cancel_params[] = {
 };
 
 static const struct param input_params[] = {
-    {"request", PARAM_REQUEST, .required = true},
+    {"request", PARAM_REQUEST},
+    {"task_id", PARAM_NAME},
+    {"process", PARAM_NAME},
     {"data", PARAM_BYTES},
     {"eof", PARAM_BOOLEAN},
     PARAM_ENCODING,
     {0},
 };
 
+static const struct param resize_params[] = {
+    {"request", PARAM_REQUEST},
+    {"task_id", PARAM_NAME},
+    {"process", PARAM_NAME},
+    {"rows", PARAM_SHORT, .required = true},
+    {"cols", PARAM_SHORT, .required = true},
+    {0},
+};
+
 const struct method calls_methods[] = {
     {.name = "cancel", .params = cancel_params, .handle = handle_cancel, .always_admitted = true},
     {.name = "input", .params = input_params, .handle = handle_input, .always_admitted = true},
+    {.name = "resize", .params = resize_params, .handle = handle_resize},
     {0},
 };

@@ -27,6 +27,10 @@ struct error *command_check(const struct call *call)
                            "give command, a string for the shell, or argv, a list of words");
     if (argv && json_array_size(argv) == 0)
         return error_param(ERROR_INVALID_PARAMS, "argv", "argv is empty; name a program in it");
+    if (call_has(call, "session") && call_boolean(call, "login", false))
+        return error_param(
+            ERROR_INVALID_PARAMS, "login",
+            "a session already starts from the login shell's state; leave login out");
     if (call_seconds(call, "kill_grace", 0) > MAX_GRACE)
         return error_param(ERROR_INVALID_PARAMS, "kill_grace", "kill_grace is at most %g seconds",
                            MAX_GRACE);
@@ -50,6 +54,16 @@ static struct error *check_allowed(const json_t *allowed, const json_t *argv)
                        json_string_value(program));
 }
 
+static void put_terminal(struct buffer *request, const json_t *terminal)
+{
+    if (!terminal)
+        return;
+    message_put_number(request, FIELD_ROWS,
+                       (uint64_t)json_number_value(json_object_get(terminal, "rows")));
+    message_put_number(request, FIELD_COLUMNS,
+                       (uint64_t)json_number_value(json_object_get(terminal, "cols")));
+}
+
 struct error *command_put(struct buffer *request, const struct call *call,
                           const struct sandbox *sandbox)
 {
@@ -65,6 +79,8 @@ struct error *command_put(struct buffer *request, const struct call *call,
         message_put_string(request, FIELD_ARGUMENT, json_string_value(json_array_get(argv, i)));
     message_put_string(request, FIELD_CWD, call_string(call, "cwd", NULL));
     message_put_string(request, FIELD_USER, call_string(call, "user", NULL));
+    message_put_string(request, FIELD_SESSION, call_string(call, "session", NULL));
+    put_terminal(request, json_object_get(call_params(call), "tty"));
     env_put(request, json_object_get(call_params(call), "env"));
     if (call_boolean(call, "merge_stderr", false))
         message_put_number(request, FIELD_MERGE_STDERR, 1);

@@ -161,6 +161,8 @@ static void on_ready(void *context, struct sandbox *sandbox)
         return;
     }
     stream_set_grace(exchange->stream, exchange->grace);
+    if (exchange->rows > 0)
+        stream_resize(exchange->stream, exchange->rows, exchange->columns);
     pump_input(exchange);
 }
 
@@ -191,14 +193,29 @@ static void release(void *state)
     hold_drop(exchange->hold);
     buffer_clear(&exchange->kept[0]);
     buffer_clear(&exchange->kept[1]);
+    json_decref(exchange->note);
     free(exchange);
+}
+
+static const struct call_handler call_handler = {on_interrupt, pump_input, on_drained, release};
+
+bool exchange_resize(struct call *target, uint16_t rows, uint16_t columns)
+{
+    struct exchange *exchange = call_state(target, &call_handler);
+
+    if (!exchange || !call_has(target, "tty"))
+        return false;
+    exchange->rows = rows;
+    exchange->columns = columns;
+    if (exchange->stream)
+        stream_resize(exchange->stream, rows, columns);
+    return true;
 }
 
 struct call_status exchange_start(struct call *call, const struct service *service,
                                   const struct exchange_kind *kind)
 {
     static const struct hold_handler hold_handler = {on_ready, on_failed, on_ending};
-    static const struct call_handler call_handler = {on_interrupt, pump_input, on_drained, release};
     struct sandbox *sandbox;
 
     struct error *error = service_find_sandbox(service, call, &sandbox);
@@ -215,4 +232,10 @@ struct call_status exchange_start(struct call *call, const struct service *servi
     };
     exchange->hold = sandbox_hold(sandbox, kind->hold, &hold_handler, exchange);
     return call_defer(call, &call_handler, exchange);
+}
+
+void exchange_finish_empty(struct exchange *exchange, struct bytes result)
+{
+    (void)result;
+    call_answer(exchange->call, json_object());
 }

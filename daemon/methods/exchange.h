@@ -22,7 +22,10 @@ struct exchange {
     bool interrupted;
     enum call_interrupt interrupt;
 
+    json_t *note; /* for `compose` to leave for `finish` */
+
     struct hold *hold;
+    uint16_t rows, columns; /* from a resize that came before the request was sent */
     struct stream *stream;
     bool input_ended;
     bool is_ending;        /* its sandbox is */
@@ -52,3 +55,9 @@ struct exchange_kind {
 /* Serves `call`, whose `task_id` names the sandbox. */
 struct call_status exchange_start(struct call *call, const struct service *service,
                                   const struct exchange_kind *kind);
+
+/* Resizes the terminal of `target`. False if that is no call with a `tty`. */
+bool exchange_resize(struct call *target, uint16_t rows, uint16_t columns);
+
+/* A `finish` for an operation whose result says nothing. */
+void exchange_finish_empty(struct exchange *exchange, struct bytes result);

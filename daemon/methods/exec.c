@@ -100,7 +100,6 @@ static struct call_status handle_exec(struct call *call, void *context)
         .compose = compose,
         .finish = finish,
     };
-    static const char *const unsupported[] = {"session", "tty", NULL};
     struct sandbox *sandbox;
     struct error *error;
 
@@ -108,30 +107,16 @@ static struct call_status handle_exec(struct call *call, void *context)
         return call_fail(call,
                          error_param(ERROR_INVALID_PARAMS, "max_output",
                                      "max_output is at most 16m; pass stream: true for more"));
-    if ((error = command_check(call)) || (error = service_refuse_params(call, unsupported)) ||
-        (error = service_find_sandbox(context, call, &sandbox)))
+    if ((error = command_check(call)) || (error = service_find_sandbox(context, call, &sandbox)))
         return call_fail(call, error);
     call_set_default_timeout(call, sandbox_lease(sandbox)->settings->exec_timeout);
     return exchange_start(call, context, &kind);
 }
 
 static const struct param exec_params[] = {
-    PARAM_TASK_ID,
-    {"command", PARAM_STRING},
-    {"argv", PARAM_STRINGS},
-    {"cwd", PARAM_PATH},
-    {"env", PARAM_VARIABLES},
-    {"user", PARAM_NAME},
-    {"stdin", PARAM_BYTES},
-    {"stream_input", PARAM_BOOLEAN},
-    {"kill_grace", PARAM_SECONDS},
+    COMMAND_PARAMS,
     {"stream", PARAM_BOOLEAN},
-    {"merge_stderr", PARAM_BOOLEAN},
     {"max_output", PARAM_SIZE},
-    {"login", PARAM_BOOLEAN},
-    {"session", PARAM_NAME},
-    {"tty", PARAM_TERMINAL},
-    PARAM_ENCODING,
     {0},
 };
 

@@ -3,9 +3,10 @@
 #include "daemon/log.h"
 
 static const struct method *const families[] = {
-    calls_methods,     cleanup_methods, create_methods,  discover_methods,
-    exec_methods,      files_methods,   inspect_methods, prewarm_methods,
-    snapshots_methods, status_methods,  update_methods,  NULL,
+    calls_methods,  cleanup_methods, create_methods,    discover_methods,
+    exec_methods,   files_methods,   follow_methods,    inspect_methods,
+    ports_methods,  prewarm_methods, snapshots_methods, spawn_methods,
+    status_methods, tree_methods,    update_methods,    NULL,
 };
 
 struct error *service_find_sandbox(const struct service *service, const struct call *call,

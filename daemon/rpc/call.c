@@ -207,6 +207,11 @@ bool call_interrupt(struct call *call, enum call_interrupt why)
     return true;
 }
 
+void *call_state(const struct call *target, const struct call_handler *handler)
+{
+    return target->handler == handler ? target->state : NULL;
+}
+
 bool call_cancel(struct call *target)
 {
     return call_interrupt(target, CALL_CANCELLED);

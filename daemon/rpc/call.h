@@ -117,6 +117,9 @@ enum call_input_state call_input_state(const struct call *call);
 /* The bytes that wait, decoded. Remove what is passed on, then say so with call_input_taken(). */
 struct evbuffer *call_input(struct call *call);
 
+/* Takes no `input` calls, although the call has `stream_input`. */
+void call_input_end(struct call *call);
+
 /* Answers the `input` calls whose bytes have all been removed. */
 void call_input_taken(struct call *call);
 
@@ -125,6 +128,9 @@ void call_input_taken(struct call *call);
 /* The call in flight whose id is the PARAM_REQUEST parameter `name`, or NULL. Never `call` itself.
  */
 struct call *call_find(const struct call *call, const char *name);
+
+/* The `state` that `target` was deferred with, if that was with this handler; else NULL. */
+void *call_state(const struct call *target, const struct call_handler *handler);
 
 /* Interrupts `target`, which may end before this returns. False if it was already interrupted. */
 bool call_cancel(struct call *target);

@@ -37,7 +37,8 @@ void call_deadline_start(struct call *call)
     double usual = call->method->timeout > 0 ? call->method->timeout : METHOD_DEFAULT_TIMEOUT;
 
     call->deadline.arrival = now();
-    call->deadline.timeout = call_seconds(call, "timeout", usual);
+    call->deadline.timeout =
+        call->method->passes_timeout_on ? usual : call_seconds(call, "timeout", usual);
 }
 
 void call_deadline_arm(struct call *call)

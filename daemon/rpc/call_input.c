@@ -68,6 +68,11 @@ void call_input_close(struct call *call, enum call_input_state state)
     call->input.state = state;
 }
 
+void call_input_end(struct call *call)
+{
+    call_input_close(call, CALL_INPUT_ENDED);
+}
+
 void call_input_clear(struct call *call)
 {
     struct call_input *input = &call->input;

@@ -17,6 +17,7 @@ enum param_type {
     PARAM_PATH,      /* a string that is not empty, without NUL */
     PARAM_CHOICE,    /* one of `choices` */
     PARAM_COUNT,     /* a whole number, 0 or more */
+    PARAM_SHORT,     /* a whole number from 1 to 65535 */
     PARAM_SIZE,      /* protocol/units.h */
     PARAM_SECONDS,   /* protocol/units.h */
     PARAM_MODE,      /* an octal string, up to "7777" */
@@ -56,6 +57,8 @@ struct method {
     double timeout;
     /* It relieves other calls or answers at once, so a full count of calls does not refuse it. */
     bool always_admitted;
+    /* The call's `timeout` bounds what it starts. The call itself has the default. */
+    bool passes_timeout_on;
     /* `context` is the one that the server was given. */
     struct call_status (*handle)(struct call *call, void *context);
 };

@@ -17,6 +17,7 @@ static const char *const descriptions[] = {
     [PARAM_NAME] = "a string of 1 to 256 bytes",
     [PARAM_PATH] = "a string that is not empty",
     [PARAM_COUNT] = "a whole number, 0 or more",
+    [PARAM_SHORT] = "a whole number from 1 to 65535",
     [PARAM_SIZE] = "a number of bytes, or a string such as \"512m\" or \"1.5GiB\"",
     [PARAM_SECONDS] = "a number of seconds, from 0 to a billion",
     [PARAM_MODE] = "an octal string, such as \"755\"",
@@ -102,11 +103,11 @@ static bool is_object_of_strings(const json_t *object, bool are_variables)
     return json_is_object(object);
 }
 
-static bool is_terminal_side(const json_t *terminal, const char *side)
+static bool is_short(const json_t *value)
 {
     uint64_t count;
 
-    return read_count(json_object_get(terminal, side), &count) && count > 0 && count <= UINT16_MAX;
+    return read_count(value, &count) && count > 0 && count <= UINT16_MAX;
 }
 
 bool param_accepts(const struct param *param, const json_t *value)
@@ -130,6 +131,8 @@ bool param_accepts(const struct param *param, const json_t *value)
     case PARAM_SIZE:
     case PARAM_MODE:
         return param_number(param->type, value, &number);
+    case PARAM_SHORT:
+        return is_short(value);
     case PARAM_SECONDS:
         return units_seconds_from_json(value, &seconds);
     case PARAM_STRINGS:
@@ -138,8 +141,8 @@ bool param_accepts(const struct param *param, const json_t *value)
     case PARAM_LABELS:
         return is_object_of_strings(value, param->type == PARAM_VARIABLES);
     case PARAM_TERMINAL:
-        return json_object_size(value) == 2 && is_terminal_side(value, "rows") &&
-               is_terminal_side(value, "cols");
+        return json_object_size(value) == 2 && is_short(json_object_get(value, "rows")) &&
+               is_short(json_object_get(value, "cols"));
     case PARAM_REQUEST:
         return json_is_string(value) || json_is_number(value);
     case PARAM_ANY:

@@ -257,6 +257,12 @@ void stream_end_input(struct stream *stream)
         send_frame(stream, FRAME_END, (struct bytes){0});
 }
 
+void stream_resize(struct stream *stream, uint16_t rows, uint16_t columns)
+{
+    if (stream->channel)
+        send_count(stream, FRAME_RESIZE, (uint32_t)rows << 16 | columns);
+}
+
 static void return_credit(struct stream *stream)
 {
     if (stream->paused || stream->owed < CREDIT_STEP)
@@ -337,6 +343,16 @@ static bool receive_data(struct stream *stream, const struct frame *frame)
     if (!stream->handler->data)
         return false;
     stream->handler->data(stream->context, frame->type == FRAME_STDERR, frame->payload);
+    return true;
+}
+
+static bool receive_end(struct stream *stream)
+{
+    if (!stream->handler)
+        return true;
+    if (!stream->handler->ended)
+        return false;
+    stream->handler->ended(stream->context);
     return true;
 }
 
@@ -430,6 +446,8 @@ static bool receive_frame(struct channel *channel, const struct frame *frame)
     case FRAME_DATA:
     case FRAME_STDERR:
         return receive_data(stream, frame);
+    case FRAME_END:
+        return receive_end(stream);
     case FRAME_CREDIT:
         return receive_credit(stream, frame);
     case FRAME_STOPPED:

@@ -47,6 +47,8 @@ struct stream_handler {
     /* stream_room() returned 0, and may not any longer. NULL where there is no input. */
     void (*writable)(void *context);
     void (*finished)(void *context, struct bytes result);
+    /* Only for a tunnel: no more data follows. */
+    void (*ended)(void *context);
 };
 
 /* Sends a request, after the greeting. NULL if the guest has as many streams as it can take. */
@@ -60,6 +62,7 @@ void stream_free(struct stream *stream);
 size_t stream_room(struct stream *stream);
 void stream_write(struct stream *stream, struct bytes bytes);
 void stream_end_input(struct stream *stream);
+void stream_resize(struct stream *stream, uint16_t rows, uint16_t columns);
 
 /* While a stream is paused, the guest may send no more than the credit that it already has. */
 void stream_set_paused(struct stream *stream, bool paused);

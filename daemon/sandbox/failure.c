@@ -20,6 +20,8 @@ static enum error_kind kind_of(uint64_t failure)
         return ERROR_CAPACITY;
     case FAILURE_TOO_LARGE:
         return ERROR_TOO_LARGE;
+    case FAILURE_NOT_FOUND:
+        return ERROR_NOT_FOUND;
     case FAILURE_CANCELLED:
         return ERROR_CANCELLED;
     default:

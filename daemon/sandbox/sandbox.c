@@ -13,6 +13,7 @@
 #include "daemon/sandbox/briefing.h"
 #include "daemon/sandbox/env.h"
 #include "daemon/sandbox/failure.h"
+#include "protocol/message.h"
 
 /* How long calls in flight wait to learn why the stream to their guest ended. */
 #define VERDICT_SECONDS 5.0
@@ -36,6 +37,7 @@ struct sandbox {
     uint64_t connection;
     double last_used_at;
     struct alarm *expiry;
+    struct stream *vigil; /* open while a background process with a timeout may be running */
 
     /* The present state's work, and its outcome. */
     struct backend_job *lookup;
@@ -164,13 +166,35 @@ static void on_hold_dropped(void *context, enum hold_kind kind)
         wake(sandbox);
 }
 
+static void on_vigil_over(void *context, struct bytes result)
+{
+    struct sandbox *sandbox = context;
+
+    stream_free(TAKE(sandbox->vigil));
+    if (message_has(result, FIELD_WAIT))
+        sandbox->last_used_at = alarm_wall_clock();
+}
+
+void sandbox_keep_vigil(struct sandbox *sandbox)
+{
+    static const struct stream_handler handler = {.finished = on_vigil_over};
+    AUTO_BUFFER struct buffer request = {0};
+
+    if (sandbox->vigil)
+        return;
+    message_put_number(&request, FIELD_OPERATION, OPERATION_VIGIL);
+    sandbox->vigil = stream_open(container_channel(sandbox->container), buffer_bytes(&request),
+                                 &handler, sandbox);
+}
+
 /* Use does not set this alarm anew: it rings at the earliest possible time, and looks again. */
 static void on_expiry(void *context)
 {
     struct sandbox *sandbox = context;
     const size_t *holds = sandbox->holds.count_of;
     double now = alarm_wall_clock();
-    double used = holds[HOLD_CREATE] + holds[HOLD_USE] > 0 ? now : sandbox->last_used_at;
+    double used =
+        holds[HOLD_CREATE] + holds[HOLD_USE] > 0 || sandbox->vigil ? now : sandbox->last_used_at;
     AUTO_FREE char *why = NULL;
     double left = lease_time_left(&sandbox->lease, used, now, &why);
 
@@ -243,6 +267,10 @@ static void begin_work(struct sandbox *sandbox)
             briefing_start(fleet_base(site->fleet), sandbox->container, sandbox->lease.settings,
                            site->config->env_file, on_briefed, sandbox);
         break;
+    case SANDBOX_READY:
+        if (!sandbox->origin.created)
+            sandbox_keep_vigil(sandbox);
+        break;
     case SANDBOX_DRAINING:
         alarm_set(sandbox->timer, DRAIN_SECONDS);
         cancel_calls(sandbox);
@@ -265,6 +293,7 @@ static bool set_state(struct sandbox *sandbox, enum sandbox_state state)
 {
     backend_cancel(TAKE(sandbox->lookup));
     briefing_free(TAKE(sandbox->briefing));
+    stream_free(TAKE(sandbox->vigil));
     alarm_clear(sandbox->timer);
     sandbox->finished = sandbox->timed_out = false;
     sandbox->state = state;
@@ -492,6 +521,7 @@ void sandbox_free(struct sandbox *sandbox)
 {
     backend_cancel(sandbox->lookup);
     briefing_free(sandbox->briefing);
+    stream_free(sandbox->vigil);
     container_free(sandbox->container);
     image_unref(sandbox->image);
     alarm_free(sandbox->expiry);

@@ -78,6 +78,9 @@ void sandbox_renew(struct sandbox *sandbox, const json_t *env);
 /* While it is ready: records and applies settings that differ in none that is fixed at start. */
 struct error *sandbox_update(struct sandbox *sandbox, const struct settings *settings) MUST_USE;
 
+/* While it is ready: it is not idle for as long as a background process with a timeout runs. */
+void sandbox_keep_vigil(struct sandbox *sandbox);
+
 /* Returns the origin, and leaves none for the next to ask. */
 struct sandbox_origin sandbox_claim_origin(struct sandbox *sandbox);
 

@@ -1,0 +1,5 @@
+#pragma once
+
+#define tunnel_connect NULL
+#define tunnel_listen NULL
+#define tunnel_accept NULL

@@ -1,0 +1,3 @@
+#pragma once
+
+#define tree_work NULL

@@ -1,0 +1,108 @@
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "daemon/methods/command.h"
+#include "daemon/methods/exchange.h"
+#include "protocol/message.h"
+
+/* A cursor is the two streams' offsets, in this many hexadecimal digits each. */
+#define OFFSET_DIGITS 16
+
+static bool is_cursor(const char *text)
+{
+    return strlen(text) == 2 * (size_t)OFFSET_DIGITS && !text[strspn(text, "0123456789abcdef")];
+}
+
+static uint64_t offset_of(const char *cursor, size_t stream)
+{
+    AUTO_FREE char *digits =
+        cursor ? xstrndup(cursor + stream * OFFSET_DIGITS, OFFSET_DIGITS) : NULL;
+
+    return digits ? strtoull(digits, NULL, 16) : 0;
+}
+
+static struct error *compose(struct exchange *exchange, struct buffer *request)
+{
+    const struct call *call = exchange->call;
+    const char *cursor = call_string(call, "cursor", NULL);
+
+    exchange->max_output = GUEST_KEPT_OUTPUT;
+    message_put_number(request, FIELD_OPERATION, OPERATION_FOLLOW);
+    message_put_string(request, FIELD_PROCESS, call_string(call, "process", NULL));
+    message_put_number(request, FIELD_STDOUT_BYTES, offset_of(cursor, 0));
+    message_put_number(request, FIELD_STDERR_BYTES, offset_of(cursor, 1));
+    if (call_boolean(call, "wait", true))
+        message_put_number(request, FIELD_WAIT, 1);
+    if (exchange->streaming)
+        message_put_number(request, FIELD_LIVE, 1);
+    if (!call_is_base64(call))
+        message_put_number(request, FIELD_TEXT, 1);
+    return NULL;
+}
+
+static json_t *describe_ending(struct bytes result)
+{
+    json_t *answer = command_ending(result, CALL_DEADLINE);
+
+    json_object_set_new(answer, "limits_hit", command_limits_hit(result));
+    return answer;
+}
+
+/* Its deadline is only the end of its wait. */
+static void finish(struct exchange *exchange, struct bytes result)
+{
+    struct call *call = exchange->call;
+    bool running = message_has(result, FIELD_RUNNING);
+
+    if (running && exchange->interrupted && exchange->interrupt == CALL_CANCELLED) {
+        call_fail(call, call_interrupt_error(call, CALL_CANCELLED));
+        return;
+    }
+
+    json_t *answer = running ? json_object() : describe_ending(result);
+    json_t *cursor = json_sprintf("%0*" PRIx64 "%0*" PRIx64, OFFSET_DIGITS,
+                                  message_number(result, FIELD_STDOUT_BYTES, 0), OFFSET_DIGITS,
+                                  message_number(result, FIELD_STDERR_BYTES, 0));
+    json_object_update_new(
+        answer, json_pack("{sb so sI}", "running", running, "cursor", cursor, "dropped",
+                          (json_int_t)(message_number(result, FIELD_DROPPED, 0) & INT64_MAX)));
+    if (!exchange->streaming) {
+        call_attach_bytes(call, "stdout", buffer_bytes(&exchange->kept[0]));
+        call_attach_bytes(call, "stderr", buffer_bytes(&exchange->kept[1]));
+    }
+    call_answer(call, answer);
+}
+
+static struct call_status handle_follow(struct call *call, void *context)
+{
+    static const struct exchange_kind kind = {
+        .hold = HOLD_USE,
+        .stream = CALL_STDOUT,
+        .compose = compose,
+        .finish = finish,
+    };
+
+    if (call_has(call, "cursor") && !is_cursor(call_string(call, "cursor", NULL)))
+        return call_fail(
+            call,
+            error_param(
+                ERROR_INVALID_PARAMS, "cursor",
+                "`cursor` must be one that follow gave; leave it out to start from the beginning"));
+    return exchange_start(call, context, &kind);
+}
+
+static const struct param follow_params[] = {
+    PARAM_TASK_ID,
+    {"process", PARAM_NAME, .required = true},
+    {"cursor", PARAM_STRING},
+    {"stream", PARAM_BOOLEAN},
+    {"wait", PARAM_BOOLEAN},
+    PARAM_ENCODING,
+    {0},
+};
+
+const struct method follow_methods[] = {
+    {.name = "follow", .params = follow_params, .handle = handle_follow},
+    {0},
+};

@@ -1,0 +1,5 @@
+#include "daemon/methods/service.h"
+
+const struct method ports_methods[] = {
+    {0},
+};
