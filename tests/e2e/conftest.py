@@ -19,8 +19,13 @@ ON_EVERY_BACKEND = {
     "test_files",
     "test_hardening",
     "test_interruption",
+    "test_ports",
+    "test_processes",
     "test_sandboxes",
+    "test_sessions",
     "test_streaming",
+    "test_terminals",
+    "test_trees",
 }
 
 
