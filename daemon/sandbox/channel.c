@@ -19,6 +19,9 @@
 /* Input waits with its caller once this much is queued, so that a cancel is never far behind. */
 #define MAX_BACKLOG ((size_t)256 << 10)
 
+/* Requests are refused once this much is queued: they stay there even if their callers leave. */
+#define MAX_UNSENT ((size_t)8 << 20)
+
 /* What an earlier attach's output may amount to, before the answer to the greeting. */
 #define MAX_STALE_BYTES ((uint64_t)64 << 20)
 
@@ -193,7 +196,7 @@ static struct stream *find_stream(const struct channel *channel, uint32_t id)
 struct stream *stream_open(struct channel *channel, struct bytes request,
                            const struct stream_handler *handler, void *context)
 {
-    if (channel->stream_count >= GUEST_MAX_STREAMS)
+    if (channel->stream_count >= GUEST_MAX_STREAMS || backlog(channel) >= MAX_UNSENT)
         return NULL;
     do
         channel->last_id++;

@@ -51,7 +51,7 @@ struct stream_handler {
     void (*ended)(void *context);
 };
 
-/* Sends a request, after the greeting. NULL if the guest has as many streams as it can take. */
+/* Sends a request, after the greeting. NULL if the guest has all the requests that it can take. */
 struct stream *stream_open(struct channel *channel, struct bytes request,
                            const struct stream_handler *handler, void *context);
 

@@ -62,6 +62,7 @@ const char *failure_cause(const struct error *error)
 struct error *failure_of_streams(void)
 {
     return error_new(ERROR_CAPACITY,
-                     "the sandbox has %d calls in flight; wait for some of them to end",
+                     "the sandbox has %d calls in flight, or is behind with large ones; wait for "
+                     "some of them to end",
                      GUEST_MAX_STREAMS);
 }

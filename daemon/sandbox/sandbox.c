@@ -19,6 +19,7 @@
 #define VERDICT_SECONDS 5.0
 /* How long cancelled calls may take to collect their last output, before the removal. */
 #define DRAIN_SECONDS 1.0
+#define MAX_RETRIES 3
 #define SHORTEST_EXPIRY_CHECK 0.01
 
 struct sandbox {
@@ -33,6 +34,7 @@ struct sandbox {
     struct sandbox_origin origin;
     bool recorded; /* a `create` has confirmed it, with this container */
     bool reviving;
+    unsigned retries;
     bool env_changed;
     uint64_t connection;
     double last_used_at;
@@ -73,8 +75,9 @@ static void log_event(const struct sandbox *sandbox, int priority, const char *m
 {
     const struct lease *lease = &sandbox->lease;
     struct log_subject subject = {lease->owner, lease->task_id, method};
+    AUTO_FREE char *task = log_quote(lease->task_id);
 
-    log_about(&subject, priority, "task \"%s\" of uid %u %s", lease->task_id, lease->owner, what);
+    log_about(&subject, priority, "task %s of uid %u %s", task, lease->owner, what);
 }
 
 static void forget_record(struct sandbox *sandbox)
@@ -313,13 +316,22 @@ static bool start_over(struct sandbox *sandbox)
     return set_state(sandbox, SANDBOX_FINDING);
 }
 
+/* The back end marks a refusal as retryable when it has learnt what not to ask the engine for. */
+static bool deserves_another_try(struct sandbox *sandbox, const struct error *error)
+{
+    if (sandbox->origin.warm)
+        return true;
+    return error->kind == ERROR_ENGINE_ERROR && error->retryable &&
+           sandbox->retries++ < MAX_RETRIES;
+}
+
 static bool lose_container(struct sandbox *sandbox)
 {
     const struct error *error = container_error(sandbox->container);
     const char *cause = failure_cause(error);
 
     if (sandbox->reviving ? cause && strcmp(cause, "removed") == 0
-                          : !sandbox->recorded && sandbox->origin.warm)
+                          : !sandbox->recorded && deserves_another_try(sandbox, error))
         return start_over(sandbox);
     if (!sandbox->recorded) {
         sandbox_fail(sandbox, error_copy(error));

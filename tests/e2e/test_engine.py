@@ -267,3 +267,17 @@ def test_a_disconnect_ends_a_tied_sandbox_that_was_about_to_be_replaced(
         client.start("create", task_id=box.task_id, if_exists="replace", image=busybox)
         wait_until(held.is_set, "the engine is asked")
     wait_until(lambda: not daemon.containers(), "no container is left")
+
+
+def test_the_container_that_uploads_the_guest_is_removed_although_that_failed_at_first(
+    proxied_daemon, proxy
+):
+    refusals = []
+    busy = Reply(500, {"message": "device is busy"})
+    proxy.on("DELETE /containers/.*-upload-.*", lambda request: refusals.append(request) or busy)
+    daemon = proxied_daemon()
+    box = Box(daemon.connect()).create()
+    assert refusals
+    assert len(daemon.containers()) == 2
+    proxy.restore()
+    wait_until(lambda: daemon.containers() == {box.container_id}, "only the sandbox is left")

@@ -12,6 +12,7 @@
 #include "daemon/backend/docker/guest_volume.h"
 #include "daemon/backend/docker/image_cache.h"
 #include "daemon/backend/docker/inspect.h"
+#include "daemon/backend/docker/janitor.h"
 #include "daemon/backend/docker/list.h"
 #include "daemon/backend/docker/open.h"
 #include "daemon/backend/docker/purge.h"
@@ -93,6 +94,7 @@ static void docker_free(struct backend *backend)
     bridge_free(docker->bridge);
     surveys_free(docker->surveys);
     guest_volume_free(docker->volume);
+    janitor_free(docker->janitor);
     events_free(docker->events);
     image_cache_free(docker->images);
     engine_free(docker->engine);
@@ -141,6 +143,7 @@ struct error *docker_new(const struct backend_options *options, struct backend *
     };
     docker->fetches = fetches_new(docker);
     docker->bridge = bridge_new(docker);
+    docker->janitor = janitor_new(docker);
     docker->volume = guest_volume_new(docker);
     docker->events = events_new(docker->base, docker->engine, &events_handler, docker);
     *backend = &docker->backend;

@@ -20,6 +20,7 @@ struct docker {
     struct image_cache *images;
     struct fetches *fetches;
     struct guest_volume *volume;
+    struct janitor *janitor;
     struct surveys *surveys;
     struct bridge *bridge;
     char *persist_dir; /* or NULL */

@@ -5,10 +5,10 @@
 #include "daemon/backend/docker/container_body.h"
 #include "daemon/backend/docker/engine.h"
 #include "daemon/backend/docker/guest_archive.h"
+#include "daemon/backend/docker/janitor.h"
 #include "daemon/backend/docker/list.h"
 #include "daemon/backend/docker/sweep.h"
 #include "daemon/backend/guest_program.h"
-#include "daemon/log.h"
 
 /* Two blocks of zeros end an archive. */
 static const uint8_t empty_tar[1024];
@@ -30,6 +30,7 @@ static void upload_free(struct backend_job *job)
     struct upload *upload = (struct upload *)job;
 
     backend_cancel(upload->step);
+    janitor_release(upload->docker->janitor, upload->container);
     free(upload->volume);
     free(upload->image);
     free(upload->container);
@@ -41,9 +42,7 @@ static void finish(void *context, const struct error *sweep_error)
 {
     struct upload *upload = context;
 
-    if (sweep_error)
-        log_warning("the container %s may be left until the daemon stops: %s", upload->container,
-                    sweep_error->message);
+    (void)sweep_error; /* the janitor tries again */
     upload->step = NULL;
     upload->done(upload->context, upload->error);
     upload_free(&upload->job);
@@ -54,6 +53,7 @@ static void conclude(struct upload *upload, const struct error *error)
 {
     if (error && !upload->error)
         upload->error = error_copy(error);
+    janitor_release(upload->docker->janitor, upload->container);
     if (error && error->kind == ERROR_ENGINE_UNAVAILABLE)
         finish(upload, NULL);
     else
@@ -213,7 +213,7 @@ struct backend_job *guest_upload_start(struct docker *docker, const char *volume
         .job = {upload_free},
         .docker = docker,
         .volume = xstrdup(volume),
-        .container = ownership_random_name(&docker->ownership, OWNED_UPLOAD),
+        .container = janitor_claim(docker->janitor),
         .done = done,
         .context = context,
     };

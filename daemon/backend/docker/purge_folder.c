@@ -8,6 +8,7 @@
 #include "daemon/backend/docker/container_body.h"
 #include "daemon/backend/docker/engine.h"
 #include "daemon/backend/docker/guest_volume.h"
+#include "daemon/backend/docker/janitor.h"
 #include "daemon/backend/docker/list.h"
 #include "daemon/backend/docker/persistence.h"
 #include "daemon/backend/docker/remove.h"
@@ -37,6 +38,7 @@ static void clearing_free(struct backend_job *job)
 
     backend_cancel(clearing->step);
     free(clearing->files);
+    janitor_release(clearing->docker->janitor, clearing->container);
     free(clearing->container);
     error_free(clearing->error);
     free(clearing);
@@ -185,7 +187,7 @@ struct backend_job *purge_folder_start(struct docker *docker, const char *files,
         .step = delay_start(docker->base, 0, begin, clearing),
         .docker = docker,
         .files = xstrdup(files),
-        .container = ownership_random_name(&docker->ownership, OWNED_UPLOAD),
+        .container = janitor_claim(docker->janitor),
         .done = done,
         .context = context,
     };

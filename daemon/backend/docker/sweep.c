@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "daemon/backend/docker/engine.h"
+#include "daemon/backend/docker/janitor.h"
 #include "daemon/backend/docker/list.h"
 #include "daemon/backend/docker/remove.h"
 
@@ -55,8 +56,11 @@ static struct backend_job *remove_one(struct sweep *sweep, const char *name)
 static void go_on(void *context, const struct error *error)
 {
     struct sweep *sweep = context;
-    const char *name = json_string_value(json_array_get(sweep->names, sweep->next++));
+    const char *name;
 
+    do
+        name = json_string_value(json_array_get(sweep->names, sweep->next++));
+    while (name && janitor_is_claimed(sweep->docker->janitor, name));
     if (error) {
         error_free(sweep->error);
         sweep->error = error_copy(error);

@@ -1,4 +1,4 @@
-/* Removes all that this daemon owns of one kind, but for images and volumes that are in use. */
+/* Removes all that this daemon owns of one kind, but for what is in use. */
 #pragma once
 
 #include "daemon/backend/docker/docker.h"
