@@ -67,23 +67,27 @@ static void check_state(struct check_report *report, const struct config *config
         check_folder(report, CHECK_ERROR, "state_dir", config->state_dir);
 }
 
-/* A socket that is there is stale, or belongs to the daemon that this check runs beside. */
+/*
+ * A socket that is there is stale, or belongs to the daemon that this check runs beside. In a
+ * folder that this user cannot write, it is the service manager's.
+ */
 static void check_socket(struct check_report *report, const char *path)
 {
     AUTO_FREE char *folder = parent_of(path);
     int obstacle = folder_obstacle(folder);
     struct stat status;
+    bool exists = lstat(path, &status) == 0;
 
     if (strlen(path) > MAX_SOCKET_PATH)
         check_report_add(report, CHECK_ERROR,
                          "socket: %s is longer than %zu bytes: choose another path with --socket",
                          path, MAX_SOCKET_PATH);
-    else if (lstat(path, &status) == 0 && !S_ISSOCK(status.st_mode))
+    else if (exists && !S_ISSOCK(status.st_mode))
         check_report_add(report, CHECK_ERROR,
                          "socket: %s exists and is not a socket: remove it, or choose another path "
                          "with --socket",
                          path);
-    else if (obstacle)
+    else if (obstacle && !exists)
         check_report_add(report, CHECK_ERROR,
                          "socket: cannot write in %s (%s): choose another path with --socket",
                          folder, strerror(obstacle));

@@ -95,7 +95,7 @@ def test_a_start_that_misses_something_else_does_not_cost_a_sandbox_its_files(
     ],
     ids=["cpus", "memory", "pids"],
 )
-def test_a_limit_that_fails_the_start_is_unenforced_from_the_next_create(
+def test_a_limit_that_fails_the_start_is_unenforced(
     proxied_daemon, proxy, setting, field, words
 ):
     def refuse_limit(_):
@@ -106,10 +106,8 @@ def test_a_limit_that_fails_the_start_is_unenforced_from_the_next_create(
     proxy.on(START, refuse_limit)
     daemon = proxied_daemon()
     box = Box(daemon.connect())
-    with refused("engine_error", f"`{setting}`", "call create again", retryable=True):
-        box.create()
-    assert not daemon.containers()
     assert set(box.create().created["unenforced"]) - {"disk"} == {setting}
+    wait_until(lambda: daemon.containers() == {box.container_id}, "the first try is gone")
     assert box.run("echo hi") == "hi\n"
 
 

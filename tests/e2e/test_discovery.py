@@ -11,6 +11,9 @@ EXAMPLES = {
     "argv": ["true"],
     "command": "true",
     "count": 0,
+    "cursor": None,  # only the daemon can make one
+    "host_port": 0,
+    "signal": "TERM",
     "dockerfile_dir": str(ROOT / "tests/e2e/buildable"),
     "image": BASE_IMAGE,
     "memory": "1g",
@@ -29,7 +32,7 @@ GUESSES = [False, 30, [], {}, "name", "utf-8", "never", "disk", "reuse"]
 def example(descriptor):
     fits = validator(descriptor["schema"]).is_valid
     values = [EXAMPLES[descriptor["name"]]] if descriptor["name"] in EXAMPLES else GUESSES
-    return next(filter(fits, values))
+    return next(value for value in values if value is None or fits(value))
 
 
 def harmless(method, box, name):
@@ -37,12 +40,15 @@ def harmless(method, box, name):
     params = {n: example(p) for n, p in parameters(METHODS[method]).items() if p.get("required")}
     if method == "create":
         params["task_id"] = box.task_id
-    if method == "exec" and name != "argv":
+    if method in ("exec", "spawn") and name != "argv":
         params["command"] = "true"
     if method == "prewarm":
         params["count"] = 0
     if method == "write_file":
         params["content"] = ""
+    if method in ("input", "resize"):
+        by_name = name in ("task_id", "process")
+        params |= {"task_id": "name", "process": "name"} if by_name else {"request": 30}
     if method == "input":
         params["data"] = ""
     return params
@@ -105,12 +111,3 @@ def test_a_required_parameter_that_is_missing_is_named(box, method, name):
     del params[name]
     with refused("invalid_params", param=name):
         box.client.call(method, **params)
-
-
-def test_what_is_not_built_is_unsupported_rather_than_ignored(box):
-    with refused("unsupported", "allow_hosts"):
-        box.client.call("create", task_id="unbuilt", allow_hosts=["example.invalid"])
-    with refused("unsupported", "session"):
-        box.exec("true", session="main")
-    with refused("unsupported", "tty"):
-        box.exec("true", tty={"rows": 24, "cols": 80})

@@ -199,7 +199,7 @@ def test_persist_dir_works_with_the_documented_drop_in(machine, shared):
 
 
 def test_the_documented_check_passes_beside_the_service(machine):
-    paths = f"--config {CONFIG} --socket /tmp/unused.sock --state-dir /var/lib/sandboxd"
+    paths = f"--config {CONFIG} --socket /run/sandboxd/sandboxd.sock --state-dir /var/lib/sandboxd"
     machine.run(f"sandboxd --check {paths}", "sandboxd")
 
 

@@ -61,7 +61,7 @@ static struct error *not_found(const struct search *search)
     if (image_name_same(name, SETTINGS_DEFAULT_IMAGE))
         return error_new(ERROR_IMAGE_NOT_FOUND,
                          "the engine does not have the default image, %s: build it with "
-                         "`make image`",
+                         "`sandboxd-image`, or in a checkout with `make image`",
                          name);
     if (!pull_name_is_pullable(name))
         return error_new(ERROR_IMAGE_NOT_FOUND,
