@@ -55,7 +55,7 @@ struct backlog *backlog_new(struct loop *loop, size_t *budget, int *far_end)
 
     *backlog = (struct backlog){loop, .pipe = {on_readable, backlog, -1}};
     backlog->budget = budget;
-    if (pipe_open_output(&backlog->pipe.fd, far_end) &&
+    if (pipe_open_output(NULL, &backlog->pipe.fd, far_end) &&
         loop_watch(loop, &backlog->pipe, EPOLLIN | EPOLLET))
         return backlog;
     backlog_free(backlog);

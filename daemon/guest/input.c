@@ -1,16 +1,13 @@
 #include "daemon/guest/input.h"
 
-#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
-#include "daemon/guest/pipe.h"
+#include "daemon/guest/inlet.h"
 
 struct input {
-    struct loop *loop;
     struct stream *stream;
-    struct watch pipe;
+    struct inlet *inlet;
     struct buffer queue; /* bounded by the stream's credit */
     bool ended;
 };
@@ -18,17 +15,12 @@ struct input {
 /* Returns how much of `data` is dealt with. */
 static size_t pass_on(struct input *input, struct bytes data)
 {
-    ssize_t size =
-        input->pipe.fd < 0 ? (ssize_t)data.size : write(input->pipe.fd, data.data, data.size);
+    size_t size = inlet_write(input->inlet, data);
 
-    if (size < 0 && errno == EAGAIN)
-        return 0;
-    if (size < 0) {
-        loop_close(input->loop, &input->pipe);
-        size = (ssize_t)data.size;
-    }
-    stream_credit(input->stream, (size_t)size);
-    return (size_t)size;
+    if (!inlet_is_open(input->inlet))
+        size = data.size;
+    stream_credit(input->stream, size);
+    return size;
 }
 
 static void flush(void *context)
@@ -43,7 +35,7 @@ static void flush(void *context)
         memmove(queue->data, queue->data + size, queue->size);
     }
     if (queue->size == 0 && input->ended)
-        loop_close(input->loop, &input->pipe);
+        inlet_end(input->inlet);
 }
 
 void input_write(struct input *input, struct bytes data)
@@ -61,17 +53,17 @@ void input_end(struct input *input)
 
 void input_close(struct input *input)
 {
-    loop_close(input->loop, &input->pipe);
+    inlet_close(input->inlet);
     flush(input);
 }
 
-struct input *input_new(struct loop *loop, struct stream *stream, int *far_end)
+struct input *input_new(struct loop *loop, struct stream *stream, struct terminal *terminal,
+                        int *far_end)
 {
     struct input *input = xmalloc(sizeof(*input));
 
-    *input = (struct input){loop, stream, {flush, input, -1}};
-    if (pipe_open_input(&input->pipe.fd, far_end) &&
-        loop_watch(loop, &input->pipe, EPOLLOUT | EPOLLET))
+    *input = (struct input){stream, inlet_new(loop, terminal, flush, input, far_end)};
+    if (input->inlet)
         return input;
     input_free(input);
     return NULL;
@@ -81,7 +73,7 @@ void input_free(struct input *input)
 {
     if (!input)
         return;
-    loop_close(input->loop, &input->pipe);
+    inlet_free(input->inlet);
     buffer_clear(&input->queue);
     free(input);
 }

@@ -2,9 +2,11 @@
 #pragma once
 
 #include "daemon/guest/stream.h"
+#include "daemon/guest/terminal.h"
 
-/* The caller owns the pipe's read end, `*far_end`. NULL, with errno, on failure. */
-struct input *input_new(struct loop *loop, struct stream *stream, int *far_end);
+/* See inlet_new(). */
+struct input *input_new(struct loop *loop, struct stream *stream, struct terminal *terminal,
+                        int *far_end);
 void input_free(struct input *input); /* accepts NULL */
 
 void input_write(struct input *input, struct bytes data);

@@ -11,6 +11,7 @@
 
 struct plan {
     enum order_kind kind;
+    bool has_terminal;
     bool has_input;
     bool has_output;
     bool has_errors;
@@ -22,6 +23,7 @@ struct job {
     struct stream *stream;
     bool is_command;
 
+    struct terminal *terminal; /* until the work is over, if it has one */
     struct input *input;
     struct output *output;
     struct output *errors;
@@ -74,6 +76,7 @@ static void stop(struct job *job)
         output_end(job->output);
     if (job->errors)
         output_end(job->errors);
+    terminal_free(TAKE(job->terminal));
     if (job->cancelled)
         stream_report_stopped(job->stream);
     stream_wake(job->stream);
@@ -118,19 +121,30 @@ static void on_cancel(void *context, uint64_t grace)
         stream_report_stopped(job->stream);
 }
 
+static void on_resize(void *context, uint16_t rows, uint16_t columns)
+{
+    struct job *job = context;
+
+    if (job->terminal)
+        terminal_resize(job->terminal, rows, columns);
+}
+
 static struct output *open_output(struct job *job, enum frame_type type, uint64_t limit,
                                   int *far_end)
 {
-    struct output_options options = {type, limit, &job->guest->tail_budget};
+    struct output_options options = {type, limit, &job->guest->tail_budget, job->terminal};
 
     return output_new(job->guest->loop, job->stream, &options, far_end);
 }
 
 static bool open_pipes(struct job *job, const struct plan *plan, int *streams)
 {
-    if (plan->has_input &&
-        !(job->input = input_new(job->guest->loop, job->stream, &streams[STDIN_FILENO])))
+    if ((plan->has_input || job->terminal) &&
+        !(job->input =
+              input_new(job->guest->loop, job->stream, job->terminal, &streams[STDIN_FILENO])))
         return false;
+    if (job->terminal && !plan->has_input)
+        input_end(job->input);
     if (plan->has_output &&
         !(job->output = open_output(job, FRAME_DATA, plan->output_limit, &streams[STDOUT_FILENO])))
         return false;
@@ -138,21 +152,33 @@ static bool open_pipes(struct job *job, const struct plan *plan, int *streams)
                                                            &streams[STDERR_FILENO]));
 }
 
+/* False, with the failure as the job's result, if they cannot be had. */
+static bool open_streams(struct job *job, const struct plan *plan, struct bytes request,
+                         struct order *order)
+{
+    if (plan->has_terminal &&
+        !(job->terminal = terminal_new(job->guest->loop, request, order, &job->result)))
+        return false;
+    if (open_pipes(job, plan, order->streams))
+        return true;
+    failure_set_capacity(&job->result, errno);
+    return false;
+}
+
 static void start(struct guest *guest, struct stream *stream, struct buffer *request,
                   const struct plan *plan)
 {
-    static const struct stream_handler handler = {advance, on_data, on_end, on_cancel};
+    static const struct stream_handler handler = {advance, on_data, on_end, on_cancel, on_resize};
     static const struct run_listener listener = {on_done};
     struct job *job = xmalloc(sizeof(*job));
     struct order order = ORDER_INIT(plan->kind);
 
     *job = (struct job){guest, stream, .is_command = plan->kind == ORDER_EXEC};
     stream_attach(stream, &handler, job);
-    if (open_pipes(job, plan, order.streams)) {
+    if (open_streams(job, plan, buffer_bytes(request), &order)) {
         job->run = run_start(guest, &order, request, &listener, job);
         return;
     }
-    failure_set_capacity(&job->result, errno);
     order_clear(&order);
     stop(job);
 }
@@ -162,9 +188,10 @@ void job_start_exec(struct guest *guest, struct stream *stream, struct buffer *r
     struct bytes fields = buffer_bytes(request);
     struct plan plan = {
         .kind = ORDER_EXEC,
+        .has_terminal = terminal_is_wanted(fields),
         .has_input = message_has(fields, FIELD_INPUT),
         .has_output = true,
-        .has_errors = !message_has(fields, FIELD_MERGE_STDERR),
+        .has_errors = !message_has(fields, FIELD_MERGE_STDERR) && !terminal_is_wanted(fields),
         .output_limit = message_number(fields, FIELD_MAX_OUTPUT, OUTPUT_UNLIMITED),
     };
 

@@ -2,7 +2,6 @@
 
 #include <stdlib.h>
 #include <string.h>
-#include <sys/ioctl.h>
 #include <sys/param.h>
 #include <unistd.h>
 
@@ -41,7 +40,7 @@ struct output *output_new(struct loop *loop, struct stream *stream,
     *output = (struct output){loop, stream, *options, {on_readable, output, -1}};
     output->unread = UINT64_MAX;
     output->head_left = options->limit - options->limit / 2;
-    if (pipe_open_output(&output->pipe.fd, far_end) &&
+    if (pipe_open_output(options->terminal, &output->pipe.fd, far_end) &&
         loop_watch(loop, &output->pipe, EPOLLIN | EPOLLET))
         return output;
     loop_close(loop, &output->pipe);
@@ -62,10 +61,7 @@ void output_free(struct output *output)
 
 void output_end(struct output *output)
 {
-    int waiting = 0;
-
-    ioctl(output->pipe.fd, FIONREAD, &waiting);
-    output->unread = (uint64_t)waiting;
+    output->unread = pipe_pending(output->pipe.fd, output->options.terminal != NULL);
     output->readable = true;
     output->ended = true;
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "daemon/guest/stream.h"
+#include "daemon/guest/terminal.h"
 
 #define OUTPUT_UNLIMITED UINT64_MAX
 
@@ -10,6 +11,7 @@ struct output_options {
     uint64_t limit;
     /* Memory left for all outputs' tails. Without enough, a tail is shorter than asked. */
     size_t *tail_budget;
+    const struct terminal *terminal; /* to read in place of a pipe, or NULL */
 };
 
 /* The caller owns the pipe's write end, `*far_end`. NULL, with errno, on failure. */

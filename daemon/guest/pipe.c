@@ -3,10 +3,13 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
+#include <sys/ioctl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #define DISCARD_SIZE ((size_t)64 << 10)
+/* More than any kernel lets a terminal hold. */
+#define TERMINAL_CAPACITY ((size_t)1 << 20)
 
 struct discarder {
     struct loop *loop;
@@ -27,14 +30,27 @@ static bool open_pipe(int *read_end, int *write_end, const int *guest_end)
     return true;
 }
 
-bool pipe_open_input(int *guest_end, int *far_end)
+bool pipe_open_input(const struct terminal *terminal, int *guest_end, int *far_end)
 {
-    return open_pipe(far_end, guest_end, guest_end);
+    return terminal ? terminal_connect(terminal, guest_end, far_end)
+                    : open_pipe(far_end, guest_end, guest_end);
 }
 
-bool pipe_open_output(int *guest_end, int *far_end)
+bool pipe_open_output(const struct terminal *terminal, int *guest_end, int *far_end)
 {
-    return open_pipe(guest_end, far_end, guest_end);
+    return terminal ? terminal_connect(terminal, guest_end, far_end)
+                    : open_pipe(guest_end, far_end, guest_end);
+}
+
+size_t pipe_pending(int guest_end, bool is_terminal)
+{
+    int size = 0;
+
+    /* FIONREAD misses what is still on its way through a terminal. A read waits for that. */
+    if (is_terminal)
+        return TERMINAL_CAPACITY;
+    ioctl(guest_end, FIONREAD, &size);
+    return (size_t)size;
 }
 
 /* False once the pipe has ended. */

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "daemon/guest/failure.h"
+#include "daemon/guest/terminal.h"
 
 /* How many workers may die before they begin. One `kill -9 -1` takes every idle one. */
 #define MAX_ATTEMPTS 32
@@ -187,6 +188,7 @@ struct task *task_start(struct loop *loop, struct crew *crew, struct order *orde
     *task =
         (struct task){loop, crew, *order, done, .context = context, .finish_later = {finish, task}};
     *order = ORDER_INIT(order->kind);
+    terminal_hand_over(&task->order);
     hire(task);
     return task;
 }

@@ -4,10 +4,12 @@
 #include <sched.h>
 #include <stdalign.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "daemon/guest/failure.h"
+#include "daemon/guest/terminal.h"
 #include "daemon/guest/worker/search_path.h"
 #include "daemon/guest/worker/variables.h"
 
@@ -20,6 +22,7 @@
 struct child {
     const struct launch *launch;
     struct slate *slate;
+    int terminal; /* or -1 */
 };
 
 int launch_replace(const char *program, char *const *arguments, char *const *variables)
@@ -43,11 +46,13 @@ int launch_replace(const char *program, char *const *arguments, char *const *var
     return error;
 }
 
-static bool set_up_process(const struct launch *launch)
+static bool set_up_process(const struct launch *launch, int terminal)
 {
     sigset_t none;
 
     if (setsid() < 0 || setpriority(PRIO_PROCESS, 0, COMMAND_NICE) < 0)
+        return false;
+    if (terminal >= 0 && ioctl(terminal, TIOCSCTTY, 0) < 0)
         return false;
     for (int fd = 0; fd < LAUNCH_FD_COUNT; fd++)
         if (launch->fds[fd] > 0 && dup2(launch->fds[fd], fd) < 0)
@@ -63,7 +68,7 @@ static int run_child(void *context)
     const struct launch *launch = child->launch;
 
     child->slate->start_error =
-        set_up_process(launch)
+        set_up_process(launch, child->terminal)
             ? launch_replace(launch->program, launch->arguments, launch->variables)
             : errno;
     _exit(NOT_STARTED);
@@ -72,7 +77,8 @@ static int run_child(void *context)
 bool launch_start(struct work *work, const struct launch *launch)
 {
     alignas(max_align_t) char stack[CHILD_STACK_SIZE];
-    struct child child = {launch, work->slate};
+    struct child child = {launch, work->slate,
+                          terminal_is_wanted(work->order) ? work->streams[STDOUT_FILENO] : -1};
 
     if (!slate_enter(work->slate, PHASE_LAUNCHED)) {
         failure_set_cancelled(&work->reply);

@@ -16,7 +16,8 @@ struct launch {
 /*
  * Starts the process, in its own session and at the lowest priority, with /dev/null as the default
  * for its standard streams. False, with a failure in the reply, if there is no process. If there
- * is one but its program could not run, the slate says why.
+ * is one but its program could not run, the slate says why. An order's terminal becomes the
+ * session's controlling terminal.
  */
 bool launch_start(struct work *work, const struct launch *launch);
 
