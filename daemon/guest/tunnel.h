@@ -1,5 +1,8 @@
+/* The operations that carry TCP connections on the sandbox's loopback. Each is an operation_fn. */
 #pragma once
 
-#define tunnel_connect NULL
-#define tunnel_listen NULL
-#define tunnel_accept NULL
+#include "daemon/guest/operation.h"
+
+void tunnel_connect(struct guest *guest, struct stream *stream, struct buffer *request);
+void tunnel_listen(struct guest *guest, struct stream *stream, struct buffer *request);
+void tunnel_accept(struct guest *guest, struct stream *stream, struct buffer *request);
