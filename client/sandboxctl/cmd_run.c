@@ -57,7 +57,7 @@ const struct command command_run = {
     .examples = "  sandboxctl run -- python -c 'print(6 * 7)'\n"
                 "  sandboxctl run -v .:/workspace --timeout 300 -c 'make test'\n"
                 "  sandboxctl run --profile strict -i -- python - < untrusted.py\n",
-    .flags = {execution_flags, settings_flags},
+    .flags = {execution_command_flags, execution_stream_flags, settings_flags},
     .max_operands = COMMAND_ANY_COUNT,
     .takes_program = true,
     .run = run,

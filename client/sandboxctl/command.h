@@ -32,7 +32,8 @@ struct command {
 };
 
 extern const struct command command_call, command_cleanup, command_create, command_exec,
-    command_get, command_inspect, command_list, command_put, command_run, command_status;
+    command_get, command_inspect, command_kill, command_list, command_logs, command_port,
+    command_ps, command_put, command_run, command_shell, command_spawn, command_status;
 
 extern const struct command *const command_table[]; /* ends with NULL */
 extern const struct flag command_global_flags[];

@@ -1,26 +1,35 @@
 #include "client/sandboxctl/execution.h"
 
+#include <stdlib.h>
 #include <string.h>
-#include <sys/ioctl.h>
-#include <unistd.h>
 
 #include "client/sandboxctl/relay.h"
 #include "client/sandboxctl/report.h"
+#include "client/sandboxctl/window.h"
 
-#define DEFAULT_ROWS 24
-#define DEFAULT_COLUMNS 80
 #define MAX_EXIT_CODE 255
 
-const struct flag execution_flags[] = {
+const struct flag execution_command_flags[] = {
     {"command", 'c', FLAG_TEXT, "COMMAND", "run this in the sandbox's shell"},
-    {"interactive", 'i', FLAG_ON, NULL, "pass standard input on", .param = "stream_input"},
     {"tty", 't', FLAG_ON, NULL, "give the command a terminal"},
     {"timeout", 0, FLAG_NUMBER, "SECONDS", "kill the command after this long"},
     {"kill-grace", 0, FLAG_NUMBER, "SECONDS", "the time between SIGTERM and SIGKILL"},
     {"login", 0, FLAG_ON, NULL, "run it in a login shell"},
     {"merge-stderr", 0, FLAG_ON, NULL, "put standard error in standard output, in order"},
     {"session", 0, FLAG_TEXT, "NAME", "keep the shell's state from call to call"},
+    {0},
+};
+
+const struct flag execution_stream_flags[] = {
+    {"interactive", 'i', FLAG_ON, NULL, "pass standard input on", .param = "stream_input"},
     {"max-output", 0, FLAG_NUMBER, "SIZE", "with --json, how much of each stream to keep"},
+    {0},
+};
+
+const struct flag execution_context_flags[] = {
+    {"env", 'e', FLAG_ENVIRON, "NAME[=VALUE]", "set a variable; NAME alone passes yours on"},
+    {"user", 'u', FLAG_TEXT, "USER", "run as this user"},
+    {"cwd", 'w', FLAG_TEXT, "DIR", "start in this folder", "workdir"},
     {0},
 };
 
@@ -44,24 +53,37 @@ static int add_program(const struct invocation *invocation, json_t *params)
     return 0;
 }
 
-static json_t *terminal_size(void)
+/* An -e TERM wins, also where it is a setting of the sandbox, as for `run`. */
+static void add_terminal_type(const struct invocation *invocation, json_t *params)
 {
-    struct winsize size;
-    if (ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) < 0 || !size.ws_row || !size.ws_col)
-        size = (struct winsize){DEFAULT_ROWS, DEFAULT_COLUMNS};
-    return xcheck(json_pack("{s:i, s:i}", "rows", size.ws_row, "cols", size.ws_col));
+    const char *type = getenv("TERM");
+    if (!type || !*type || json_object_get(json_object_get(invocation->values, "env"), "TERM"))
+        return;
+    if (!json_object_get(params, "env"))
+        json_object_set_new(params, "env", xcheck(json_object()));
+    json_object_set_new(json_object_get(params, "env"), "TERM", json_string(type));
 }
 
-int execution_prepare(const struct invocation *invocation, json_t *params)
+void execution_add_terminal(const struct invocation *invocation, json_t *params)
 {
-    flag_copy_values(execution_flags, invocation->values, params);
-    if (command_has(invocation, "tty"))
-        json_object_set_new(params, "tty", terminal_size());
-    else
+    if (!json_is_true(json_object_get(params, "tty"))) {
         json_object_del(params, "tty");
+        return;
+    }
+    json_object_set_new(params, "tty", window_param());
+    add_terminal_type(invocation, params);
+}
 
-    /* The sandbox's default timeout is for agents. It applies here only if it was just asked for.
-     */
+int execution_add_command(const struct invocation *invocation, json_t *params)
+{
+    flag_copy_values(execution_command_flags, invocation->values, params);
+    execution_add_terminal(invocation, params);
+    return add_program(invocation, params);
+}
+
+void execution_add_defaults(const struct invocation *invocation, json_t *params)
+{
+    /* The sandbox's default timeout is for agents. It applies only if it was just asked for. */
     if (!json_object_get(params, "timeout") && !json_object_get(invocation->values, "exec_timeout"))
         json_object_set_new(params, "timeout", json_integer(0));
 
@@ -69,12 +91,21 @@ int execution_prepare(const struct invocation *invocation, json_t *params)
         json_object_set_new(params, "stream", json_true());
         json_object_set_new(params, "encoding", json_string("base64"));
     }
-    return add_program(invocation, params);
+}
+
+int execution_prepare(const struct invocation *invocation, json_t *params)
+{
+    if (execution_add_command(invocation, params))
+        return STATUS_FAILED;
+    flag_copy_values(execution_stream_flags, invocation->values, params);
+    execution_add_defaults(invocation, params);
+    return 0;
 }
 
 static void explain_not_started(const json_t *params, const json_t *result)
 {
-    AUTO_FREE char *program = report_describe(json_array_get(json_object_get(params, "argv"), 0));
+    const json_t *word = json_array_get(json_object_get(params, "argv"), 0);
+    AUTO_FREE char *program = report_describe(word ? word : json_object_get(params, "process"));
     AUTO_FREE char *cause = report_describe(json_object_get(result, "errno"));
     const char *meaning = strcmp(cause, "ENOENT") == 0 ? "not found" : "it cannot be run";
     report_note("could not start `%s`: %s (%s)", program, meaning, cause);
@@ -96,22 +127,31 @@ static void explain_end(const json_t *params, const json_t *result)
     }
 }
 
-int execution_run(struct invocation *invocation, const json_t *params)
+void execution_show(const struct invocation *invocation, const json_t *params, const json_t *result)
 {
-    json_auto_t *result = NULL;
-    struct relay relay = {"exec", params, ENDPOINT_STDIN, ENDPOINT_STDOUT};
-    int status = relay_run(invocation, &relay, &result);
-    if (status)
-        return status;
-
     if (command_has(invocation, "json"))
         report_json(result, false);
     else
         explain_end(params, result);
+}
 
+int execution_exit_code(const json_t *result)
+{
     const json_t *exit_code = json_object_get(result, "exit_code");
     json_int_t code = json_integer_value(exit_code);
     if (!json_is_integer(exit_code) || code < 0 || code > MAX_EXIT_CODE)
         return report_failure("the daemon's answer has no exit code");
     return (int)code;
+}
+
+int execution_run(struct invocation *invocation, const json_t *params)
+{
+    json_auto_t *result = NULL;
+    struct relay relay = {"exec", params, ENDPOINT_STDIN, ENDPOINT_STDOUT};
+    relay.joins_terminal = json_object_get(params, "tty") && !command_has(invocation, "json");
+    int status = relay_run(invocation, &relay, &result);
+    if (status)
+        return status;
+    execution_show(invocation, params, result);
+    return execution_exit_code(result);
 }

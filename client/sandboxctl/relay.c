@@ -9,6 +9,8 @@
 
 #include "client/sandboxctl/interrupt.h"
 #include "client/sandboxctl/report.h"
+#include "client/sandboxctl/terminal.h"
+#include "client/sandboxctl/window.h"
 #include "protocol/buffer.h"
 
 struct pump {
@@ -16,8 +18,15 @@ struct pump {
     struct sandboxd *client;
     struct sandboxd_request *request;
     struct buffer input;
+    struct window window;
     int status; /* not 0 once this side has failed; further output is then dropped */
 };
+
+static int fail(const char *action, const char *object)
+{
+    terminal_restore();
+    return report_failure("cannot %s %s: %s", action, object, strerror(errno));
+}
 
 static void await_writable(int fd)
 {
@@ -35,7 +44,7 @@ static int write_all(struct endpoint to, struct bytes bytes)
         else if (errno == EPIPE)
             return STATUS_BROKEN_PIPE;
         else if (errno != EAGAIN && errno != EINTR)
-            return report_failure("cannot write to %s: %s", to.name, strerror(errno));
+            return fail("write to", to.name);
 
         if (bytes.size > 0 && interrupt_received())
             return STATUS_INTERRUPTED;
@@ -64,10 +73,18 @@ static void forward_input(struct pump *pump)
     if (size > 0)
         sandboxd_request_write(pump->request, data, (size_t)size);
     else if (size < 0 && errno != EAGAIN && errno != EINTR)
-        pump->status = report_failure("cannot read %s: %s", from.name, strerror(errno));
+        pump->status = fail("read", from.name);
     /* Ctrl-C also ends a pipe's writer, and what that had written so far is not the whole. */
     else if (size == 0 && !interrupt_received())
         sandboxd_request_end_input(pump->request);
+}
+
+static void follow_terminal(struct pump *pump)
+{
+    int status = terminal_update();
+    if (!pump->status)
+        pump->status = status;
+    window_update(&pump->window, pump->client, pump->request);
 }
 
 static void turn(struct pump *pump)
@@ -76,10 +93,16 @@ static void turn(struct pump *pump)
     struct pollfd watches[] = {
         {sandboxd_fd(pump->client), sandboxd_events(pump->client)},
         {wants_input ? pump->relay->input.fd : -1, POLLIN},
+        {terminal_fd(), POLLIN},
     };
     if (poll(watches, COUNT_OF(watches), -1) < 0 && errno != EINTR && !pump->status)
-        pump->status = report_failure("cannot wait for the daemon: %s", strerror(errno));
-    if (watches[1].revents)
+        pump->status = fail("wait for", "the daemon");
+    /* First, so that what is typed after a window change meets the new size. */
+    if (pump->relay->joins_terminal)
+        follow_terminal(pump);
+    /* A stop or a change of mode may have taken the input that was ready, and a read would block.
+     */
+    if (watches[1].revents && !watches[2].revents)
         forward_input(pump);
     /* A failure of the connection also ends the request, and is reported from there. */
     sandboxd_error_free(sandboxd_process(pump->client, 0));
@@ -97,6 +120,14 @@ static void pump_until_done(struct pump *pump)
         if (!sandboxd_request_done(pump->request))
             turn(pump);
     }
+}
+
+static int join_terminal(struct pump *pump)
+{
+    const json_t *params = pump->relay->params;
+    bool has_input = json_is_true(json_object_get(params, "stream_input"));
+    pump->window = window_of_param(json_object_get(params, "tty"));
+    return terminal_open(has_input && isatty(STDIN_FILENO));
 }
 
 static int take_answer(const struct pump *pump, json_t **result)
@@ -124,7 +155,11 @@ int relay_run(struct invocation *invocation, const struct relay *relay, json_t *
 
     /* A closed pipe still ends the program, but only after the call has ended. */
     sighandler_t on_broken_pipe = signal(SIGPIPE, SIG_IGN);
+    if (relay->joins_terminal)
+        pump.status = join_terminal(&pump);
     pump_until_done(&pump);
+    terminal_restore();
+    window_close(&pump.window);
     signal(SIGPIPE, on_broken_pipe);
 
     int status = pump.status ? pump.status : take_answer(&pump, result);

@@ -21,6 +21,8 @@ struct relay {
     bool reads_only;        /* the call changes nothing, so its cancel need not be confirmed */
     /* Optional, in place of report_error(). */
     int (*report)(struct sandboxd_error *error);
+    /* The call's `tty` follows the user's window, and input from a terminal is read raw. */
+    bool joins_terminal;
 };
 
 /* Returns an exit status, having reported any failure. With 0, the caller owns `*result`. */

@@ -18,6 +18,7 @@ from harness.programs import check_sanitizers, environment, run
 from harness.waiting import PATIENCE
 
 COMMANDS = ["create", "exec", "run", "put", "get", "list", "inspect", "status", "cleanup", "call"]
+COMMANDS += ["shell", "spawn", "logs", "ps", "kill", "port"]
 EXITED = {"exit_code": 0, "reason": "exited"}
 
 
@@ -130,7 +131,8 @@ def test_a_mount_from_a_folder_with_a_colon_in_its_path_stays_whole(peer, tmp_pa
 )
 def test_flags_become_the_parameters_of_exec(peer, words, params):
     usual = {"task_id": "t", "timeout": 0, "stream": True, "encoding": "base64"}
-    assert peer.start("exec", *words.split())["params"] == {**usual, **params}
+    request = peer.start("exec", *words.split(), env=environment({"TERM": ""}))
+    assert request["params"] == {**usual, **params}
 
 
 def test_cleanup_sends_its_calls_side_by_side_and_goes_on_after_a_failure(peer):
