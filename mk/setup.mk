@@ -4,17 +4,31 @@
 PYTHON ?= python3
 VENV := $(BUILD)/venv
 VENV_READY := $(VENV)/requirements.txt
+# pip takes minutes over these packages, and uv seconds.
+UV_VERSION := 0.13.15
+UV := $(VENV)/bin/uv
 PACKAGE_TARGETS := $(addsuffix -packages,build test python lint fuzz deb system)
 
-.PHONY: $(PACKAGE_TARGETS) venv
+.PHONY: $(PACKAGE_TARGETS) venv pins
 
 $(PACKAGE_TARGETS): %-packages:
 	@scripts/install-packages $*
 
 venv: $(VENV_READY)
 
-$(VENV_READY): tests/requirements.txt | python-packages
-	@echo "Installing with pip, into $(VENV): $$(sed -n '/^$$/q; s/==.*//p' $< | xargs)"
-	@$(PYTHON) -m venv --clear $(VENV)
-	@$(VENV)/bin/pip install --quiet --disable-pip-version-check --no-compile --requirement $<
+$(UV): | python-packages
+	@$(PYTHON) -m venv $(VENV)
+	@$(VENV)/bin/pip install --quiet --disable-pip-version-check uv==$(UV_VERSION)
+
+# The checkout's Python package is installed as a link, for its commands and entry points.
+$(VENV_READY): tests/requirements.txt $(wildcard client/python/pyproject.toml) | $(UV)
+	@echo "Installing from PyPI, into $(VENV): $$(sed -n 's/^\([a-z][a-z-]*\).*/\1/p' \
+		$(<:.txt=.in) | xargs)"
+	@$(UV) pip install --quiet --python $(VENV) --requirement $< \
+		$(if $(wildcard client/python/pyproject.toml),--editable client/python)
 	@cp $< $@
+
+pins: | $(UV) ## pin the Python packages of tests/requirements.in
+	@$(UV) pip compile --quiet --universal --python-version 3.10 --no-annotate \
+		--custom-compile-command 'make pins' --output-file tests/requirements.txt \
+		tests/requirements.in >/dev/null
