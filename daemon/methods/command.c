@@ -1,9 +1,12 @@
 #include "daemon/methods/command.h"
 
 #include <errno.h>
+#include <inttypes.h>
+#include <string.h>
 
 #include "daemon/sandbox/env.h"
 #include "protocol/message.h"
+#include "protocol/utf8.h"
 
 #define MAX_GRACE 3600.0
 
@@ -125,4 +128,26 @@ json_t *command_limits_hit(struct bytes result)
         if (hit & limits[i].bit)
             json_array_append_new(names, json_string(limits[i].name));
     return names;
+}
+
+static bool is_continuation(uint8_t byte)
+{
+    return (byte & 0xc0) == 0x80;
+}
+
+void command_mark_gap(struct buffer *text, struct bytes kept, uint64_t max_output, uint64_t written)
+{
+    struct bytes head = bytes_take(&kept, max_output - max_output / 2);
+
+    if (head.size > 0)
+        head.size -= utf8_unfinished_suffix(head.data, head.size);
+    for (int i = 0; i < 3 && kept.size > 0 && is_continuation(kept.data[0]); i++)
+        bytes_take(&kept, 1);
+
+    bool ends_line = head.size == 0 || head.data[head.size - 1] == '\n';
+    AUTO_FREE char *line = xasprintf("%s[... %" PRIu64 " bytes omitted ...]\n",
+                                     ends_line ? "" : "\n", written - head.size - kept.size);
+    buffer_append(text, head.data, head.size);
+    buffer_append(text, line, strlen(line));
+    buffer_append(text, kept.data, kept.size);
 }

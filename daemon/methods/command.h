@@ -28,3 +28,10 @@ json_t *command_ending(struct bytes result, enum call_interrupt why);
 
 /* A new array of names. */
 json_t *command_limits_hit(struct bytes result);
+
+/*
+ * Appends the two halves that were `kept` of `written` bytes, with a line between them, and without
+ * the pieces of any character that the cut split.
+ */
+void command_mark_gap(struct buffer *text, struct bytes kept, uint64_t max_output,
+                      uint64_t written);

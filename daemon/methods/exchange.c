@@ -34,19 +34,18 @@ static void on_interrupt(void *state, enum call_interrupt why)
 
 /* Input. */
 
-static void send_input(struct exchange *exchange, struct evbuffer *input)
+void exchange_send(struct stream *stream, struct evbuffer *input)
 {
     size_t size;
 
     while ((size = evbuffer_get_length(input)) > 0) {
-        size_t room = stream_room(exchange->stream);
+        size_t room = stream_room(stream);
 
         if (room == 0)
             return;
         size = size < room ? size : room;
         size = size < FRAME_MAX_PAYLOAD ? size : FRAME_MAX_PAYLOAD;
-        stream_write(exchange->stream,
-                     (struct bytes){xcheck(evbuffer_pullup(input, (ssize_t)size)), size});
+        stream_write(stream, (struct bytes){xcheck(evbuffer_pullup(input, (ssize_t)size)), size});
         evbuffer_drain(input, size);
     }
 }
@@ -62,7 +61,7 @@ static void pump_input(void *state)
         on_interrupt(exchange, CALL_CANCELLED);
         return;
     }
-    send_input(exchange, call_input(call));
+    exchange_send(exchange->stream, call_input(call));
     call_input_taken(call);
     if (evbuffer_get_length(call_input(call)) == 0 && call_input_state(call) != CALL_INPUT_OPEN) {
         exchange->input_ended = true;

@@ -59,5 +59,8 @@ struct call_status exchange_start(struct call *call, const struct service *servi
 /* Resizes the terminal of `target`. False if that is no call with a `tty`. */
 bool exchange_resize(struct call *target, uint16_t rows, uint16_t columns);
 
+/* Moves as much of `input` to the stream as it has room for. */
+void exchange_send(struct stream *stream, struct evbuffer *input);
+
 /* A `finish` for an operation whose result says nothing. */
 void exchange_finish_empty(struct exchange *exchange, struct bytes result);

@@ -1,10 +1,6 @@
-#include <inttypes.h>
-#include <string.h>
-
 #include "daemon/methods/command.h"
 #include "daemon/methods/exchange.h"
 #include "protocol/message.h"
-#include "protocol/utf8.h"
 
 #define DEFAULT_MAX_OUTPUT ((uint64_t)1 << 20)
 #define LARGEST_MAX_OUTPUT ((uint64_t)16 << 20)
@@ -25,29 +21,6 @@ static struct error *compose(struct exchange *exchange, struct buffer *request)
     return command_put(request, call, exchange->sandbox);
 }
 
-static bool is_continuation(uint8_t byte)
-{
-    return (byte & 0xc0) == 0x80;
-}
-
-/* Puts a line between the two halves, and drops the pieces of any character that the cut split. */
-static void mark_gap(struct buffer *text, struct bytes kept, size_t head_size, uint64_t written)
-{
-    struct bytes head = bytes_take(&kept, head_size);
-
-    if (head.size > 0)
-        head.size -= utf8_unfinished_suffix(head.data, head.size);
-    for (int i = 0; i < 3 && kept.size > 0 && is_continuation(kept.data[0]); i++)
-        bytes_take(&kept, 1);
-
-    bool ends_line = head.size == 0 || head.data[head.size - 1] == '\n';
-    AUTO_FREE char *line = xasprintf("%s[... %" PRIu64 " bytes omitted ...]\n",
-                                     ends_line ? "" : "\n", written - head.size - kept.size);
-    buffer_append(text, head.data, head.size);
-    buffer_append(text, line, strlen(line));
-    buffer_append(text, kept.data, kept.size);
-}
-
 /* Adds one stream to the answer. Returns true if some of it is missing. */
 static bool report_stream(struct exchange *exchange, bool is_stderr, struct bytes result,
                           json_t *answer)
@@ -65,7 +38,7 @@ static bool report_stream(struct exchange *exchange, bool is_stderr, struct byte
     if (exchange->streaming)
         return written > received;
     if (written > received && !call_is_base64(exchange->call)) {
-        mark_gap(&marked, kept, exchange->max_output - exchange->max_output / 2, written);
+        command_mark_gap(&marked, kept, exchange->max_output, written);
         kept = buffer_bytes(&marked);
     }
     call_attach_bytes(exchange->call, is_stderr ? "stderr" : "stdout", kept);

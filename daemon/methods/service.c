@@ -1,6 +1,7 @@
 #include "daemon/methods/service.h"
 
 #include "daemon/log.h"
+#include "daemon/methods/repo/sequence.h"
 
 static const struct method *const families[] = {
     calls_methods,  cleanup_methods, create_methods,    discover_methods,
@@ -73,6 +74,7 @@ struct error *service_open(struct service *service, struct event_base *base,
     struct error *error;
 
     service->config = config;
+    service->base = base;
     service->tally = tally_new();
     if ((error = pool_new(base, config, settled, context, &service->pool)) ||
         (error = snapshot_catalog_new(base, service->pool, &service->snapshots)))
@@ -85,6 +87,7 @@ struct error *service_open(struct service *service, struct event_base *base,
 void service_close(struct service *service)
 {
     server_free(service->server);
+    sequence_close_all(service);
     snapshot_queue_free(service->snapshot_queue);
     snapshot_catalog_free(service->snapshots);
     pool_free(service->pool);

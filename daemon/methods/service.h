@@ -15,6 +15,8 @@ struct service {
     struct snapshot_queue *snapshot_queue;
     struct server *server;
     struct tally *tally;
+    struct event_base *base;
+    LIST_HEAD(, sequence) sequences;
 };
 
 /* The row of a method that acts on one task. */
