@@ -15,7 +15,7 @@ SANITIZERS := -O1 -g -fno-omit-frame-pointer -fsanitize=address,undefined -fno-s
 
 # The shell asks pkg-config as each recipe runs, which is after the packages are installed.
 DAEMON_PACKAGES := libevent_core jansson libcurl libsystemd inih libarchive libmd libseccomp
-DAEMON_LIBS = $$($(PKG_CONFIG) --libs $(DAEMON_PACKAGES)) -lm
+DAEMON_LIBS = $$($(PKG_CONFIG) --libs $(DAEMON_PACKAGES)) -lm -pthread
 CLIENT_LIBS = $$($(PKG_CONFIG) --libs jansson)
 PACKAGE_CFLAGS = $$($(PKG_CONFIG) --cflags $(DAEMON_PACKAGES))
 

@@ -6,11 +6,10 @@
 
 #include "daemon/config/port.h"
 
-#define MAX_HOST 253
 #define MAX_LABEL 63
 
 struct host_pattern {
-    char host[MAX_HOST + 1];
+    char host[HOST_PATTERN_MAX_HOST + 1];
     uint16_t port; /* 0 stands for 80 and 443 */
 };
 
@@ -22,11 +21,19 @@ static bool split_pattern(const char *text, struct host_pattern *pattern)
     *pattern = (struct host_pattern){0};
     if (length > 1 && text[length - 1] == '.' && text[length - 2] != '*')
         length--;
-    if (length > MAX_HOST)
+    if (length > HOST_PATTERN_MAX_HOST)
         return false;
     for (size_t i = 0; i < length; i++)
         pattern->host[i] = (char)tolower((unsigned char)text[i]);
     return !*colon || port_read_number(colon + 1, strlen(colon + 1), &pattern->port);
+}
+
+static bool is_number(const char *label)
+{
+    bool is_hex = strncmp(label, "0x", 2) == 0;
+    const char *digits = is_hex ? label + 2 : label;
+
+    return !digits[strspn(digits, is_hex ? VALUE_DIGITS "abcdef" : VALUE_DIGITS)];
 }
 
 static bool is_domain(const char *label)
@@ -38,7 +45,7 @@ static bool is_domain(const char *label)
             return false;
         /* Resolvers read a name that ends in a number, such as `127.1`, as an address. */
         if (label[length] != '.')
-            return !label[length] && strspn(label, VALUE_DIGITS) < length;
+            return !label[length] && !is_number(label);
         label += length + 1;
     }
 }
@@ -130,6 +137,35 @@ bool host_pattern_covered(const json_t *patterns, const char *pattern)
     if (narrow.port)
         return is_covered(patterns, narrow.host, narrow.port);
     return is_covered(patterns, narrow.host, 80) && is_covered(patterns, narrow.host, 443);
+}
+
+bool host_pattern_read_destination(const char *text, uint16_t default_port,
+                                   struct destination *destination)
+{
+    struct host_pattern pattern;
+
+    if (*text == '*' || !split_pattern(text, &pattern) || !tidy_host(&pattern))
+        return false;
+    memcpy(destination->host, pattern.host, sizeof(destination->host));
+    destination->port = pattern.port ? pattern.port : default_port;
+    return destination->port != 0;
+}
+
+bool host_pattern_admits(const json_t *patterns, const struct destination *destination)
+{
+    return is_covered(patterns, destination->host, destination->port);
+}
+
+bool host_pattern_names(const json_t *patterns, const char *host)
+{
+    for (size_t i = 0; i < json_array_size(patterns); i++) {
+        struct host_pattern pattern;
+
+        if (split_pattern(json_string_value(json_array_get(patterns, i)), &pattern) &&
+            !strcmp(pattern.host, host))
+            return true;
+    }
+    return false;
 }
 
 const struct value_kind host_pattern_list = {.shape = SHAPE_SET, .parse = parse_pattern};

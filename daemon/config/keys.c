@@ -1,8 +1,8 @@
 #include "daemon/config/keys.h"
 
-#include <arpa/inet.h>
 #include <string.h>
 
+#include "daemon/config/address.h"
 #include "daemon/config/host_pattern.h"
 #include "daemon/config/image_name.h"
 #include "daemon/config/mount.h"
@@ -70,21 +70,9 @@ static struct error *parse_engine(const char *name, const json_t *value, json_t 
                       "give an address such as `unix:///run/docker.sock`", result);
 }
 
-static bool is_address_range(const char *text)
-{
-    const char *slash = strchrnul(text, '/');
-    AUTO_FREE char *address = xstrndup(text, (size_t)(slash - text));
-    bool is_ipv6 = strchr(address, ':') != NULL;
-    struct in6_addr binary;
-    uint64_t bits;
-
-    return inet_pton(is_ipv6 ? AF_INET6 : AF_INET, address, &binary) == 1 &&
-           (!*slash || value_read_digits(slash + 1, strlen(slash + 1), is_ipv6 ? 128 : 32, &bits));
-}
-
 static struct error *parse_range(const char *name, const json_t *value, json_t **result)
 {
-    return parse_text(name, value, is_address_range,
+    return parse_text(name, value, address_is_range,
                       "give an address, or a range such as `10.0.0.0/8`", result);
 }
 

@@ -46,7 +46,7 @@ static const struct setting table[] = {
     {FIELD(pids, setting_kind_pids), "1024", MERGE_REPLACE, FIXED_AT_START, RULE_LOWER},
     {FIELD(disk, setting_kind_disk), "10737418240", MERGE_REPLACE, FIXED_AT_START, RULE_LOWER},
     {FIELD(network, setting_kind_network), "\"none\"", MERGE_REPLACE, FIXED_AT_START, RULE_NETWORK},
-    {FIELD(allow_hosts, host_pattern_list), "[]", MERGE_REPLACE, FIXED_AT_START, RULE_HOSTS},
+    {FIELD(allow_hosts, host_pattern_list), "[]", MERGE_REPLACE, NOT_FIXED, RULE_HOSTS},
     {FIELD(ports, port_list), "[]", MERGE_REPLACE, FIXED_AT_START, RULE_PORTS},
     {FIELD(mounts, mount_list), "[]", MERGE_REPLACE, FIXED_AT_START, RULE_MOUNTS},
     {FIELD(persistent, value_flag), "false", MERGE_REPLACE, FIXED_AT_START, RULE_ANY},

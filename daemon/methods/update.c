@@ -79,13 +79,11 @@ static struct call_status handle_update(struct call *call, void *context)
 {
     static const struct hold_handler hold_handler = {on_ready, on_failed};
     static const struct call_handler call_handler = {.release = release};
-    static const char *const unsupported[] = {"allow_hosts", NULL};
     json_auto_t *layer = NULL;
     struct sandbox *sandbox;
     struct error *error;
 
     if ((error = settings_layer_from_params(call_params(call), &layer)) ||
-        (error = service_refuse_params(call, unsupported)) ||
         (error = service_find_sandbox(context, call, &sandbox)))
         return call_fail(call, error);
 

@@ -6,6 +6,7 @@
 #include "daemon/alarm.h"
 #include "daemon/sandbox/env.h"
 #include "daemon/sandbox/failure.h"
+#include "daemon/sandbox/proxy/proxy.h"
 #include "protocol/message.h"
 
 /* After this, a request is cancelled and made again. A guest that is stuck fails to confirm that.
@@ -19,6 +20,8 @@ struct briefing {
     const struct settings *settings;
     const char *env_file;
     enum operation operation;
+    uint16_t proxy_port; /* 0 unless the guest listens */
+    char *warning;
     struct stream *stream;
     struct alarm *patience;
     briefing_done_fn *done;
@@ -35,7 +38,22 @@ static void finish(struct briefing *briefing, struct error *problem)
 
     error_free(problem);
     alarm_clear(briefing->patience);
-    briefing->done(briefing->context, briefing->settings, warning);
+    briefing->done(briefing->context, briefing->settings, warning ? warning : briefing->warning);
+}
+
+static enum operation operation_after_recall(const struct settings *settings)
+{
+    return json_array_size(settings->allow_hosts) > 0 ? OPERATION_LISTEN : OPERATION_SET_ENV;
+}
+
+static void note_listener(struct briefing *briefing, struct bytes result)
+{
+    AUTO_ERROR struct error *error = failure_from_result(result);
+
+    if (error)
+        briefing->warning = xasprintf("no host of allow_hosts can be reached: %s", error->message);
+    else
+        briefing->proxy_port = (uint16_t)message_number(result, FIELD_PORT, 0);
 }
 
 static struct error *check_spawned(struct bytes result)
@@ -51,13 +69,17 @@ static void on_result(void *context, struct bytes result)
 
     if (briefing->operation == OPERATION_SPAWN) {
         finish(briefing, check_spawned(result));
+    } else if (briefing->operation == OPERATION_LISTEN) {
+        note_listener(briefing, result);
+        briefing->operation = OPERATION_SET_ENV;
+        ask(briefing);
     } else if (message_has(result, FIELD_FAILURE)) {
         return; /* it is asked again when patience runs out */
     } else if (briefing->operation == OPERATION_GET_ENV) {
         json_auto_t *recalled = env_from_result(result);
 
         env_fill(&briefing->settings, recalled);
-        briefing->operation = OPERATION_SET_ENV;
+        briefing->operation = operation_after_recall(briefing->settings);
         ask(briefing);
     } else if (briefing->settings->run_entrypoint) {
         briefing->operation = OPERATION_SPAWN;
@@ -91,6 +113,10 @@ static void ask(void *context)
 
     stream_free(TAKE(briefing->stream));
     message_put_number(&request, FIELD_OPERATION, briefing->operation);
+    if (briefing->operation == OPERATION_LISTEN)
+        message_put_number(&request, FIELD_PORT, PROXY_PORT);
+    if (briefing->operation == OPERATION_SET_ENV && briefing->proxy_port)
+        env_put_proxy(&request, briefing->settings, briefing->proxy_port);
     if (briefing->operation == OPERATION_SET_ENV)
         env_put(&request, briefing->settings->env);
     if (briefing->operation == OPERATION_SPAWN && (error = put_entrypoint(&request, briefing))) {
@@ -113,13 +139,18 @@ struct briefing *briefing_start(struct event_base *base, const struct container 
         .container = container,
         .settings = settings_ref(settings),
         .env_file = env_file,
-        .operation = unknown ? OPERATION_GET_ENV : OPERATION_SET_ENV,
+        .operation = unknown ? OPERATION_GET_ENV : operation_after_recall(settings),
         .patience = alarm_new(base, ask, briefing),
         .done = done,
         .context = context,
     };
     ask(briefing);
     return briefing;
+}
+
+bool briefing_has_listener(const struct briefing *briefing)
+{
+    return briefing->proxy_port != 0;
 }
 
 void briefing_free(struct briefing *briefing)
@@ -129,5 +160,6 @@ void briefing_free(struct briefing *briefing)
     stream_free(briefing->stream);
     alarm_free(briefing->patience);
     settings_unref(briefing->settings);
+    free(briefing->warning);
     free(briefing);
 }

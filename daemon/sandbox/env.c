@@ -3,6 +3,8 @@
 #include <string.h>
 
 #include "daemon/config/forward.h"
+#include "daemon/config/host_pattern.h"
+#include "daemon/sandbox/proxy/proxy.h"
 #include "protocol/message.h"
 
 void env_put(struct buffer *message, const json_t *variables)
@@ -29,6 +31,41 @@ struct error *env_put_forwarded(struct buffer *message, const struct settings *s
     struct error *error = forward_variables(env_file, settings->forward_env, &variables);
     env_put(message, variables);
     return error;
+}
+
+/* The names for loopback that still mean the sandbox's own. The caller frees the list. */
+static char *list_unproxied(const json_t *allow_hosts)
+{
+    static const struct {
+        const char *host;
+        const char *item;
+    } loopback[] = {{"localhost", "localhost"}, {"127.0.0.1", "127.0.0.1"}, {"[::1]", "::1"}};
+    struct buffer list = {0};
+
+    for (size_t i = 0; i < COUNT_OF(loopback); i++) {
+        if (host_pattern_names(allow_hosts, loopback[i].host))
+            continue;
+        if (list.size > 0)
+            buffer_append(&list, ",", 1);
+        buffer_append(&list, loopback[i].item, strlen(loopback[i].item));
+    }
+    buffer_append(&list, "", 1);
+    return (char *)list.data;
+}
+
+void env_put_proxy(struct buffer *message, const struct settings *settings, uint16_t port)
+{
+    AUTO_FREE char *url = proxy_url(port);
+    AUTO_FREE char *unproxied = list_unproxied(settings->allow_hosts);
+    json_auto_t *variables =
+        xcheck(json_pack("{ss ss ss ss ss ss}", "HTTP_PROXY", url, "http_proxy", url, "HTTPS_PROXY",
+                         url, "https_proxy", url, "NO_PROXY", unproxied, "no_proxy", unproxied));
+    const char *name;
+    json_t *value;
+
+    json_object_foreach((json_t *)settings->env, name, value)
+        json_object_del(variables, name);
+    env_put(message, variables);
 }
 
 json_t *env_from_result(struct bytes result)

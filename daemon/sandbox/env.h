@@ -15,6 +15,9 @@ void env_put(struct buffer *message, const json_t *variables);
 struct error *env_put_forwarded(struct buffer *message, const struct settings *settings,
                                 const char *env_file) MUST_USE;
 
+/* Adds those that lead programs to the proxy on `port`, but for the ones that `env` names. */
+void env_put_proxy(struct buffer *message, const struct settings *settings, uint16_t port);
+
 /* A new object of the variables in a guest's result. */
 json_t *env_from_result(struct bytes result);
 

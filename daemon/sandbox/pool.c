@@ -33,6 +33,7 @@ struct slot {
 struct pool {
     struct backend *backend;
     struct sandbox_site site;
+    struct proxy_budget proxy_budget;
     void *index;           /* a tree of every slot */
     struct slots admitted; /* tasks that have a sandbox, if only one that is ending */
     struct slots queue;
@@ -460,6 +461,7 @@ struct error *pool_new(struct event_base *base, const struct config *config,
 
     *pool = (struct pool){
         .site.config = config,
+        .site.proxy_budget = &pool->proxy_budget,
         .advance = alarm_new(base, advance, pool),
         .settled = settled,
         .context = context,

@@ -40,6 +40,7 @@ struct sandbox {
     double last_used_at;
     struct alarm *expiry;
     struct stream *vigil; /* open while a background process with a timeout may be running */
+    struct proxy *proxy;  /* from its first use until the attach ends */
 
     /* The present state's work, and its outcome. */
     struct backend_job *lookup;
@@ -141,11 +142,23 @@ static void replace_settings(struct sandbox *sandbox, const struct settings *set
     sandbox->lease.settings = settings_ref(settings);
 }
 
+struct proxy *sandbox_proxy(struct sandbox *sandbox)
+{
+    const struct sandbox_site *site = sandbox->site;
+
+    if (!sandbox->proxy)
+        sandbox->proxy = proxy_new(fleet_base(site->fleet), sandbox->container, &sandbox->lease,
+                                   site->config, site->proxy_budget);
+    return sandbox->proxy;
+}
+
 static void on_briefed(void *context, const struct settings *settings, const char *warning)
 {
     struct sandbox *sandbox = context;
 
     replace_settings(sandbox, settings);
+    if (briefing_has_listener(sandbox->briefing))
+        proxy_serve(sandbox_proxy(sandbox));
     free(sandbox->warning);
     sandbox->warning = xstrdup(warning);
     finish(sandbox);
@@ -297,6 +310,8 @@ static bool set_state(struct sandbox *sandbox, enum sandbox_state state)
     backend_cancel(TAKE(sandbox->lookup));
     briefing_free(TAKE(sandbox->briefing));
     stream_free(TAKE(sandbox->vigil));
+    if (state != SANDBOX_BRIEFING && state != SANDBOX_READY)
+        proxy_free(TAKE(sandbox->proxy));
     alarm_clear(sandbox->timer);
     sandbox->finished = sandbox->timed_out = false;
     sandbox->state = state;
@@ -534,6 +549,7 @@ void sandbox_free(struct sandbox *sandbox)
     backend_cancel(sandbox->lookup);
     briefing_free(sandbox->briefing);
     stream_free(sandbox->vigil);
+    proxy_free(sandbox->proxy);
     container_free(sandbox->container);
     image_unref(sandbox->image);
     alarm_free(sandbox->expiry);
@@ -585,8 +601,12 @@ struct error *sandbox_update(struct sandbox *sandbox, const struct settings *set
         store_save(sandbox->site->store, &updated, container_info(sandbox->container));
     if (error)
         return error;
+    sandbox->env_changed |=
+        !json_equal(settings->allow_hosts, sandbox->lease.settings->allow_hosts);
     replace_settings(sandbox, settings);
+    proxy_review(sandbox->proxy);
     alarm_wake(sandbox->expiry);
+    wake(sandbox);
     return NULL;
 }
 

@@ -7,6 +7,7 @@
 #pragma once
 
 #include "daemon/sandbox/hold.h"
+#include "daemon/sandbox/proxy/proxy.h"
 #include "daemon/sandbox/store.h"
 #include "daemon/sandbox/warm.h"
 
@@ -16,6 +17,7 @@ struct sandbox_site {
     struct fleet *fleet;
     struct warm *warm;
     struct store *store;
+    struct proxy_budget *proxy_budget;
 };
 
 enum sandbox_state {
@@ -80,6 +82,9 @@ struct error *sandbox_update(struct sandbox *sandbox, const struct settings *set
 
 /* While it is ready: it is not idle for as long as a background process with a timeout runs. */
 void sandbox_keep_vigil(struct sandbox *sandbox);
+
+/* While it is ready: its proxy, for proxy_pass_new(). Good until the loop next runs. */
+struct proxy *sandbox_proxy(struct sandbox *sandbox);
 
 /* Returns the origin, and leaves none for the next to ask. */
 struct sandbox_origin sandbox_claim_origin(struct sandbox *sandbox);

@@ -144,7 +144,6 @@ def test_what_is_not_held_is_named(make):
         ("runtime", "runsc"),
         ("security_opt", ["apparmor=other"]),
         ("network", "bridge"),
-        ("allow_hosts", ["example.invalid"]),
         ("mounts", ["/usr:/data:z"]),
         ("user", "postgres"),
     ],

@@ -239,7 +239,7 @@ static void the_start_key_follows_what_is_fixed_at_start(void **state)
         {"{'security_opt': ['a=1', 'a=2']}", "{'security_opt': ['a=2', 'a=1']}", false},
         {"{}", "{'cap_drop': ['KILL']}", false},
         {"{}", "{'cpus': 1.5}", false},
-        {"{}", "{'allow_hosts': ['a.org']}", false},
+        {"{}", "{'allow_hosts': ['a.org']}", true},
         {"{}", "{'persistent': true}", false},
     };
 

@@ -10,7 +10,6 @@
 #include "daemon/backend/docker/fetches.h"
 #include "daemon/backend/docker/image_cache.h"
 #include "daemon/backend/docker/pull_name.h"
-#include "daemon/backend/docker/unsupported.h"
 #include "daemon/config/image_name.h"
 
 #define ID_LENGTH 64
@@ -216,7 +215,7 @@ static struct error *check_settings(const struct settings *settings)
                            "a build cannot be given a digest or an id, as in %s: beside "
                            "`dockerfile_dir`, write NAME or NAME:TAG",
                            name);
-    return unsupported_check(settings);
+    return NULL;
 }
 
 static void begin(void *context)

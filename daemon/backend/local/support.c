@@ -48,7 +48,6 @@ struct error *support_check(const struct settings *settings)
         {"runtime", settings->runtime != NULL, "choose a runtime"},
         {"ports", json_array_size(settings->ports) > 0, "publish ports"},
         {"network", strcmp(settings->network, "none") != 0, "give a sandbox a network"},
-        {"allow_hosts", json_array_size(settings->allow_hosts) > 0, "let a sandbox reach hosts"},
         {"mounts", relabels(settings), "relabel a mount"},
     };
     struct person person;
