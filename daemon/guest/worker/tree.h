@@ -1,3 +1,6 @@
+/* ORDER_TREE: the operations that look at or change a file tree. */
 #pragma once
 
-#define tree_work NULL
+#include "daemon/guest/worker/work.h"
+
+work_fn tree_work;
