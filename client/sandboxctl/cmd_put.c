@@ -6,6 +6,7 @@
 #include "client/sandboxctl/copy.h"
 #include "client/sandboxctl/relay.h"
 #include "client/sandboxctl/report.h"
+#include "client/sandboxctl/upload.h"
 
 static const struct flag flags[] = {
     {"mode", 0, FLAG_TEXT, "OCTAL", "the file's mode, in place of LOCAL's"},
@@ -40,6 +41,17 @@ static int send_content(struct invocation *invocation, json_t *params, struct en
     return status;
 }
 
+static int send_folder(struct invocation *invocation, const char *local, const char *remote)
+{
+    if (json_object_get(invocation->values, "mode") || command_has(invocation, "append"))
+        return report_failure("%s is a folder: --mode and --append are for one file", local);
+
+    AUTO_FREE char *trimmed = copy_trim_slashes(local);
+    const char *name = copy_goes_inside(remote) ? copy_base_name(trimmed) : NULL;
+    AUTO_FREE char *path = name ? copy_join(remote, name) : xstrdup(remote);
+    return upload_folder(invocation, local, path);
+}
+
 static int send_file(struct invocation *invocation, json_t *params, const char *local,
                      const char *remote)
 {
@@ -48,7 +60,7 @@ static int send_file(struct invocation *invocation, json_t *params, const char *
     if (fd < 0 || fstat(fd, &about) < 0)
         return report_failure("cannot read %s: %s", local, strerror(errno));
     if (S_ISDIR(about.st_mode))
-        return copy_refuse_folder(local);
+        return send_folder(invocation, local, remote);
 
     if (S_ISREG(about.st_mode) && !command_has(invocation, "append"))
         json_object_set_new(params, "mode", json_sprintf("%03o", about.st_mode & ACCESSPERMS));
@@ -74,10 +86,13 @@ static int run(struct invocation *invocation)
 const struct command command_put = {
     .name = "put",
     .synopsis = "TASK LOCAL REMOTE [OPTIONS]",
-    .summary = "copy a file into a sandbox",
-    .description = "Copies the file LOCAL, with its mode, to REMOTE in TASK's sandbox: all of it\n"
-                   "or nothing. `-` is standard input. A REMOTE that ends in / takes LOCAL's name.",
+    .summary = "copy a file or a folder into a sandbox",
+    .description = "Copies LOCAL, with modes and links, to REMOTE in TASK's sandbox. Each file is\n"
+                   "copied whole or not at all. A folder's content lands at REMOTE, whether that\n"
+                   "exists or not. A REMOTE that ends in / takes LOCAL's name. `-` is standard\n"
+                   "input.",
     .examples = "  sandboxctl put fix-42 main.py src/\n"
+                "  sandboxctl put fix-42 ./project /workspace\n"
                 "  git diff | sandboxctl put fix-42 - /tmp/change.patch\n",
     .flags = {flags, copy_flags},
     .min_operands = 3,

@@ -35,18 +35,28 @@ char *copy_join(const char *folder, const char *name)
     return xasprintf("%s%s%s", folder, size == 0 || folder[size - 1] == '/' ? "" : "/", name);
 }
 
-int copy_refuse_folder(const char *path)
+char *copy_trim_slashes(const char *path)
 {
-    return report_failure("`%s` is a folder, and copying folders is not supported: "
-                          "pipe tar through `sandboxctl exec -i`",
-                          path);
+    size_t size = strlen(path);
+    while (size > 1 && path[size - 1] == '/')
+        size--;
+    return xstrndup(path, size);
+}
+
+bool copy_goes_inside(const char *target)
+{
+    return *target && target[strlen(target) - 1] == '/';
+}
+
+bool copy_error_is(const struct sandboxd_error *error, const char *name)
+{
+    const char *actual = json_string_value(json_object_get(sandboxd_error_data(error), "errno"));
+    return actual && strcmp(actual, name) == 0;
 }
 
 const char *copy_folder_in_error(const struct sandboxd_error *error)
 {
-    const json_t *data = sandboxd_error_data(error);
-    const char *number = json_string_value(json_object_get(data, "errno"));
-    if (!number || strcmp(number, "EISDIR") != 0)
+    if (!copy_error_is(error, "EISDIR"))
         return NULL;
-    return json_string_value(json_object_get(data, "path"));
+    return json_string_value(json_object_get(sandboxd_error_data(error), "path"));
 }

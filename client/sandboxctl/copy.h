@@ -17,8 +17,14 @@ const char *copy_remote_base_name(const char *path);
 /* The path of `name` in `folder`. The caller frees it. */
 char *copy_join(const char *folder, const char *name);
 
-/* Reports that `path` is a folder, and returns STATUS_FAILED. */
-int copy_refuse_folder(const char *path);
+/* `path` without the slashes at its end, unless it is the root. The caller frees it. */
+char *copy_trim_slashes(const char *path);
+
+/* Whether a target ends in a slash, and so takes a folder under the folder's own name. */
+bool copy_goes_inside(const char *target);
+
+/* Whether the daemon's error has the errno of this name. */
+bool copy_error_is(const struct sandboxd_error *error, const char *name);
 
 /* If the daemon's error is that a path is a folder, that path; else NULL. */
 const char *copy_folder_in_error(const struct sandboxd_error *error);

@@ -9,6 +9,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "client/sandboxctl/beneath.h"
 #include "client/sandboxctl/copy.h"
 #include "client/sandboxctl/interrupt.h"
 #include "client/sandboxctl/report.h"
@@ -17,14 +18,8 @@ struct destination {
     int fd;
     char *path;
     char *temporary; /* or NULL */
+    mode_t mode;
 };
-
-static mode_t default_mode(void)
-{
-    mode_t mask = umask(0);
-    umask(mask);
-    return DEFFILEMODE & ~mask;
-}
 
 /* `old` is the file that it will replace, or NULL. Sets errno when it fails, as do those below. */
 static bool open_temporary(struct destination *destination, const struct stat *old)
@@ -41,8 +36,7 @@ static bool open_temporary(struct destination *destination, const struct stat *o
     if (old && fchown(destination->fd, old->st_uid, old->st_gid) < 0 && errno != EPERM &&
         errno != EINVAL)
         return false;
-    mode_t mode = old ? old->st_mode & ACCESSPERMS : default_mode();
-    return fchmod(destination->fd, mode) == 0 || errno == EPERM;
+    return beneath_set_mode(destination->fd, destination->mode);
 }
 
 static bool open_stream(struct destination *destination, int fd)
@@ -107,11 +101,12 @@ static int report_unwritable(const struct destination *destination)
     return report_failure("cannot write to %s: %s", destination->path, strerror(errno));
 }
 
-struct destination *destination_open(const char *local, const char *name)
+struct destination *destination_open(const char *local, const char *name, mode_t mode)
 {
     bool is_stdout = strcmp(local, "-") == 0;
     AUTO_DESTINATION struct destination *destination = xmalloc(sizeof(*destination));
-    *destination = (struct destination){-1, xstrdup(is_stdout ? ENDPOINT_STDOUT.name : local)};
+    *destination =
+        (struct destination){-1, xstrdup(is_stdout ? ENDPOINT_STDOUT.name : local), .mode = mode};
 
     if (is_stdout ? open_stream(destination, STDOUT_FILENO) : open_path(destination, name))
         return TAKE(destination);

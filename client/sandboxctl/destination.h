@@ -4,6 +4,8 @@
  */
 #pragma once
 
+#include <sys/types.h>
+
 #include "client/sandboxctl/relay.h"
 
 struct destination;
@@ -11,10 +13,10 @@ struct destination;
 #define AUTO_DESTINATION __attribute__((cleanup(destination_free_at)))
 
 /*
- * Opens `local`, or if that is a folder, `name` in it. `-` is standard output. Returns NULL, having
- * reported why, if it cannot.
+ * Opens `local`, or if that is a folder, `name` in it. `-` is standard output. A regular file gets
+ * `mode`. Returns NULL, having reported why, if it cannot.
  */
-struct destination *destination_open(const char *local, const char *name);
+struct destination *destination_open(const char *local, const char *name, mode_t mode);
 
 /* Valid as long as the destination is. */
 struct endpoint destination_endpoint(const struct destination *destination);

@@ -1,0 +1,19 @@
+/*
+ * Copying a folder out of a sandbox. Every answer may be a lie: folders are listed one at a time,
+ * so that an entry is a single name, and all that is written goes through beneath.h.
+ */
+#pragma once
+
+#include <sys/types.h>
+
+#include "client/sandboxctl/command.h"
+
+struct download_order {
+    const char *remote; /* valid UTF-8 */
+    const char *local;  /* made if it is missing */
+    const char *name;   /* of a folder in `local` that takes the content instead, or NULL */
+    mode_t mode;        /* for the target, if it is new */
+};
+
+/* Returns an exit status. */
+int download_folder(struct invocation *invocation, const struct download_order *order);
