@@ -69,6 +69,7 @@ typedef void backend_create_fn(void *context, const struct error *error,
 typedef void backend_open_fn(void *context, const struct error *error, struct link *link);
 typedef void backend_examine_fn(void *context, const struct error *error,
                                 enum backend_condition condition);
+typedef void backend_port_fn(void *context, const struct error *error, uint16_t host_port);
 typedef void backend_list_fn(void *context, const struct error *error, const json_t *names);
 
 /* What a snapshot's image is made from. */
@@ -114,6 +115,10 @@ struct backend_ops {
     /* How a container is now. NULL in a back end that never reports `container_changed`. */
     struct backend_job *(*examine)(struct backend *backend, const char *name,
                                    backend_examine_fn *done, void *context);
+
+    /* Where on 127.0.0.1 one of a container's `ports` is now. NULL where `ports` is refused. */
+    struct backend_job *(*find_port)(struct backend *backend, const char *name, struct port port,
+                                     backend_port_fn *done, void *context);
 
     /* Close the link before either. Both succeed if there is nothing to do. `stop` keeps files. */
     struct backend_job *(*stop)(struct backend *backend, const char *name, backend_done_fn *done,

@@ -1,5 +1,179 @@
+#include <stdlib.h>
+#include <string.h>
+
+#include "daemon/config/policy.h"
+#include "daemon/config/port.h"
 #include "daemon/methods/service.h"
 
+struct errand {
+    struct call *call;
+    const struct service *service;
+    struct port port;
+    struct hold *hold;
+    struct backend_job *search;
+};
+
+static struct error *read_port(const struct call *call, struct port *port)
+{
+    AUTO_FREE char *text = NULL;
+    uint64_t host_port = call_number(call, "host_port", 0);
+    struct error *error =
+        value_get_text_or_digits("port", json_object_get(call_params(call), "port"), &text);
+
+    if (error)
+        return error;
+
+    const char *protocol = strchrnul(text, '/');
+    *port = (struct port){.host_port = (uint16_t)host_port, .udp = !strcasecmp(protocol, "/udp")};
+    if (!port_read_number(text, (size_t)(protocol - text), &port->port) ||
+        (*protocol && !port->udp && strcasecmp(protocol, "/tcp") != 0))
+        return error_param(ERROR_INVALID_PARAMS, "port",
+                           "port must be a number from 1 to 65535, as in 8080 or \"8080/udp\"");
+    if (host_port > UINT16_MAX)
+        return error_param(ERROR_INVALID_PARAMS, "host_port",
+                           "host_port must be a number up to 65535, or 0 for any");
+    return NULL;
+}
+
+static bool is_published(const struct sandbox *sandbox, struct port port)
+{
+    const struct settings *settings = sandbox_lease(sandbox)->settings;
+
+    for (size_t i = 0; i < json_array_size(settings->ports); i++) {
+        struct port published = settings_port(settings, i);
+
+        if (published.port == port.port && published.udp == port.udp)
+            return true;
+    }
+    return false;
+}
+
+static struct error *refuse_udp(struct port port)
+{
+    return error_param(ERROR_UNSUPPORTED, "port",
+                       "only the engine carries UDP; create the sandbox with a network, and with "
+                       "%d/udp in `ports`",
+                       port.port);
+}
+
+/* Takes `error`, which may be NULL. */
+static void finish(struct errand *errand, struct error *error)
+{
+    if (error)
+        call_fail(errand->call, error);
+    else
+        call_answer(errand->call,
+                    json_pack("{sssi}", "host", PORT_TABLE_HOST, "port", errand->port.host_port));
+}
+
+static void on_failed(void *context, const struct error *error)
+{
+    finish(context, error_copy(error));
+}
+
+static void on_found(void *context, const struct error *error, uint16_t host_port)
+{
+    struct errand *errand = context;
+    uint16_t wanted = TAKE_LEAVING(errand->port.host_port, host_port);
+
+    errand->search = NULL;
+    if (error)
+        on_failed(errand, error);
+    else if (wanted && wanted != host_port)
+        finish(errand, error_param(ERROR_CONFLICT, "host_port",
+                                   "the engine publishes port %d on the host's %d; leave host_port "
+                                   "out, or choose it in `ports`",
+                                   errand->port.port, host_port));
+    else
+        finish(errand, NULL);
+}
+
+static void on_ready_to_open(void *context, struct sandbox *sandbox)
+{
+    struct errand *errand = context;
+    struct backend *backend = pool_backend(errand->service->pool);
+    const char *name = container_info(sandbox_container(sandbox))->name;
+
+    if (is_published(sandbox, errand->port))
+        errand->search = backend->ops->find_port(backend, name, errand->port, on_found, errand);
+    else if (errand->port.udp)
+        finish(errand, refuse_udp(errand->port));
+    else
+        finish(errand, port_table_open(errand->service->ports, sandbox, &errand->port));
+}
+
+static void on_ready_to_close(void *context, struct sandbox *sandbox)
+{
+    struct errand *errand = context;
+
+    if (is_published(sandbox, errand->port))
+        finish(errand, error_param(ERROR_UNSUPPORTED, "port",
+                                   "the engine publishes port %d for as long as the sandbox lives; "
+                                   "create one without it in `ports`",
+                                   errand->port.port));
+    else if (errand->port.udp)
+        finish(errand, refuse_udp(errand->port));
+    else
+        finish(errand, port_table_close(errand->service->ports, sandbox, &errand->port));
+}
+
+static void release(void *state)
+{
+    struct errand *errand = state;
+
+    backend_cancel(errand->search);
+    hold_drop(errand->hold);
+    free(errand);
+}
+
+static struct call_status start(struct call *call, const struct service *service,
+                                const struct hold_handler *hold_handler)
+{
+    static const struct call_handler handler = {.release = release};
+    struct sandbox *sandbox;
+    struct port port;
+    struct error *error;
+
+    if ((error = read_port(call, &port)) || (error = service_find_sandbox(service, call, &sandbox)))
+        return call_fail(call, error);
+
+    struct errand *errand = xmalloc(sizeof(*errand));
+    *errand = (struct errand){
+        .call = call,
+        .service = service,
+        .port = port,
+        .hold = sandbox_hold(sandbox, HOLD_USE, hold_handler, errand),
+    };
+    return call_defer(call, &handler, errand);
+}
+
+static struct call_status handle_open_port(struct call *call, void *context)
+{
+    static const struct hold_handler handler = {on_ready_to_open, on_failed};
+
+    if (call_number(call, "host_port", 0) != 0 && !policy_trusts(call_uid(call)))
+        return call_fail(call, error_param(ERROR_FORBIDDEN, "host_port",
+                                           "only root and the daemon's own user may choose a port "
+                                           "of the host; leave host_port out"));
+    return start(call, context, &handler);
+}
+
+static struct call_status handle_close_port(struct call *call, void *context)
+{
+    static const struct hold_handler handler = {on_ready_to_close, on_failed};
+
+    return start(call, context, &handler);
+}
+
+static const struct param params[] = {
+    PARAM_TASK_ID,
+    {"port", PARAM_ANY, .required = true},
+    {"host_port", PARAM_COUNT},
+    {0},
+};
+
 const struct method ports_methods[] = {
+    {.name = "open_port", .params = params, .handle = handle_open_port},
+    {.name = "close_port", .params = params, .handle = handle_close_port},
     {0},
 };

@@ -81,6 +81,7 @@ struct error *service_open(struct service *service, struct event_base *base,
         return error;
     service->snapshot_queue =
         snapshot_queue_new(base, pool_backend(service->pool), service->snapshots);
+    service->ports = port_table_new(base, service->pool);
     return NULL;
 }
 
@@ -88,6 +89,7 @@ void service_close(struct service *service)
 {
     server_free(service->server);
     sequence_close_all(service);
+    port_table_free(service->ports);
     snapshot_queue_free(service->snapshot_queue);
     snapshot_catalog_free(service->snapshots);
     pool_free(service->pool);

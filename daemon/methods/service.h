@@ -1,6 +1,7 @@
 /* What every method works with, and the families of methods. */
 #pragma once
 
+#include "daemon/methods/port_table.h"
 #include "daemon/methods/tally.h"
 #include "daemon/rpc/call.h"
 #include "daemon/rpc/server.h"
@@ -13,6 +14,7 @@ struct service {
     struct pool *pool;
     struct snapshot_catalog *snapshots;
     struct snapshot_queue *snapshot_queue;
+    struct port_table *ports;
     struct server *server;
     struct tally *tally;
     struct event_base *base;

@@ -15,6 +15,7 @@
 #include "daemon/backend/docker/janitor.h"
 #include "daemon/backend/docker/list.h"
 #include "daemon/backend/docker/open.h"
+#include "daemon/backend/docker/ports.h"
 #include "daemon/backend/docker/purge.h"
 #include "daemon/backend/docker/remove.h"
 #include "daemon/backend/docker/status.h"
@@ -110,6 +111,7 @@ static const struct backend_ops docker_ops = {
     .create = create_sandbox,
     .open = open_sandbox,
     .examine = inspect_sandbox,
+    .find_port = ports_find,
     .stop = remove_processes,
     .remove = remove_sandbox,
     .purge = purge_files,

@@ -1,0 +1,7 @@
+/* The back end's `find_port`. */
+#pragma once
+
+#include "daemon/backend/backend.h"
+
+struct backend_job *ports_find(struct backend *backend, const char *name, struct port port,
+                               backend_port_fn *done, void *context);
