@@ -21,7 +21,7 @@ PACKAGE_CFLAGS = $$($(PKG_CONFIG) --cflags $(DAEMON_PACKAGES))
 
 PROTOCOL_SOURCES := $(wildcard protocol/*.c)
 GUEST_SOURCES := $(wildcard daemon/guest/*.c daemon/guest/*/*.c) \
-	$(addprefix protocol/,buffer.c frame.c memory.c message.c)
+	$(addprefix protocol/,buffer.c frame.c memory.c message.c utf8.c)
 DAEMON_SOURCES := $(filter-out daemon/main.c daemon/guest/%, \
 	$(wildcard daemon/*.c daemon/*/*.c daemon/*/*/*.c))
 CLIENT_SOURCES := $(wildcard client/lib/*.c)

@@ -19,10 +19,11 @@ $(FUZZ)/bin/attach: $(call fuzz_objects,backend/demux backend/docker/reply)
 $(FUZZ)/bin/channel: $(call fuzz_objects,alarm sandbox/channel)
 $(FUZZ)/bin/dockerignore: $(call fuzz_objects,backend/docker/dockerignore)
 $(FUZZ)/bin/json_lines: $(call fuzz_objects,backend/docker/json_lines)
+$(FUZZ)/bin/proxy: $(call fuzz_objects,sandbox/proxy/request)
 $(FUZZ)/bin/record: $(call fuzz_objects,alarm backend/image \
 	$(addprefix sandbox/,container_info lease record))
 $(FUZZ)/bin/request: $(call fuzz_objects,$(addprefix rpc/,lines param params request spelling))
-$(addprefix $(FUZZ)/bin/,env_file record settings): $(FUZZ)/lib/libconfig.a
+$(addprefix $(FUZZ)/bin/,env_file proxy record settings): $(FUZZ)/lib/libconfig.a
 
 # The inputs that `make test-fuzz` tries: a few seconds' worth.
 FUZZ_RUNS = 20000

@@ -215,9 +215,9 @@ enum failure {
     FAILURE_FILE = 2,        /* with ERRNO and PATH */
     FAILURE_UNSUPPORTED = 3, /* no shell, an unknown user, an unknown operation */
     FAILURE_CAPACITY = 4,    /* no process or descriptor could be had; nothing was done */
-    FAILURE_TOO_LARGE = 5,
-    FAILURE_CANCELLED = 6, /* FRAME_CANCEL came before the work took effect */
-    FAILURE_NOT_FOUND = 7, /* no such process, or it has no such input or terminal any longer */
+    FAILURE_TOO_LARGE = 5,   /* with SIZE, the limit */
+    FAILURE_CANCELLED = 6,   /* FRAME_CANCEL came before the work took effect */
+    FAILURE_NOT_FOUND = 7,   /* no such process, or it has no such input or terminal any longer */
 };
 
 enum limit {

@@ -36,6 +36,7 @@ struct account {
     struct buffer facts; /* the reply to ORDER_PREPARE, and later warnings; empty until then */
     struct buffer variables;
     bool has_variables;
+    bool can_log_in;
     struct timer login_timer;
 };
 
@@ -44,7 +45,7 @@ static const char *fact(const struct account *account, enum field field)
     return message_string(buffer_bytes(&account->facts), field);
 }
 
-static struct bytes identity_of(const struct account *account)
+struct bytes account_identity(const struct account *account)
 {
     struct bytes facts = buffer_bytes(&account->facts);
     struct bytes identity;
@@ -59,7 +60,7 @@ static bool is_alias(const struct account *account)
 
 void account_put(const struct account *account, struct buffer *order)
 {
-    message_put_bytes(order, ORDER_IDENTITY, identity_of(account));
+    message_put_bytes(order, ORDER_IDENTITY, account_identity(account));
     message_put_string(order, FIELD_HOME, fact(account, FIELD_HOME));
     message_put_string(order, FIELD_WORKDIR, fact(account->accounts->own, FIELD_WORKDIR));
     message_put_string(order, ORDER_SHELL, fact(account, ORDER_SHELL));
@@ -121,10 +122,8 @@ static void put_variable(struct buffer *variables, const char *name, const char 
     message_put_string(variables, FIELD_VARIABLE, variable);
 }
 
-static void take_image_variables(struct account *account)
+static void put_image_variables(const struct account *account, struct buffer *variables)
 {
-    struct buffer *variables = &account->variables;
-
     put_variable(variables, "PATH", DEFAULT_PATH);
     put_variable(variables, "SHELL", fact(account, ORDER_SHELL));
     for (char **variable = environ; *variable; variable++)
@@ -132,6 +131,13 @@ static void take_image_variables(struct account *account)
     put_variable(variables, "HOME", fact(account, FIELD_HOME));
     put_variable(variables, "USER", fact(account, ORDER_NAME));
     put_variable(variables, "LOGNAME", fact(account, ORDER_NAME));
+}
+
+void account_put_login(const struct account *account, struct buffer *order)
+{
+    put_image_variables(account, order);
+    if (account->can_log_in)
+        message_put_number(order, FIELD_LOGIN, 1);
 }
 
 static void serve(struct account *account);
@@ -166,7 +172,8 @@ static void on_login_done(void *context, struct buffer *reply)
         refuse(&account->requests, result);
         return;
     }
-    if (message_has(result, FIELD_VARIABLE)) {
+    account->can_log_in = message_has(result, FIELD_VARIABLE);
+    if (account->can_log_in) {
         buffer_clear(&account->variables);
         copy_strings(&account->variables, result, FIELD_VARIABLE);
     } else {
@@ -229,7 +236,7 @@ static void give_up_rights(struct account *own)
         return;
     crew_dismiss_idle(own->accounts->crew);
     /* A worker has just proved that this works, and there is no way on from half of it. */
-    if (!identity_assume_shielded(identity_of(own)))
+    if (!identity_assume_shielded(account_identity(own)))
         failure_fatal("cannot become the sandbox's user");
 }
 
@@ -248,7 +255,7 @@ static void on_prepared(void *context, struct buffer *reply)
     if (account == account->accounts->own)
         give_up_rights(account);
     if (!is_alias(account))
-        take_image_variables(account);
+        put_image_variables(account, &account->variables);
     serve(account);
 }
 
@@ -297,7 +304,7 @@ static struct account *find_other(struct accounts *accounts, const char *user)
     struct account *account = new_account(accounts, user);
     list_append(&accounts->others, &account->link);
     accounts->other_count++;
-    message_put_bytes(&order.message, ORDER_OWN_IDENTITY, identity_of(accounts->own));
+    message_put_bytes(&order.message, ORDER_OWN_IDENTITY, account_identity(accounts->own));
     start_preparing(account, &order);
     return account;
 }

@@ -34,7 +34,12 @@ const struct account *accounts_find(struct accounts *accounts, const char *user,
                                     struct account_request *request);
 void account_withdraw(struct account_request *request);
 
+/* Equal for two accounts with the same rights. See identity.h. */
+struct bytes account_identity(const struct account *account);
+
 /* Each adds fields to a message. */
 void account_put(const struct account *account, struct buffer *order); /* see order.h */
 void account_put_variables(const struct account *account, struct buffer *order);
+/* The image's variables, and LOGIN unless the user's start-up files are known to fail. */
+void account_put_login(const struct account *account, struct buffer *order);
 void account_put_setup_result(const struct account *account, struct buffer *result);

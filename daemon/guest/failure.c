@@ -21,6 +21,18 @@ void failure_set(struct buffer *result, enum failure failure, const char *format
     message_put_string(result, FIELD_MESSAGE, sentence);
 }
 
+void failure_set_too_large(struct buffer *result, uint64_t limit, const char *format, ...)
+{
+    va_list arguments;
+
+    va_start(arguments, format);
+    AUTO_FREE char *sentence = xvasprintf(format, arguments);
+    va_end(arguments);
+
+    failure_set(result, FAILURE_TOO_LARGE, "%s", sentence);
+    message_put_number(result, FIELD_SIZE, limit);
+}
+
 void failure_set_file(struct buffer *result, const char *verb, const char *path, int error,
                       const char *cause)
 {

@@ -7,6 +7,9 @@
 void failure_set(struct buffer *result, enum failure failure, const char *format, ...)
     PRINTF_LIKE(3, 4);
 
+void failure_set_too_large(struct buffer *result, uint64_t limit, const char *format, ...)
+    PRINTF_LIKE(3, 4);
+
 /* "cannot VERB PATH: CAUSE". A NULL `cause` is the usual text for `error`. */
 void failure_set_file(struct buffer *result, const char *verb, const char *path, int error,
                       const char *cause);

@@ -43,7 +43,6 @@ void init_run(void)
     guest.crew = crew_new(guest.loop, guest.cgroup);
     guest.accounts = accounts_new(guest.loop, guest.crew);
     guest.disk = disk_new(guest.loop, guest.crew);
-    list_init(&guest.background);
 
     uint64_t share = cgroup_memory_limit(guest.cgroup) / TAIL_SHARE_OF_MEMORY;
     guest.tail_budget = (size_t)MIN(share, MAX_TAIL_BUDGET);

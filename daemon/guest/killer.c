@@ -148,16 +148,40 @@ static void warn(const struct entry *entries, size_t count)
     }
 }
 
-static void signal_members(struct killer *killer)
+/* The caller clears the census. */
+static struct entry *take_census(struct killer *killer, size_t *count)
 {
     procfs_walk(killer->procfs, visit, killer);
 
     struct entry *entries = (struct entry *)killer->census.data;
-    size_t count = killer->census.size / sizeof(*entries);
-    while (claim_early_children(killer, entries, count))
+    *count = killer->census.size / sizeof(*entries);
+    while (claim_early_children(killer, entries, *count))
         continue;
+    return entries;
+}
+
+static void signal_members(struct killer *killer)
+{
+    size_t count;
+    const struct entry *entries = take_census(killer, &count);
+
     warn(entries, count);
     buffer_clear(&killer->census);
+}
+
+void killer_signal(struct killer *killer, const struct tree *tree, pid_t orphan, int signal)
+{
+    struct kill target = {killer, .tree = *tree, .orphaned = orphan != 0, .command = orphan};
+    size_t count;
+
+    list_prepend(&killer->kills, &target.link);
+
+    const struct entry *entries = take_census(killer, &count);
+    for (size_t i = 0; i < count; i++)
+        if (entries[i].owner == &target)
+            kill(entries[i].process.pid, signal);
+    buffer_clear(&killer->census);
+    list_remove(&target.link);
 }
 
 static void schedule(struct kill *kill, uint64_t due)

@@ -29,6 +29,9 @@ struct killer *killer_new(struct loop *loop, killer_is_worker_fn *is_worker, voi
 bool killer_finds_any(struct killer *killer);
 bool killer_kill_all(struct killer *killer);
 
+/* Sends each member one signal. `orphan` is 0 while the worker lives, and else the command. */
+void killer_signal(struct killer *killer, const struct tree *tree, pid_t orphan, int signal);
+
 /*
  * The caller frees the kill once the tree is gone. A live worker knows that best, and says so
  * itself; `gone` is called only after kill_orphan().

@@ -2,7 +2,7 @@
 
 #include <inttypes.h>
 
-#include "daemon/guest/background.h"
+#include "daemon/guest/background/roster.h"
 #include "daemon/guest/failure.h"
 #include "daemon/guest/job.h"
 #include "daemon/guest/setup.h"
@@ -19,9 +19,10 @@ static void set_env(struct guest *guest, struct stream *stream, struct buffer *r
 
     /* They must fit in the result of GET_ENV. */
     if (variables.size > GUEST_MAX_RESULT) {
-        failure_set(&result, FAILURE_TOO_LARGE,
-                    "`env` is over %zu bytes, more than a program can be given; use a file",
-                    GUEST_MAX_RESULT);
+        failure_set_too_large(
+            &result, GUEST_MAX_RESULT,
+            "`env` is over %zu bytes, more than a program can be given; use a file",
+            GUEST_MAX_RESULT);
     } else {
         buffer_clear(&guest->variables);
         guest->variables = TAKE_LEAVING(variables, (struct buffer){0});
@@ -52,13 +53,13 @@ static operation_fn *const operations[] = {
     [OPERATION_EXEC] = job_start_exec,
     [OPERATION_READ_FILE] = job_start_read_file,
     [OPERATION_WRITE_FILE] = job_start_write_file,
-    [OPERATION_SPAWN] = background_spawn,
-    [OPERATION_FOLLOW] = background_follow,
-    [OPERATION_FEED] = background_feed,
-    [OPERATION_RESIZE] = background_resize,
-    [OPERATION_SIGNAL] = background_signal,
-    [OPERATION_LIST_PROCESSES] = background_list,
-    [OPERATION_VIGIL] = background_vigil,
+    [OPERATION_SPAWN] = roster_spawn,
+    [OPERATION_FOLLOW] = roster_follow,
+    [OPERATION_FEED] = roster_feed,
+    [OPERATION_RESIZE] = roster_resize,
+    [OPERATION_SIGNAL] = roster_signal,
+    [OPERATION_LIST_PROCESSES] = roster_list,
+    [OPERATION_VIGIL] = roster_vigil,
     [OPERATION_STAT] = job_start_tree,
     [OPERATION_LIST_DIR] = job_start_tree,
     [OPERATION_MAKE_DIR] = job_start_tree,

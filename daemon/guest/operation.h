@@ -11,9 +11,8 @@ struct guest {
     struct crew *crew;
     struct accounts *accounts;
     struct disk *disk;
-    struct list background; /* see background.h */
-    size_t background_count;
-    struct sessions *sessions; /* NULL until the first is used */
+    struct roster *roster;     /* NULL until the first is used */
+    struct sessions *sessions; /* likewise */
     struct tunnels *tunnels;   /* likewise */
     struct mounts *mounts;     /* NULL until the first SETUP */
     struct buffer variables;   /* a message: the sandbox's `env` */

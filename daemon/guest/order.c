@@ -69,7 +69,7 @@ bool order_send(int socket, const struct order *order)
 {
     bool fits = order->message.size <= LONGEST_INLINE;
     AUTO_CLOSE int file = fits ? -1 : descriptor_in_memory(buffer_bytes(&order->message));
-    int fds[SLOT_COUNT] = {order->streams[0], order->streams[1], order->streams[2], file};
+    int fds[SLOT_COUNT] = {[MESSAGE_SLOT] = file};
     struct header header = {(uint8_t)order->kind};
     struct iovec parts[] = {{&header, sizeof(header)}, {order->message.data, order->message.size}};
     struct msghdr packet = {.msg_iov = parts, .msg_iovlen = fits ? 2 : 1};
@@ -77,6 +77,7 @@ bool order_send(int socket, const struct order *order)
 
     if (!fits && file < 0)
         return false;
+    memcpy(fds, order->streams, sizeof(order->streams));
     header.slots = attach(&packet, &control, fds);
     return sendmsg(socket, &packet, MSG_DONTWAIT | MSG_NOSIGNAL) >= 0;
 }
@@ -97,7 +98,8 @@ bool order_receive(int socket, struct order *order)
     if (size < (ssize_t)sizeof(header) || (packet.msg_flags & MSG_CTRUNC))
         return false;
     detach(&control, header.slots, fds);
-    *order = (struct order){header.kind, {0}, {fds[0], fds[1], fds[2]}};
+    *order = ORDER_INIT(header.kind);
+    memcpy(order->streams, fds, sizeof(order->streams));
     buffer_append(&order->message, message, (size_t)size - sizeof(header));
 
     AUTO_CLOSE int file = fds[MESSAGE_SLOT];

@@ -29,6 +29,7 @@ enum order_kind {
     ORDER_PREPARE = 1,
     ORDER_LOGIN,      /* account, VARIABLE* -> [WARNING] VARIABLE*; neither if there is no shell */
     ORDER_EXEC,       /* account and the request -> nothing: the slate has the outcome */
+    ORDER_SESSION,    /* account, [LOGIN] VARIABLE* -> nothing: it writes a first state */
     ORDER_READ_FILE,  /* account and the request -> the result */
     ORDER_WRITE_FILE, /* account and the request -> the result */
     ORDER_TREE,       /* account and the request -> the result */
@@ -58,7 +59,9 @@ enum report {
     REPORT_CLAIM = 1 << 4, /* with WATCHED in its order, it waits for room for the slate's claim */
 };
 
-#define ORDER_STREAMS 3
+/* After the standard streams comes an empty file in memory, for a session's next state. */
+#define ORDER_STATE_FILE 3
+#define ORDER_STREAMS 4
 #define ORDER_MAX_PACKET ((size_t)160 << 10)
 
 /* An order as PID 1 holds it. It owns the message and the descriptors; an absent one is -1. */
@@ -68,7 +71,7 @@ struct order {
     int streams[ORDER_STREAMS];
 };
 
-#define ORDER_INIT(order_kind) ((struct order){(order_kind), {0}, {-1, -1, -1}})
+#define ORDER_INIT(order_kind) ((struct order){(order_kind), {0}, {-1, -1, -1, -1}})
 
 void order_clear(struct order *order);
 

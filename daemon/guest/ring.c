@@ -1,6 +1,7 @@
 #include "daemon/guest/ring.h"
 
 #include <stdlib.h>
+#include <string.h>
 #include <sys/param.h>
 
 #include "protocol/memory.h"
@@ -49,4 +50,24 @@ struct bytes ring_take(struct ring *ring, size_t size)
     ring->start = (ring->start + oldest.size) % ring->capacity;
     ring->size -= oldest.size;
     return oldest;
+}
+
+void ring_copy(const struct ring *ring, size_t skip, uint8_t *into, size_t size)
+{
+    if (size == 0)
+        return;
+
+    size_t start = (ring->start + skip) % ring->capacity;
+    size_t first = MIN(size, ring->capacity - start);
+    memcpy(into, ring->data + start, first);
+    memcpy(into + first, ring->data, size - first);
+}
+
+void ring_shrink(struct ring *ring)
+{
+    struct ring small = {ring->size ? xmalloc(ring->size) : NULL, ring->size, .size = ring->size};
+
+    ring_copy(ring, 0, small.data, small.size);
+    ring_clear(ring);
+    *ring = small;
 }

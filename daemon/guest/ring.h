@@ -23,3 +23,9 @@ void ring_commit(struct ring *ring, size_t size);
 
 /* Removes up to `size` of the oldest bytes, which stay valid until the next change. */
 struct bytes ring_take(struct ring *ring, size_t size);
+
+/* Copies `size` bytes, from `skip` after the oldest. */
+void ring_copy(const struct ring *ring, size_t skip, uint8_t *into, size_t size);
+
+/* Gives back the unused memory of a ring that will get no more bytes. */
+void ring_shrink(struct ring *ring);

@@ -1,8 +1,10 @@
 #include "daemon/guest/run.h"
 
+#include <errno.h>
 #include <stdlib.h>
 
 #include "daemon/guest/failure.h"
+#include "daemon/guest/session.h"
 #include "daemon/guest/task.h"
 
 struct run {
@@ -16,6 +18,7 @@ struct run {
     struct account_request account;
     struct order order;
 
+    struct session_turn turn;
     struct task *task;
     struct disk_user disk;
     uint64_t started;
@@ -45,6 +48,7 @@ static void finish(void *context)
     }
     disk_leave(run->guest->disk, &run->disk);
     loop_stop_step(&run->finish_later);
+    session_leave(&run->turn);
     order_clear(&run->order);
     buffer_clear(&run->request);
     run->listener->done(run->context, &run->result);
@@ -67,6 +71,8 @@ static void on_task_done(void *context, struct buffer *result)
 
     run->task = NULL;
     run->result = TAKE_LEAVING(*result, (struct buffer){0});
+    if (run->turn.session)
+        session_take_answer(&run->turn, &run->result);
     if (has_run_command(run)) {
         message_put_number(&run->result, FIELD_ELAPSED, loop_now() - run->started);
         run->limits = cgroup_limits_hit_since(run->guest->cgroup, run->hits);
@@ -124,21 +130,54 @@ static void compose_order(struct run *run, const struct account *account)
         message_put_number(message, FIELD_WATCHED, 1);
     if (run->listener->started)
         message_put_number(message, ORDER_REPORT_START, 1);
-    buffer_append(message, run->request.data, run->request.size);
+}
+
+static void add_request_and_start(struct run *run)
+{
+    buffer_append(&run->order.message, run->request.data, run->request.size);
     buffer_clear(&run->request);
+    start_task(run);
+}
+
+static void refuse(struct run *run, struct bytes failure)
+{
+    buffer_append(&run->result, failure.data, failure.size);
+    loop_defer(run->guest->loop, &run->finish_later);
+}
+
+static void on_turn(void *context, struct bytes failure)
+{
+    struct run *run = context;
+
+    if (failure.size > 0) {
+        refuse(run, failure);
+        return;
+    }
+    session_put_state(&run->turn, buffer_bytes(&run->request), &run->order.message);
+    if (run->listener->started) {
+        session_leave(&run->turn);
+    } else if (!session_put_answer(&run->turn, &run->order)) {
+        failure_set_capacity(&run->result, errno);
+        loop_defer(run->guest->loop, &run->finish_later);
+        return;
+    }
+    add_request_and_start(run);
 }
 
 static void on_account(void *context, const struct account *account, struct bytes failure)
 {
     struct run *run = context;
+    const char *session = message_string(buffer_bytes(&run->request), FIELD_SESSION);
 
-    if (account) {
-        compose_order(run, account);
-        start_task(run);
+    if (!account) {
+        refuse(run, failure);
         return;
     }
-    buffer_append(&run->result, failure.data, failure.size);
-    loop_defer(run->guest->loop, &run->finish_later);
+    compose_order(run, account);
+    if (!session)
+        add_request_and_start(run);
+    else if (!session_join(run->guest, account, session, &run->turn, &run->result))
+        loop_defer(run->guest->loop, &run->finish_later);
 }
 
 struct run *run_start(struct guest *guest, struct order *order, struct buffer *request,
@@ -154,6 +193,7 @@ struct run *run_start(struct guest *guest, struct order *order, struct buffer *r
         .request = TAKE_LEAVING(*request, (struct buffer){0}),
         .account = {on_account, run, .needs_variables = order->kind == ORDER_EXEC},
         .order = *order,
+        .turn = {on_turn, run},
         .disk = {start_task, run},
         .finish_later = {finish, run},
     };
@@ -174,6 +214,7 @@ void run_cancel(struct run *run, uint64_t grace)
         return;
     }
     account_withdraw(&run->account);
+    session_leave(&run->turn);
     disk_leave(run->guest->disk, &run->disk);
     if (run->result.size == 0)
         failure_set_cancelled(&run->result);

@@ -1,6 +1,7 @@
 /*
  * One request, carried out by a worker as some user, whoever is at the other end of its pipes. It
- * waits for the user's account, then for its task, then for the disk watch's verdict.
+ * waits for the user's account, then for its turn in a session, then for its task, then for the
+ * disk watch's verdict.
  */
 #pragma once
 
@@ -9,7 +10,9 @@
 struct run_listener {
     /* As a task's; that of a command also has ELAPSED and LIMITS. The run is gone by now. */
     void (*done)(void *context, struct buffer *result);
-    /* If not NULL, it is called once a command's program is running. */
+    /* If not NULL, it is called once a command's program is running. Such a command runs in the
+     * background: it starts from its session's state, but neither holds the session nor changes it.
+     */
     loop_fn *started;
 };
 

@@ -133,8 +133,9 @@ static void start(struct stream *stream)
     AUTO_BUFFER struct buffer refusal = {0};
 
     if (stream->oversized)
-        failure_set(&refusal, FAILURE_TOO_LARGE, "the request is over %zu bytes; send less at once",
-                    GUEST_MAX_REQUEST);
+        failure_set_too_large(&refusal, GUEST_MAX_REQUEST,
+                              "the request is over %zu bytes; send less at once",
+                              GUEST_MAX_REQUEST);
     else if (streams->count > GUEST_MAX_STREAMS)
         failure_set(&refusal, FAILURE_CAPACITY,
                     "the sandbox already has %d calls in flight; wait for some to end",

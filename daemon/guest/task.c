@@ -227,3 +227,18 @@ void task_cancel(struct task *task, uint64_t grace)
         start_kill(task, grace);
     }
 }
+
+void task_signal(struct task *task, int signal)
+{
+    const struct worker_state *state = task->worker ? crew_state(task->worker) : NULL;
+
+    if (!state || state->slate->phase != PHASE_LAUNCHED || slate_has_exit(state->slate))
+        return;
+    killer_signal(crew_killer(task->crew), &state->tree, state->dead ? state->slate->command : 0,
+                  signal);
+    /* One round can miss a process that is being forked. */
+    if (signal == SIGKILL && task->kill)
+        kill_hasten(task->kill, 0);
+    else if (signal == SIGKILL)
+        start_kill(task, 0);
+}

@@ -30,3 +30,6 @@ void task_grant(struct task *task, uint64_t size);
  * file is as it was. A command that has exited is left alone, with all that it left running.
  */
 void task_cancel(struct task *task, uint64_t grace);
+
+/* Sends `signal` to every process of a command that is running. */
+void task_signal(struct task *task, int signal);

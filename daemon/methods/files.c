@@ -46,15 +46,6 @@ static void finish_read(struct exchange *exchange, struct bytes result)
     call_answer(exchange->call, json_pack("{sI}", "size", size_of(result)));
 }
 
-static void fail_read(struct exchange *exchange, const struct error *error)
-{
-    struct error *copy = error_copy(error);
-
-    if (error->kind == ERROR_TOO_LARGE)
-        error_with(copy, "limit", json_integer(MAX_UNSTREAMED));
-    call_fail(exchange->call, copy);
-}
-
 static struct error *not_text(const struct exchange *exchange)
 {
     const char *path = call_string(exchange->call, "path", NULL);
@@ -71,7 +62,6 @@ static struct call_status handle_read(struct call *call, void *context)
         .stream = CALL_CONTENT,
         .compose = compose_read,
         .finish = finish_read,
-        .fail = fail_read,
         .not_text = not_text,
     };
 

@@ -16,15 +16,6 @@ struct error *service_find_sandbox(const struct service *service, const struct c
     return pool_find(service->pool, call_uid(call), call_string(call, "task_id", NULL), sandbox);
 }
 
-struct error *service_refuse_params(const struct call *call, const char *const *names)
-{
-    for (; *names; names++)
-        if (call_has(call, *names))
-            return error_param(ERROR_UNSUPPORTED, *names,
-                               "this release does not support %s; leave it out", *names);
-    return NULL;
-}
-
 struct error *service_check_snapshots(const struct service *service)
 {
     if (pool_backend(service->pool)->ops->commit)

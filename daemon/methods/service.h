@@ -31,9 +31,6 @@ struct service {
 struct error *service_find_sandbox(const struct service *service, const struct call *call,
                                    struct sandbox **sandbox) MUST_USE;
 
-/* A new `unsupported` if the call has one of these parameters, which end with NULL; else NULL. */
-struct error *service_refuse_params(const struct call *call, const char *const *names) MUST_USE;
-
 /* A new `unsupported` if the back end has no snapshots; else NULL. */
 struct error *service_check_snapshots(const struct service *service) MUST_USE;
 

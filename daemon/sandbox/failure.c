@@ -42,7 +42,12 @@ struct error *failure_from_result(struct bytes result)
     if (failure == FAILURE_FILE)
         return failure_of_file((int)message_number(result, FIELD_ERRNO, 0),
                                message_string(result, FIELD_PATH), sentence);
-    return error_new(kind_of(failure), "%s", sentence);
+
+    struct error *error = error_new(kind_of(failure), "%s", sentence);
+    if (failure == FAILURE_TOO_LARGE)
+        error_with(error, "limit",
+                   json_integer((json_int_t)(message_number(result, FIELD_SIZE, 0) & INT64_MAX)));
+    return error;
 }
 
 struct error *failure_of_sandbox(const char *cause, const char *detail)

@@ -34,7 +34,7 @@ bool tunnel_guest_has_ended(const struct tunnel *tunnel);
 /* Puts `bytes` in the place of the first `size` that wait. */
 void tunnel_rewrite(struct tunnel *tunnel, size_t size, struct bytes bytes);
 
-/* Sends the guest a few KiB at most. If they are the `last`, the rest of its bytes are discarded. */
+/* Sends the guest a few KiB at most. After the `last`, the rest of its bytes are discarded. */
 void tunnel_reply(struct tunnel *tunnel, struct bytes bytes, bool last);
 
 /* Takes `fd`, a connected socket that does not block, and passes on what waits. */

@@ -95,9 +95,7 @@ def test_a_start_that_misses_something_else_does_not_cost_a_sandbox_its_files(
     ],
     ids=["cpus", "memory", "pids"],
 )
-def test_a_limit_that_fails_the_start_is_unenforced(
-    proxied_daemon, proxy, setting, field, words
-):
+def test_a_limit_that_fails_the_start_is_unenforced(proxied_daemon, proxy, setting, field, words):
     def refuse_limit(_):
         created = [r for r in proxy.requests if r.path == "/containers/create"][-1]
         limited = json.loads(created.body)["HostConfig"].get(field)

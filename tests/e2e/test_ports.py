@@ -278,7 +278,9 @@ def test_a_connection_is_use_and_a_listener_is_not(new_container):
         box.call("update", idle_timeout=0.2)
         witness.call("update", idle_timeout=0.6)
         wait_until(
-            lambda: all(s["task_id"] != witness.task_id for s in box.client.call("list")["sandboxes"]),
+            lambda: all(
+                s["task_id"] != witness.task_id for s in box.client.call("list")["sandboxes"]
+            ),
             "an idle sandbox has expired",
         )
         assert box.call("inspect")["state"] == "ready"

@@ -114,15 +114,16 @@ def test_a_shell_has_the_users_window_and_type_and_gives_its_exit_code(shell):
 
 
 def test_ctrl_c_and_ctrl_z_go_to_the_job_control_of_the_sandbox(shell):
-    shell.type("sh -c 'echo up$((1 + 1)); exec sleep 312'\r")
+    job = 'trap "echo back$((1 + 2))" CONT; echo up$((1 + 1)); while :; do read -t 0.02; done'
+    shell.type(f"bash -c '{job}'\r")
     shell.expect("up2")
     shell.type("\x1a")
     shell.expect("Stopped")
     shell.expect(PROMPT)
     shell.type("fg\r")
-    shell.expect("sleep 312'\r\n")
-    # The shell names the job before it hands the terminal over.
-    wait_until(lambda: shell.type("\x03") or re.search(PROMPT, shell.read()), "the job has ended")
+    shell.expect("back3")
+    shell.type("\x03")
+    shell.expect(PROMPT)
     shell.ask("echo jobs=$(jobs -p | wc -l)", "jobs=0\r\n")
     shell.type("exit 0\r")
     assert shell.finish() == 0

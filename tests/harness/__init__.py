@@ -4,10 +4,12 @@ from harness.box import Box
 from harness.client import Call, Client, RpcError, refused
 from harness.daemon import Daemon
 from harness.engine import Engine, EngineError
+from harness.git import Repository
 from harness.images import BASE_IMAGE, Images
 from harness.programs import ROOT, Sandboxctl, program
 from harness.proxy import EngineProxy, Reply, Request
 from harness.waiting import wait_until
+from harness.web import WebServer
 
 __all__ = [
     "BASE_IMAGE",
@@ -21,9 +23,11 @@ __all__ = [
     "EngineProxy",
     "Images",
     "Reply",
+    "Repository",
     "Request",
     "RpcError",
     "Sandboxctl",
+    "WebServer",
     "program",
     "refused",
     "wait_until",

@@ -11,10 +11,13 @@
 #include "daemon/guest/worker/launch.h"
 #include "daemon/guest/worker/login.h"
 #include "daemon/guest/worker/path.h"
+#include "daemon/guest/worker/session_script.h"
+#include "daemon/guest/worker/session_shell.h"
 #include "daemon/guest/worker/shell.h"
 #include "daemon/guest/worker/variables.h"
 
 /* Linux refuses an argument of 128 KiB. A longer command is read from a file, which it closes. */
+#define LONGEST_ARGUMENT ((size_t)128 << 10)
 #define LONGEST_INLINE_COMMAND ((size_t)120 << 10)
 #define SCRIPT_FD 9
 #define READ_SCRIPT ". /proc/self/fd/9"
@@ -36,6 +39,7 @@
 struct invocation {
     const char *command; /* NULL for ARGUMENTs */
     bool login;
+    bool in_session;
     char *shell; /* NULL if none is needed */
     char *line;  /* for the shell's -c */
     struct buffer arguments;
@@ -67,14 +71,19 @@ static int open_script(const char *command)
 }
 
 /* False, with errno, on failure. */
-static bool compose_line(struct invocation *invocation)
+static bool compose_line(const struct work *work, struct invocation *invocation)
 {
     const char *command = invocation->command;
 
+    if (!command && (invocation->answer = descriptor_in_memory((struct bytes){0})) < 0)
+        return false;
+    if (invocation->in_session) {
+        invocation->line = session_script_run();
+        return (invocation->script = session_shell_open_script(work)) >= 0;
+    }
     if (!command) {
         invocation->line = xstrdup(LOGIN_BEFORE_ARGUMENTS);
-        invocation->answer = descriptor_in_memory((struct bytes){0});
-        return invocation->answer >= 0;
+        return true;
     }
 
     bool fits = strlen(command) <= LONGEST_INLINE_COMMAND;
@@ -93,7 +102,7 @@ static bool add_shell(struct work *work, struct invocation *invocation, const ch
                     invocation->command ? "`argv`" : "`argv` alone");
         return false;
     }
-    if (!compose_line(invocation)) {
+    if (!compose_line(work, invocation)) {
         failure_set_capacity(&work->reply, errno);
         return false;
     }
@@ -118,7 +127,8 @@ static bool compose(struct work *work, struct invocation *invocation, const char
         failure_set(&work->reply, FAILURE_INTERNAL, "the sandbox was given no command to run");
         return false;
     }
-    if ((invocation->command || invocation->login) && !add_shell(work, invocation, search_path))
+    if ((invocation->command || invocation->login || invocation->in_session) &&
+        !add_shell(work, invocation, search_path))
         return false;
     for (const char *argument; (argument = message_next_string(&cursor, FIELD_ARGUMENT));)
         add_argument(invocation, argument);
@@ -135,10 +145,13 @@ static void place_descriptors(const struct work *work, const struct invocation *
     streams[STDIN_FILENO] = given[STDIN_FILENO] >= 0 ? given[STDIN_FILENO] : work->null;
     streams[STDOUT_FILENO] = given[STDOUT_FILENO];
     streams[STDERR_FILENO] = given[given[STDERR_FILENO] >= 0 ? STDERR_FILENO : STDOUT_FILENO];
-    if (invocation->login)
+    if (invocation->login || invocation->answer >= 0)
         fds[LOGIN_PROGRAM_FD] = work->program;
     if (invocation->script >= 0)
-        fds[SCRIPT_FD] = invocation->script;
+        fds[invocation->in_session ? SESSION_SCRIPT_FD : SCRIPT_FD] = invocation->script;
+    if (invocation->in_session)
+        fds[SESSION_ANSWER_FD] =
+            given[ORDER_STATE_FILE] >= 0 ? given[ORDER_STATE_FILE] : work->null;
     if (invocation->answer >= 0)
         fds[LOGIN_ANSWER_FD] = invocation->answer;
 }
@@ -157,9 +170,10 @@ static void check_start(struct work *work, const struct invocation *invocation)
     int error = work->slate->start_error;
 
     if (invocation->shell && error == E2BIG)
-        failure_set(&work->reply, FAILURE_TOO_LARGE,
-                    "the variables and arguments are more than a program can be given; put large "
-                    "values in a file");
+        failure_set_too_large(
+            &work->reply, LONGEST_ARGUMENT,
+            "the variables and arguments are more than a program can be given; put large "
+            "values in a file");
     else if (invocation->shell && error == ENOMEM)
         failure_set_capacity(&work->reply, error);
     else if (invocation->shell && error)
@@ -186,22 +200,32 @@ static void run(struct work *work, const struct invocation *invocation, char **v
     check_start(work, invocation);
 }
 
+/* Returns the folder's path, or NULL with a failure in the reply. */
+static char *enter_folder(struct work *work, bool in_session)
+{
+    if (in_session && !message_has(work->order, FIELD_CWD))
+        return session_shell_enter_folder(work);
+
+    AUTO_FREE char *folder = path_of_folder_in_order(work->order, FIELD_CWD);
+    if (chdir(folder) == 0)
+        return TAKE(folder);
+    failure_set_file(&work->reply, "enter", folder, errno, NULL);
+    return NULL;
+}
+
 void exec_command(struct work *work)
 {
     __attribute__((cleanup(invocation_clear))) struct invocation invocation = {
         .command = message_string(work->order, FIELD_COMMAND),
         .login = message_has(work->order, FIELD_LOGIN),
+        .in_session = message_has(work->order, SESSION_STATE),
         .script = -1,
         .answer = -1,
     };
     const char *search_path = variables_find_in_message(work->order, "PATH");
-    AUTO_FREE char *folder = path_of_folder_in_order(work->order, FIELD_CWD);
+    AUTO_FREE char *folder = enter_folder(work, invocation.in_session);
 
-    if (chdir(folder) < 0) {
-        failure_set_file(&work->reply, "enter", folder, errno, NULL);
-        return;
-    }
-    if (!compose(work, &invocation, search_path))
+    if (!folder || !compose(work, &invocation, search_path))
         return;
 
     AUTO_FREE char *pwd = xasprintf("PWD=%s", folder);
@@ -209,5 +233,7 @@ void exec_command(struct work *work)
         invocation.login ? xasprintf(LOGIN_KEPT_PATH "=%s", search_path ? search_path : "") : NULL;
     AUTO_FREE char **variables =
         variables_collect(work->order, (const char *[]){pwd, kept_path, NULL});
+    if (invocation.in_session)
+        session_script_thin_out(variables);
     run(work, &invocation, variables);
 }

@@ -43,10 +43,11 @@ static bool send_range(struct work *work, int file, const struct buffer *content
     int pipe = work->streams[STDOUT_FILENO];
 
     if (length > limit) {
-        failure_set(&work->reply, FAILURE_TOO_LARGE,
-                    "%" PRIu64 " bytes are more than the %" PRIu64 " that fit in one answer; use "
-                    "`stream`, or `offset` and `length`",
-                    length, limit);
+        failure_set_too_large(&work->reply, limit,
+                              "%" PRIu64 " bytes are more than the %" PRIu64
+                              " that fit in one answer; use "
+                              "`stream`, or `offset` and `length`",
+                              length, limit);
         return true;
     }
     message_put_number(&work->reply, FIELD_SIZE, size);

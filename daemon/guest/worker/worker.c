@@ -16,6 +16,7 @@
 #include "daemon/guest/worker/login.h"
 #include "daemon/guest/worker/prepare.h"
 #include "daemon/guest/worker/read_file.h"
+#include "daemon/guest/worker/session_shell.h"
 #include "daemon/guest/worker/tree.h"
 #include "daemon/guest/worker/write_file.h"
 
@@ -25,7 +26,7 @@ static work_fn *const handlers[] = {
     [ORDER_PREPARE] = prepare_account, [ORDER_LOGIN] = login_take_variables,
     [ORDER_EXEC] = exec_command,       [ORDER_READ_FILE] = read_file,
     [ORDER_WRITE_FILE] = write_file,   [ORDER_UNDO] = write_file_undo,
-    [ORDER_TREE] = tree_work,
+    [ORDER_TREE] = tree_work,          [ORDER_SESSION] = session_shell_start,
 };
 
 static void write_setting(int fd, const char *value)

@@ -1,0 +1,222 @@
+#include "daemon/guest/background/background.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "daemon/guest/background/feeder.h"
+#include "daemon/guest/failure.h"
+#include "daemon/guest/run.h"
+
+#define LONGEST_SHOWN_COMMAND 4096
+
+bool background_has_ended(const struct background *process)
+{
+    return process->result.size > 0;
+}
+
+static void drop_input(struct background *process)
+{
+    process->guest->tail_budget += process->input.size;
+    buffer_clear(&process->input);
+}
+
+void background_free(struct background *process)
+{
+    list_remove(&process->link);
+    for (size_t i = 0; i < BACKGROUND_OUTPUTS; i++)
+        backlog_free(process->outputs[i]);
+    drop_input(process);
+    buffer_clear(&process->request);
+    buffer_clear(&process->result);
+    free(process->name);
+    free(process->command);
+    free(process);
+}
+
+static void wake_watchers(void *context)
+{
+    struct background *process = context;
+
+    LIST_FOREACH(watcher, &process->watchers, struct watcher, link)
+        if (watcher->live || background_has_ended(process))
+            stream_wake(watcher->stream);
+}
+
+static void on_deadline(void *context)
+{
+    struct background *process = context;
+
+    run_cancel(process->run, process->grace);
+}
+
+static void on_started(void *context)
+{
+    struct background *process = context;
+
+    if (!process->spawner || process->given_up)
+        return;
+    stream_finish(TAKE(process->spawner), (struct bytes){0});
+    if (process->timeout > 0)
+        loop_set_timer(process->guest->loop, &process->deadline, loop_now() + process->timeout);
+}
+
+static void keep_result(struct background *process, struct buffer *result)
+{
+    process->result = TAKE_LEAVING(*result, (struct buffer){0});
+    for (size_t i = 0; i < BACKGROUND_OUTPUTS; i++)
+        backlog_end(process->outputs[i]);
+    wake_watchers(process);
+}
+
+static void on_done(void *context, struct buffer *result)
+{
+    struct background *process = context;
+    struct guest *guest = process->guest;
+    loop_fn *ended = process->ended;
+
+    process->run = NULL;
+    loop_stop_timer(&process->deadline);
+    feeder_free(TAKE(process->feeder));
+    terminal_free(TAKE(process->terminal));
+    if (process->given_up)
+        failure_set_cancelled(result);
+
+    struct bytes outcome = buffer_bytes(result);
+    bool refused = process->spawner && message_has(outcome, FIELD_FAILURE);
+    if (process->spawner)
+        stream_finish(TAKE(process->spawner),
+                      refused || message_has(outcome, FIELD_ERRNO) ? outcome : (struct bytes){0});
+    if (refused)
+        background_free(process);
+    else
+        keep_result(process, result);
+    ended(guest);
+}
+
+static bool open_pipes(struct background *process, struct bytes request, int *streams)
+{
+    struct guest *guest = process->guest;
+    struct backlog_options options = {&guest->tail_budget, process->terminal, wake_watchers,
+                                      process};
+
+    if ((message_has(request, FIELD_INPUT) || process->terminal) &&
+        !(process->feeder = feeder_new(guest->loop, process->terminal, &streams[STDIN_FILENO])))
+        return false;
+    if (!(process->outputs[0] = backlog_new(guest->loop, &options, &streams[STDOUT_FILENO])))
+        return false;
+    return message_has(request, FIELD_MERGE_STDERR) || process->terminal ||
+           (process->outputs[1] = backlog_new(guest->loop, &options, &streams[STDERR_FILENO]));
+}
+
+static bool open_streams(struct background *process, struct order *order, struct buffer *failure)
+{
+    struct guest *guest = process->guest;
+    struct bytes request = buffer_bytes(&process->request);
+
+    if (terminal_is_wanted(request) &&
+        !(process->terminal = terminal_new(guest->loop, request, order, failure)))
+        return false;
+    if (!open_pipes(process, request, order->streams)) {
+        failure_set_capacity(failure, errno);
+        return false;
+    }
+    if (process->feeder)
+        feeder_preload(process->feeder, &process->input, &guest->tail_budget,
+                       message_has(request, FIELD_CLOSE));
+    return true;
+}
+
+/* Not before its first input is whole, so that a spawn that is cut short has started nothing. */
+static void start(void *context)
+{
+    static const struct run_listener listener = {on_done, on_started};
+    struct background *process = context;
+    struct order order = ORDER_INIT(ORDER_EXEC);
+    AUTO_BUFFER struct buffer failure = {0};
+
+    if (process->run)
+        return;
+    if (open_streams(process, &order, &failure)) {
+        process->run = run_start(process->guest, &order, &process->request, &listener, process);
+        return;
+    }
+    order_clear(&order);
+    on_done(process, &failure);
+}
+
+static void on_data(void *context, struct bytes data)
+{
+    struct background *process = context;
+    AUTO_BUFFER struct buffer failure = {0};
+
+    stream_credit(process->spawner, data.size);
+    if (process->run)
+        return;
+    if (data.size <= process->guest->tail_budget) {
+        process->guest->tail_budget -= data.size;
+        buffer_append(&process->input, data.data, data.size);
+        return;
+    }
+    failure_set_too_large(&failure, process->guest->tail_budget + process->input.size,
+                          "the sandbox has too little memory to keep this `stdin`; spawn with "
+                          "`stream_input`, and send it with `input`");
+    on_done(process, &failure);
+}
+
+/* Nobody has learnt the process's name, so it must not go on. */
+static void on_cancel(void *context, uint64_t grace)
+{
+    struct background *process = context;
+    AUTO_BUFFER struct buffer result = {0};
+
+    (void)grace;
+    process->given_up = true;
+    list_remove(&process->link);
+    if (process->run)
+        run_cancel(process->run, 0);
+    else
+        on_done(process, &result);
+}
+
+static char *show_command(struct bytes request)
+{
+    const char *command = message_string(request, FIELD_COMMAND);
+    AUTO_BUFFER struct buffer words = {0};
+
+    if (command)
+        return xstrndup(command, LONGEST_SHOWN_COMMAND);
+    for (const char *word; words.size < LONGEST_SHOWN_COMMAND &&
+                           (word = message_next_string(&request, FIELD_ARGUMENT));) {
+        buffer_append(&words, " ", words.size > 0 ? 1 : 0);
+        buffer_append(&words, word, strlen(word));
+    }
+    buffer_append(&words, "", 1);
+    return xstrndup((const char *)words.data, LONGEST_SHOWN_COMMAND);
+}
+
+void background_spawn(struct guest *guest, struct list *table, struct stream *stream,
+                      struct buffer *request, loop_fn *ended)
+{
+    static const struct stream_handler handler = {NULL, on_data, start, on_cancel};
+    struct background *process = xmalloc(sizeof(*process));
+    struct bytes fields = buffer_bytes(request);
+
+    *process = (struct background){
+        .guest = guest,
+        .name = xstrdup(message_string(fields, FIELD_PROCESS)),
+        .command = show_command(fields),
+        .ended = ended,
+        .spawner = stream,
+        .request = TAKE_LEAVING(*request, (struct buffer){0}),
+        .deadline = {on_deadline, process},
+        .timeout = message_number(fields, FIELD_TIMEOUT, 0),
+        .grace = message_number(fields, FIELD_GRACE, 0),
+    };
+    list_init(&process->watchers);
+    list_append(table, &process->link);
+    stream_attach(stream, &handler, process);
+    if (!message_has(fields, FIELD_INPUT))
+        start(process);
+}

@@ -1,0 +1,161 @@
+#include "daemon/guest/background/follower.h"
+
+#include <stdlib.h>
+#include <sys/param.h>
+
+#include "protocol/utf8.h"
+
+#define LONGEST_UNFINISHED 3
+
+/* What is to be sent of one stream. */
+struct span {
+    const struct backlog *backlog; /* or NULL */
+    enum frame_type type;
+    uint64_t offset;
+    uint64_t end;
+};
+
+struct follower {
+    struct background *process;
+    struct watcher watcher;
+    bool waits;
+    bool is_text;
+    bool cancelled;
+
+    bool closing;     /* the spans' ends are final */
+    bool was_running; /* at that moment */
+    struct span spans[BACKGROUND_OUTPUTS];
+    uint64_t dropped;
+};
+
+static uint64_t end_of_whole_characters(const struct backlog *backlog)
+{
+    uint64_t total = backlog_total(backlog);
+    size_t size = (size_t)MIN(total - backlog_first(backlog), LONGEST_UNFINISHED);
+    uint8_t last[LONGEST_UNFINISHED] = {0};
+
+    backlog_copy(backlog, total - size, last, size);
+    return total - utf8_unfinished_suffix(last, size);
+}
+
+static bool is_inside_character(const struct backlog *backlog, uint64_t offset)
+{
+    uint8_t byte = 0;
+
+    if (offset < backlog_total(backlog))
+        backlog_copy(backlog, offset, &byte, 1);
+    return (byte & 0xc0) == 0x80;
+}
+
+/* Moves the span over what the backlog now holds. */
+static void update(struct follower *follower, struct span *span)
+{
+    uint64_t first = backlog_first(span->backlog);
+
+    if (span->offset < first) {
+        for (int i = 0; follower->is_text && i < LONGEST_UNFINISHED; i++)
+            first += is_inside_character(span->backlog, first);
+        follower->dropped += first - span->offset;
+        span->offset = first;
+    }
+    span->end = follower->is_text && follower->was_running ? end_of_whole_characters(span->backlog)
+                                                           : backlog_total(span->backlog);
+}
+
+/* False if the stream has no room. */
+static bool send_span(struct stream *stream, struct span *span)
+{
+    /* Where the process has overtaken it, the gap is left for the next update to count. */
+    while (span->offset < span->end && span->offset >= backlog_first(span->backlog)) {
+        size_t room = stream_room(stream);
+        size_t size = (size_t)MIN(room, span->end - span->offset);
+
+        if (size == 0)
+            return false;
+        backlog_copy(span->backlog, span->offset, stream_reserve(stream, size), size);
+        stream_commit(stream, span->type, size);
+        span->offset += size;
+    }
+    return true;
+}
+
+static void finish(struct follower *follower)
+{
+    const struct buffer *ending = &follower->process->result;
+    AUTO_BUFFER struct buffer result = {0};
+
+    message_put_number(&result, FIELD_STDOUT_BYTES, follower->spans[0].offset);
+    message_put_number(&result, FIELD_STDERR_BYTES, follower->spans[1].offset);
+    message_put_number(&result, FIELD_DROPPED, follower->dropped);
+    if (follower->was_running)
+        message_put_number(&result, FIELD_RUNNING, 1);
+    else
+        buffer_append(&result, ending->data, ending->size);
+    stream_finish(follower->watcher.stream, buffer_bytes(&result));
+    list_remove(&follower->watcher.link);
+    free(follower);
+}
+
+static void look_again(struct follower *follower)
+{
+    follower->was_running = !background_has_ended(follower->process);
+    follower->closing = !follower->was_running || !follower->waits || follower->cancelled;
+    if (!follower->closing && !follower->watcher.live)
+        return;
+    for (size_t i = 0; i < BACKGROUND_OUTPUTS; i++)
+        if (follower->spans[i].backlog)
+            update(follower, &follower->spans[i]);
+}
+
+static void advance(void *context)
+{
+    struct follower *follower = context;
+    struct stream *stream = follower->watcher.stream;
+    struct span *spans = follower->spans;
+
+    if (!follower->closing)
+        look_again(follower);
+
+    /* They share one credit, so the shorter goes first: a flood would never let it. */
+    bool second = spans[1].end - MIN(spans[1].offset, spans[1].end) <
+                  spans[0].end - MIN(spans[0].offset, spans[0].end);
+    if (send_span(stream, &spans[second]) && send_span(stream, &spans[!second]) &&
+        follower->closing)
+        finish(follower);
+}
+
+static void on_cancel(void *context, uint64_t grace)
+{
+    struct follower *follower = context;
+
+    (void)grace;
+    if (!follower->cancelled)
+        stream_report_stopped(follower->watcher.stream);
+    follower->cancelled = true;
+    stream_wake(follower->watcher.stream);
+}
+
+static struct span span_from(const struct backlog *backlog, enum frame_type type, uint64_t offset)
+{
+    return (struct span){backlog, type, backlog ? MIN(offset, backlog_total(backlog)) : 0};
+}
+
+void follower_start(struct background *process, struct stream *stream, struct bytes request)
+{
+    static const struct stream_handler handler = {advance, .cancel = on_cancel};
+    struct follower *follower = xmalloc(sizeof(*follower));
+
+    *follower = (struct follower){
+        .process = process,
+        .watcher = {stream, message_has(request, FIELD_LIVE)},
+        .waits = message_has(request, FIELD_WAIT),
+        .is_text = message_has(request, FIELD_TEXT),
+        .spans = {span_from(process->outputs[0], FRAME_DATA,
+                            message_number(request, FIELD_STDOUT_BYTES, 0)),
+                  span_from(process->outputs[1], FRAME_STDERR,
+                            message_number(request, FIELD_STDERR_BYTES, 0))},
+    };
+    list_append(&process->watchers, &follower->watcher.link);
+    stream_attach(stream, &handler, follower);
+    stream_wake(stream);
+}

@@ -1,0 +1,37 @@
+#!/bin/bash
+# What bash runs for a command in a session. Like the other session_*.sh, it is joined into one
+# line, without its comments: that way the command's lines are counted from 1.
+#
+# Descriptor 6 is a script that sets the session's variables, the command as
+# BASH_EXECUTION_STRING, and the two below. Descriptor 7 takes the next state.
+# shellcheck disable=SC2154
+
+# shellcheck source=/dev/null
+. /proc/self/fd/6 2>&-;
+
+# bash has no way to ask for close-on-exec, but sets it on the copy that it keeps of a redirected
+# descriptor, and puts that copy above the redirection's source. So within the braces the file for
+# the next state is 42 alone, which no program inherits.
+exec 6<&- 40>&7 41>&7 7>&-;
+{
+    exec 40>&- 41>&-;
+    # By the time that this runs, `exit` may have undone the redirection.
+    trap '{ { \builtin :; } >&42 || \command exec 42>&41; \builtin eval "${__sandboxd_save-}"; } >&- 2>&-' EXIT;
+
+    # A function may have been defined with extended patterns, and does not parse without them.
+    shopt -s extglob;
+    eval "$__sandboxd_definitions" >/dev/null 2>&1;
+    builtin shopt -u extglob;
+    builtin unset __sandboxd_definitions;
+
+    builtin eval -- "$BASH_EXECUTION_STRING";
+
+    # The command may have replaced the trap. In POSIX mode no function can stand in for `unset`.
+    {
+        __sandboxd_status=$? POSIXLY_CORRECT=y;
+        unset -f builtin;
+        unset -v POSIXLY_CORRECT;
+        builtin eval "${__sandboxd_save-}";
+    } >&- 2>&-;
+    builtin exit "$__sandboxd_status";
+} 41>&40

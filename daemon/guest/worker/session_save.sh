@@ -1,0 +1,20 @@
+#!/bin/bash
+# Writes the shell's state to descriptor 42, once, as three parts between NULs. It starts
+# no process, and must work whatever options, traps and functions the command has left.
+
+__sandboxd_save=;
+\builtin trap - DEBUG ERR;
+\builtin trap '' XFSZ;
+\builtin set +euvx;
+{
+    \builtin printf '\0';
+    \builtin pwd || \builtin printf '%s\n' "$PWD";
+    \builtin printf '\0' &&
+    \builtin declare -p &&
+    \builtin printf '\0' &&
+    for ((__sandboxd_index = ${#DIRSTACK[@]} - 1; __sandboxd_index > 0; __sandboxd_index--)); do
+        \builtin printf 'pushd -n -- %q\n' "${DIRSTACK[__sandboxd_index]}";
+    done &&
+    \builtin declare -f &&
+    \builtin printf '\0';
+} >&42;
