@@ -12,4 +12,4 @@ endif
 
 test-e2e: image sanitized venv test-packages ## run the end-to-end tests alone, with PYTEST_ARGS
 	@SANDBOXD_BIN_DIR=$(abspath $(SANITIZED)/bin) \
-		$(VENV)/bin/pytest -n 2 --dist loadfile $(PYTEST_ARGS)
+		$(VENV)/bin/pytest -n 4 --dist loadfile $(PYTEST_ARGS)

@@ -4,6 +4,7 @@ its sandbox takes `new_box`, and one that configures, counts or kills takes `new
 """
 
 import contextlib
+import signal
 
 import pytest
 
@@ -27,6 +28,13 @@ ON_EVERY_BACKEND = {
     "test_terminals",
     "test_trees",
 }
+
+
+def pytest_configure():
+    # A shell's background job ignores these, and so would every program that the tests start.
+    for number in (signal.SIGINT, signal.SIGQUIT):
+        if signal.getsignal(number) == signal.SIG_IGN:
+            signal.signal(number, signal.default_int_handler)
 
 
 def pytest_generate_tests(metafunc):

@@ -303,7 +303,7 @@ def test_a_port_outlives_the_attach_stream_and_the_engine_s_absence(proxied_daem
     proxy.go_away()
     assert_reset(peer)
     assert not answers(address)
-    proxy.restore()
+    proxy.listen()
     wait_until(lambda: answers(address), "the port answers again")
     box.call("cleanup")
     assert is_closed(address)
@@ -311,7 +311,7 @@ def test_a_port_outlives_the_attach_stream_and_the_engine_s_absence(proxied_daem
 
 @pytest.mark.parametrize("how", ["stop", "kill"])
 def test_ports_end_with_the_daemon_and_can_be_opened_again(new_daemon, how):
-    daemon = new_daemon()
+    daemon = new_daemon("[daemon]\non_stop = keep")
     box = Box(daemon.connect()).create()
     address = serve(box)
     peer = echoing(address)

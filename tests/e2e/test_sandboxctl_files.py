@@ -65,7 +65,7 @@ def test_put_onto_a_folder_names_the_remedy(put):
     assert b"end REMOTE with /" in done.stderr
 
 
-@pytest.mark.parametrize(("remote", "complaint"), [("nope", b"nope"), ("/etc", b"not supported")])
+@pytest.mark.parametrize(("remote", "complaint"), [("nope", b"nope"), ("/etc", b"Not a directory")])
 def test_a_failed_get_changes_nothing(get, tmp_path, remote, complaint):
     (tmp_path / "a").write_text("old")
     done = get(remote, tmp_path / "a")
@@ -74,13 +74,13 @@ def test_a_failed_get_changes_nothing(get, tmp_path, remote, complaint):
     assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {"a": "old"}
 
 
-def test_get_writes_through_a_link_that_is_named_and_keeps_the_mode(get, box, tmp_path):
-    box.write("note", "new")
+def test_get_writes_through_a_link_that_is_named_and_brings_the_mode(get, box, tmp_path):
+    box.write("note", "new", mode="640")
     (tmp_path / "real").touch(0o600)
     (tmp_path / "link").symlink_to("real")
     assert get("note", tmp_path / "link").returncode == 0
     assert (tmp_path / "real").read_text() == "new"
-    assert stat.S_IMODE((tmp_path / "real").stat().st_mode) == 0o600
+    assert stat.S_IMODE((tmp_path / "real").stat().st_mode) == 0o640
 
 
 def test_get_into_a_folder_follows_no_link_out_of_it(get, box, tmp_path):

@@ -122,7 +122,8 @@ def test_a_removed_folder_is_left_with_cd_and_no_other_takes_its_place(session):
     session.run("mkdir -p /tmp/doomed; cd /tmp/doomed; rmdir /tmp/doomed")
 
     assert session.exec("touch here")["exit_code"] == 1
-    assert session.run("cd ..; pwd") == "/tmp\n"
+    session.run("cd ..")
+    assert session.run("pwd") == "/tmp\n"
 
 
 def test_a_spawned_process_starts_from_the_state_and_does_not_hold_the_session(box, session):

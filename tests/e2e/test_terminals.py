@@ -64,7 +64,8 @@ def test_the_python_repl_can_be_talked_to(box):
     call = interactive(box, ["python3", "-q"]).wait_for(b">>> ")
     call.feed("print(6 * 7, end='!'); import sys, time; sys.stdout.flush(); time.sleep(300)\n")
     call.wait_for(b"42!").feed("\x03")
-    call.wait_for(b"KeyboardInterrupt").feed(eof=True)
+    # Python would end by SIGINT if its last statement was interrupted.
+    call.wait_for(b"KeyboardInterrupt").feed("pass\n", eof=True)
     assert call.result()["exit_code"] == 0
 
 
@@ -82,7 +83,7 @@ def test_a_shell_has_job_control(box):
     call = interactive(box, ["bash", "--norc"])
     call.feed("sh -c 'echo $((6 * 7))!; exec sleep 300'\n")
     call.wait_for(b"42!").feed("\x1a")
-    call.wait_for(b"Stopped").feed("kill -9 %1; wait; exit 7\n")
+    call.wait_for(b"Stopped").feed("kill -9 %1; disown -a; exit 7\n")
     call.feed(eof=True)
     assert call.result()["exit_code"] == 7
 

@@ -182,7 +182,9 @@ def test_remove_never_follows_a_link(box, folder, path):
     assert names(box, folder, recursive=True) == left
 
 
-def test_remove_takes_a_very_deep_or_wide_tree(box, folder):
+def test_remove_takes_a_very_deep_or_wide_tree(container):
+    box, folder = container, "/tmp/vast"
+    box.call("make_dir", path=folder)
     box.run(["python3", "-c", NEST, "5000", "d"], cwd=folder)
     box.run("seq 34000 | xargs touch", cwd=folder)
     box.call("remove", path=folder, recursive=True)

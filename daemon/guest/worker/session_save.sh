@@ -8,7 +8,8 @@ __sandboxd_save=;
 \builtin set +euvx;
 {
     \builtin printf '\0';
-    \builtin pwd || \builtin printf '%s\n' "$PWD";
+    # After `cd ..` from a removed folder, bash knows no absolute path.
+    { [[ $PWD == .* ]] && \builtin pwd -P; } || \builtin pwd || \builtin printf '%s\n' "$PWD";
     \builtin printf '\0' &&
     \builtin declare -p &&
     \builtin printf '\0' &&
