@@ -263,8 +263,9 @@ def test_output_flows_while_the_daemon_reads_no_input(peer, tmp_path):
 @pytest.mark.parametrize(("ending", "code"), [("hang up", 125), ("signal", 130)])
 def test_a_get_that_is_cut_short_leaves_the_old_file_alone(peer, tmp_path, ending, code):
     (tmp_path / "a").write_text("old")
-    request = peer.start("get", "t", "a", tmp_path)
-    peer.output(request, "content", "bmV3")
+    status = {"type": "file", "size": 6, "mode": "644", "target": None}
+    peer.answer(peer.start("get", "t", "a", tmp_path), status)
+    peer.output(peer.receive(), "content", "bmV3")
     if ending == "signal":
         peer.process.send_signal(signal.SIGINT)
     else:

@@ -183,8 +183,7 @@ def test_remove_never_follows_a_link(box, folder, path):
 
 
 def test_remove_takes_a_very_deep_or_wide_tree(container):
-    box, folder = container, "/tmp/vast"
-    box.call("make_dir", path=folder)
+    box, folder = container, new_folder(container)
     box.run(["python3", "-c", NEST, "5000", "d"], cwd=folder)
     box.run("seq 34000 | xargs touch", cwd=folder)
     box.call("remove", path=folder, recursive=True)

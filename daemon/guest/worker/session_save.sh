@@ -9,7 +9,8 @@ __sandboxd_save=;
 {
     \builtin printf '\0';
     # After `cd ..` from a removed folder, bash knows no absolute path.
-    { [[ $PWD == .* ]] && \builtin pwd -P; } || \builtin pwd || \builtin printf '%s\n' "$PWD";
+    [[ $PWD != .* ]] || \builtin cd -P /proc/self/cwd;
+    \builtin pwd || \builtin printf '%s\n' "$PWD";
     \builtin printf '\0' &&
     \builtin declare -p &&
     \builtin printf '\0' &&

@@ -14,6 +14,9 @@
 #include "daemon/guest/worker/shell.h"
 #include "daemon/guest/worker/variables.h"
 
+/* It would mean this worker's own, and not the shell's. */
+#define OWN_FOLDER "/proc/self/cwd"
+
 static void run_first_shell(struct work *work, char *shell, const char *search_path)
 {
     AUTO_FREE char *kept_path = xasprintf(LOGIN_KEPT_PATH "=%s", search_path ? search_path : "");
@@ -90,7 +93,7 @@ char *session_shell_enter_folder(struct work *work)
 {
     const char *line = state_in(work->order).folder;
     AUTO_FREE char *folder = xstrndup(line, *line ? strlen(line) - 1 : 0);
-    bool is_known = *folder == '/';
+    bool is_known = *folder == '/' && strncmp(folder, OWN_FOLDER, strlen(OWN_FOLDER)) != 0;
 
     if (is_known && chdir(folder) == 0)
         return TAKE(folder);
