@@ -48,7 +48,7 @@ $(1)/obj/daemon/methods/discover.o: protocol/openrpc.json
 
 $(1)/lib/libprotocol.a: $$(PROTOCOL_SOURCES:%.c=$(1)/obj/%.o)
 $(1)/lib/libdaemon.a: $$(DAEMON_SOURCES:%.c=$(1)/obj/%.o)
-$(1)/lib/libsandboxd.a: $$(CLIENT_SOURCES:%.c=$(1)/obj/%.o) $(1)/obj/protocol/base64.o
+$(1)/lib/libclient.a: $$(CLIENT_SOURCES:%.c=$(1)/obj/%.o)
 $(1)/lib/%.a:
 	@mkdir -p $$(@D) && rm -f $$@
 	$$(call say,AR)$$(AR) rcs $$@ $$^
@@ -57,7 +57,7 @@ $(1)/bin/sandboxd: $(1)/obj/daemon/main.o $(1)/lib/libdaemon.a $(1)/lib/libproto
 	@mkdir -p $$(@D)
 	$$(call say,LINK)$$(CC) $(2) $$(LINK_HARDENING) $$(LDFLAGS) -o $$@ $$^ $$(DAEMON_LIBS)
 
-$(1)/bin/sandboxctl: $$(SANDBOXCTL_SOURCES:%.c=$(1)/obj/%.o) $(1)/lib/libsandboxd.a \
+$(1)/bin/sandboxctl: $$(SANDBOXCTL_SOURCES:%.c=$(1)/obj/%.o) $(1)/lib/libclient.a \
 		$(1)/lib/libprotocol.a
 	@mkdir -p $$(@D)
 	$$(call say,LINK)$$(CC) $(2) $$(LINK_HARDENING) $$(LDFLAGS) -o $$@ $$^ $$(CLIENT_LIBS)

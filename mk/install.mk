@@ -9,6 +9,7 @@ INSTALL_MAN = $(DESTDIR)$(PREFIX)/share/man
 INSTALL_UNITS = $(DESTDIR)$(PREFIX)/lib/systemd
 INSTALL_SYSUSERS = $(DESTDIR)$(PREFIX)/lib/sysusers.d/sandboxd.conf
 INSTALL_CONFIG = $(DESTDIR)$(SYSCONFDIR)/sandboxd/sandboxd.conf
+INSTALL_COMPLETION = $(DESTDIR)$(PREFIX)/share/bash-completion/completions/sandboxctl
 PROGRAMS := sandboxd sandboxctl sandboxd-image
 MANAGERS := system user
 MAN_PAGES := $(notdir $(wildcard man/*.[1-8]))
@@ -36,19 +37,20 @@ $(BUILD)/bin/sandboxd-image: scripts/sandboxd-image Makefile
 	@mkdir -p $(@D)
 	$(call say,GEN)sed 's/^readonly VERSION=.*/readonly VERSION=$(VERSION)/' $< >$@
 
-install: all install-data ## install under PREFIX (/usr/local), and DESTDIR if set
+install: all install-data install-library ## install under PREFIX (/usr/local), and DESTDIR if set
 	$(INSTALL) -D -m 755 -t "$(INSTALL_BIN)" $(PROGRAMS:%=$(BUILD)/bin/%)
 
 install-data:
 	$(INSTALL) -D -m 644 -t "$(INSTALL_SHARE)" protocol/openrpc.json
 	$(INSTALL) -D -m 644 -t "$(INSTALL_SHARE)/image" $(wildcard etc/image/*)
+	$(INSTALL) -D -m 644 client/sandboxctl/completion.bash "$(INSTALL_COMPLETION)"
 	$(INSTALL) -D -m 644 systemd/sysusers.conf "$(INSTALL_SYSUSERS)"
 	$(foreach manager,$(MANAGERS),$(call install_units,$(manager)))
 	$(foreach page,$(MAN_PAGES),$(call install_man_page,$(page)))
 	test -e "$(INSTALL_CONFIG)" || $(INSTALL) -D -m 644 etc/sandboxd.conf "$(INSTALL_CONFIG)"
 
-uninstall: ## remove what install put there, but for a configuration that was edited
-	rm -f $(PROGRAMS:%="$(INSTALL_BIN)/%") "$(INSTALL_SYSUSERS)"
+uninstall: uninstall-library ## remove what install put there, but for a configuration that was edited
+	rm -f $(PROGRAMS:%="$(INSTALL_BIN)/%") "$(INSTALL_SYSUSERS)" "$(INSTALL_COMPLETION)"
 	rm -f $(foreach kind,socket service,$(MANAGERS:%="$(INSTALL_UNITS)/%/sandboxd.$(kind)"))
 	rm -f $(foreach page,$(MAN_PAGES),$(call man_path,$(page)))
 	rm -rf "$(INSTALL_SHARE)"

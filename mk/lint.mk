@@ -8,7 +8,7 @@ SOURCE_FILES := $(patsubst ./%,%,$(shell find . -type d \( -path './$(BUILD)' -o
 C_FILES := $(filter %.c %.h,$(SOURCE_FILES))
 TYPED_PYTHON_FILES := $(filter-out tests/%,$(filter %.py,$(SOURCE_FILES)))
 SHELL_FILES = $(shell awk 'FNR == 1 && /^.!.*[\/ ](ba)?sh$$/ { print FILENAME } { nextfile }' \
-	$(SOURCE_FILES))
+	$(SOURCE_FILES)) $(filter %.bash,$(SOURCE_FILES))
 TIDY_STAMPS := $(patsubst %.c,$(BUILD)/lint/%.tidy,$(filter %.c,$(C_FILES)))
 LINTERS := lint-format lint-python lint-shell lint-tidy
 

@@ -21,11 +21,10 @@ $(UV): | python-packages
 	@$(VENV)/bin/pip install --quiet --disable-pip-version-check uv==$(UV_VERSION)
 
 # The checkout's Python package is installed as a link, for its commands and entry points.
-$(VENV_READY): tests/requirements.txt $(wildcard client/python/pyproject.toml) | $(UV)
-	@echo "Installing from PyPI, into $(VENV): $$(sed -n 's/^\([a-z][a-z-]*\).*/\1/p' \
+$(VENV_READY): tests/requirements.txt client/python/pyproject.toml | $(UV)
+	@echo "Installing from PyPI, into $(VENV): $$(sed -n 's/^\([a-z][A-Za-z-]*\).*/\1/p' \
 		$(<:.txt=.in) | xargs)"
-	@$(UV) pip install --quiet --python $(VENV) --requirement $< \
-		$(if $(wildcard client/python/pyproject.toml),--editable client/python)
+	@$(UV) pip install --quiet --python $(VENV) --requirement $< --editable client/python
 	@cp $< $@
 
 pins: | $(UV) ## pin the Python packages of tests/requirements.in

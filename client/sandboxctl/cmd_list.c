@@ -1,3 +1,6 @@
+#include <stdio.h>
+#include <string.h>
+
 #include "client/sandboxctl/command.h"
 #include "client/sandboxctl/report.h"
 #include "client/sandboxctl/table.h"
@@ -8,6 +11,25 @@ static const struct flag flags[] = {
     COMMAND_TIMEOUT_FLAG,
     {0},
 };
+
+static const struct flag own_flags[] = {
+    {"quiet", 'q', FLAG_ON, NULL, "print only the tasks, one on each line"},
+    {0},
+};
+
+static void print_tasks(const json_t *sandboxes)
+{
+    for (size_t i = 0; i < json_array_size(sandboxes); i++) {
+        const char *task =
+            json_string_value(json_object_get(json_array_get(sandboxes, i), "task_id"));
+
+        /* It would pass for several others. */
+        if (task && strchr(task, '\n'))
+            report_note("a task whose id has a line break is left out; use --json");
+        else if (task)
+            puts(task);
+    }
+}
 
 static json_t *make_row(const json_t *sandbox)
 {
@@ -46,6 +68,8 @@ static int run(struct invocation *invocation)
 
     if (command_has(invocation, "json"))
         report_json(result, false);
+    else if (command_has(invocation, "quiet"))
+        print_tasks(json_object_get(result, "sandboxes"));
     else
         print_table(json_object_get(result, "sandboxes"), command_has(invocation, "all"));
     return 0;
@@ -57,7 +81,7 @@ const struct command command_list = {
     .summary = "list sandboxes",
     .description = "Prints a table of your sandboxes.",
     .examples = "  sandboxctl list --label run=7\n"
-                "  sandboxctl list --json | jq -r '.sandboxes[].task_id'\n",
-    .flags = {flags},
+                "  sandboxctl list --quiet\n",
+    .flags = {flags, own_flags},
     .run = run,
 };

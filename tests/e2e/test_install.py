@@ -120,3 +120,44 @@ def test_the_manual_of_the_configuration_names_every_key(prefix):
     entries = " ".join(re.findall(r"^\.It Cm (.*)", source, re.M))
     assert set(re.findall(r"\w+", entries)) == keys
     assert "[policy]" in manual(prefix, "sandboxd.conf.5")
+
+
+@pytest.mark.parametrize("link", ["-lsandboxd", "-l:libsandboxd.a"])
+def test_the_c_example_builds_against_the_installed_library(prefix, daemon, tmp_path, link):
+    query = ["pkg-config", "--cflags", "--libs", "sandboxd"]
+    words = output(*query, env={"PKG_CONFIG_PATH": f"{prefix}/lib/pkgconfig"})
+    words = words.replace("-lsandboxd", link).split()
+    output("cc", ROOT / "examples/hello.c", *words, "-o", tmp_path / "hello")
+
+    env = {"SANDBOXD_SOCKET": str(daemon.socket), "LD_LIBRARY_PATH": f"{prefix}/lib"}
+    assert output(tmp_path / "hello", env=env) == "hello from sandbox\n"
+
+
+@pytest.mark.parametrize("library", ["libsandboxd.so", "libsandboxd.a"])
+def test_the_library_defines_only_the_names_in_its_header(prefix, library):
+    listing = output("nm", "--extern-only", "--defined-only", prefix / "lib" / library)
+    declared = re.findall(r"\b(sandboxd_\w+)\(", (prefix / "include/sandboxd.h").read_text())
+
+    assert set(re.findall(r" [A-Z] (\w+)", listing)) == set(declared) - {"sandboxd_output_callback"}
+
+
+@pytest.mark.parametrize(
+    ("typed", "offered"),
+    [
+        (["cl"], ["cleanup", "clone"]),
+        (["create", "t", "--idle"], ["--idle-timeout"]),
+        (["exec", "-u", "root", "odd"], [r"odd\ \$\(task\)"]),
+        (["exec", "--timeout", "=", "3", "odd"], [r"odd\ \$\(task\)"]),
+        (["exec", "task", "odd"], []),
+    ],
+)
+def test_bash_completes_commands_options_and_tasks(prefix, daemon, new_container, typed, offered):
+    new_container("odd $(task)")
+    script = """
+        source "$0"; COMP_WORDS=("$@"); COMP_CWORD=$(($# - 1))
+        _sandboxctl "$1" "${@: -1}"; IFS=$'\\n'; echo -n "${COMPREPLY[*]}"
+    """
+    completion = prefix / "share/bash-completion/completions/sandboxctl"
+    line = [prefix / "bin/sandboxctl", "--socket", daemon.socket, *typed]
+
+    assert sorted(output("bash", "-c", script, completion, *line).splitlines()) == offered

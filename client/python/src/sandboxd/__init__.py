@@ -1,0 +1,24 @@
+"""The client of sandboxd. Start with Sandbox."""
+
+from sandboxd import errors, results
+from sandboxd._drivers import AsyncStream, Output, Stream
+from sandboxd.client import AsyncClient, Client
+from sandboxd.daemon import Daemon
+from sandboxd.errors import SandboxError
+from sandboxd.sandbox import AsyncSandbox, Sandbox
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "AsyncClient",
+    "AsyncSandbox",
+    "AsyncStream",
+    "Client",
+    "Daemon",
+    "Output",
+    "Sandbox",
+    "SandboxError",
+    "Stream",
+    "errors",
+    "results",
+]

@@ -1,0 +1,110 @@
+"""
+One connection to the daemon. Nothing here blocks: work is a Plan, a generator that yields what it
+waits for, so that one implementation serves both blocking and asyncio callers.
+"""
+
+import json
+import socket
+from collections.abc import Generator
+from typing import Any, NamedTuple, TypeAlias, TypeVar
+
+from sandboxd import errors
+
+_T = TypeVar("_T")
+_READ_SIZE = 100 << 10
+
+
+class Wait(NamedTuple):
+    """Until `fd` can be read, or written if `writes`. With no `fd`, for `seconds`."""
+
+    fd: int | None
+    writes: bool = False
+    seconds: float = 0
+
+
+Plan: TypeAlias = Generator[Wait, None, _T]
+Message: TypeAlias = dict[str, Any]
+
+_encode = json.JSONEncoder(separators=(",", ":"), allow_nan=False).encode
+
+
+class Connection:
+    def __init__(self, connected: socket.socket) -> None:
+        self._socket = connected
+        self._unsent = bytearray()
+        self._unread = bytearray()
+        self._searched = 0
+        self._last_id = 0
+
+    def close(self) -> None:
+        """The daemon cancels the calls in flight."""
+        self._socket.close()
+
+    def __del__(self) -> None:
+        self.close()
+
+    def is_quiet(self) -> bool:
+        """False if the daemon has hung up, or has sent something that is still unread."""
+        try:
+            self._socket.recv(1, socket.MSG_PEEK)
+        except BlockingIOError:
+            return True
+        except OSError:
+            pass
+        return False
+
+    def send(self, method: str, params: Message) -> int:
+        """Queues a call, and returns its id."""
+        self._last_id += 1
+        call = {"jsonrpc": "2.0", "id": self._last_id, "method": method, "params": params}
+        self._unsent += _encode(call).encode()
+        self._unsent += b"\n"
+        return self._last_id
+
+    def receive(self) -> Plan[Message]:
+        """Sends what is queued until the next message has come."""
+        while (end := self._unread.find(b"\n", self._searched)) < 0:
+            self._searched = len(self._unread)
+            if self._unsent:
+                self._write()
+            yield Wait(self._socket.fileno(), bool(self._unsent))
+            self._read()
+        line = self._unread[:end]
+        del self._unread[: end + 1]
+        self._searched = 0
+        return _parse(line)
+
+    def _write(self) -> None:
+        try:
+            del self._unsent[: self._socket.send(self._unsent, socket.MSG_NOSIGNAL)]
+        except BlockingIOError:
+            pass
+        except ConnectionError:
+            # The daemon may have said why it hung up.
+            self._unsent.clear()
+
+    def _read(self) -> None:
+        try:
+            data = self._socket.recv(_READ_SIZE)
+        except BlockingIOError:
+            return
+        except ConnectionError:
+            data = b""
+        if not data:
+            raise errors.ConnectionLostError(
+                "the daemon closed the connection before it answered; the call may have taken "
+                "effect, and was not repeated"
+            )
+        self._unread += data
+
+
+def _parse(line: bytearray) -> Message:
+    try:
+        message = json.loads(line.decode())
+    except ValueError:
+        message = None
+    if not isinstance(message, dict):
+        raise errors.ProtocolError("what listens at the socket does not speak sandboxd's protocol")
+    if "error" in message and message.get("id") is None:
+        raise errors.from_answer(message["error"])
+    return message

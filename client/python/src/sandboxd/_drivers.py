@@ -1,0 +1,148 @@
+"""Carrying out a plan, by blocking or on an asyncio loop. To abandon a plan cancels its call."""
+
+import asyncio
+import select
+import time
+from collections import deque
+from collections.abc import Callable
+from typing import Generic, NamedTuple, TypeVar
+
+from sandboxd._calls import OnOutput
+from sandboxd._connection import Plan, Wait
+from sandboxd.results import Data
+
+_T = TypeVar("_T")
+_S = TypeVar("_S")
+
+
+def _block(wait: Wait) -> None:
+    if wait.fd is None:
+        time.sleep(wait.seconds)
+        return
+    poll = select.poll()
+    poll.register(wait.fd, select.POLLIN | (select.POLLOUT if wait.writes else 0))
+    poll.poll()
+
+
+async def _suspend(wait: Wait) -> None:
+    if wait.fd is None:
+        await asyncio.sleep(wait.seconds)
+        return
+    loop = asyncio.get_running_loop()
+    ready = asyncio.Event()
+    loop.add_reader(wait.fd, ready.set)
+    if wait.writes:
+        loop.add_writer(wait.fd, ready.set)
+    try:
+        await ready.wait()
+    finally:
+        loop.remove_reader(wait.fd)
+        if wait.writes:
+            loop.remove_writer(wait.fd)
+
+
+def run(plan: Plan[_T]) -> _T:
+    try:
+        while True:
+            _block(next(plan))
+    except StopIteration as end:
+        result: _T = end.value
+        return result
+    finally:
+        plan.close()
+
+
+async def run_async(plan: Plan[_T]) -> _T:
+    try:
+        while True:
+            await _suspend(next(plan))
+    except StopIteration as end:
+        result: _T = end.value
+        return result
+    finally:
+        plan.close()
+
+
+class Output(NamedTuple):
+    stream: str
+    data: Data
+
+
+class _Stream(Generic[_T]):
+    def __init__(self, start: Callable[[OnOutput], Plan[_T]]) -> None:
+        pending: deque[Output] = deque()
+        # Not a method: with no cycle, a stream that is dropped is closed at once.
+        self._plan = start(lambda stream, data: pending.append(Output(stream, data)))
+        self._pending = pending
+        self._results: list[_T] = []
+
+    @property
+    def result(self) -> _T:
+        """The call's result, once all its output has been read."""
+        if not self._results:
+            raise RuntimeError("the stream has no result before it is read to its end")
+        return self._results[0]
+
+    def close(self) -> None:
+        """Cancels the call, unless it has ended."""
+        self._plan.close()
+
+    def _advance(self) -> Wait | None:
+        """What to wait for, or None if there is output or an end."""
+        if self._pending:
+            return None
+        try:
+            wait = next(self._plan)
+        except StopIteration as end:
+            if end.value is not None:
+                self._results.append(end.value)
+            return None
+        return None if self._pending else wait
+
+
+class Stream(_Stream[_T]):
+    """A call's output, as it comes. The call starts with the first read."""
+
+    def __enter__(self: _S) -> _S:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __iter__(self: _S) -> _S:
+        return self
+
+    def __next__(self) -> Output:
+        try:
+            while wait := self._advance():
+                _block(wait)
+        except BaseException:
+            self.close()
+            raise
+        if not self._pending:
+            raise StopIteration
+        return self._pending.popleft()
+
+
+class AsyncStream(_Stream[_T]):
+    """As Stream, for `async with` and `async for`."""
+
+    async def __aenter__(self: _S) -> _S:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        self.close()
+
+    def __aiter__(self: _S) -> _S:
+        return self
+
+    async def __anext__(self) -> Output:
+        try:
+            while wait := self._advance():
+                await _suspend(wait)
+        except BaseException:
+            self.close()
+            raise
+        if not self._pending:
+            raise StopAsyncIteration
+        return self._pending.popleft()

@@ -1,0 +1,105 @@
+"""
+The way to one daemon. Each call in flight has a connection to itself: no call can hold up another,
+no thread is needed to share them out, and to close one cancels its call.
+"""
+
+import os
+import socket
+import time
+from typing import TypeAlias
+
+from sandboxd import errors
+from sandboxd._connection import Connection, Plan, Wait
+
+StrPath: TypeAlias = str | os.PathLike[str]
+
+SYSTEM_SOCKET = "/run/sandboxd/sandboxd.sock"
+_MAX_IDLE = 16
+# How long a daemon that has been seen may be away, or too busy to accept.
+_PATIENCE = 10.0
+_RETRY_INTERVAL = 0.05
+
+
+def _candidates(path: StrPath | None) -> list[str]:
+    if named := path or os.environ.get("SANDBOXD_SOCKET"):
+        return [os.path.abspath(named)]
+    folder = os.environ.get("XDG_RUNTIME_DIR")
+    return [os.path.join(folder, "sandboxd.sock"), SYSTEM_SOCKET] if folder else [SYSTEM_SOCKET]
+
+
+def _dial(path: str) -> Connection:
+    connected = socket.socket(socket.AF_UNIX, socket.SOCK_STREAM | socket.SOCK_NONBLOCK)
+    connection = Connection(connected)
+    try:
+        connected.connect(path)
+    except OSError:
+        connection.close()
+        raise
+    return connection
+
+
+def _explain(failures: dict[str, OSError]) -> errors.SandboxError:
+    for path, failure in failures.items():
+        if isinstance(failure, PermissionError):
+            return errors.PermissionDeniedError(
+                f"this user may not use {path}: join the group that owns it, and log in again"
+            )
+    tried = " or ".join(f"{path} ({why.strerror or why})" for path, why in failures.items())
+    return errors.DaemonUnavailableError(
+        f"no daemon can be reached at {tried}: start one with `sandboxd` or sandboxd.Daemon(), "
+        "or name its socket in SANDBOXD_SOCKET",
+        retryable=True,
+    )
+
+
+class Link:
+    def __init__(self, path: StrPath | None) -> None:
+        self.paths = _candidates(path)
+        self._was_reached = False
+        self._idle: list[Connection] = []
+        self._pid = os.getpid()
+
+    def connect(self) -> Plan[Connection]:
+        """A new connection, which the caller closes or releases."""
+        deadline = time.monotonic() + _PATIENCE
+        while True:
+            failures: dict[str, OSError] = {}
+            for path in self.paths:
+                try:
+                    connection = _dial(path)
+                except OSError as failure:
+                    failures[path] = failure
+                    continue
+                # Another daemon would have other tasks.
+                self.paths, self._was_reached = [path], True
+                return connection
+            is_busy = any(isinstance(why, BlockingIOError) for why in failures.values())
+            if not (self._was_reached or is_busy) or time.monotonic() > deadline:
+                raise _explain(failures)
+            yield Wait(None, seconds=_RETRY_INTERVAL)
+
+    def acquire(self) -> Plan[Connection]:
+        if self._pid != os.getpid():
+            self._pid, self._idle = os.getpid(), []
+        while connection := self._take_idle():
+            if connection.is_quiet():
+                return connection
+            connection.close()
+        return (yield from self.connect())
+
+    def release(self, connection: Connection) -> None:
+        """Takes back a connection that has no call in flight."""
+        if len(self._idle) < _MAX_IDLE:
+            self._idle.append(connection)
+        else:
+            connection.close()
+
+    def close(self) -> None:
+        while connection := self._take_idle():
+            connection.close()
+
+    def _take_idle(self) -> Connection | None:
+        try:
+            return self._idle.pop()
+        except IndexError:
+            return None

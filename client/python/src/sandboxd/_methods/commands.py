@@ -1,0 +1,153 @@
+import os
+from collections.abc import Sequence
+from typing import Literal, TypeAlias
+
+from sandboxd import results
+from sandboxd._calls import PIECE_SIZE, OnOutput, Source, call, decode, given, pieces_of, to_base64
+from sandboxd._connection import Message, Plan
+from sandboxd._link import Link, StrPath
+from sandboxd.results import load
+
+Encoding: TypeAlias = Literal["utf-8", "base64"]
+Process: TypeAlias = str | results.Spawned | results.Process
+
+
+def _with_command(params: Message) -> Message:
+    if not isinstance(params.get("command", ""), str) and "argv" not in params:
+        params["argv"] = params.pop("command")
+    if not isinstance(params.get("argv", ""), str):
+        params["argv"] = [os.fspath(word) for word in params["argv"]]
+    return params
+
+
+def _with_process(params: Message) -> Message:
+    params["process"] = getattr(params["process"], "process", params["process"])
+    return params
+
+
+def _with_output(params: Message, result: Message) -> Message:
+    for stream in ("stdout", "stderr"):
+        result[stream] = decode(params, result.get(stream, ""))
+    return result
+
+
+def exec(
+    link: Link,
+    task_id: str,
+    command: str | Sequence[StrPath] | None = None,
+    *,
+    argv: Sequence[StrPath] | None = None,
+    cwd: StrPath | None = None,
+    env: dict[str, str] | None = None,
+    user: str | None = None,
+    stdin: Source | None = None,
+    timeout: float | None = None,
+    kill_grace: float | None = None,
+    encoding: Encoding | None = None,
+    merge_stderr: bool | None = None,
+    max_output: int | str | None = None,
+    login: bool | None = None,
+    session: str | None = None,
+    tty: dict[str, int] | None = None,
+    on_output: OnOutput | None = None,
+) -> Plan[results.ExecResult]:
+    """
+    Runs a string in the shell, or a list of words without one. A command that fails or times out
+    is a result. With encoding="base64" the output is bytes.
+    """
+    params = _with_command(given(locals()))
+    is_inline = isinstance(stdin, str) and len(stdin) <= PIECE_SIZE and encoding != "base64"
+    source = None if is_inline else params.pop("stdin", None)
+    result = yield from call(link, "exec", params, on_output, source)
+    return load(results.ExecResult, _with_output(params, result))
+
+
+def spawn(
+    link: Link,
+    task_id: str,
+    command: str | Sequence[StrPath] | None = None,
+    *,
+    argv: Sequence[StrPath] | None = None,
+    cwd: StrPath | None = None,
+    env: dict[str, str] | None = None,
+    user: str | None = None,
+    stdin: str | bytes | None = None,
+    stream_input: bool | None = None,
+    timeout: float | None = None,
+    kill_grace: float | None = None,
+    merge_stderr: bool | None = None,
+    login: bool | None = None,
+    session: str | None = None,
+    tty: dict[str, int] | None = None,
+) -> Plan[results.Spawned]:
+    """Starts a background process. `stream_input` or `tty` keeps its input open for input()."""
+    params = _with_command(given(locals()))
+    if isinstance(stdin, bytes):
+        params.update(stdin=to_base64(stdin), encoding="base64")
+    return load(results.Spawned, (yield from call(link, "spawn", params)))
+
+
+def follow(
+    link: Link,
+    task_id: str,
+    process: Process,
+    *,
+    cursor: str | None = None,
+    wait: bool | None = None,
+    encoding: Encoding | None = None,
+    timeout: float | None = None,
+    on_output: OnOutput | None = None,
+) -> Plan[results.FollowResult]:
+    """A process's output since `cursor`, when it ends or the timeout passes, or at once."""
+    params = _with_process(given(locals()))
+    result = yield from call(link, "follow", params, on_output)
+    return load(results.FollowResult, _with_output(params, result))
+
+
+def input(
+    link: Link,
+    task_id: str,
+    process: Process,
+    data: Source = "",
+    *,
+    eof: bool = False,
+    timeout: float | None = None,
+) -> Plan[None]:
+    """Writes to a process's input. `timeout` is for each piece of it."""
+    params = _with_process(given({"task_id": task_id, "process": process, "timeout": timeout}))
+    for piece in pieces_of(data):
+        yield from call(link, "input", {**params, "data": to_base64(piece), "encoding": "base64"})
+    if eof:
+        yield from call(link, "input", {**params, "eof": True})
+
+
+def resize(
+    link: Link,
+    task_id: str,
+    process: Process,
+    rows: int,
+    cols: int,
+    *,
+    timeout: float | None = None,
+) -> Plan[None]:
+    """Changes the size of a process's terminal."""
+    yield from call(link, "resize", _with_process(given(locals())))
+
+
+def signal(
+    link: Link,
+    task_id: str,
+    process: Process,
+    signal: str | int | None = None,
+    *,
+    timeout: float | None = None,
+) -> Plan[None]:
+    """Sends a signal, TERM by default, to a process and all that it started."""
+    yield from call(link, "signal", _with_process(given(locals())))
+
+
+def list_processes(
+    link: Link, task_id: str, *, timeout: float | None = None
+) -> Plan[results.ProcessList]:
+    """The background processes, oldest first."""
+    return load(results.ProcessList, (yield from call(link, "list_processes", given(locals()))))

@@ -1,0 +1,80 @@
+"""A private daemon, for a script or a test suite."""
+
+import os
+import secrets
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from sandboxd import errors
+from sandboxd._link import StrPath
+from sandboxd.client import Client
+
+_START_SECONDS = 30
+
+
+class Daemon:
+    """
+    Starts sandboxd with a socket, state and instance name of its own. It ends, with all its
+    sandboxes, at close() or with this program. `config` is more text for its configuration file.
+    """
+
+    def __init__(self, config: str = "", *, program: StrPath = "sandboxd") -> None:
+        if (path := shutil.which(program)) is None:
+            raise errors.DaemonUnavailableError(
+                f"cannot find {os.fspath(program)}: install sandboxd, or give its path as `program`"
+            )
+        # Not in TMPDIR, which may be too long for a socket's path.
+        folder = Path(tempfile.mkdtemp(prefix="sandboxd-", dir="/tmp"))
+        self.socket = str(folder / "socket")
+        self.instance = f"private-{secrets.token_hex(6)}"
+        own = f"[daemon]\ninstance = {self.instance}\non_stop = remove\n"
+        (folder / "sandboxd.conf").write_text(f"{own}{config}\n")
+
+        flags = ["--config", folder / "sandboxd.conf", "--state-dir", folder / "state"]
+        keeper = [sys.executable, "-IS", Path(__file__).with_name("_keeper.py"), folder]
+        self._log = (folder / "log").open("a+b")
+        # In a session of its own, so that Ctrl-C leaves it to serve this program's cleanup.
+        self._keeper = subprocess.Popen(
+            [*map(str, [*keeper, path, *flags]), "--socket", self.socket],
+            stdin=subprocess.PIPE,
+            stdout=self._log,
+            stderr=self._log,
+            start_new_session=True,
+        )
+        try:
+            self._wait_until_it_serves()
+        except BaseException:
+            self.close()
+            raise
+
+    def log(self) -> str:
+        """What the daemon has logged so far."""
+        self._log.seek(0)
+        return self._log.read().decode(errors="replace")
+
+    def close(self) -> None:
+        """Returns once the daemon and its sandboxes are gone."""
+        if self._keeper.returncode is None:
+            self._keeper.communicate(b"\n")
+        self._log.close()
+
+    def __enter__(self) -> "Daemon":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _wait_until_it_serves(self) -> None:
+        deadline = time.monotonic() + _START_SECONDS
+        while self._keeper.poll() is None and time.monotonic() < deadline:
+            try:
+                with Client(self.socket) as client:
+                    client.status()
+                return
+            except (errors.DaemonUnavailableError, errors.ConnectionLostError):
+                time.sleep(0.01)
+        raise errors.DaemonUnavailableError(f"the daemon did not start: {self.log().strip()}")

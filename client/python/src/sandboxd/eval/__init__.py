@@ -1,0 +1,1 @@
+"""Grades predictions against a dataset in the format of SWE-bench."""

@@ -1,0 +1,1 @@
+"""An MCP server that gives a model one sandbox."""

@@ -1,0 +1,233 @@
+"""The methods' results. Their fields are the protocol's, and one that it leaves out is None."""
+
+from dataclasses import dataclass, fields, is_dataclass
+from functools import cache
+from typing import Any, Literal, TypeAlias, TypeVar, get_args
+
+# Text, or bytes in a call with encoding="base64". It is empty where the output was streamed.
+Data: TypeAlias = str | Any
+Reason: TypeAlias = Literal["exited", "signaled", "timeout", "cancelled", "not_started"]
+TestStatus: TypeAlias = Literal[
+    "passed", "failed", "error", "skipped", "xfailed", "xpassed", "missing"
+]
+_T = TypeVar("_T")
+
+
+def _result_in(annotation: Any) -> Any:
+    """The kind of result that a field holds, alone or in a list, or None."""
+    return next(filter(is_dataclass, [annotation, *get_args(annotation)]), None)
+
+
+@cache
+def _layout(kind: type) -> list[tuple[str, type | None]]:
+    return [(each.name, _result_in(each.type)) for each in fields(kind)]
+
+
+def load(kind: type[_T], answer: dict[str, Any]) -> _T:
+    """Fields that a newer daemon adds are left out."""
+    values = []
+    for name, inner in _layout(kind):
+        value = answer.get(name)
+        if inner and isinstance(value, list):
+            value = [load(inner, item) for item in value]
+        elif inner and value is not None:
+            value = load(inner, value)
+        values.append(value)
+    return kind(*values)
+
+
+@dataclass
+class SandboxUsage:
+    cpu: float | None
+    memory: int | None
+    pids: int | None
+
+
+@dataclass
+class SandboxInfo:
+    task_id: str
+    owner: int
+    state: Literal["starting", "ready", "lost"]
+    cause: str | None
+    container_id: str | None
+    profile: str
+    settings: dict[str, Any]
+    unenforced: list[str]
+    warnings: list[str]
+    created_at: str
+    last_used_at: str
+    created: bool | None
+    warm: bool | None
+    revived: bool | None
+    usage: SandboxUsage | None
+
+
+@dataclass
+class SandboxList:
+    sandboxes: list[SandboxInfo]
+
+
+@dataclass
+class Removal:
+    removed: bool
+
+
+@dataclass
+class Prewarmed:
+    ready: int
+
+
+@dataclass
+class Snapshot:
+    name: str
+    size: int
+    excluded: list[str]
+
+
+@dataclass
+class SnapshotList:
+    snapshots: list[Snapshot]
+
+
+@dataclass
+class Engine:
+    available: bool
+    version: str | None
+    api_version: str | None
+    problem: str | None
+
+
+@dataclass
+class Status:
+    version: str
+    sandboxes: int
+    warm: int
+    limits: dict[str, int]
+    engine: Engine
+
+
+@dataclass
+class Metrics:
+    text: str
+
+
+@dataclass
+class CommandUsage:
+    cpu: float
+    max_rss: int
+
+
+@dataclass
+class ExecResult:
+    exit_code: int
+    reason: Reason
+    errno: str | None
+    stdout: Data
+    stderr: Data
+    stdout_bytes: int
+    stderr_bytes: int
+    truncated: bool
+    elapsed: float
+    limits_hit: list[str]
+    usage: CommandUsage
+
+
+@dataclass
+class Spawned:
+    process: str
+
+
+@dataclass
+class FollowResult:
+    running: bool
+    stdout: Data
+    stderr: Data
+    cursor: str
+    dropped: int
+    exit_code: int | None
+    reason: Reason | None
+    errno: str | None
+    limits_hit: list[str] | None
+
+
+@dataclass
+class Process:
+    process: str
+    command: str
+    running: bool
+
+
+@dataclass
+class ProcessList:
+    processes: list[Process]
+
+
+@dataclass
+class Address:
+    host: str
+    port: int
+
+
+@dataclass
+class Written:
+    path: str
+    size: int
+
+
+@dataclass
+class FileContent:
+    content: Data
+    size: int
+
+
+@dataclass
+class Stat:
+    type: Literal["file", "dir", "symlink", "other"]
+    size: int
+    mode: str
+    modified_at: str
+    target: str | None
+    inexact: bool | None
+
+
+@dataclass
+class Entry(Stat):
+    name: str
+
+
+@dataclass
+class Listing:
+    cursor: str | None
+    entries: list[Entry]
+
+
+@dataclass
+class Cloned:
+    commit: str
+
+
+@dataclass
+class PatchResult:
+    applied: bool
+    method: Literal["git", "patch"] | None
+    files: list[str]
+    output: str
+
+
+@dataclass
+class Diff:
+    patch: Data
+
+
+@dataclass
+class TestRun:
+    tests: dict[str, TestStatus]
+    all_passed: bool
+    output: str
+    exit_code: int
+    reason: Reason
+    elapsed: float
+    limits_hit: list[str]
+    resolved: bool | None
+    fail_to_pass: dict[str, bool] | None
+    pass_to_pass: dict[str, bool] | None

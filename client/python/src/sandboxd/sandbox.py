@@ -1,0 +1,197 @@
+"""One task's sandbox."""
+
+import secrets
+from collections.abc import Callable, Generator
+from typing import Any, TypeVar
+
+from sandboxd._binding import Awaiting, Blocking, task_method, task_stream
+from sandboxd._calls import OnOutput, given
+from sandboxd._connection import Plan
+from sandboxd._drivers import run, run_async
+from sandboxd._link import Link, StrPath
+from sandboxd._methods import commands, download, files, repositories, sandboxes, upload
+from sandboxd._tie import Tie
+from sandboxd.results import SandboxInfo, load
+
+_S = TypeVar("_S", bound="Sandbox")
+_A = TypeVar("_A", bound="AsyncSandbox")
+
+
+class _Sandbox:
+    task_id: str
+    # As of the last create, or of attach().
+    info: SandboxInfo
+
+    def _prepare(
+        self, task_id: str | None, socket: StrPath | None, settings: dict[str, Any] | None
+    ) -> None:
+        """With no `settings`, it is to join a sandbox that exists."""
+        self.task_id = f"task-{secrets.token_hex(8)}" if task_id is None else task_id
+        self._link = Link(socket)
+        self._settings = settings
+        self._tie = None if settings is None else Tie(self._link, self.task_id)
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} {self.task_id!r}>"
+
+    @property
+    def socket(self) -> str:
+        """The daemon's socket."""
+        return self._link.paths[0]
+
+    def _open(self) -> Plan[None]:
+        if self._settings is None:
+            self.info = yield from sandboxes.inspect(self._link, self.task_id)
+        else:
+            yield from self._create({"if_exists": "error", **self._settings})
+
+    def _create(self, settings: dict[str, Any]) -> Plan[SandboxInfo]:
+        if self._tie:
+            answer = yield from self._tie.ask("create", given(settings), settings.get("on_output"))
+            self.info = load(SandboxInfo, answer)
+        else:
+            self.info = yield from sandboxes.create(self._link, self.task_id, **settings)
+        return self.info
+
+    def _revive(self) -> Plan[SandboxInfo]:
+        return self._create({**(self._settings or {}), "if_exists": "reuse"})
+
+    def _keep(self) -> Plan[None]:
+        if self._tie and hasattr(self, "info"):
+            yield from self._tie.undo()
+        self._tie = None
+
+    def _close(self) -> Plan[None]:
+        tie, self._tie = self._tie, None
+        try:
+            if tie:
+                yield from sandboxes.cleanup(self._link, self.task_id)
+        finally:
+            if tie:
+                tie.close()
+            self._link.close()
+
+    def _start(self, plan: Callable[..., Any], arguments: Any, keywords: Any) -> Plan[Any]:
+        if tie := self._tie:
+            yield from tie.mend()
+        return (yield from plan(self._link, self.task_id, *arguments, **keywords))
+
+    exec = task_method(commands.exec)
+    spawn = task_method(commands.spawn)
+    follow = task_method(commands.follow)
+    input = task_method(commands.input)
+    resize = task_method(commands.resize)
+    signal = task_method(commands.signal)
+    list_processes = task_method(commands.list_processes)
+    write_file = task_method(files.write_file)
+    read_file = task_method(files.read_file)
+    stat = task_method(files.stat)
+    list_dir = task_method(files.list_dir)
+    make_dir = task_method(files.make_dir)
+    make_link = task_method(files.make_link)
+    remove = task_method(files.remove)
+    put = task_method(upload.put)
+    get = task_method(download.get)
+    clone_repo = task_method(repositories.clone_repo)
+    apply_patch = task_method(repositories.apply_patch)
+    diff = task_method(repositories.diff)
+    run_tests = task_method(repositories.run_tests)
+    inspect = task_method(sandboxes.inspect)
+    update = task_method(sandboxes.update)
+    snapshot = task_method(sandboxes.snapshot)
+    open_port = task_method(sandboxes.open_port)
+    close_port = task_method(sandboxes.close_port)
+    cleanup = task_method(sandboxes.cleanup)
+
+    exec_stream = task_stream(commands.exec)
+    follow_stream = task_stream(commands.follow)
+    read_file_stream = task_stream(files.read_file)
+    run_tests_stream = task_stream(repositories.run_tests)
+
+
+class Sandbox(_Sandbox, Blocking):
+    """
+    A new sandbox, which ends with the `with` block, or at the latest with this object or program.
+    `settings` are the parameters of `create`. Threads may share one.
+    """
+
+    def __init__(
+        self,
+        task_id: str | None = None,
+        *,
+        socket: StrPath | None = None,
+        on_output: OnOutput | None = None,
+        **settings: Any,
+    ) -> None:
+        self._prepare(task_id, socket, {**settings, "on_output": on_output})
+        run(self._open())
+
+    @classmethod
+    def attach(cls: type[_S], task_id: str, *, socket: StrPath | None = None) -> _S:
+        """Joins a sandbox that exists, and leaves it running."""
+        self = cls.__new__(cls)
+        self._prepare(task_id, socket, None)
+        run(self._open())
+        return self
+
+    def keep(self) -> None:
+        """Lets the sandbox outlive the block and the program."""
+        run(self._keep())
+
+    def revive(self) -> SandboxInfo:
+        """Brings back a sandbox that was lost, or makes a new one if it is gone."""
+        return run(self._revive())
+
+    def close(self) -> None:
+        """Removes the sandbox, unless it was kept or joined."""
+        run(self._close())
+
+    def __enter__(self: _S) -> _S:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+class AsyncSandbox(_Sandbox, Awaiting):
+    """As Sandbox. It is made by `async with`, or by awaiting it."""
+
+    def __init__(
+        self,
+        task_id: str | None = None,
+        *,
+        socket: StrPath | None = None,
+        on_output: OnOutput | None = None,
+        **settings: Any,
+    ) -> None:
+        self._prepare(task_id, socket, {**settings, "on_output": on_output})
+
+    @classmethod
+    def attach(cls: type[_A], task_id: str, *, socket: StrPath | None = None) -> _A:
+        """Joins a sandbox that exists, and leaves it running."""
+        self = cls.__new__(cls)
+        self._prepare(task_id, socket, None)
+        return self
+
+    async def keep(self) -> None:
+        """Lets the sandbox outlive the block and the program."""
+        await run_async(self._keep())
+
+    async def revive(self) -> SandboxInfo:
+        """Brings back a sandbox that was lost, or makes a new one if it is gone."""
+        return await run_async(self._revive())
+
+    async def close(self) -> None:
+        """Removes the sandbox, unless it was kept or joined."""
+        await run_async(self._close())
+
+    def __await__(self: _A) -> Generator[Any, None, _A]:
+        return self.__aenter__().__await__()
+
+    async def __aenter__(self: _A) -> _A:
+        if not hasattr(self, "info"):
+            await run_async(self._open())
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()

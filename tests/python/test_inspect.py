@@ -1,0 +1,125 @@
+"""The Inspect provider: Inspect's own self-check, a whole evaluation, and compose files."""
+
+import asyncio
+
+import pytest
+from inspect_ai import Task, eval
+from inspect_ai.dataset import Sample
+from inspect_ai.model import ModelOutput, ModelUsage, get_model
+from inspect_ai.solver import generate, use_tools
+from inspect_ai.tool import bash
+from inspect_ai.util import SandboxEnvironmentSpec, SandboxUnavailableError
+from inspect_ai.util._sandbox import self_check
+
+from sandboxd import AsyncSandbox, Sandbox
+from sandboxd.integrations.inspect import SandboxdConfig, SandboxdEnvironment
+
+MODEL = "mockllm/model"
+
+
+@pytest.fixture(scope="module")
+def unprivileged(surroundings):
+    """Some checks need a user who is not root, and some need root as well."""
+    with Sandbox(user="1000:1000") as box:
+        yield box.task_id
+
+
+@pytest.mark.asyncio
+@pytest.mark.parametrize("check", self_check.__all__)
+async def test_the_self_check(unprivileged, check):
+    async with AsyncSandbox.attach(unprivileged) as box:
+        await getattr(self_check, check)(SandboxdEnvironment(box))
+
+
+def evaluate(sandbox, command, tmp_path, **options):
+    """What the model's one use of bash gave."""
+    outputs = [
+        ModelOutput.for_tool_call(MODEL, "bash", {"command": command}),
+        ModelOutput.from_content(MODEL, "done"),
+    ]
+    for output in outputs:
+        # Or the mock would download a tokenizer to count with.
+        output.usage = ModelUsage()
+    sample = Sample(
+        "go", files={"note": "a note"}, setup="#!/bin/sh\ntouch set-up", metadata={"n": 7}
+    )
+    task = Task(dataset=[sample], solver=[use_tools(bash()), generate()], sandbox=sandbox)
+    model = get_model(MODEL, custom_outputs=outputs)
+    [log] = eval(task, model=model, log_dir=str(tmp_path / "logs"), **options)
+    assert log.status == "success", log.error
+    return next(message.text for message in log.samples[0].messages if message.role == "tool")
+
+
+def test_an_evaluation_runs_and_leaves_nothing(tmp_path, tasks):
+    before = tasks()
+
+    assert evaluate("sandboxd", "ls; cat note", tmp_path) == "note\nset-up\na note"
+    assert tasks() == before
+
+
+def test_a_sandbox_is_kept_if_asked_until_inspect_cleans_up(tmp_path, tasks):
+    before = tasks()
+    spec = SandboxEnvironmentSpec("sandboxd", SandboxdConfig(env={"A": "1"}))
+
+    assert evaluate(spec, "echo $A", tmp_path, sandbox_cleanup=False) == "1\n"
+    assert len(tasks() - before) == 1
+    asyncio.run(SandboxdEnvironment.cli_cleanup(None))
+    assert tasks() == before
+
+
+def test_a_compose_file_with_one_service_is_honoured(tmp_path):
+    (tmp_path / "data").mkdir()
+    (tmp_path / "data/file").write_text("mounted\n")
+    (tmp_path / "compose.yaml").write_text("""
+services:
+  default:
+    image: sandboxd/base
+    command: tail -f /dev/null
+    init: true
+    network_mode: none
+    working_dir: /srv
+    mem_limit: 512m
+    environment: ["N=${SAMPLE_METADATA_N}", "M=${UNSET:-8}"]
+    volumes: ["./data:/data:ro"]
+""")
+
+    output = evaluate(
+        ("sandboxd", str(tmp_path / "compose.yaml")),
+        "cat /data/file; echo $N $M $PWD; ls /sys/class/net",
+        tmp_path,
+    )
+
+    assert output.startswith("mounted\n7 8 /srv\n")
+    assert "eth0" not in output
+
+
+@pytest.mark.asyncio
+@pytest.mark.parametrize(
+    ("text", "named"),
+    [
+        ("services: {default: {image: a}, db: {image: b}}", "default, db"),
+        ("services: {default: {privileged: true}}", "privileged"),
+        ("services: {default: {command: nginx}}", "command"),
+        ("services: {default: {network_mode: host}}", "network_mode"),
+        ("services: {default: {build: {context: ., args: {}}}}", "build.args"),
+        ("services: {default: {deploy: {resources: {reservations: {}}}}}", "reservations"),
+        ("services: {default: {image: '${A:?must be set}'}}", "must be set"),
+        ("{services: {default: {}}, networks: {}}", "networks"),
+    ],
+)
+async def test_what_cannot_be_honoured_is_refused_by_name(tmp_path, text, named):
+    (tmp_path / "compose.yaml").write_text(text)
+
+    with pytest.raises(ValueError, match=named):
+        await SandboxdEnvironment.sample_init("task", str(tmp_path / "compose.yaml"), {})
+
+
+@pytest.mark.asyncio
+async def test_a_sandbox_that_is_gone_does_not_pass_for_a_failed_command():
+    async with AsyncSandbox() as box:
+        environment = SandboxdEnvironment(box)
+        assert (await environment.exec(["no-such-program"])).returncode == 127
+        await box.cleanup()
+
+        with pytest.raises(SandboxUnavailableError):
+            await environment.exec(["true"])

@@ -1,0 +1,116 @@
+"""sandboxd-mcp, through the SDK's own client."""
+
+import contextlib
+import json
+import os
+import re
+import subprocess
+
+import mcp
+import pytest
+
+from harness import ROOT, wait_until
+
+pytestmark = pytest.mark.asyncio
+
+
+class Model:
+    def __init__(self, client):
+        self.client = client
+
+    async def __call__(self, tool, *, fails=False, **arguments):
+        result = await self.client.call_tool(tool, arguments)
+        assert result.is_error == fails, result
+        return result.content[0].text
+
+    async def tools(self):
+        return {tool.name: tool for tool in (await self.client.list_tools()).tools}
+
+
+@contextlib.asynccontextmanager
+async def serving(*arguments, command="sandboxd-mcp"):
+    server = mcp.StdioServerParameters(command=command, args=list(arguments), env=dict(os.environ))
+    async with mcp.Client(server) as client:
+        yield Model(client)
+
+
+async def test_the_manuals_server_runs_commands_in_one_session_and_ends_with_its_client(tasks):
+    [entry] = json.loads(re.search(r"^\{.*", (ROOT / "docs/mcp.md").read_text(), re.M)[0])[
+        "mcpServers"
+    ].values()
+    before = tasks()
+
+    async with serving(*entry["args"], command=entry["command"]) as model:
+        [task_id] = tasks() - before
+        assert await model("exec", command="cd /usr; A=1; false") == "[exit code 1]"
+        assert await model("exec", command="echo $A $PWD >&2") == "1 /usr\n[exit code 0]"
+        assert "use spawn" in await model("exec", command="sleep 300", timeout=0.1)
+
+        flood = await model("exec", command="seq 100000")
+        assert len(flood) < 33 << 10
+        assert "output was cut" in flood
+
+        for tool in (await model.tools()).values():
+            assert tool.description
+            assert not {"user", "env", "network"} & set(tool.input_schema["properties"])
+
+    wait_until(lambda: task_id not in tasks(), "the sandbox is gone")
+
+
+async def test_files_are_read_edited_and_listed():
+    async with serving() as model:
+        await model("write_file", path="src/a", content="aaa\r\nb\r\n")
+        assert "more than once" in await model(
+            "edit_file", path="src/a", old="aa", new="", fails=True
+        )
+        assert "is not in" in await model("edit_file", path="src/a", old="c", new="", fails=True)
+        assert "line 2" in await model("edit_file", path="src/a", old="b", new="€")
+        assert await model("read_file", path="src/a") == "aaa\r\n€\r\n"
+        assert await model("list_dir", recursive=True) == "src/\nsrc/a (10 bytes)"
+        assert "list_dir" in await model("read_file", path="nope", fails=True)
+        assert "not UTF-8" in await model("read_file", path="/bin/true", fails=True)
+
+        await model("write_file", path="long", content="€" * 20000)
+        first, note = (await model("read_file", path="long")).split("\n")
+        offset = int(re.search(r"offset=(\d+)", note)[1])
+        assert first + await model("read_file", path="long", offset=offset) == "€" * 20000
+
+
+async def test_a_background_process_is_talked_to():
+    async with serving() as model:
+        started = await model("spawn", command="read word; echo $word$word")
+        process = re.search(r"process (\w+)", started)[1]
+        assert await model("follow", process=process, timeout=0) == "[it is still running]"
+        assert "running" in await model("list_processes")
+        await model("input", process=process, data="ho\n")
+        assert await model("follow", process=process, timeout=60) == "hoho\n[exit code 0]"
+        assert "list_processes" in await model("signal", process="nope", fails=True)
+
+
+async def test_a_named_task_outlives_the_server_and_a_lost_one_comes_back(client, engine):
+    async with serving("--task", "mcp-kept") as model:
+        await model("write_file", path="file", content="kept")
+    async with serving("--task", "mcp-kept") as model:
+        container = client.call("inspect", task_id="mcp-kept")["container_id"]
+        engine.post(f"/containers/{container}/kill")
+        assert "Files on disk are kept" in await model("exec", command="sleep 60", fails=True)
+        assert await model("read_file", path="file") == "kept"
+
+    assert client.call("cleanup", task_id="mcp-kept")["removed"]
+
+
+async def test_the_model_is_told_what_its_sandbox_lacks(busybox):
+    async with serving("--profile", "restricted") as model:
+        assert "no shell" in (await model.tools())["exec"].description
+        assert await model("exec", command="echo 'a  b' $HOME") == "a  b $HOME\n[exit code 0]"
+        assert "git" in await model("exec", command="rm x", fails=True)
+    async with serving("--image", busybox) as model:
+        assert "do not last" in (await model.tools())["exec"].description
+        assert await model("exec", command="echo hi") == "hi\n[exit code 0]"
+
+
+async def test_a_bad_setting_is_one_line():
+    done = subprocess.run(["sandboxd-mcp", "--memory", "lots"], capture_output=True, check=False)
+
+    assert (done.returncode, done.stderr.count(b"\n")) == (1, 1)
+    assert b"memory" in done.stderr

@@ -1,0 +1,111 @@
+"""The package as a user installs it, and the examples in its manual."""
+
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import sandboxd
+from harness import ROOT, Repository
+from harness.programs import run
+from sandboxd._flags import _SETTINGS
+
+UV = Path(sys.executable).with_name("uv")
+
+
+def examples(page):
+    return re.findall(r"^```python\n(.*?)^```", (ROOT / page).read_text(), re.MULTILINE | re.DOTALL)
+
+
+def succeed(*words, cwd):
+    done = subprocess.run(words, cwd=cwd, capture_output=True, text=True, check=False)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+@pytest.fixture(scope="module", params=["wheel", "git"])
+def installed(request, tmp_path_factory):
+    """The bin folder of a clean venv that has only the package."""
+    folder = tmp_path_factory.mktemp("install")
+    source = shutil.copytree(ROOT / "client/python", folder / "checkout/client/python")
+    if request.param == "wheel":
+        succeed(UV, "build", "--wheel", "--out-dir", "dist", source, cwd=folder)
+        [requirement] = folder.glob("dist/*.whl")
+    else:
+        Repository(folder / "checkout").commit({})
+        requirement = f"git+file://{folder}/checkout#subdirectory=client/python"
+    succeed(sys.executable, "-m", "venv", "--without-pip", "venv", cwd=folder)
+    succeed(
+        sys.executable,
+        "-m",
+        "pip",
+        "--python",
+        "venv/bin/python",
+        "install",
+        requirement,
+        cwd=folder,
+    )
+    return folder / "venv/bin"
+
+
+def test_the_installed_package_is_typed_and_runs_the_first_example(installed, tmp_path):
+    succeed(installed / "python", "-c", examples("docs/python.md")[0], cwd=tmp_path)
+
+    assert list(installed.parent.glob("lib/*/site-packages/sandboxd/py.typed"))
+
+
+@pytest.mark.parametrize(
+    ("extra", "words"),
+    [
+        ("mcp", ["sandboxd-mcp"]),
+        ("eval", ["sandboxd-eval", "--dataset=a", "--predictions=b", "--report=c"]),
+        *(
+            (name, ["python", "-c", f"import sandboxd.integrations.{name}"])
+            for name in ("inspect", "minisweagent", "deepagents")
+        ),
+    ],
+)
+def test_a_missing_extra_names_what_to_install(installed, extra, words):
+    done = subprocess.run([installed / words[0], *words[1:]], capture_output=True, check=False)
+
+    assert done.returncode != 0
+    assert f"pip install 'sandboxd[{extra}]'" in done.stderr.decode()
+
+
+PAGES = [
+    "README.md",
+    "client/python/README.md",
+    *(f"docs/{p.name}" for p in ROOT.glob("docs/*.md")),
+]
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        pytest.param(code, id=f"{page}-{number}")
+        for page in sorted(PAGES)
+        for number, code in enumerate(examples(page))
+    ],
+)
+def test_an_example_in_the_manual_runs(code, tmp_path):
+    succeed(sys.executable, "-c", code, cwd=tmp_path)
+
+
+def test_the_orchestrator_runs_its_tasks(tmp_path):
+    output = succeed(sys.executable, ROOT / "examples/orchestrator.py", cwd=tmp_path)
+
+    assert output == "50 tasks, whose answers add up to 40425\n"
+
+
+def test_the_version_and_the_flags_are_those_of_sandboxctl():
+    flags = set(
+        re.findall(r"^ .{5}--([a-z-]+)", run("sandboxctl", "create", "-h").stdout.decode(), re.M)
+    )
+
+    assert run("sandboxctl", "--version").stdout.decode().split()[1] == sandboxd.__version__
+    assert flags - {name.replace("_", "-") for name in _SETTINGS} == {
+        *("help", "version", "json", "socket", "timeout", "if-exists")
+    }

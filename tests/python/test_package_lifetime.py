@@ -1,0 +1,135 @@
+"""When the Python package's sandboxes and daemons end, and how it finds a daemon again."""
+
+import os
+import subprocess
+import sys
+import threading
+
+import pytest
+
+from harness import wait_until
+from sandboxd import Client, Daemon, Sandbox, errors
+
+KEEPING = "[daemon]\non_stop = keep"
+COLD = "[profile standard]\nwarm = 0"
+
+
+def start(script):
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    return subprocess.Popen(
+        [sys.executable, "-uc", f"import sandboxd\n{script}"], text=True, **pipes
+    )
+
+
+def test_an_id_in_use_is_a_conflict_and_its_sandbox_is_left_alone(sandbox):
+    with pytest.raises(errors.ConflictError):
+        Sandbox(sandbox.task_id)
+    with Sandbox.attach(sandbox.task_id) as joined:
+        joined.write_file("shared", "yes")
+
+    assert sandbox.read_file("shared").content == "yes"
+
+
+def test_attach_needs_a_task_that_exists():
+    with pytest.raises(errors.TaskNotFoundError):
+        Sandbox.attach("nobody's")
+
+
+def test_leaving_the_block_cleans_up_unless_it_is_kept(tasks):
+    with pytest.raises(ZeroDivisionError), Sandbox() as ended:
+        raise ZeroDivisionError
+    with Sandbox() as kept:
+        kept.keep()
+
+    assert {ended.task_id, kept.task_id} & tasks() == {kept.task_id}
+    assert kept.cleanup().removed
+
+
+def test_the_programs_death_cleans_up(tasks):
+    with start("box = sandboxd.Sandbox(); print(box.task_id); input()") as program:
+        task_id = program.stdout.readline().strip()
+        assert task_id in tasks()
+        program.kill()
+
+    wait_until(lambda: task_id not in tasks(), "it is gone")
+
+
+def test_a_restart_repeats_no_command_and_the_sandbox_is_tied_again(new_daemon):
+    daemon = new_daemon(KEEPING)
+    box = Sandbox(socket=daemon.socket)
+
+    with pytest.raises(errors.ConnectionLostError):
+        box.exec("echo ran >>log; echo; sleep 300", on_output=lambda *_: daemon.kill())
+    starter = threading.Thread(target=daemon.start)
+    starter.start()
+    assert box.read_file("log").content == "ran\n"
+    starter.join()
+
+    del box
+    wait_until(lambda: not Client(daemon.socket).list().sandboxes, "it ends with its object")
+
+
+def test_a_lost_sandbox_is_revived(engine):
+    with Sandbox(env={"A": "1"}) as box:
+        box.write_file("file", "kept")
+        engine.post(f"/containers/{box.info.container_id}/kill")
+        wait_until(lambda: box.inspect().state == "lost", "it is lost")
+
+        assert box.revive().revived
+        assert box.exec("cat file; echo $A").stdout == "kept1\n"
+
+
+def test_a_forked_child_has_connections_of_its_own(sandbox):
+    script = f"""
+import os
+box = sandboxd.Sandbox.attach({sandbox.task_id!r})
+code = 3 if os.fork() else 4
+assert all(box.exec(f"exit {{code}}").exit_code == code for _ in range(50))
+os.write(1, b"ok")
+"""
+    with start(script) as program:
+        assert program.stdout.read() == "okok"
+
+
+def test_with_no_daemon_the_error_names_the_sockets_and_the_remedy(monkeypatch, tmp_path):
+    monkeypatch.delenv("SANDBOXD_SOCKET")
+    monkeypatch.setenv("XDG_RUNTIME_DIR", str(tmp_path))
+    monkeypatch.setattr("sandboxd._link.SYSTEM_SOCKET", str(tmp_path / "system"))
+
+    with pytest.raises(errors.DaemonUnavailableError, match=r"sandboxd.sock.*system.*start one"):
+        Sandbox()
+
+
+def test_a_private_daemon_leaves_nothing(engine):
+    with Daemon() as daemon:
+        Client(daemon.socket).create("left")
+        label = f"sandboxd.instance={daemon.instance}"
+        assert engine.containers(label)
+
+    assert not engine.containers(label)
+    assert daemon.instance not in str(engine.get("/volumes"))
+    assert not os.path.exists(os.path.dirname(daemon.socket))
+
+
+def test_a_private_daemon_ends_with_its_program(engine):
+    script = f"""
+daemon = sandboxd.Daemon({COLD!r})
+sandboxd.Client(daemon.socket).create("left")
+print(daemon.instance, daemon.socket)
+input()
+"""
+    with start(script) as program:
+        instance, socket = program.stdout.readline().split()
+        program.kill()
+
+    wait_until(lambda: not os.path.exists(os.path.dirname(socket)), "it has ended")
+    assert not engine.containers(f"sandboxd.instance={instance}")
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [({"config": "nonsense = 1"}, "nonsense"), ({"program": "nope"}, "install")],
+)
+def test_a_private_daemon_that_cannot_start_says_why(options, words):
+    with pytest.raises(errors.DaemonUnavailableError, match=words):
+        Daemon(**options)
