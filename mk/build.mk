@@ -45,6 +45,7 @@ $(1)/obj/%.o: %.c | build-packages
 
 $(1)/obj/daemon/backend/guest_program.o: $$(GUEST)
 $(1)/obj/daemon/methods/discover.o: protocol/openrpc.json
+$(1)/obj/daemon/methods/repo/run_tests.o: $$(wildcard daemon/methods/repo/*.py)
 
 $(1)/lib/libprotocol.a: $$(PROTOCOL_SOURCES:%.c=$(1)/obj/%.o)
 $(1)/lib/libdaemon.a: $$(DAEMON_SOURCES:%.c=$(1)/obj/%.o)
@@ -72,6 +73,8 @@ $(BUILD)/guest/obj/%.o: %.c | build-packages
 	@mkdir -p $(@D)
 	$(call say,CC)$(GUEST_CC) $(LANGUAGE) $(WARNINGS) $(HARDENING) -O2 -ffunction-sections \
 		-MMD -MP -c -o $@ $<
+
+$(BUILD)/guest/obj/daemon/guest/worker/session_script.o: $(wildcard daemon/guest/worker/*.sh)
 
 $(GUEST): $(GUEST_SOURCES:%.c=$(BUILD)/guest/obj/%.o)
 	$(call say,LINK)$(GUEST_CC) -static -s -Wl,--gc-sections,-z,noexecstack -o $@ $^

@@ -14,7 +14,7 @@ all: $(BUILD)/lib/libsandboxd.a $(BUILD)/lib/$(LIBRARY_SONAME)
 $(LIBRARY_OBJECT): $(CLIENT_SOURCES:%.c=$(BUILD)/obj/%.o) $(BUILD)/obj/protocol/base64.o
 	$(call say,LINK)$(CC) -r -nostdlib $(if $(filter -flto%,$(CFLAGS)),-flinker-output=nolto-rel) \
 		-o $@ $^
-	@$(OBJCOPY) --wildcard --keep-global-symbol='sandboxd_*' $@
+	@$(OBJCOPY) --localize-hidden --wildcard --keep-global-symbol='sandboxd_*' $@
 
 $(BUILD)/lib/libsandboxd.a: $(LIBRARY_OBJECT)
 

@@ -1,7 +1,7 @@
 # The end-to-end tests, against the real engine and the sanitized programs. PYTEST_ARGS may name
 # paths and options: make test-e2e PYTEST_ARGS='tests/e2e/test_exec.py -k timeout -n 0'
 
-.PHONY: test test-e2e
+.PHONY: test test-conda test-e2e
 
 test: test-unit test-fuzz test-e2e ## run all tests, under ASan and UBSan
 
@@ -13,3 +13,7 @@ endif
 test-e2e: image sanitized venv test-packages ## run the end-to-end tests alone, with PYTEST_ARGS
 	@SANDBOXD_BIN_DIR=$(abspath $(SANITIZED)/bin) \
 		$(VENV)/bin/pytest -n 4 --dist loadfile $(PYTEST_ARGS)
+
+# Apart from `make test`, as neither Debian nor PyPI has micromamba or Python 3.6.
+test-conda: image sanitized venv test-packages ## with micromamba, test run_tests on old Pythons
+	@SANDBOXD_BIN_DIR=$(abspath $(SANITIZED)/bin) $(VENV)/bin/pytest tests/conda $(PYTEST_ARGS)

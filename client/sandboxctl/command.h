@@ -31,9 +31,10 @@ struct command {
     int (*run)(struct invocation *invocation); /* returns an exit status */
 };
 
-extern const struct command command_call, command_cleanup, command_create, command_exec,
-    command_get, command_inspect, command_kill, command_list, command_logs, command_port,
-    command_ps, command_put, command_run, command_shell, command_spawn, command_status;
+extern const struct command command_apply, command_call, command_cleanup, command_clone,
+    command_create, command_diff, command_exec, command_get, command_inspect, command_kill,
+    command_list, command_logs, command_port, command_ps, command_put, command_run, command_shell,
+    command_spawn, command_status, command_test;
 
 extern const struct command *const command_table[]; /* ends with NULL */
 extern const struct flag command_global_flags[];
@@ -42,6 +43,12 @@ extern const struct flag command_global_flags[];
 #define COMMAND_TIMEOUT_FLAG                                                        \
     {                                                                               \
         "timeout", 0, FLAG_NUMBER, "SECONDS", "give up after this long; 0 is never" \
+    }
+
+/* The row of a command that works on a repository. */
+#define COMMAND_PATH_FLAG                                                          \
+    {                                                                              \
+        "path", 'C', FLAG_TEXT, "DIR", "the repository's folder; else the workdir" \
     }
 
 /* Whether a FLAG_ON flag, named by its parameter, is on. */

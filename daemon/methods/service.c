@@ -4,10 +4,10 @@
 #include "daemon/methods/repo/sequence.h"
 
 static const struct method *const families[] = {
-    calls_methods,  cleanup_methods, create_methods,    discover_methods,
-    exec_methods,   files_methods,   follow_methods,    inspect_methods,
-    ports_methods,  prewarm_methods, snapshots_methods, spawn_methods,
-    status_methods, tree_methods,    update_methods,    NULL,
+    calls_methods,     cleanup_methods, create_methods,  discover_methods,  exec_methods,
+    files_methods,     follow_methods,  inspect_methods, ports_methods,     prewarm_methods,
+    snapshots_methods, spawn_methods,   status_methods,  tree_methods,      update_methods,
+    apply_methods,     clone_methods,   diff_methods,    run_tests_methods, NULL,
 };
 
 struct error *service_find_sandbox(const struct service *service, const struct call *call,

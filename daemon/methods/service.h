@@ -61,3 +61,9 @@ extern const struct method spawn_methods[];
 extern const struct method status_methods[];
 extern const struct method tree_methods[];
 extern const struct method update_methods[];
+
+/* These are in repo/. */
+extern const struct method apply_methods[];
+extern const struct method clone_methods[];
+extern const struct method diff_methods[];
+extern const struct method run_tests_methods[];

@@ -13,6 +13,7 @@ EXAMPLES = {
     "count": 0,
     "cursor": None,  # only the daemon can make one
     "host_port": 0,
+    "repo": "/nowhere",
     "signal": "TERM",
     "dockerfile_dir": str(ROOT / "tests/e2e/buildable"),
     "image": BASE_IMAGE,

@@ -6,7 +6,19 @@ from langchain_tests.integration_tests import SandboxIntegrationTests
 from sandboxd import Sandbox
 from sandboxd.integrations.deepagents import SandboxdBackend
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*is marked with '@pytest.mark.asyncio'")
+pytestmark = pytest.mark.filterwarnings("ignore:.*(pytest.mark.asyncio|Class-scoped fixtures)")
+
+# These ask for the opposite of what deepagents' BackendProtocol requires, and tells the model.
+ABSOLUTE = "glob must give absolute paths: relative ones get past deepagents' deny rules"
+NO_CORRECT_BACKEND_PASSES = {
+    "test_glob": ABSOLUTE,
+    "test_glob_basic_pattern": ABSOLUTE,
+    "test_glob_hidden_files_explicitly": ABSOLUTE,
+    "test_glob_with_character_class": ABSOLUTE,
+    "test_glob_with_question_mark": ABSOLUTE,
+    "test_glob_with_directories": "glob must never give a folder",
+    "test_write_existing_file_fails": "write must replace a file that exists",
+}
 
 
 @pytest.mark.asyncio
@@ -15,6 +27,32 @@ class TestConformance(SandboxIntegrationTests):
     def sandbox(self, surroundings):
         with Sandbox() as box:
             yield SandboxdBackend(box)
+
+    @pytest.fixture(autouse=True)
+    def expect_contradictions(self, request):
+        if reason := NO_CORRECT_BACKEND_PASSES.get(request.node.name):
+            request.applymarker(
+                pytest.mark.xfail(reason=reason, raises=AssertionError, strict=True)
+            )
+
+
+@pytest.mark.parametrize(
+    ("pattern", "names"),
+    [("*", "a1 a10 a2 in/b1"), ("?1", "a1 in/b1"), ("a[2-9]", "a2"), (".*", ".hidden")],
+)
+def test_glob_gives_the_absolute_paths_of_files(sandbox, pattern, names):
+    sandbox.exec("mkdir -p /tree/in; cd /tree; touch a1 a2 a10 in/b1 .hidden")
+
+    matches = SandboxdBackend(sandbox).glob(pattern, "/tree").matches
+
+    assert sorted(each["path"] for each in matches) == [f"/tree/{name}" for name in names.split()]
+
+
+def test_write_replaces_a_file(sandbox):
+    backend = SandboxdBackend(sandbox)
+
+    assert [backend.write("/tmp/file", text).error for text in ("old", "new")] == [None, None]
+    assert sandbox.read_file("/tmp/file").content == "new"
 
 
 def test_a_timeout_is_told_to_the_model(sandbox):

@@ -3,7 +3,6 @@
 #include <event2/util.h>
 #include <inttypes.h>
 #include <stdlib.h>
-#include <string.h>
 
 #include "daemon/alarm.h"
 #include "daemon/methods/command.h"
@@ -33,6 +32,7 @@ struct sequence {
     struct order *order; /* the one in flight */
     struct stream *stream;
     sequence_next *next;
+    void *next_state;
     struct buffer kept[2];
     uint64_t received[2];
     struct alarm *overdue, *closer;
@@ -183,10 +183,7 @@ static void report_failed_undo(struct sequence *sequence, const char *cause)
 static void check_undo(struct sequence *sequence, const struct order *order,
                        const struct outcome *outcome)
 {
-    const char *name =
-        outcome->error ? json_string_value(json_object_get(outcome->error->data, "errno")) : NULL;
-
-    if (outcome->succeeded || (order->removes && name && strcmp(name, "ENOENT") == 0))
+    if (outcome->succeeded || (order->removes && step_is_missing(outcome)))
         return;
 
     AUTO_FREE char *said =
@@ -263,7 +260,7 @@ static void deliver(struct sequence *sequence, const struct order *order,
     else if (error && !(order->may_fail && error->kind == ERROR_FILE_ERROR))
         sequence_fail(sequence, error_copy(error));
     else
-        sequence->next(sequence, sequence->state, outcome);
+        sequence->next(sequence, sequence->next_state, outcome);
 }
 
 static void on_finished(void *context, struct bytes result)
@@ -317,7 +314,8 @@ static bool send_order(struct sequence *sequence, struct order *order)
     return true;
 }
 
-void sequence_run(struct sequence *sequence, const struct step *step, sequence_next *next)
+void sequence_run_with(struct sequence *sequence, const struct step *step, sequence_next *next,
+                       void *state)
 {
     struct order *order;
 
@@ -325,10 +323,17 @@ void sequence_run(struct sequence *sequence, const struct step *step, sequence_n
         return;
 
     struct error *error = order_new(step, sequence->sandbox, &order);
-    if (error || !send_order(sequence, order))
+    if (error || !send_order(sequence, order)) {
         sequence_fail(sequence, error ? error : failure_of_streams());
-    else
-        sequence->next = next;
+        return;
+    }
+    sequence->next = next;
+    sequence->next_state = state;
+}
+
+void sequence_run(struct sequence *sequence, const struct step *step, sequence_next *next)
+{
+    sequence_run_with(sequence, step, next, sequence->state);
 }
 
 static void on_overdue(void *context)

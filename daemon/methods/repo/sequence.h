@@ -38,6 +38,10 @@ struct sandbox *sequence_sandbox(const struct sequence *sequence);
 
 void sequence_run(struct sequence *sequence, const struct step *step, sequence_next *next);
 
+/* The same for a helper, whose `next` gets its own state in place of the method's. */
+void sequence_run_with(struct sequence *sequence, const struct step *step, sequence_next *next,
+                       void *state);
+
 /* As call_answer() and call_fail(), once the closing steps have run. */
 void sequence_answer(struct sequence *sequence, json_t *result);
 void sequence_fail(struct sequence *sequence, struct error *error);

@@ -1,11 +1,21 @@
 #include "daemon/methods/repo/step.h"
 
+#include <string.h>
+
 #include "daemon/sandbox/env.h"
 #include "protocol/message.h"
 
 static bool is_command(const struct step *step)
 {
     return step->operation == 0 || step->operation == OPERATION_EXEC;
+}
+
+bool step_is_missing(const struct outcome *outcome)
+{
+    const char *name =
+        outcome->error ? json_string_value(json_object_get(outcome->error->data, "errno")) : NULL;
+
+    return name && (strcmp(name, "ENOENT") == 0 || strcmp(name, "ENOTDIR") == 0);
 }
 
 uint64_t step_max_output(const struct step *step)

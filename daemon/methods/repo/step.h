@@ -47,6 +47,9 @@ struct outcome {
     enum call_interrupt why;
 };
 
+/* Whether a step that `may_fail` found nothing at its path. */
+bool step_is_missing(const struct outcome *outcome);
+
 uint64_t step_max_output(const struct step *step);
 bool step_has_input(const struct step *step);
 

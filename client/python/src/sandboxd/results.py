@@ -1,11 +1,12 @@
 """The methods' results. Their fields are the protocol's, and one that it leaves out is None."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, fields, is_dataclass
 from functools import cache
 from typing import Any, Literal, TypeAlias, TypeVar, get_args
 
 # Text, or bytes in a call with encoding="base64". It is empty where the output was streamed.
-Data: TypeAlias = str | Any
+Data: TypeAlias = Any
 Reason: TypeAlias = Literal["exited", "signaled", "timeout", "cancelled", "not_started"]
 TestStatus: TypeAlias = Literal[
     "passed", "failed", "error", "skipped", "xfailed", "xpassed", "missing"
@@ -19,11 +20,11 @@ def _result_in(annotation: Any) -> Any:
 
 
 @cache
-def _layout(kind: type) -> list[tuple[str, type | None]]:
+def _layout(kind: Any) -> list[tuple[str, type | None]]:
     return [(each.name, _result_in(each.type)) for each in fields(kind)]
 
 
-def load(kind: type[_T], answer: dict[str, Any]) -> _T:
+def load(kind: Callable[..., _T], answer: dict[str, Any]) -> _T:
     """Fields that a newer daemon adds are left out."""
     values = []
     for name, inner in _layout(kind):

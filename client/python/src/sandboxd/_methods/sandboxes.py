@@ -13,7 +13,7 @@ def call_any(link: Link, method: str, /, **params: Any) -> Plan[Message]:
 
 
 def create(
-    link: Link, task_id: str, *, on_output: OnOutput | None = None, **settings: Any
+    link: Link, /, task_id: str, *, on_output: OnOutput | None = None, **settings: Any
 ) -> Plan[results.SandboxInfo]:
     """Gives a task a sandbox, or returns the one that it has. `on_output` gets a pull's log."""
     if settings.get("cleanup_on_disconnect"):
@@ -67,7 +67,7 @@ def list_sandboxes(
     return load(results.SandboxList, (yield from call(link, "list", given(locals()))))
 
 
-def prewarm(link: Link, count: int | None = None, **settings: Any) -> Plan[results.Prewarmed]:
+def prewarm(link: Link, /, count: int | None = None, **settings: Any) -> Plan[results.Prewarmed]:
     """Keeps `count` containers with these settings ready."""
     params = given({"count": count, **settings})
     return load(results.Prewarmed, (yield from call(link, "prewarm", params)))

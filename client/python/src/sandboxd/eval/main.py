@@ -1,0 +1,101 @@
+"""Grades predictions against a dataset in the format of SWE-bench. To resume, run it again."""
+
+import argparse
+import asyncio
+import importlib
+import math
+import os
+import signal
+import sys
+from pathlib import Path
+from typing import Any
+
+from sandboxd import Client, SandboxError, __version__
+from sandboxd._extras import MissingExtraError, needs
+from sandboxd._flags import add_settings, settings_in
+from sandboxd.eval.dataset import InputError, Row, read_dataset, read_predictions
+from sandboxd.eval.report import make_report
+from sandboxd.eval.runner import Outcome, Runner, write_json
+
+_ERRORS_SHOWN = 10
+
+
+def _parse_options() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="sandboxd-eval", description=__doc__, allow_abbrev=False)
+    add = parser.add_argument
+    add("--version", action="version", version=f"%(prog)s {__version__}")
+    add("--dataset", type=Path, required=True, metavar="FILE", help="JSON, JSON Lines or Parquet")
+    add("--predictions", required=True, metavar="FILE", help="likewise; or gold, the dataset's own")
+    add("--report", type=Path, required=True, metavar="FILE", help="where to write the report")
+    add("--workers", type=int, default=os.cpu_count(), metavar="N", help="at once; one per CPU")
+    add("--timeout", type=float, default=1800, metavar="S", help="for an instance's tests; 1800")
+    add("--logs", type=Path, metavar="DIR", help="logs and outcomes; else beside the report")
+    add("--socket", metavar="PATH", help="the daemon's; else $SANDBOXD_SOCKET")
+    add_settings(parser)
+    options = parser.parse_args()
+    if options.workers < 1 or not 0 <= options.timeout < math.inf:
+        parser.error("--workers must be at least 1, and --timeout a number of seconds")
+    if options.report.is_dir():
+        parser.error(f"--report must name a file, and {options.report} is a folder")
+    return options
+
+
+def _summarise(report: dict[str, Any], logs: Path) -> None:
+    for instance, cause in list(report["errors"].items())[:_ERRORS_SHOWN]:
+        print(f"{instance}: {cause}", file=sys.stderr)
+    print(
+        "{resolved_instances} of {total_instances} resolved, {unresolved_instances} unresolved, "
+        "{empty_patch_instances} empty, {error_instances} errors, {incomplete_instances} not run."
+        "".format(**report),
+        f"The logs are in {logs}.",
+    )
+
+
+def _evaluate(options: argparse.Namespace) -> None:
+    with needs("eval"):
+        from tqdm import tqdm
+
+    dataset = read_dataset(options.dataset)
+    patches = read_predictions(options.predictions, dataset)
+    if any(row.get("eval_script") for row in dataset.values()):
+        importlib.import_module("sandboxd.eval.by_script")
+    with Client(options.socket) as client:
+        client.status()
+
+    logs = options.logs or options.report.with_name(f"{options.report.stem}-logs")
+    for folder in (logs, options.report.parent):
+        folder.mkdir(parents=True, exist_ok=True)
+    runner = Runner(logs, options.timeout, options.socket, settings_in(options))
+    work = [(dataset[instance], patch) for instance, patch in patches.items() if patch.strip()]
+    outcomes = {
+        row["instance_id"]: outcome
+        for row, patch in work
+        if (outcome := runner.earlier(row, patch))
+    }
+    left = [(row, patch) for row, patch in work if row["instance_id"] not in outcomes]
+    progress = tqdm(total=len(work), initial=len(outcomes), unit="instance", disable=None)
+
+    def done(row: Row, outcome: Outcome) -> None:
+        outcomes[row["instance_id"]] = outcome
+        progress.update()
+
+    try:
+        asyncio.run(runner.run_all(left, options.workers, done))
+    finally:
+        progress.close()
+        report = make_report(dataset, patches, outcomes, options.timeout)
+        write_json(options.report, report)
+        _summarise(report, logs)
+
+
+def main() -> int:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        _evaluate(_parse_options())
+    except (InputError, SandboxError, MissingExtraError, OSError) as error:
+        print(f"sandboxd-eval: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        print("sandboxd-eval: interrupted; run the same command to go on", file=sys.stderr)
+        return 130
+    return 0

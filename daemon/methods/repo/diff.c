@@ -1,0 +1,85 @@
+#include <errno.h>
+#include <stdlib.h>
+
+#include "daemon/methods/repo/stage.h"
+#include "daemon/sandbox/failure.h"
+#include "protocol/utf8.h"
+
+struct comparison {
+    struct stage *stage;
+};
+
+static void on_diff(struct sequence *sequence, void *state, const struct outcome *outcome)
+{
+    struct call *call = sequence_call(sequence);
+    struct bytes patch = outcome->out;
+
+    (void)state;
+    if (!stage_check_diff(sequence, outcome))
+        return;
+    if (!call_is_base64(call) && utf8_valid_prefix(patch.data, patch.size) < patch.size) {
+        sequence_fail(sequence,
+                      failure_of_file(EILSEQ, git_path(sequence),
+                                      "the patch is not valid UTF-8; pass encoding: base64"));
+        return;
+    }
+    call_attach_bytes(call, "patch", patch);
+    sequence_answer(sequence, json_object());
+}
+
+static void on_base_sought(struct sequence *sequence, void *state, const struct outcome *outcome)
+{
+    const struct comparison *comparison = state;
+
+    if (git_check_ran(sequence, outcome, "git"))
+        stage_diff(sequence, comparison->stage, outcome->succeeded ? GIT_BASE_REF : "HEAD",
+                   on_diff);
+}
+
+static void on_staged(struct sequence *sequence, void *state, const struct outcome *outcome)
+{
+    const struct comparison *comparison = state;
+    const char *base = call_string(sequence_call(sequence), "base", NULL);
+
+    if (!git_check(sequence, outcome, "git", "read the work tree"))
+        return;
+    if (base)
+        stage_diff(sequence, comparison->stage, base, on_diff);
+    else
+        git_run(sequence, (struct step){.argv = GIT("rev-parse", "--verify", "-q", GIT_BASE_REF)},
+                on_base_sought);
+}
+
+static void begin(struct sequence *sequence, void *state)
+{
+    struct comparison *comparison = state;
+
+    comparison->stage = stage_fill(sequence, on_staged, comparison);
+}
+
+static void release(void *state)
+{
+    struct comparison *comparison = state;
+
+    stage_free(comparison->stage);
+    free(comparison);
+}
+
+static struct call_status handle_diff(struct call *call, void *context)
+{
+    static const struct sequence_kind kind = {begin, release};
+    struct error *error = git_check_word(call, "base");
+
+    if (error)
+        return call_fail(call, error);
+    return sequence_start(call, context, &kind, xcalloc(1, sizeof(struct comparison)));
+}
+
+static const struct param params[] = {
+    PARAM_TASK_ID, {"path", PARAM_PATH}, {"base", PARAM_PATH}, PARAM_ENCODING, {0},
+};
+
+const struct method diff_methods[] = {
+    {.name = "diff", .params = params, .handle = handle_diff},
+    {0},
+};

@@ -1,0 +1,99 @@
+#include "daemon/methods/repo/git.h"
+
+#include <string.h>
+
+#include "protocol/message.h"
+#include "protocol/text.h"
+
+#define SHA1_DIGITS 40
+#define SHA256_DIGITS 64
+
+const char *git_path(const struct sequence *sequence)
+{
+    return call_string(sequence_call(sequence), "path", ".");
+}
+
+json_t *git_variables(void)
+{
+    return xcheck(
+        json_pack("{ss ss ss}", "GIT_DIR", ".git", "GIT_TERMINAL_PROMPT", "0", "LC_ALL", "C"));
+}
+
+void git_run(struct sequence *sequence, struct step step, sequence_next *next)
+{
+    json_auto_t *variables = git_variables();
+
+    step.cwd = git_path(sequence);
+    step.env = step.env ? step.env : variables;
+    sequence_run(sequence, &step, next);
+}
+
+char *git_output(const struct outcome *outcome)
+{
+    struct buffer text = {0};
+
+    buffer_append(&text, outcome->err.data, outcome->err.size);
+    buffer_append(&text, outcome->out.data, outcome->out.size);
+    buffer_append(&text, "", 1);
+    return (char *)text.data;
+}
+
+struct error *git_error(const char *goal, const char *output)
+{
+    const char *fatal = strstr(output, "fatal: ");
+    const char *cause = fatal ? fatal + strlen("fatal: ") : output;
+    struct error *error =
+        error_new(ERROR_GIT_ERROR, "cannot %s: %.*s", goal, (int)strcspn(cause, "\n"), cause);
+
+    return error_with(error, "output", text_to_json(output));
+}
+
+bool git_check_ran(struct sequence *sequence, const struct outcome *outcome, const char *program)
+{
+    struct bytes result = outcome->result;
+
+    if (message_has(result, FIELD_ERRNO)) {
+        sequence_fail(sequence,
+                      error_new(ERROR_UNSUPPORTED,
+                                "this sandbox cannot run %s (%s); add it to the image", program,
+                                strerror((int)message_number(result, FIELD_ERRNO, 0))));
+    } else if (message_has(result, FIELD_SIGNAL)) {
+        AUTO_FREE char *goal = xasprintf("run %s to its end", program);
+
+        sequence_fail(sequence, git_error(goal, message_number(result, FIELD_LIMITS, 0)
+                                                    ? "the sandbox ran into a limit"
+                                                    : "it was killed"));
+    } else {
+        return true;
+    }
+    return false;
+}
+
+bool git_check(struct sequence *sequence, const struct outcome *outcome, const char *program,
+               const char *goal)
+{
+    if (outcome->succeeded || !git_check_ran(sequence, outcome, program))
+        return outcome->succeeded;
+
+    AUTO_FREE char *output = git_output(outcome);
+    sequence_fail(sequence, git_error(goal, output));
+    return false;
+}
+
+char *git_object_name(const struct outcome *outcome)
+{
+    size_t digits = outcome->out.size - 1;
+
+    if (!outcome->succeeded || (digits != SHA1_DIGITS && digits != SHA256_DIGITS))
+        return NULL;
+
+    AUTO_FREE char *name = xstrndup((const char *)outcome->out.data, digits);
+    return strspn(name, "0123456789abcdef") == digits ? TAKE(name) : NULL;
+}
+
+struct error *git_check_word(const struct call *call, const char *name)
+{
+    if (*call_string(call, name, "") != '-')
+        return NULL;
+    return error_param(ERROR_INVALID_PARAMS, name, "`%s` cannot start with a dash", name);
+}

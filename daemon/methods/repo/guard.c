@@ -1,0 +1,192 @@
+#include "daemon/methods/repo/guard.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "protocol/message.h"
+
+struct file {
+    char *name;
+    struct buffer before; /* the result of OPERATION_STAT; empty if it was not there */
+    size_t new_part;      /* if so, the length of its shortest prefix that was not there either */
+    bool is_suspect;
+};
+
+struct guard {
+    void *state;
+    guard_next *next;
+    struct file *files;
+    size_t count;
+    size_t at;
+    size_t probe; /* the length of the prefix that is being looked at */
+};
+
+struct guard *guard_new(const json_t *files, void *state)
+{
+    struct guard *guard = xmalloc(sizeof(*guard));
+    const char *name;
+    const json_t *value;
+
+    *guard =
+        (struct guard){state, .files = xcalloc(json_object_size(files) + 1, sizeof(struct file))};
+    json_object_foreach((json_t *)files, name, value)
+        guard->files[guard->count++] = (struct file){xstrdup(name), .is_suspect = true};
+    return guard;
+}
+
+void guard_free(struct guard *guard)
+{
+    if (!guard)
+        return;
+    for (size_t i = 0; i < guard->count; i++) {
+        free(guard->files[i].name);
+        buffer_clear(&guard->files[i].before);
+    }
+    free(guard->files);
+    free(guard);
+}
+
+static char *path_of(const struct sequence *sequence, const struct file *file, size_t length)
+{
+    return xasprintf("%s/%.*s", git_path(sequence), (int)length, file->name);
+}
+
+/* A folder that a patch names is a submodule, or makes way for a file. Its files are named too. */
+static bool was_saved(const struct file *file)
+{
+    return file->before.size > 0 &&
+           !S_ISDIR(message_number(buffer_bytes(&file->before), FIELD_MODE, 0));
+}
+
+/* Runs tar on the suspects that were saved, now or as an undo. False if there are none. */
+static bool run_tar(struct sequence *sequence, struct guard *guard, sequence_next *next)
+{
+    AUTO_FREE char *archive = xasprintf("%s/saved.tar", sequence_scratch(sequence, NULL));
+    json_auto_t *names = json_array();
+
+    for (size_t i = 0; i < guard->count; i++) {
+        AUTO_FREE char *name = xasprintf("./%s", guard->files[i].name);
+
+        if (guard->files[i].is_suspect && was_saved(&guard->files[i]))
+            json_array_append_new(names, json_string_nocheck(name));
+    }
+
+    /* GNU tar would read a backslash in a name as an escape. Others ignore this. */
+    json_auto_t *variables = json_pack("{ss}", "TAR_OPTIONS", "--no-unquote --no-wildcards");
+    struct step step = {.argv = WORDS("tar", next ? "-cf" : "-xpf", archive),
+                        .arguments = names,
+                        .cwd = git_path(sequence),
+                        .env = variables};
+    if (json_array_size(names) > 0 && next)
+        sequence_run_with(sequence, &step, next, guard);
+    else if (json_array_size(names) > 0)
+        sequence_add_undo(sequence, &step);
+    return json_array_size(names) > 0;
+}
+
+static void arm(struct sequence *sequence, struct guard *guard)
+{
+    sequence_forget_undo(sequence);
+    for (size_t i = 0; i < guard->count; i++) {
+        const struct file *file = &guard->files[i];
+        AUTO_FREE char *path = path_of(sequence, file, file->new_part);
+
+        if (file->is_suspect && file->new_part > 0)
+            sequence_add_undo(sequence, &(struct step){OPERATION_REMOVE, .path = path});
+    }
+    run_tar(sequence, guard, NULL);
+    guard->next(sequence, guard->state);
+}
+
+static void on_saved(struct sequence *sequence, void *guard, const struct outcome *outcome)
+{
+    if (git_check(sequence, outcome, "tar", "save the files that the patch changes"))
+        arm(sequence, guard);
+}
+
+static void look(struct sequence *sequence, struct guard *guard, sequence_next *next)
+{
+    AUTO_FREE char *path = path_of(sequence, &guard->files[guard->at], guard->probe);
+
+    sequence_run_with(sequence, &(struct step){OPERATION_STAT, .path = path, .may_fail = true},
+                      next, guard);
+}
+
+static void on_surveyed(struct sequence *sequence, void *state, const struct outcome *outcome);
+
+static void survey(struct sequence *sequence, void *state, const struct outcome *outcome)
+{
+    struct guard *guard = state;
+
+    (void)outcome;
+    if (guard->at < guard->count) {
+        guard->probe = strlen(guard->files[guard->at].name);
+        look(sequence, guard, on_surveyed);
+    } else if (!run_tar(sequence, guard, on_saved)) {
+        arm(sequence, guard);
+    }
+}
+
+static void on_surveyed(struct sequence *sequence, void *state, const struct outcome *outcome)
+{
+    struct guard *guard = state;
+    struct file *file = &guard->files[guard->at];
+    const char *slash = memrchr(file->name, '/', guard->probe);
+
+    if (outcome->error && !step_is_missing(outcome)) {
+        sequence_fail(sequence, error_copy(outcome->error));
+        return;
+    }
+    if (outcome->error)
+        file->new_part = guard->probe;
+    else if (file->new_part == 0)
+        buffer_append(&file->before, outcome->result.data, outcome->result.size);
+
+    if (outcome->error && slash && slash > file->name) {
+        guard->probe = (size_t)(slash - file->name);
+        look(sequence, guard, on_surveyed);
+        return;
+    }
+    guard->at++;
+    survey(sequence, guard, outcome);
+}
+
+void guard_save(struct sequence *sequence, struct guard *guard, guard_next *next)
+{
+    struct step step = {OPERATION_MAKE_DIR, .path = sequence_scratch(sequence, NULL)};
+
+    guard->next = next;
+    sequence_run_with(sequence, &step, survey, guard);
+}
+
+static void on_compared(struct sequence *sequence, void *state, const struct outcome *outcome);
+
+static void compare(struct sequence *sequence, struct guard *guard)
+{
+    while (guard->at < guard->count && !was_saved(&guard->files[guard->at]))
+        guard->at++;
+    if (guard->at == guard->count) {
+        arm(sequence, guard);
+        return;
+    }
+    guard->probe = strlen(guard->files[guard->at].name);
+    look(sequence, guard, on_compared);
+}
+
+static void on_compared(struct sequence *sequence, void *state, const struct outcome *outcome)
+{
+    struct guard *guard = state;
+    struct file *file = &guard->files[guard->at++];
+
+    file->is_suspect = outcome->result.size != file->before.size ||
+                       memcmp(outcome->result.data, file->before.data, file->before.size) != 0;
+    compare(sequence, guard);
+}
+
+void guard_narrow(struct sequence *sequence, struct guard *guard, guard_next *next)
+{
+    guard->next = next;
+    guard->at = 0;
+    compare(sequence, guard);
+}

@@ -1,0 +1,71 @@
+#include "daemon/methods/repo/touched.h"
+
+#include <string.h>
+
+#include "protocol/memory.h"
+
+static char *take_record(struct bytes *output, char separator)
+{
+    const uint8_t *end = output->size > 0 ? memchr(output->data, separator, output->size) : NULL;
+
+    if (!end)
+        return NULL;
+
+    struct bytes record = bytes_take(output, (size_t)(end - output->data) + 1);
+    return xstrndup((const char *)record.data, record.size - 1);
+}
+
+static void add(json_t *files, const char *name)
+{
+    if (*name)
+        json_object_set_new_nocheck(files, name, json_null());
+}
+
+void touched_read_numstat(struct bytes output, json_t *files)
+{
+    for (;;) {
+        AUTO_FREE char *record = take_record(&output, '\0');
+        char *rest = record;
+
+        if (!record)
+            return;
+        strsep(&rest, "\t");
+        strsep(&rest, "\t");
+        add(files, rest ? rest : "");
+    }
+}
+
+/* The rest of "checking file NEW (renamed from OLD)", and the like. */
+static void add_names(json_t *files, char *names)
+{
+    static const char *const remarks[] = {" (renamed from ", " (copied from ", " (read from ",
+                                          " (already renamed from "};
+
+    for (size_t i = 0; i < COUNT_OF(remarks); i++) {
+        char *remark = strstr(names, remarks[i]);
+
+        if (!remark || names[strlen(names) - 1] != ')')
+            continue;
+        names[strlen(names) - 1] = '\0';
+        *remark = '\0';
+        if (i == 0)
+            add(files, remark + strlen(remarks[i]));
+        break;
+    }
+    add(files, names);
+}
+
+void touched_read_dry_run(struct bytes output, json_t *files)
+{
+    static const char *const starts[] = {"checking file ", "checking symbolic link "};
+
+    for (;;) {
+        AUTO_FREE char *line = take_record(&output, '\n');
+
+        if (!line)
+            return;
+        for (size_t i = 0; i < COUNT_OF(starts); i++)
+            if (strncmp(line, starts[i], strlen(starts[i])) == 0)
+                add_names(files, line + strlen(starts[i]));
+    }
+}

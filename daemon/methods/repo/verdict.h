@@ -1,0 +1,19 @@
+/* From the records of pytest_plugin.py, which may be hostile, to the result of run_tests. */
+#pragma once
+
+#include <jansson.h>
+
+#include "protocol/buffer.h"
+
+/* The ids that a call names. Each is an array of strings, or NULL. */
+struct test_ids {
+    json_t *tests;
+    json_t *fail_to_pass;
+    json_t *pass_to_pass;
+};
+
+/* Why pytest could not be run at all, as a string in `records`, or NULL. */
+const char *verdict_obstacle(struct bytes records);
+
+/* A new object of `tests` and `all_passed`, and with either list, the grades and `resolved`. */
+json_t *verdict_new(struct bytes records, const struct test_ids *ids);
