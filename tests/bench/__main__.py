@@ -8,7 +8,7 @@ import signal
 import sys
 from pathlib import Path
 
-from bench import families, report
+from bench import chart, families, report
 from bench.rig import Rig
 
 FAMILIES = [module.name for module in pkgutil.iter_modules(families.__path__)]
@@ -44,7 +44,9 @@ def main() -> int:
 
     document = report.document(machine, options.rounds, results)
     options.json.write_text(json.dumps(document, indent=2) + "\n")
-    met = [target.met for result in results.values() for target in result.targets]
+    if "exec" in results:
+        options.json.with_name("exec.svg").write_text(chart.draw(results["exec"].series))
+    met = [target.met for result in results.values() for target in result.targets if target.goal]
     print(f"\n{sum(met)} of {len(met)} targets met. The figures are in {options.json}.")
     return int(options.check and not all(met))
 

@@ -27,7 +27,7 @@ class Target:
     value: float
     unit: str
     goal: str
-    met: bool
+    met: bool | None
 
 
 @dataclass(frozen=True)
@@ -44,6 +44,11 @@ def within(ours: Series, other: Series, times: float) -> Target:
 def faster(ours: Series, other: Series, times: float) -> Target:
     ratio = other.median / ours.median
     return Target(f"{other.name} / {ours.name}", ratio, "x", f"at least {times:g}", ratio >= times)
+
+
+def beside(ours: Series, other: Series) -> Target:
+    """A ratio that has no goal."""
+    return Target(f"{other.name} / {ours.name}", other.median / ours.median, "x", "", None)
 
 
 def under(series: Series, bound: float) -> Target:

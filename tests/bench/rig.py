@@ -2,15 +2,22 @@
 
 import contextlib
 import secrets
+import subprocess
 from pathlib import Path
 
 from bench.engine_api import EngineApi, body, exec_body
-from bench.timing import Turn
+from bench.timing import Stopwatch, Turn
 from bench.wire import Wire
-from harness import Daemon, Engine
-from harness.images import archive
+from harness import Daemon, Engine, Images
 
 PEER_LABEL = "sandboxd.bench"
+
+
+def time_program(*argv: object) -> float:
+    """It must succeed. Its output is discarded."""
+    with Stopwatch() as watch:
+        subprocess.run(list(map(str, argv)), stdout=subprocess.DEVNULL, check=True)
+    return watch.milliseconds
 
 
 class Rig(contextlib.ExitStack):
@@ -21,10 +28,24 @@ class Rig(contextlib.ExitStack):
         self.api = self.enter_context(contextlib.closing(EngineApi(self.engine)))
         self._floor_program = floor_program
         self._name = secrets.token_hex(6)
-        self.callback(self.engine.remove_labelled, f"{PEER_LABEL}={self._name}")
+        self.label = f"{PEER_LABEL}={self._name}"
+        self.images = self.enter_context(Images(self.engine))
+        self.callback(self.engine.remove_labelled, self.label)
 
-    def daemon(self, warm: int = 0) -> Daemon:
-        return self.enter_context(Daemon(f"[profile standard]\nwarm = {warm}", check=False))
+    @property
+    def few_rounds(self) -> int:
+        """For work that takes seconds."""
+        return max(self.rounds // 8, 1)
+
+    def daemon(self, warm: int = 0, config: str = "") -> Daemon:
+        config = f"{config}\n[profile standard]\nwarm = {warm}"
+        return self.enter_context(Daemon(config, check=False))
+
+    def pair(self, config: str = "", **settings: object) -> tuple[Daemon, str]:
+        """A daemon whose sandbox is called `task`, and a twin of that sandbox."""
+        daemon = self.daemon(config=config)
+        daemon.connect().call("create", task_id="task", **settings)
+        return daemon, self.api.run(self.twin_config(daemon, "task"))
 
     def wire(self, daemon: Daemon) -> Wire:
         return self.enter_context(contextlib.closing(Wire(daemon.socket)))
@@ -38,15 +59,19 @@ class Rig(contextlib.ExitStack):
         return body(
             Image=container["Image"],
             Cmd=["sleep", "infinity"],
+            User=sandbox["settings"]["user"] or "",
             Env=variables.split("\0")[:-1],
             WorkingDir=sandbox["settings"]["workdir"],
             Labels={PEER_LABEL: self._name},
-            HostConfig={**container["HostConfig"], "Binds": None, "Mounts": None},
+            HostConfig={
+                **container["HostConfig"],
+                "Binds": [f"{self._floor_program.absolute()}:/floor:ro"],
+                "Mounts": None,
+            },
         )
 
     def floor(self, container: str, count: int, *argv: str) -> Turn:
         """A turn of `count` runs that floor.c times inside the container."""
-        self.api.upload(container, "/", archive({"floor": self._floor_program.read_bytes()}))
         config = exec_body("/floor", str(count), *argv, AttachStdin=True)
         _, stream = self.api.start_exec(container, config)
         self.callback(stream.close)

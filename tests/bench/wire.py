@@ -7,9 +7,11 @@ from typing import Any
 
 from bench.timing import Stopwatch
 
+LONGEST_ANSWER = 1024
 
-def request(method: str, **params: Any) -> bytes:
-    message = {"jsonrpc": "2.0", "id": 1, "method": method, "params": params}
+
+def request(method: str, id: int = 1, **params: Any) -> bytes:
+    message = {"jsonrpc": "2.0", "id": id, "method": method, "params": params}
     return json.dumps(message).encode() + b"\n"
 
 
@@ -32,6 +34,26 @@ class Wire:
     def exchange(self, line: bytes) -> bytes:
         self._socket.sendall(line)
         return self._reader.readline()
+
+    def send(self, line: bytes) -> None:
+        self._socket.sendall(line)
+
+    def receive(self) -> bytes:
+        return self._reader.readline()
+
+    def fileno(self) -> int:
+        return self._socket.fileno()
+
+    def drain(self, line: bytes) -> bytes:
+        """Sends a streaming call, discards its output unparsed, and returns its answer."""
+        self._socket.sendall(line)
+        room, tail = bytearray(1 << 20), b""
+        while size := self._socket.recv_into(room):
+            tail = (tail + room[max(size - LONGEST_ANSWER, 0) : size])[-LONGEST_ANSWER:]
+            last = tail[tail.rfind(b"\n", 0, -1) + 1 :]
+            if last.startswith(b'{"jsonrpc":"2.0","id"') and last.endswith(b"\n"):
+                return last
+        raise RuntimeError("the daemon hung up")
 
     def time(self, line: bytes, **expected: Any) -> float:
         with Stopwatch() as watch:

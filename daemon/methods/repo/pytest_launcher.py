@@ -30,7 +30,9 @@ def main() -> int:
         print("None of the files that the test ids name exists.")
         return NO_TESTS
 
-    own = ["-p", "_sandboxd_plugin", "-o", f"cache_dir={HERE}/cache"]
+    can_move_cache = not pytest.__version__.startswith(("3.0.", "3.1."))
+    cache = ["-o", f"cache_dir={HERE}/cache"] if can_move_cache else ["-p", "no:cacheprovider"]
+    own = ["-p", "_sandboxd_plugin", *cache]
     sys.argv = ["pytest", *own, "--continue-on-collection-errors", *sys.argv[1:], *paths]
     return int(pytest.main())
 

@@ -1,5 +1,6 @@
-"""`true` in bash, under the strict profile and the standard one"""
+"""`true` in bash, under the strict profile and the standard one, each beside its own floor"""
 
+from bench.families.exec import BASH_TRUE
 from bench.figures import Result, within
 from bench.rig import Rig
 from bench.timing import Turn, interleave, repeat
@@ -7,14 +8,16 @@ from bench.wire import request
 
 
 def measure(rig: Rig) -> Result:
-    daemon = rig.daemon()
-    wire = rig.wire(daemon)
+    line = request("exec", task_id="task", command="true")
 
-    def turn(profile: str) -> Turn:
-        daemon.connect().call("create", task_id=profile, profile=profile)
-        line = request("exec", task_id=profile, command="true")
-        return repeat(50, lambda: wire.time(line, exit_code=0))
+    def turns(profile: str) -> dict[str, Turn]:
+        daemon, twin = rig.pair(profile=profile)
+        wire = rig.wire(daemon)
+        return {
+            profile: repeat(50, lambda: wire.time(line, exit_code=0)),
+            f"{profile} floor": rig.floor(twin, 50, *BASH_TRUE),
+        }
 
-    turns = {profile: turn(profile) for profile in ("strict", "standard")}
-    strict, standard = series = interleave(rig.rounds, turns)
-    return Result(series, [within(strict, standard, 1.1)])
+    series = interleave(rig.rounds, turns("strict") | turns("standard"))
+    strict, floor, standard, _ = series
+    return Result(series, [within(strict, standard, 1.1), within(strict, floor, 1.2)])

@@ -14,9 +14,7 @@ CONTENT = ("print('" + "x" * 54 + "')\n") * 64
 
 
 def measure(rig: Rig) -> Result:
-    daemon = rig.daemon()
-    daemon.connect().call("create", task_id="task")
-    twin = rig.api.run(rig.twin_config(daemon, "task"))
+    daemon, twin = rig.pair()
     wire = rig.wire(daemon)
     mkdir = exec_body("mkdir", "-p", FOLDER)
     names = (f"{number}.py" for number in itertools.count())
@@ -36,4 +34,4 @@ def measure(rig: Rig) -> Result:
 
     turns = {"sandboxd": repeat(25, through_sandboxd), "engine": repeat(3, through_engine)}
     ours, engine = series = interleave(rig.rounds, turns)
-    return Result(series, [faster(ours, engine, 50)])
+    return Result(series, [faster(ours, engine, 100)])
