@@ -25,6 +25,7 @@ struct channel {
     struct watch output; /* active only while a write would block */
     struct buffer unsent;
     struct timer shrink;
+    bool has_filled;
 
     uint8_t received[FRAME_INPUT_WINDOW];
 };
@@ -84,6 +85,9 @@ void channel_flush(struct channel *channel)
     else if (errno != EAGAIN && errno != EINTR)
         drop_unsent(channel, channel->unsent.size); /* nobody listens */
 
+    /* Only for speed, and only once it is needed: all of root's pipes on a host share a quota. */
+    if (channel->unsent.size > 0 && !TAKE_LEAVING(channel->has_filled, true))
+        fcntl(channel->output.fd, F_SETPIPE_SZ, OUTPUT_PIPE_SIZE);
     if (channel->unsent.size > 0 && !loop_watch(channel->loop, &channel->output, EPOLLOUT))
         failure_fatal("cannot watch standard output");
 }
@@ -167,7 +171,5 @@ struct channel *channel_new(struct loop *loop, const struct channel_listener *li
         fcntl(STDOUT_FILENO, F_SETFL, O_NONBLOCK) < 0 ||
         !loop_watch(loop, &channel->input, EPOLLIN))
         failure_fatal("standard input and output must be pipes or a socket");
-    /* Only for speed, and it may not be a pipe. */
-    fcntl(STDOUT_FILENO, F_SETPIPE_SZ, OUTPUT_PIPE_SIZE);
     return channel;
 }

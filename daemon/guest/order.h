@@ -50,6 +50,7 @@ enum order_kind {
 #define ORDER_OWN ORDER_FIELD(9)            /* flag: USER is another way to name that one */
 #define ORDER_CALLERS_MOUNT ORDER_FIELD(10) /* bytes: see mounts.h */
 #define ORDER_REPORT_START ORDER_FIELD(11)  /* flag: send REPORT_STARTED even with no input */
+#define ORDER_ADVANCE ORDER_FIELD(12)       /* with WATCHED: what may be written without a claim */
 
 enum report {
     REPORT_STARTED = 1 << 0, /* the command holds its input, so PID 1 must let go of it */

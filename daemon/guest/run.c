@@ -111,6 +111,10 @@ static void start_task(void *context)
         run->hits = cgroup_hits(guest->cgroup);
         run->started = loop_now();
     }
+    if (run->kind == ORDER_WRITE_FILE && disk_is_watched(guest->disk)) {
+        message_put_number(&run->order.message, FIELD_WATCHED, 1);
+        message_put_number(&run->order.message, ORDER_ADVANCE, disk_advance(guest->disk));
+    }
     run->task = task_start(guest->loop, guest->crew, &run->order, on_task_done, run);
     task_listen(run->task, &listener);
 }
@@ -126,8 +130,6 @@ static void compose_order(struct run *run, const struct account *account)
         account_put_variables(account, message);
         buffer_append(message, guest->variables.data, guest->variables.size);
     }
-    if (run->kind == ORDER_WRITE_FILE && disk_is_watched(guest->disk))
-        message_put_number(message, FIELD_WATCHED, 1);
     if (run->listener->started)
         message_put_number(message, ORDER_REPORT_START, 1);
 }

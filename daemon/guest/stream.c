@@ -5,6 +5,8 @@
 #include "daemon/guest/channel.h"
 #include "daemon/guest/failure.h"
 
+/* Every frame wakes the engine and the daemon, so credit goes back in batches. */
+#define CREDIT_STEP (FRAME_STREAM_CREDIT / 4)
 #define BUCKET_COUNT 128
 #define RESET_GRACE SECOND
 
@@ -32,6 +34,7 @@ struct stream {
     struct step step;
     size_t credit; /* what the guest may send */
     size_t owed;   /* what it has received and not credited */
+    size_t passed; /* and not yet credited */
 };
 
 static bool is_connected(const struct stream *stream)
@@ -88,8 +91,12 @@ void stream_commit(struct stream *stream, enum frame_type type, size_t size)
 void stream_credit(struct stream *stream, size_t size)
 {
     stream->owed -= size;
-    if (size > 0 && is_connected(stream))
-        channel_send_count(stream->streams->channel, stream->id, FRAME_CREDIT, (uint32_t)size);
+    stream->passed += size;
+    if (stream->passed < CREDIT_STEP || !is_connected(stream))
+        return;
+    channel_send_count(stream->streams->channel, stream->id, FRAME_CREDIT,
+                       (uint32_t)stream->passed);
+    stream->passed = 0;
 }
 
 void stream_report_stopped(struct stream *stream)

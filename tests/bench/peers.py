@@ -2,6 +2,7 @@
 
 import asyncio
 import importlib.metadata
+import logging
 import os
 import subprocess
 import sys
@@ -66,6 +67,7 @@ def mini_swe_agent(rig: Rig, **config: Any) -> Callable[[], float]:
     """Times `true` in the environment that `config` describes: by default, Docker's."""
     from minisweagent.environments import get_environment
 
+    logging.getLogger("minisweagent").setLevel(logging.WARNING)
     environment = get_environment(config, default_type="docker")
     rig.callback(environment.cleanup)
 

@@ -31,14 +31,14 @@ def machine_text(facts: dict[str, Any]) -> str:
 
 
 def result_text(result: Result) -> str:
-    lines = [f"  {'':40}{'median':>14}{'p99':>14}{'samples':>10}"]
+    lines = [f"  {'':48}{'median':>14}{'p99':>14}{'samples':>10}"]
     for one in result.series:
         median, p99 = (f"{value:.3f} {one.unit}" for value in (one.median, one.p99))
-        lines.append(f"  {one.name:40}{median:>14}{p99:>14}{len(one.samples):10}")
+        lines.append(f"  {one.name:48}{median:>14}{p99:>14}{len(one.samples):10}")
     for target in result.targets:
         value = f"{target.value:.2f} {target.unit}"
         verdict = {True: "met", False: "MISSED", None: ""}[target.met]
-        lines.append(f"  {target.what:40}{value:>14}{target.goal:>14}{verdict:>10}")
+        lines.append(f"  {target.what:48}{value:>14}{target.goal:>14}{verdict:>10}")
     return "\n".join(lines)
 
 

@@ -23,6 +23,7 @@
 #define NEW_SECONDS 2
 /* A file's last block, and its entry in a folder. */
 #define FILE_OVERHEAD ((uint64_t)16 << 10)
+#define SMALL_DRAFT ((uint64_t)64 << 10)
 #define LARGEST_ADVANCE (8 * MEBIBYTE)
 
 enum state {
@@ -244,6 +245,14 @@ static uint64_t count_drafts(const struct disk *disk)
     LIST_FOREACH(user, &disk->users, struct disk_user, link)
         count += user->claim.size > 0;
     return MAX(count, 1);
+}
+
+uint64_t disk_advance(const struct disk *disk)
+{
+    bool all_fit =
+        room_beside(disk, NULL, true) > (SMALL_DRAFT + FILE_OVERHEAD) * GUEST_MAX_STREAMS;
+
+    return disk->state == STATE_WATCHING && all_fit ? SMALL_DRAFT : 0;
 }
 
 bool disk_claim(struct disk *disk, struct disk_user *user, const struct claim *claim)

@@ -45,3 +45,6 @@ bool disk_claim(struct disk *disk, struct disk_user *user, const struct claim *c
 /* Whether the sandbox ran into the limit or filled a tmpfs since the user entered. */
 bool disk_was_hit(const struct disk *disk, const struct disk_user *user, bool failed);
 void disk_leave(struct disk *disk, struct disk_user *user); /* also if it never entered */
+
+/* What a draft may hold without a claim: a little, while the limit is far off. */
+uint64_t disk_advance(const struct disk *disk);

@@ -25,7 +25,8 @@ bool allowance_covers(struct allowance *allowance, int file, uint64_t size)
     struct work *work = allowance->work;
     struct order answer;
 
-    if (size <= allowance->granted || !message_has(work->order, FIELD_WATCHED))
+    if (size <= allowance->granted || size <= message_number(work->order, ORDER_ADVANCE, 0) ||
+        !message_has(work->order, FIELD_WATCHED))
         return true;
     if (allowance->granted == 0 && !describe(allowance, file, &work->slate->claim))
         return false;

@@ -17,7 +17,7 @@
 #include "daemon/guest/worker/regular.h"
 #include "protocol/memory.h"
 
-#define PIECE_SIZE ((size_t)64 << 10)
+#define PIECE_SIZE ((size_t)256 << 10)
 #define PERMISSION_BITS 07777
 #define MAX_ATTRIBUTE_SIZE ((size_t)64 << 10)
 #ifndef RENAME_NOREPLACE
@@ -27,6 +27,7 @@
 struct draft {
     struct slate *slate;
     int fd;
+    struct stat born; /* for its owner and mode */
     size_t size;
     char *folder; /* NULL if it is not beside the file */
     char *name;
@@ -110,18 +111,37 @@ struct draft *draft_open_elsewhere(struct slate *slate)
     return fd < 0 ? NULL : new_draft(slate, fd);
 }
 
+/* Fills `piece` unless the input ends: file systems take few large writes much faster. */
+static ssize_t read_piece(int pipe, uint8_t *piece)
+{
+    size_t size = 0;
+    ssize_t more = 1;
+
+    while (size < PIECE_SIZE && (more = read(pipe, piece + size, PIECE_SIZE - size)) > 0)
+        size += (size_t)more;
+    return more < 0 ? -1 : (ssize_t)size;
+}
+
 bool draft_fill(struct draft *draft, int pipe, struct allowance *allowance)
 {
     uint8_t piece[PIECE_SIZE];
 
-    for (ssize_t size; (size = read(pipe, piece, sizeof(piece))) != 0;) {
+    /* Before any write, after which FUSE would have to ask its server. */
+    if (fstat(draft->fd, &draft->born) < 0)
+        return false;
+    for (ssize_t size; (size = read_piece(pipe, piece)) != 0;) {
         if (size < 0 || !allowance_covers(allowance, draft->fd, draft->size + (size_t)size) ||
             !descriptor_write_all(draft->fd, (struct bytes){piece, (size_t)size}))
             return false;
         draft->size += (size_t)size;
     }
-    /* NFS and FUSE tell of a full disk only when a descriptor is closed. */
-    return close(fcntl(draft->fd, F_DUPFD_CLOEXEC, 0)) == 0;
+    return true;
+}
+
+/* NFS and FUSE tell of a full disk only when a descriptor is closed. */
+static bool flush(struct draft *draft, bool is_needed_later)
+{
+    return close(is_needed_later ? fcntl(draft->fd, F_DUPFD_CLOEXEC, 0) : TAKE_FD(draft->fd)) == 0;
 }
 
 size_t draft_size(const struct draft *draft)
@@ -155,12 +175,11 @@ static void copy_attributes(const char *from, int to)
     }
 }
 
-static bool set_owner_and_mode(int fd, mode_t mode, const struct stat *old)
+static bool set_owner_and_mode(const struct draft *draft, mode_t mode, const struct stat *old)
 {
-    struct stat status;
+    const struct stat status = draft->born;
+    int fd = draft->fd;
 
-    if (fstat(fd, &status) < 0)
-        return false;
     /* The mode first, while the file is still the user's own. */
     if ((old || (status.st_mode & PERMISSION_BITS) != mode) && fchmod(fd, mode) < 0)
         return false;
@@ -193,7 +212,8 @@ bool draft_publish(struct draft *draft, const char *path, mode_t mode, const str
         return false;
     if (old)
         copy_attributes(path, draft->fd);
-    if (!set_owner_and_mode(draft->fd, mode, old) || !move(draft->name, path, exclusive))
+    if (!set_owner_and_mode(draft, mode, old) || !flush(draft, old || exclusive) ||
+        !move(draft->name, path, exclusive))
         return false;
     forget_name(draft);
     return true;
@@ -201,6 +221,9 @@ bool draft_publish(struct draft *draft, const char *path, mode_t mode, const str
 
 bool draft_map(struct draft *draft, struct bytes *content)
 {
+    if (!flush(draft, true))
+        return false;
+
     void *mapping =
         draft->size ? mmap(NULL, draft->size, PROT_READ, MAP_PRIVATE, draft->fd, 0) : NULL;
 

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -18,7 +19,7 @@
 struct writing {
     struct work *work;
     const char *path;
-    const char *target; /* where `path` leads */
+    char *target; /* where `path` leads */
     bool append;
     bool exists;
     struct stat old;
@@ -39,10 +40,24 @@ static bool enter(struct writing *writing, enum phase phase)
     return false;
 }
 
+/* Most paths are no link, and then need one look-up, which on FUSE is dear. */
+static bool locate(struct writing *writing)
+{
+    bool is_new = lstat(writing->path, &writing->old) < 0 && errno == ENOENT;
+
+    writing->exists = S_ISREG(writing->old.st_mode);
+    if (is_new || writing->exists) {
+        writing->target = xstrdup(writing->path);
+        return true;
+    }
+    writing->target = path_follow_links(writing->path);
+    writing->exists = writing->target && regular_stat(writing->path, &writing->old);
+    return writing->exists || (writing->target && errno == ENOENT);
+}
+
 static bool inspect(struct writing *writing)
 {
-    writing->exists = regular_stat(writing->path, &writing->old);
-    if (!writing->exists && errno != ENOENT)
+    if (!locate(writing))
         return false;
     if (!writing->exists && writing->target[strlen(writing->target) - 1] == '/') {
         errno = EISDIR;
@@ -163,10 +178,9 @@ static bool carry_out(struct writing *writing)
 void write_file(struct work *work)
 {
     AUTO_FREE char *path = path_in_order(work->order, FIELD_PATH);
-    AUTO_FREE char *target = path_follow_links(path);
-    struct writing writing = {work, path, target, message_has(work->order, FIELD_APPEND)};
+    struct writing writing = {work, path, NULL, message_has(work->order, FIELD_APPEND)};
 
-    if (target && carry_out(&writing)) {
+    if (carry_out(&writing)) {
         message_put_string(&work->reply, FIELD_PATH, path);
         message_put_number(&work->reply, FIELD_SIZE, writing.size);
     } else if (errno == ECANCELED) {
@@ -174,6 +188,7 @@ void write_file(struct work *work)
     } else {
         regular_set_failure(&work->reply, "write", path, &writing.old);
     }
+    free(writing.target);
 }
 
 void write_file_undo(struct work *work)

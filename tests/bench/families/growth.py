@@ -27,13 +27,13 @@ def connect_all(daemon: Daemon, count: int) -> float:
 
 
 def measure(rig: Rig) -> Result:
-    """Each load has a new daemon, so that the rise in its peak size is that load's own."""
+    """Each load has a new daemon, so that its peak size is that load's own."""
     turns, daemons = {}, {}
 
     def new_daemon(name: str) -> Daemon:
         daemon = rig.daemon()
         daemon.connect().call("create", task_id="task")
-        daemons[f"memory, {name}"] = daemon, daemon.memory()
+        daemons[f"peak, {name}"] = daemon
         return daemon
 
     for count in (900, 90):
@@ -46,8 +46,7 @@ def measure(rig: Rig) -> Result:
 
     times = interleave(rig.rounds, turns)
     sizes = [
-        Series(name, "KiB", [max(daemon.memory("VmHWM") - before, 4096) / 1024])
-        for name, (daemon, before) in daemons.items()
+        Series(name, "KiB", [daemon.memory("VmHWM") / 1024]) for name, daemon in daemons.items()
     ]
     series = times + sizes
     return Result(series, [within(*series[at : at + 2], 10) for at in range(0, len(series), 2)])
