@@ -57,10 +57,20 @@ void alarm_clear(struct alarm *alarm)
     evtimer_del(alarm->event);
 }
 
-double alarm_wall_clock(void)
+static double seconds_on(clockid_t clock)
 {
     struct timespec now;
 
-    clock_gettime(CLOCK_REALTIME, &now);
+    clock_gettime(clock, &now);
     return (double)now.tv_sec + (double)now.tv_nsec / 1e9;
+}
+
+double alarm_clock(void)
+{
+    return seconds_on(CLOCK_MONOTONIC);
+}
+
+double alarm_wall_clock(void)
+{
+    return seconds_on(CLOCK_REALTIME);
 }

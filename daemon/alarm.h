@@ -15,5 +15,8 @@ void alarm_wake(struct alarm *alarm);
 void alarm_set(struct alarm *alarm, double seconds);
 void alarm_clear(struct alarm *alarm);
 
+/* Seconds on a clock that never goes back. */
+double alarm_clock(void);
+
 /* Seconds since the epoch. */
 double alarm_wall_clock(void);

@@ -13,7 +13,7 @@ FUZZ_OPTIONS = -dict=tests/fuzz/dictionaries/$*.dict -max_len=4096 -timeout=25 \
 
 # What each one links, besides the protocol.
 fuzz_objects = $(patsubst %.c,$(FUZZ)/obj/%.o,$(wildcard $(1:%=daemon/%.c)))
-$(FUZZ)/lib/libconfig.a: $(call fuzz_objects,config/*)
+$(FUZZ)/lib/libconfig.a: $(call fuzz_objects,spelling config/*)
 $(FUZZ)/lib/libprotocol.a: $(PROTOCOL_SOURCES:%.c=$(FUZZ)/obj/%.o)
 $(FUZZ)/bin/attach: $(call fuzz_objects,backend/demux backend/docker/reply)
 $(FUZZ)/bin/channel: $(call fuzz_objects,alarm sandbox/channel)
@@ -22,7 +22,7 @@ $(FUZZ)/bin/json_lines: $(call fuzz_objects,backend/docker/json_lines)
 $(FUZZ)/bin/proxy: $(call fuzz_objects,sandbox/proxy/request)
 $(FUZZ)/bin/record: $(call fuzz_objects,alarm backend/image \
 	$(addprefix sandbox/,container_info lease record))
-$(FUZZ)/bin/request: $(call fuzz_objects,$(addprefix rpc/,lines param params request spelling))
+$(FUZZ)/bin/request: $(call fuzz_objects,spelling $(addprefix rpc/,lines param params request))
 $(addprefix $(FUZZ)/bin/,env_file proxy record settings): $(FUZZ)/lib/libconfig.a
 
 # The inputs that `make test-fuzz` tries: a few seconds' worth.

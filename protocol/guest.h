@@ -22,7 +22,8 @@
  */
 enum operation {
     /*
-     * [USER] WORKDIR [HOME] CAPABILITIES [DISK SINCE] PATH* -> WORKDIR HOME WARNING* [WATCHED]
+     * [USER] WORKDIR [HOME] CAPABILITIES [DISK SINCE] [NEW] PATH* -> WORKDIR HOME WARNING*
+     * [WATCHED]
      *
      * The first request to a new guest. It makes the workdir and the home, gives up what commands
      * must not have, and takes the login shell's variables. An absent USER is the one that the
@@ -207,6 +208,7 @@ enum field {
     FIELD_RECURSIVE = 55, /* flag */
     FIELD_MORE = 56,      /* flag */
     FIELD_PORT = 57,
+    FIELD_NEW = 58, /* flag: the container has never served, so its root needs no measuring */
 };
 
 /* Each comes with MESSAGE. */

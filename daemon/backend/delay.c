@@ -39,11 +39,3 @@ struct backend_job *delay_start(struct event_base *base, double seconds, delay_f
     evtimer_add(delay->timer, &interval);
     return &delay->job;
 }
-
-double delay_now(void)
-{
-    struct timespec now;
-
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)now.tv_sec + (double)now.tv_nsec / 1e9;
-}

@@ -7,7 +7,7 @@
 #include "daemon/config/ini_file.h"
 #include "daemon/config/ini_value.h"
 #include "daemon/config/keys.h"
-#include "daemon/config/spelling.h"
+#include "daemon/spelling.h"
 
 #define BLANKS " \t"
 

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "daemon/config/setting_table.h"
-#include "daemon/config/spelling.h"
+#include "daemon/spelling.h"
 
 #define DEFAULT_WARM 2
 

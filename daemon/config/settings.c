@@ -100,9 +100,9 @@ void settings_unref_at(const struct settings **settings)
     settings_unref(*settings);
 }
 
-bool settings_is_name(const char *name)
+const char *settings_name_at(size_t index)
 {
-    return setting_find(name) != NULL;
+    return setting_at(index) ? setting_at(index)->key.name : NULL;
 }
 
 const json_t *settings_value(const struct settings *settings, const char *name)

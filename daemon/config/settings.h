@@ -57,7 +57,7 @@ void settings_unref_at(const struct settings **settings);
 /* New settings: the built-in defaults. */
 const struct settings *settings_new_standard(void);
 
-bool settings_is_name(const char *name);
+const char *settings_name_at(size_t index); /* NULL past the last */
 
 /* One setting in canonical form, borrowed. That of `env` holds its values. */
 const json_t *settings_value(const struct settings *settings, const char *name);

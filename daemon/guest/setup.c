@@ -10,6 +10,7 @@ struct setup {
     struct guest *guest;
     uint64_t disk;
     int64_t since;
+    bool is_new;
 };
 
 static void complete(const struct setup *setup, const struct account *account,
@@ -17,7 +18,7 @@ static void complete(const struct setup *setup, const struct account *account,
 {
     struct guest *guest = setup->guest;
 
-    if (!disk_set_up(guest->disk, guest->mounts, setup->disk, setup->since)) {
+    if (!disk_set_up(guest->disk, guest->mounts, setup->disk, setup->since, setup->is_new)) {
         failure_set_capacity(result, errno);
         return;
     }
@@ -55,6 +56,7 @@ void setup_start(struct guest *guest, struct stream *stream, struct buffer *requ
     *setup = (struct setup){stream, {on_account, setup, .needs_variables = true}, guest};
     setup->disk = message_number(buffer_bytes(request), FIELD_DISK, 0);
     setup->since = (int64_t)message_number(buffer_bytes(request), FIELD_SINCE, 0);
+    setup->is_new = message_has(buffer_bytes(request), FIELD_NEW);
     stream_attach(stream, &handler, setup);
     if (!guest->mounts)
         guest->mounts = mounts_read(buffer_bytes(request));

@@ -218,7 +218,7 @@ const struct method create_methods[] = {
     {
         .name = "create",
         .params = create_params,
-        .takes = settings_is_name,
+        .further = settings_name_at,
         .timeout = CREATE_TIMEOUT,
         .handle = handle_create,
     },

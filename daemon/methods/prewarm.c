@@ -57,7 +57,7 @@ const struct method prewarm_methods[] = {
     {
         .name = "prewarm",
         .params = prewarm_params,
-        .takes = settings_is_name,
+        .further = settings_name_at,
         .timeout = PREWARM_TIMEOUT,
         .handle = handle_prewarm,
     },

@@ -1,22 +1,14 @@
 /* A call's deadline. Only a deferred call needs a timer. */
 #include <math.h>
-#include <time.h>
 
+#include "daemon/alarm.h"
 #include "daemon/rpc/call_private.h"
 
 #define MICROSECONDS 1000000
 
-static double now(void)
-{
-    struct timespec time;
-
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return (double)time.tv_sec + (double)time.tv_nsec / 1e9;
-}
-
 static double seconds_left(const struct call *call)
 {
-    return call->deadline.arrival + call->deadline.timeout - now();
+    return call->deadline.arrival + call->deadline.timeout - alarm_clock();
 }
 
 /* libevent counts from a coarse, cached time, so its timer can come early. */
@@ -36,7 +28,7 @@ void call_deadline_start(struct call *call)
 {
     double usual = call->method->timeout > 0 ? call->method->timeout : METHOD_DEFAULT_TIMEOUT;
 
-    call->deadline.arrival = now();
+    call->deadline.arrival = alarm_clock();
     call->deadline.timeout =
         call->method->passes_timeout_on ? usual : call_seconds(call, "timeout", usual);
 }
@@ -64,7 +56,7 @@ void call_deadline_clear(struct call *call)
 
 double call_deadline_elapsed(const struct call *call)
 {
-    return now() - call->deadline.arrival;
+    return alarm_clock() - call->deadline.arrival;
 }
 
 void call_set_default_timeout(struct call *call, double seconds)

@@ -3,11 +3,11 @@
  * finishes, and it runs only from the loop, so a method may answer from anywhere.
  */
 #include "daemon/rpc/connection.h"
+#include "daemon/alarm.h"
 
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 #include <unistd.h>
 
 #include "daemon/log.h"
@@ -148,14 +148,6 @@ static enum waiting step(struct connection *connection)
     return load_line(connection) ? WAITING_FOR_TURN : WAITING_FOR_BYTES;
 }
 
-static double now(void)
-{
-    struct timespec time;
-
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return (double)time.tv_sec + (double)time.tv_nsec / 1e9;
-}
-
 /* Steps differ a thousandfold in cost, and a user may have many connections, so time counts too. */
 static enum waiting serve(struct connection *connection)
 {
@@ -168,10 +160,10 @@ static enum waiting serve(struct connection *connection)
         if (!account_has_time(account, turn))
             break;
 
-        double start = now();
+        double start = alarm_clock();
 
         waiting = step(connection);
-        account_spend(account, now() - start);
+        account_spend(account, alarm_clock() - start);
     }
     return waiting;
 }

@@ -5,7 +5,7 @@
 
 #include "daemon/rpc/bounds.h"
 #include "daemon/rpc/reply.h"
-#include "daemon/rpc/spelling.h"
+#include "daemon/spelling.h"
 
 struct dispatcher {
     const struct method *const *families;
@@ -112,20 +112,16 @@ static const struct method *find_method(const struct dispatcher *dispatcher, con
     return NULL;
 }
 
-static bool is_method(const void *dispatcher, const char *name)
-{
-    return find_method(dispatcher, name);
-}
-
 static struct error *unknown_method(const struct dispatcher *dispatcher, const char *name)
 {
-    AUTO_FREE char *meant = spelling_suggest(name, is_method, dispatcher);
+    struct spelling spelling = {.typed = name};
 
-    if (meant)
-        return error_new(ERROR_METHOD_NOT_FOUND, "there is no method `%s`: did you mean `%s`?",
-                         name, meant);
-    return error_new(ERROR_METHOD_NOT_FOUND, "there is no method `%s`: `rpc.discover` lists them",
-                     name);
+    for (const struct method *const *family = dispatcher->families; *family; family++)
+        for (const struct method *method = *family; method->name; method++)
+            spelling_consider(&spelling, method->name);
+
+    AUTO_FREE char *remedy = spelling_remedy(&spelling, "`rpc.discover` lists them");
+    return error_new(ERROR_METHOD_NOT_FOUND, "there is no method `%s`: %s", name, remedy);
 }
 
 static void refuse_request(struct dispatcher *dispatcher, const struct token *id,

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <stdbool.h>
+#include <stddef.h>
 
 struct call;
 
@@ -51,8 +52,8 @@ struct method {
     const char *name;
     /* Ends with a row of zeros; NULL is none. Every method also takes `timeout`. */
     const struct param *params;
-    /* Optional: true for further names, which the method checks itself. */
-    bool (*takes)(const char *name);
+    /* Optional: further names, which the method checks itself. NULL past the last. */
+    const char *(*further)(size_t index);
     /* Seconds, when the call names no `timeout`. 0 stands for METHOD_DEFAULT_TIMEOUT. */
     double timeout;
     /* It relieves other calls or answers at once, so a full count of calls does not refuse it. */

@@ -5,7 +5,7 @@
 #include "daemon/rpc/bounds.h"
 #include "daemon/rpc/param.h"
 #include "daemon/rpc/request.h"
-#include "daemon/rpc/spelling.h"
+#include "daemon/spelling.h"
 #include "protocol/base64.h"
 #include "protocol/escape.h"
 
@@ -17,24 +17,27 @@ static struct error *invalid(const char *name, const char *problem)
     return error_param(ERROR_INVALID_PARAMS, name, "`%s` %s", name, problem);
 }
 
-static bool is_known(const void *context, const char *name)
+static bool is_further(const struct method *method, const char *name)
 {
-    const struct method *method = context;
-
-    return param_find(method, name) || (method->takes && method->takes(name));
+    for (size_t i = 0; method->further && method->further(i); i++)
+        if (strcmp(method->further(i), name) == 0)
+            return true;
+    return false;
 }
 
 static struct error *unknown(const struct method *method, const char *name)
 {
-    AUTO_FREE char *meant = spelling_suggest(name, is_known, method);
+    struct spelling spelling = {.typed = name};
 
-    if (meant)
-        return error_param(ERROR_INVALID_PARAMS, name,
-                           "`%s` has no parameter `%s`: did you mean `%s`?", method->name, name,
-                           meant);
-    return error_param(ERROR_INVALID_PARAMS, name,
-                       "`%s` has no parameter `%s`: `rpc.discover` lists those that it has",
-                       method->name, name);
+    spelling_consider(&spelling, "timeout");
+    for (const struct param *param = method->params; param && param->name; param++)
+        spelling_consider(&spelling, param->name);
+    for (size_t i = 0; method->further && method->further(i); i++)
+        spelling_consider(&spelling, method->further(i));
+
+    AUTO_FREE char *remedy = spelling_remedy(&spelling, "`rpc.discover` lists those that it has");
+    return error_param(ERROR_INVALID_PARAMS, name, "`%s` has no parameter `%s`: %s", method->name,
+                       name, remedy);
 }
 
 static const char *describe_refusal(const json_error_t *refusal)
@@ -100,7 +103,7 @@ static struct error *add_member(struct params *params, const struct method *meth
 {
     const struct param *param = param_find(method, name);
 
-    if (!param && !is_known(method, name))
+    if (!param && !is_further(method, name))
         return unknown(method, name);
     if (json_object_get(params->values, name))
         return invalid(name, "is given twice: give it once");

@@ -9,7 +9,6 @@
 #include <string.h>
 
 #include "daemon/alarm.h"
-#include "daemon/backend/delay.h"
 #include "daemon/log.h"
 #include "daemon/sandbox/failure.h"
 #include "daemon/sandbox/lookout.h"
@@ -37,6 +36,7 @@ struct container {
     enum container_state state;
     enum backend_open opening; /* how the present link was, or is being, opened */
     bool doomed;
+    bool is_new;             /* it was made by this daemon, and no guest has been set up in it */
     bool maybe_created_late; /* the engine never answered the create */
     unsigned attaches;       /* since it was last ready */
     double retry_interval;
@@ -203,6 +203,8 @@ static void send_setup(struct container *container)
     AUTO_BUFFER struct buffer request = {0};
 
     container_info_put_setup(&container->info, &request);
+    if (TAKE_LEAVING(container->is_new, false))
+        message_put_number(&request, FIELD_NEW, 1);
     container->setup = stream_open(container->channel, buffer_bytes(&request), &handler, container);
     alarm_set(container->timer, SETUP_SECONDS);
 }
@@ -335,8 +337,8 @@ static bool may_resume(struct container *container)
     if (!has_cause(container->outcome, "unresponsive"))
         return false;
     if (container->paused_since == 0)
-        container->paused_since = delay_now();
-    return delay_now() - container->paused_since < MAX_PAUSED_SECONDS;
+        container->paused_since = alarm_clock();
+    return alarm_clock() - container->paused_since < MAX_PAUSED_SECONDS;
 }
 
 static enum container_state after_failure(struct container *container)
@@ -414,6 +416,7 @@ struct container *container_create(struct fleet *fleet, const struct container_s
 
     struct container_info info = container_info_new(&named);
     struct container *container = container_new(fleet, &info);
+    container->is_new = true;
     container->opening = spec->background ? BACKEND_BACKGROUND : BACKEND_START;
     container->job =
         container->backend->ops->create(container->backend, &named, on_created, container);

@@ -3,7 +3,6 @@
 #include <stdlib.h>
 
 #include "daemon/alarm.h"
-#include "daemon/backend/delay.h"
 
 /* As long as a guest may take to confirm a kill. */
 #define MAX_PAUSE_SECONDS 5.0
@@ -36,8 +35,8 @@ static bool pause_has_lasted(struct lookout *lookout)
         return false;
     }
     if (lookout->paused_since == 0)
-        lookout->paused_since = delay_now();
-    return delay_now() - lookout->paused_since >= MAX_PAUSE_SECONDS;
+        lookout->paused_since = alarm_clock();
+    return alarm_clock() - lookout->paused_since >= MAX_PAUSE_SECONDS;
 }
 
 static void on_answer(void *context, const struct error *error, enum backend_condition condition)

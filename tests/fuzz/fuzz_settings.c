@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "daemon/config/policy.h"
+#include "daemon/config/setting_table.h"
 #include "tests/fuzz/harness.h"
 
 #define MAX_CALLS 4
@@ -73,7 +74,7 @@ static void check_call(const struct config *config, const json_t *params)
 
     if (error || (error = settings_apply(profile->settings, layer, &settings))) {
         harness_check_error(error, ERROR_INVALID_PARAMS);
-        REQUIRE(settings_is_name(json_string_value(json_object_get(error->data, "param"))));
+        REQUIRE(setting_find(json_string_value(json_object_get(error->data, "param"))));
         return;
     }
     /* The same `create` is safe to repeat. */

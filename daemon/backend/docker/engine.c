@@ -4,7 +4,7 @@
 #include <string.h>
 #include <sys/queue.h>
 
-#include "daemon/backend/delay.h"
+#include "daemon/alarm.h"
 #include "daemon/backend/docker/http.h"
 #include "daemon/backend/docker/probe.h"
 #include "daemon/log.h"
@@ -129,7 +129,7 @@ static void on_reply(void *context, const struct http_reply *reply)
     if (reply->failure ? !reply->stalled : refuses_version(reply->status, error))
         engine_forget(call->engine);
     else if (!reply->failure)
-        call->engine->heard_at = delay_now();
+        call->engine->heard_at = alarm_clock();
     call->done(call->context, &(struct engine_reply){error, reply->status, reply->body, json});
     call_free(&call->job);
 }
@@ -217,7 +217,7 @@ static void on_probed(void *context, const struct error *error, struct traits *t
     engine->traits = TAKE_LEAVING(*traits, (struct traits){0});
     engine->absence_logged = false;
     engine->ready = true;
-    engine->heard_at = delay_now();
+    engine->heard_at = alarm_clock();
     wake(engine);
 }
 
@@ -327,7 +327,7 @@ void engine_forget(struct engine *engine)
 
 bool engine_heard_within(const struct engine *engine, double seconds)
 {
-    return engine->ready && delay_now() - engine->heard_at < seconds;
+    return engine->ready && alarm_clock() - engine->heard_at < seconds;
 }
 
 const struct traits *engine_traits(const struct engine *engine)

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "daemon/alarm.h"
 #include "daemon/backend/delay.h"
 #include "daemon/log.h"
 
@@ -35,7 +36,7 @@ static void announce(struct events *events)
 
 static void pause_following(struct events *events)
 {
-    if (delay_now() - events->asked_at > LONGEST_PAUSE_SECONDS)
+    if (alarm_clock() - events->asked_at > LONGEST_PAUSE_SECONDS)
         events->next_pause = SHORTEST_PAUSE_SECONDS;
     events->stream = NULL;
     events->had_gap = true;
@@ -111,7 +112,7 @@ static void follow(void *context)
     };
 
     events->pause = NULL;
-    events->asked_at = delay_now();
+    events->asked_at = alarm_clock();
     events->stream = engine_call(events->engine, &request, on_ended, events);
 }
 

@@ -6,7 +6,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "daemon/backend/delay.h"
+#include "daemon/alarm.h"
 #include "daemon/backend/docker/build_context.h"
 #include "daemon/backend/docker/credentials.h"
 #include "daemon/backend/docker/engine.h"
@@ -102,7 +102,7 @@ static void on_line(void *context, const json_t *line)
 {
     struct fetch *fetch = context;
 
-    fetch_log_add(fetch->order.log, line, delay_now());
+    fetch_log_add(fetch->order.log, line, alarm_clock());
     fetch->order.logged(fetch->context);
 }
 

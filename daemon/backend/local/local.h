@@ -21,7 +21,7 @@ struct local {
     struct children *children;
     struct backend_job *first_probe;
     char *version;    /* bubblewrap's; NULL unless the last probe passed */
-    double probed_at; /* by delay_now() */
+    double probed_at; /* by alarm_clock() */
     struct backend_listener listener;
     void *context;
 };

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "daemon/alarm.h"
 #include "daemon/backend/delay.h"
 #include "daemon/backend/local/bubblewrap.h"
 #include "daemon/backend/local/child.h"
@@ -58,7 +59,7 @@ static void conclude(struct probe *probe, struct error *error)
     probe->error = error;
     free(local->version);
     local->version = error ? NULL : xstrdup(probe->version);
-    local->probed_at = delay_now();
+    local->probed_at = alarm_clock();
     answer(probe);
     if (is_news)
         local->listener.available(local->context);
@@ -97,7 +98,7 @@ static void on_version(void *context, bool succeeded, const char *report)
 {
     struct probe *probe = context;
     struct host_ids ids = host_sandbox_ids();
-    double left = probe->deadline - delay_now();
+    double left = probe->deadline - alarm_clock();
     struct child_order order = {run_trial, &ids, .isolated = true, .seconds = left > 0 ? left : 0};
 
     if (!succeeded) {
@@ -125,7 +126,7 @@ static struct backend_job *start(struct probe wanted, bool is_known, double seco
 
     *probe = wanted;
     probe->job.cancel = probe_free;
-    probe->deadline = delay_now() + seconds;
+    probe->deadline = alarm_clock() + seconds;
     probe->version = is_known ? xstrdup(local->version) : NULL;
     probe->step = is_known ? delay_start(local->base, 0, answer, probe)
                            : child_start(local->children, &order, on_version, probe);
@@ -137,7 +138,8 @@ struct backend_job *probe_status(struct backend *backend, backend_status_fn *don
     struct local *local = local_of(backend);
 
     return start((struct probe){.local = local, .status_done = done, .context = context},
-                 local->version && delay_now() - local->probed_at < FRESH_SECONDS, STATUS_SECONDS);
+                 local->version && alarm_clock() - local->probed_at < FRESH_SECONDS,
+                 STATUS_SECONDS);
 }
 
 struct backend_job *probe_find_image(struct backend *backend, const struct settings *settings,

@@ -1,7 +1,6 @@
 #include "daemon/guest/disk/disk.h"
 
 #include <sys/param.h>
-#include <time.h>
 
 #include "daemon/guest/disk/meter.h"
 
@@ -19,8 +18,6 @@
 /* A process that is stuck in the kernel outlives any number of them. */
 #define MAX_SWEEPS 100
 #define SWEEP_INTERVAL (5 * MILLISECOND)
-/* A container that is younger has never run before, so its root need not be measured at first. */
-#define NEW_SECONDS 2
 /* A file's last block, and its entry in a folder. */
 #define FILE_OVERHEAD ((uint64_t)16 << 10)
 #define SMALL_DRAFT ((uint64_t)64 << 10)
@@ -321,7 +318,8 @@ static bool watches_anything(const struct disk *disk)
     return false;
 }
 
-bool disk_set_up(struct disk *disk, const struct mounts *mounts, uint64_t limit, int64_t since)
+bool disk_set_up(struct disk *disk, const struct mounts *mounts, uint64_t limit, int64_t since,
+                 bool is_new)
 {
     if (!disk->places) {
         disk->places = places_open(mounts, limit);
@@ -332,7 +330,7 @@ bool disk_set_up(struct disk *disk, const struct mounts *mounts, uint64_t limit,
         return true;
     if (!(disk->meter = meter_new(disk->loop, &disk->tally, on_measured, disk)))
         return false;
-    if (watches_folder(disk, false) || time(NULL) - since > NEW_SECONDS) {
+    if (watches_folder(disk, false) || !is_new) {
         disk->state = STATE_REBASING;
         measure(disk);
     }

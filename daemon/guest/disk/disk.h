@@ -29,7 +29,8 @@ struct disk_user {
 struct disk *disk_new(struct loop *loop, struct crew *crew);
 
 /* Only the first success counts. A `limit` of 0 is none. False, with errno, on failure. */
-bool disk_set_up(struct disk *disk, const struct mounts *mounts, uint64_t limit, int64_t since);
+bool disk_set_up(struct disk *disk, const struct mounts *mounts, uint64_t limit, int64_t since,
+                 bool is_new);
 bool disk_is_watched(const struct disk *disk); /* at all */
 bool disk_lacks_quota(const struct disk *disk);
 

@@ -28,7 +28,7 @@ def measure(rig: Rig) -> Result:
     wire, lone_wire = rig.wire(crowded), rig.wire(lone)
     for_each(lone_wire, "create", range(1))
     for_each(wire, "create", range(1))
-    empty = crowded.memory()
+    empty = crowded.memory("RssAnon")
     rig.callback(for_each, wire, "cleanup", range(COUNT))
 
     def grow(numbers: range) -> list[Series]:
@@ -44,7 +44,7 @@ def measure(rig: Rig) -> Result:
             Series(
                 f"memory for each of {numbers.stop}",
                 "KiB",
-                [(crowded.memory() - empty) / 1024 / (numbers.stop - 1)],
+                [(crowded.memory("RssAnon") - empty) / 1024 / (numbers.stop - 1)],
             ),
         ]
 

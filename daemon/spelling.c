@@ -1,5 +1,6 @@
-#include "daemon/config/spelling.h"
+#include "daemon/spelling.h"
 
+#include <ctype.h>
 #include <stdbool.h>
 #include <string.h>
 #include <sys/param.h>
@@ -7,6 +8,12 @@
 #include "protocol/memory.h"
 
 #define MAX_LENGTH 64
+
+/* A wrong case, or `-` for `_`, is no slip. */
+static int plain(char character)
+{
+    return character == '-' ? '_' : tolower((unsigned char)character);
+}
 
 /* How many characters must be added, dropped, changed, or swapped with a neighbour. */
 static size_t edit_distance(const char *one, const char *other)
@@ -22,7 +29,7 @@ static size_t edit_distance(const char *one, const char *other)
                 continue;
             }
             cost[i][j] = MIN(MIN(cost[i - 1][j], cost[i][j - 1]) + 1,
-                             cost[i - 1][j - 1] + (one[i - 1] != other[j - 1]));
+                             cost[i - 1][j - 1] + (plain(one[i - 1]) != plain(other[j - 1])));
             if (i > 1 && j > 1 && one[i - 1] == other[j - 2] && one[i - 2] == other[j - 1])
                 cost[i][j] = MIN(cost[i][j], cost[i - 2][j - 2] + 1);
         }
