@@ -37,6 +37,9 @@ lint-shell: lint-packages
 
 lint-tidy: $(TIDY_STAMPS)
 
+# They include the header as an installed one.
+$(BUILD)/lint/examples/%: LANGUAGE += -Iclient/lib
+
 # Even when all is well clang-tidy counts the warnings that it hid, so it is heard only on failure.
 $(BUILD)/lint/%.tidy: %.c .clang-tidy | build-packages lint-packages
 	@mkdir -p $(@D)

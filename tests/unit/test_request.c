@@ -9,9 +9,9 @@
 #include "daemon/rpc/params.h"
 #include "daemon/rpc/request.h"
 
-static bool is_setting(const char *name)
+static const char *setting_at(size_t index)
 {
-    return strcmp(name, "network") == 0;
+    return index == 0 ? "network" : NULL;
 }
 
 static const struct param rows[] = {
@@ -27,7 +27,7 @@ static const struct param rows[] = {
     {0},
 };
 
-static const struct method method = {"example", rows, is_setting};
+static const struct method method = {"example", rows, setting_at};
 
 /* JSON with ' in place of ", which is easier to read in C. */
 struct sample {

@@ -9,7 +9,7 @@ __sandboxd_save=;
 {
     \builtin printf '\0';
     # After `cd ..` from a removed folder, bash knows no absolute path.
-    [[ $PWD != .* ]] || \builtin cd -P /proc/self/cwd;
+    [[ $PWD != .* ]] || \builtin cd -P /proc/self/cwd || \builtin :;
     \builtin pwd || \builtin printf '%s\n' "$PWD";
     \builtin printf '\0' &&
     \builtin declare -p &&

@@ -13,14 +13,11 @@ from harness import Daemon
 def connect_all(daemon: Daemon, count: int) -> float:
     """Each makes a call while all are open."""
     line = request("list", labels={"no": "match"})
-    with contextlib.ExitStack() as stack:
-        with Stopwatch() as watch:
-            wires = [
-                stack.enter_context(contextlib.closing(Wire(daemon.socket))) for _ in range(count)
-            ]
-            for wire in wires:
-                wire.send(line)
-            answers = [wire.receive() for wire in wires]
+    with contextlib.ExitStack() as stack, Stopwatch() as watch:
+        wires = [stack.enter_context(contextlib.closing(Wire(daemon.socket))) for _ in range(count)]
+        for wire in wires:
+            wire.send(line)
+        answers = [wire.receive() for wire in wires]
     for answer in answers:
         expect(answer, sandboxes=[])
     return watch.milliseconds
