@@ -11,6 +11,7 @@
 #include "daemon/guest/failure.h"
 #include "daemon/guest/session_state.h"
 #include "daemon/guest/task.h"
+#include "daemon/guest/variables.h"
 
 #define MAX_SESSIONS 256
 #define MAX_TURNS 256
@@ -258,6 +259,18 @@ static void put_new_variables(struct buffer *changes, struct bytes now, struct b
             message_put_string(changes, FIELD_VARIABLE, variable);
 }
 
+static void put_removed_names(struct buffer *changes, struct bytes now, struct bytes before)
+{
+    if (are_equal(now, before))
+        return;
+    for (const char *variable; (variable = message_next_string(&before, FIELD_VARIABLE));) {
+        AUTO_FREE char *name = xstrndup(variable, strcspn(variable, "="));
+
+        if (!variables_find_in_message(now, name))
+            message_put_string(changes, FIELD_VARIABLE, name);
+    }
+}
+
 void session_put_state(struct session_turn *turn, struct bytes request, struct buffer *order)
 {
     const struct session *session = turn->session;
@@ -265,6 +278,7 @@ void session_put_state(struct session_turn *turn, struct bytes request, struct b
     AUTO_BUFFER struct buffer changes = {0};
 
     buffer_append(&turn->env, env.data, env.size);
+    put_removed_names(&changes, env, buffer_bytes(&session->env));
     put_new_variables(&changes, env, buffer_bytes(&session->env));
     put_new_variables(&changes, request, (struct bytes){0});
     message_put_bytes(order, SESSION_CHANGES, buffer_bytes(&changes));

@@ -6,8 +6,10 @@
 
 #include "daemon/guest/order.h"
 
-#define SESSION_STATE ORDER_FIELD(32)   /* bytes: the state that the command starts from */
-#define SESSION_CHANGES ORDER_FIELD(33) /* bytes: a message of VARIABLEs that override it */
+/* Bytes: the state that the command starts from. */
+#define SESSION_STATE ORDER_FIELD(32)
+/* Bytes: a message of VARIABLEs that override it. A bare name is reset to the order's, or unset. */
+#define SESSION_CHANGES ORDER_FIELD(33)
 
 /* These point into the state. */
 struct session_state {

@@ -60,6 +60,9 @@ def test_state_lasts_and_options_do_not(session, first, second, output):
         ("if then", {}),
         ("echo 'unclosed", {}),
         ("exec true", {}),
+        ("die() { local A=2 PATH=/nope; local -r B=1; exit 1; }; die", {}),
+        ("inner() { exit; }; outer() { local A; inner; }; outer", {}),
+        ("trap : EXIT; A=2; exit", {}),
         ("A=2; kill -9 $$", {}),
         ("A=2; sleep 300", {"timeout": 0.2}),
         ("echo rubbish >&42", {}),
@@ -169,6 +172,25 @@ def test_a_session_starts_from_the_login_shell_and_the_sandbox_env(new_container
     image = images.derived({"root/.profile": "echo noise; tool() { echo $QUIET $A; }; QUIET=q"})
 
     assert Session(new_container(image=image, env={"A": "1"})).run("tool") == "q 1\n"
+
+
+def test_a_variable_that_the_sandbox_loses_leaves_its_sessions(new_container, images):
+    image = images.derived({}, ["ENV HTTPS_PROXY=image"])
+    box = new_container(image=image, env={"KEPT": "1"}, allow_hosts=["localhost"])
+    session = Session(box)
+    assert session.run("OWN=1; echo $HTTP_PROXY $HTTPS_PROXY").count("127.0.0.1") == 2
+
+    box.call("update", allow_hosts=[])
+
+    assert session.run("echo ${HTTP_PROXY-unset} $HTTPS_PROXY $KEPT $OWN") == "unset image 1 1\n"
+
+
+def test_a_terminal_brings_a_term_unless_the_session_has_one(session):
+    tty = {"rows": 24, "cols": 80}
+
+    assert session.run("printenv TERM", tty=tty) == "xterm\r\n"
+    session.run("export TERM=vt100")
+    assert session.run("printenv TERM", tty=tty) == "vt100\r\n"
 
 
 def test_each_user_has_sessions_of_their_own(container):

@@ -8,13 +8,13 @@
 #include "daemon/guest/descriptor.h"
 #include "daemon/guest/failure.h"
 #include "daemon/guest/mode.h"
+#include "daemon/guest/variables.h"
 #include "daemon/guest/worker/launch.h"
 #include "daemon/guest/worker/login.h"
 #include "daemon/guest/worker/path.h"
 #include "daemon/guest/worker/session_script.h"
 #include "daemon/guest/worker/session_shell.h"
 #include "daemon/guest/worker/shell.h"
-#include "daemon/guest/worker/variables.h"
 
 /* Linux refuses an argument of 128 KiB. A longer command is read from a file, which it closes. */
 #define LONGEST_ARGUMENT ((size_t)128 << 10)

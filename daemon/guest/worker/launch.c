@@ -10,8 +10,8 @@
 
 #include "daemon/guest/failure.h"
 #include "daemon/guest/terminal.h"
+#include "daemon/guest/variables.h"
 #include "daemon/guest/worker/search_path.h"
-#include "daemon/guest/worker/variables.h"
 
 #define CHILD_STACK_SIZE ((size_t)32 << 10)
 /* However many processes a command starts, PID 1 still gets the CPU that it needs to end them. */

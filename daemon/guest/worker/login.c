@@ -9,10 +9,10 @@
 #include "daemon/guest/descriptor.h"
 #include "daemon/guest/failure.h"
 #include "daemon/guest/mode.h"
+#include "daemon/guest/variables.h"
 #include "daemon/guest/worker/launch.h"
 #include "daemon/guest/worker/search_path.h"
 #include "daemon/guest/worker/shell.h"
-#include "daemon/guest/worker/variables.h"
 
 #define MAX_VARIABLES_SIZE (ORDER_MAX_PACKET - 1)
 #define TOO_MANY "the login shell's variables are too large"

@@ -15,8 +15,9 @@
 exec 6<&- 40>&7 41>&7 7>&-;
 {
     exec 40>&- 41>&-;
-    # By the time that this runs, `exit` may have undone the redirection.
-    trap '{ { \builtin :; } >&42 || \command exec 42>&41; \builtin eval "${__sandboxd_save-}"; } >&- 2>&-' EXIT;
+    # By the time that this runs, `exit` may have undone the redirection. Within a function,
+    # where alone `local` succeeds, nothing is saved: its locals would pass for the session's own.
+    trap '{ { \builtin :; } >&42 || \command exec 42>&41; \builtin local >/dev/null || \builtin eval "${__sandboxd_save-}"; } >&- 2>&-' EXIT;
 
     # A function may have been defined with extended patterns, and does not parse without them.
     shopt -s extglob;

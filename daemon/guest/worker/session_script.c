@@ -3,8 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "daemon/guest/variables.h"
 #include "daemon/guest/worker/declaration.h"
-#include "daemon/guest/worker/variables.h"
 #include "protocol/embed.h"
 #include "protocol/memory.h"
 
@@ -87,24 +87,47 @@ static bool is_changed(struct bytes changes, struct bytes name)
     return false;
 }
 
-/* A changed variable is declared afresh: the saved one may be read-only, a number or an array. */
-static void append_variables(struct buffer *script, const char *saved, struct bytes changes)
+static void append_export(struct buffer *script, struct bytes name, const char *value)
 {
+    if (!value || !declaration_is_carried(name))
+        return;
+    append(script, "export ");
+    buffer_append(script, name.data, name.size);
+    append_value(script, value);
+}
+
+static bool exports_term(const char *saved)
+{
+    static const char start[] = "declare -x TERM=";
     struct declaration declaration;
 
+    while (declaration_next(&saved, &declaration))
+        if (strncmp((const char *)declaration.line.data, start, strlen(start)) == 0)
+            return true;
+    return false;
+}
+
+/* A changed variable is declared afresh: the saved one may be read-only, a number or an array. */
+static void append_variables(struct buffer *script, const char *saved, struct bytes order)
+{
+    bool needs_term = message_has(order, FIELD_ROWS) && !exports_term(saved);
+    struct bytes changes = {0};
+    struct declaration declaration;
+
+    message_next_bytes(&(struct bytes){order.data, order.size}, SESSION_CHANGES, &changes);
     append(script, "unset -v " DEFAULTS "\n");
     while (declaration_next(&saved, &declaration))
         if (declaration_is_carried(declaration.name) && !is_changed(changes, declaration.name))
             buffer_append(script, declaration.line.data, declaration.line.size);
+    if (needs_term)
+        append_export(script, name_of("TERM"), variables_find_in_message(order, "TERM"));
 
     for (const char *variable; (variable = message_next_string(&changes, FIELD_VARIABLE));) {
         struct bytes name = name_of(variable);
 
-        if (!variable[name.size] || !declaration_is_carried(name))
-            continue;
-        append(script, "export ");
-        buffer_append(script, name.data, name.size);
-        append_value(script, variable + name.size + 1);
+        append_export(script, name,
+                      variable[name.size] ? variable + name.size + 1
+                                          : variables_find_in_message(order, variable));
     }
 }
 
@@ -114,13 +137,11 @@ void session_script_restore(struct buffer *script, const struct session_state *s
     const char *command = message_string(order, FIELD_COMMAND);
     AUTO_FREE char *stand_in = command ? NULL : join_lines(session_arguments_text());
     AUTO_FREE char *save = join_lines(session_save_text());
-    struct bytes changes = {0};
 
     append_assignment(script, "BASH_EXECUTION_STRING", command ? command : stand_in);
     append_assignment(script, "__sandboxd_save", saves ? save : "");
     append_assignment(script, "__sandboxd_definitions", state->definitions);
-    message_next_bytes(&order, SESSION_CHANGES, &changes);
-    append_variables(script, state->declarations, changes);
+    append_variables(script, state->declarations, order);
 }
 
 void session_script_thin_out(char **variables)

@@ -7,12 +7,12 @@
 
 #include "daemon/guest/descriptor.h"
 #include "daemon/guest/failure.h"
+#include "daemon/guest/variables.h"
 #include "daemon/guest/worker/launch.h"
 #include "daemon/guest/worker/login.h"
 #include "daemon/guest/worker/path.h"
 #include "daemon/guest/worker/session_script.h"
 #include "daemon/guest/worker/shell.h"
-#include "daemon/guest/worker/variables.h"
 
 /* It would mean this worker's own, and not the shell's. */
 #define OWN_FOLDER "/proc/self/cwd"

@@ -1,4 +1,4 @@
-#include "daemon/guest/worker/variables.h"
+#include "daemon/guest/variables.h"
 
 #include <string.h>
 
