@@ -39,3 +39,7 @@ def test_the_environment_that_the_login_shell_activates_runs_the_tests(
     assert f"pytest-{release}" in result["output"]
     assert result["tests"] == expected
     assert box.run(["ls", "-A"]) == "test_a.py\ntest_bad.py\n"
+
+    box.write("/testbed/ci/pytest.ini", "[pytest]")
+    elsewhere = box.call("run_tests", tests=list(expected), args=["-c", "ci/pytest.ini"])
+    assert elsewhere["tests"] == expected

@@ -73,6 +73,18 @@ def test_a_path_in_the_sandbox_is_cloned(box, origin, path):
     }
 
 
+@pytest.mark.parametrize("commit", ["HEAD", "HEAD^0"], ids=["by name", "from a whole copy"])
+def test_another_users_repository_is_cloned(new_container, commit):
+    box = new_container(user="nobody")
+    made = "git init -q /tmp/r; cd /tmp/r; git -c user.name=t -c user.email=t@localhost commit"
+    head = box.run(f"{made} -qm one --allow-empty; git rev-parse HEAD", user="root")
+
+    assert (
+        box.call("clone_repo", repo="/tmp/r", commit=commit, path="/tmp/copy")["commit"]
+        == head.strip()
+    )
+
+
 def test_it_works_under_restricted_and_leaves_the_host_unreachable(new_container, origin):
     box = new_container(profile="restricted")
     url = f"{origin.new.url}/project.git"

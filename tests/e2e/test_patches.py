@@ -161,6 +161,32 @@ def test_fuzzy_applies_where_the_context_has_changed(project, method):
     )
 
 
+def fuzzy_part(old, new):
+    return f"--- a/a\n+++ b/a\n@@ -3,5 +3,5 @@\n wrong\n 4\n-{old}\n+{new}\n 6\n 7\n"
+
+
+def test_fuzzy_applies_a_part_that_builds_on_an_earlier_one(project):
+    result = project.apply(fuzzy_part(5, "x") + fuzzy_part("x", "y"), fuzzy=True)
+
+    assert (result["applied"], result["method"]) == (True, "patch")
+    assert project.run("sed -n 5p a") == "y\n"
+
+
+@pytest.mark.parametrize("fuzzy", [False, True])
+def test_a_failed_patch_gives_folders_back(project, fuzzy):
+    patch = project.patch_of("rm -r in")
+    if fuzzy:
+        patch += fuzzy_part(5, "x") + fuzzy_part("nowhere", "y")
+    else:
+        for name in ("empty", "b/below"):
+            header = f"diff --git a/{name} b/{name}\nnew file mode 100644\n"
+            patch += f"{header}--- /dev/null\n+++ b/{name}\n@@ -0,0 +1 @@\n+x\n"
+    before = project.run(f"mkdir empty; chmod 700 in; {STATE}")
+
+    assert not project.apply(patch, fuzzy=fuzzy)["applied"]
+    assert project.run(STATE) == before
+
+
 def test_a_patch_is_relative_to_its_path_even_inside_a_repository(box, project):
     patch = "diff --git a/c b/c\n--- a/c\n+++ b/c\n@@ -4,2 +4,2 @@\n 4\n-5\n+five\n"
 

@@ -51,6 +51,36 @@ def test_each_test_gets_its_own_status(container, ids):
     assert "failed" in result["output"]
 
 
+@pytest.mark.parametrize("args", [[], ["-c", "a/pytest.ini"]])
+def test_a_file_outside_the_rootdir_keeps_its_own_id(container, args):
+    files = {
+        "a/pytest.ini": "",
+        "a/test_a.py": "def test_ok(): assert False",
+        "b/__init__.py": "",
+        "b/test_a.py": PASSING,
+        "b/test_bad.py": "import nope",
+    }
+
+    result = run_tests(
+        container, files, fail_to_pass=["a/test_a.py::test_ok"], tests=["b"], args=args
+    )
+
+    assert not result["resolved"]
+    assert {test: status for test, status in result["tests"].items() if test != "b"} == {
+        "a/test_a.py::test_ok": "failed",
+        "b/test_a.py::test_ok": "passed",
+        "b/test_bad.py": "error",
+    }
+
+
+def test_an_id_in_a_file_that_skips_itself_is_missing(container):
+    files = {"test_a.py": PASSING, "test_b.py": "__import__('pytest').importorskip('nope')"}
+
+    result = run_tests(container, files, pass_to_pass=["test_a.py", "test_b.py::test_nope"])
+
+    assert (result["tests"]["test_b.py::test_nope"], result["resolved"]) == ("missing", False)
+
+
 def test_workers_and_colour_change_no_status(new_container, with_xdist):
     box = new_container(mounts=[f"{with_xdist}:/new:ro"], env={"PYTHONPATH": "/new"})
     subtests = """

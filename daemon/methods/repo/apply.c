@@ -135,8 +135,13 @@ static void on_dry_run(struct sequence *sequence, void *state, const struct outc
 
     if (!git_check_ran(sequence, outcome, "patch"))
         return;
-    touched_read_dry_run(outcome->out, application->files);
-    if (outcome->succeeded && json_object_size(application->files) > 0) {
+
+    /* A dry run cannot see what an earlier part did to the same file, so only the real one tells.
+     */
+    static const char unnamed[] = "can't find file to patch";
+    bool may_apply = touched_read_dry_run(outcome->out, application->files) &&
+                     !memmem(outcome->out.data, outcome->out.size, unnamed, strlen(unnamed));
+    if ((outcome->succeeded || may_apply) && json_object_size(application->files) > 0) {
         application->by_patch = true;
         guard_and_apply(sequence, application, outcome);
         return;

@@ -54,6 +54,13 @@ static void check_out(struct sequence *sequence, void *state, const struct outco
                 on_checked_out);
 }
 
+/* A local source may be another user's, and what serves it does not inherit our configuration. */
+static const char *server_option(const struct clone *clone)
+{
+    return clone->source.is_remote ? "--upload-pack=git-upload-pack"
+                                   : "--upload-pack=git -c 'safe.directory=*' upload-pack";
+}
+
 /*
  * With a ref to store it in, the tags of its history come along. Git can overlook those whose
  * commits it has just unpacked, so they are kept in their pack.
@@ -61,9 +68,9 @@ static void check_out(struct sequence *sequence, void *state, const struct outco
 static void fetch(struct clone *clone, const char *from, const char *name, sequence_next *next)
 {
     AUTO_FREE char *refspec = xasprintf("%s:" GIT_BASE_REF, name);
-    struct step step = {
-        .argv = GIT("-c", "fetch.unpackLimit=1", "fetch", "-q", WHOLE_DEPTH, "--", from, refspec),
-        .env = clone->variables};
+    struct step step = {.argv = GIT("-c", "fetch.unpackLimit=1", "fetch", "-q", WHOLE_DEPTH,
+                                    server_option(clone), "--", from, refspec),
+                        .env = clone->variables};
 
     git_run(clone->sequence, step, next);
 }
@@ -89,7 +96,8 @@ static void on_copied(struct sequence *sequence, void *state, const struct outco
 static void copy_whole(struct clone *clone)
 {
     const char *copy = sequence_scratch(clone->sequence, NULL);
-    struct step step = {.argv = GIT("clone", "-q", "--mirror", "--", clone->source.location, copy),
+    struct step step = {.argv = GIT("clone", "-q", "--mirror", server_option(clone), "--",
+                                    clone->source.location, copy),
                         .env = clone->variables};
 
     git_run(clone->sequence, step, on_copied);

@@ -22,15 +22,31 @@ struct guard {
     size_t probe; /* the length of the prefix that is being looked at */
 };
 
+/* Each folder comes before its content. A patch removes those that it empties. */
+static json_t *with_folders(const json_t *files)
+{
+    json_t *all = xcheck(json_object());
+    const char *name;
+    const json_t *value;
+
+    json_object_foreach((json_t *)files, name, value) {
+        for (const char *slash = name; (slash = strchr(slash + 1, '/'));)
+            json_object_setn_new_nocheck(all, name, (size_t)(slash - name), json_null());
+        json_object_set_new_nocheck(all, name, json_null());
+    }
+    return all;
+}
+
 struct guard *guard_new(const json_t *files, void *state)
 {
     struct guard *guard = xmalloc(sizeof(*guard));
+    json_auto_t *all = with_folders(files);
     const char *name;
     const json_t *value;
 
     *guard =
-        (struct guard){state, .files = xcalloc(json_object_size(files) + 1, sizeof(struct file))};
-    json_object_foreach((json_t *)files, name, value)
+        (struct guard){state, .files = xcalloc(json_object_size(all) + 1, sizeof(struct file))};
+    json_object_foreach(all, name, value)
         guard->files[guard->count++] = (struct file){xstrdup(name), .is_suspect = true};
     return guard;
 }
@@ -52,11 +68,9 @@ static char *path_of(const struct sequence *sequence, const struct file *file, s
     return xasprintf("%s/%.*s", git_path(sequence), (int)length, file->name);
 }
 
-/* A folder that a patch names is a submodule, or makes way for a file. Its files are named too. */
 static bool was_saved(const struct file *file)
 {
-    return file->before.size > 0 &&
-           !S_ISDIR(message_number(buffer_bytes(&file->before), FIELD_MODE, 0));
+    return file->before.size > 0;
 }
 
 /* Runs tar on the suspects that were saved, now or as an undo. False if there are none. */
@@ -74,7 +88,7 @@ static bool run_tar(struct sequence *sequence, struct guard *guard, sequence_nex
 
     /* GNU tar would read a backslash in a name as an escape. Others ignore this. */
     json_auto_t *variables = json_pack("{ss}", "TAR_OPTIONS", "--no-unquote --no-wildcards");
-    struct step step = {.argv = WORDS("tar", next ? "-cf" : "-xpf", archive),
+    struct step step = {.argv = WORDS("tar", next ? "-cf" : "-xpf", archive, "--no-recursion"),
                         .arguments = names,
                         .cwd = git_path(sequence),
                         .env = variables};
@@ -174,13 +188,22 @@ static void compare(struct sequence *sequence, struct guard *guard)
     look(sequence, guard, on_compared);
 }
 
+/* A folder's time changes with its content, and is not worth the rights that it takes to reset. */
+static bool has_changed(struct bytes before, struct bytes now)
+{
+    uint64_t mode = message_number(before, FIELD_MODE, 0);
+
+    if (S_ISDIR(mode))
+        return message_number(now, FIELD_MODE, 0) != mode;
+    return now.size != before.size || memcmp(now.data, before.data, before.size) != 0;
+}
+
 static void on_compared(struct sequence *sequence, void *state, const struct outcome *outcome)
 {
     struct guard *guard = state;
     struct file *file = &guard->files[guard->at++];
 
-    file->is_suspect = outcome->result.size != file->before.size ||
-                       memcmp(outcome->result.data, file->before.data, file->before.size) != 0;
+    file->is_suspect = has_changed(buffer_bytes(&file->before), outcome->result);
     compare(sequence, guard);
 }
 

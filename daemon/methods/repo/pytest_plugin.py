@@ -9,7 +9,7 @@ record overrides; or `group`, for an id that stands for each `member` after it.
 import os
 import re
 from os import getpid, write  # A test may replace what is in `os`.
-from typing import Any, Dict, Iterable, Iterator, List, Optional, Set, Tuple
+from typing import Any, Dict, Generator, Iterable, Iterator, List, Optional, Set, Tuple
 
 import pytest
 
@@ -97,6 +97,31 @@ def status_of(report: Any) -> Optional[str]:
     return None
 
 
+class Locator:
+    """
+    For a file outside the rootdir, pytest's id is relative to some argument, and may equal another
+    test's. This makes it relative to the rootdir, as the others are.
+    """
+
+    def __init__(self, root: str) -> None:
+        self.root = root
+
+    def id_of(self, node: Any) -> str:
+        path = str(getattr(node, "path", None) or node.fspath)
+        if os.path.join(path, "").startswith(os.path.join(self.root, "")):
+            return str(node.nodeid)
+        return os.path.relpath(path, self.root) + split(node.nodeid)[1]
+
+    def pytest_itemcollected(self, item: Any) -> None:
+        item._nodeid = self.id_of(item)
+
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_make_collect_report(self, collector: Any) -> Generator[None, Any, None]:
+        report = (yield).get_result()
+        if not report.passed:
+            report.nodeid = self.id_of(collector)
+
+
 class Selector:
     def __init__(self, name: Names) -> None:
         self.name = name
@@ -157,7 +182,8 @@ class Recorder:
         if report.passed:
             return
         collector = self.name(report.nodeid)
-        tests = SELECTION.within(collector)
+        # Nothing shows that an id in a skipped file exists, and `skipped` would count as a pass.
+        tests = [test for test in SELECTION.within(collector) if report.failed or test == collector]
         memberships = list(self.memberships(collector))
         if memberships or not SELECTION.ids:
             tests.append(collector)
@@ -178,6 +204,7 @@ class Recorder:
 
 def pytest_configure(config: Any) -> None:
     name = Names(str(getattr(config, "rootpath", None) or config.rootdir))
+    config.pluginmanager.register(Locator(name.base))
     if SELECTION.ids:
         config.pluginmanager.register(Selector(name))
     if not hasattr(config, "workerinput") and not hasattr(config, "slaveinput"):

@@ -55,17 +55,21 @@ static void add_names(json_t *files, char *names)
     add(files, names);
 }
 
-void touched_read_dry_run(struct bytes output, json_t *files)
+bool touched_read_dry_run(struct bytes output, json_t *files)
 {
     static const char *const starts[] = {"checking file ", "checking symbolic link "};
+    bool repeats = false;
 
     for (;;) {
         AUTO_FREE char *line = take_record(&output, '\n');
 
         if (!line)
-            return;
-        for (size_t i = 0; i < COUNT_OF(starts); i++)
-            if (strncmp(line, starts[i], strlen(starts[i])) == 0)
-                add_names(files, line + strlen(starts[i]));
+            return repeats;
+        for (size_t i = 0; i < COUNT_OF(starts); i++) {
+            if (strncmp(line, starts[i], strlen(starts[i])) != 0)
+                continue;
+            repeats = repeats || json_object_get(files, line + strlen(starts[i]));
+            add_names(files, line + strlen(starts[i]));
+        }
     }
 }

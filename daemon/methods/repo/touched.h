@@ -2,9 +2,12 @@
 #pragma once
 
 #include <jansson.h>
+#include <stdbool.h>
 
 #include "protocol/buffer.h"
 
-/* Each adds keys to the object `files`. */
-void touched_read_numstat(struct bytes output, json_t *files); /* git apply --numstat -z */
-void touched_read_dry_run(struct bytes output, json_t *files); /* patch --dry-run */
+/* Adds keys to the object `files`, from `git apply --numstat -z`. */
+void touched_read_numstat(struct bytes output, json_t *files);
+
+/* The same from `patch --dry-run`. Returns whether it names a file twice. */
+bool touched_read_dry_run(struct bytes output, json_t *files);
