@@ -96,6 +96,8 @@ def test_what_cannot_be_graded_is_an_error_with_its_cause(task, tmp_path, busybo
         "git": task.row | {"image": busybox},
         "fetch": task.row | {"repo": task.row["repo"].replace("calc", "nope")},
         "memory": task.row | {"patch": task.replacing("hog = b'x' * (1 << 30)\n")},
+        "--cov": task.row
+        | {"test_patch": task.repository.patch({"pytest.ini": "[pytest]\naddopts = --cov=m\n"})},
     }
 
     report = evaluate(tmp_path, rows, None, "--memory", "200m", "--pull", "never")
@@ -114,11 +116,19 @@ def test_a_row_with_a_script_gets_the_official_verdict_and_settings(task, tmp_pa
     held = task.row | {"image": images.derived(files, ["WORKDIR /testbed"]), "repo": "a/b"}
     row = held | {"eval_script": SCRIPT.format(**task.row), "log_parser": "parse_log_pytest"}
     rows = {"right": row, "wrong": row | {"patch": task.wrong}, "no script": held}
+    broken = {
+        "No module named pytest": "python -S -m pytest",
+        "command not found": "PATH=/nope pytest",
+        "killed": "kill -9 $$;",
+    }
+    for name, runner in broken.items():
+        rows[name] = row | {"eval_script": row["eval_script"].replace("python -m pytest", runner)}
 
     report = evaluate(tmp_path, rows)
 
     assert (report["resolved_ids"], report["unresolved_ids"]) == (["no script", "right"], ["wrong"])
-    plain, official = report["settings"]
+    assert [name for name in broken if name not in report["errors"][name]] == []
+    official, plain = sorted(report["settings"], key=lambda settings: settings["network"])
     assert (official["network"], official["memory"], report["timeout"]) == ("bridge", 0, 1800)
     assert (plain["network"], plain["instance_ids"]) == ("none", ["no script"])
 

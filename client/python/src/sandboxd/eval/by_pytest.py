@@ -63,4 +63,6 @@ async def grade(trial: Trial) -> dict[str, Any]:
         on_output=trial.keep_output,
     )
     trial.check_ending(run)
+    if set(run.tests.values()) <= {"missing"}:
+        trial.check_runner()
     return {"resolved": run.resolved, "tests": run.tests}

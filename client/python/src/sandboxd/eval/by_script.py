@@ -31,10 +31,14 @@ async def grade(trial: Trial) -> dict[str, Any]:
         on_output=trial.keep_output,
     )
     trial.check_ending(run)
+    if run.reason != "exited":
+        raise UngradedError("the script was killed")
 
     prediction = {"instance_id": spec.instance_id, "model_patch": trial.patch}
     reports = await asyncio.to_thread(get_eval_report, spec, prediction, trial.output_path, True)
     report = reports[spec.instance_id]
     if report.get("infra_failure"):
         raise UngradedError(f"the tests could not run: {report.get('infra_failure_reason')}")
+    if "tests_status" not in report:
+        await asyncio.to_thread(trial.check_runner)
     return {"resolved": report["resolved"], "tests_status": report.get("tests_status")}

@@ -1,5 +1,6 @@
 """One instance in its sandbox: what both ways to grade it share."""
 
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
@@ -9,6 +10,11 @@ from sandboxd.eval.dataset import Row
 from sandboxd.results import ExecResult, TestRun
 
 MAX_OUTPUT = 256 << 20
+# What a shell, Python and pytest say when the runner itself cannot start.
+_NO_RUNNER = re.compile(
+    r"^.*(: No module named '?(pytest|tox)'?|\b(pytest|python3?|tox): command not found"
+    r"|: error: unrecognized arguments: .*)$"
+)
 
 
 class UngradedError(Exception):
@@ -51,3 +57,10 @@ class Trial:
             raise UngradedError(f"the tests timed out after {self.timeout:g} s")
         if run.reason == "not_started":
             raise UngradedError("the image has no /bin/bash")
+
+    def check_runner(self) -> None:
+        """For a run with no results. A patch that breaks an import gives none either."""
+        with self.output_path.open(errors="replace") as output:
+            found = next(filter(None, map(_NO_RUNNER.match, output)), None)
+        if found:
+            raise UngradedError(f"the tests could not run: {found.group()[:500]}")
