@@ -1,5 +1,7 @@
 """The deepagents backend, under LangChain's conformance suite."""
 
+import asyncio
+
 import pytest
 from langchain_tests.integration_tests import SandboxIntegrationTests
 
@@ -60,3 +62,41 @@ def test_a_timeout_is_told_to_the_model(sandbox):
 
     assert response.exit_code == 124
     assert "timed out" in response.output
+
+
+@pytest.fixture(params=["", "a"], ids=["blocking", "awaited"])
+def ask(request, sandbox):
+    """Calls a method of the backend, in each of its two forms."""
+
+    def ask(name, *arguments, box=sandbox):
+        result = getattr(SandboxdBackend(box), request.param + name)(*arguments)
+        return asyncio.run(result) if request.param else result
+
+    return ask
+
+
+def test_results_of_over_a_mebibyte_are_whole(sandbox, ask):
+    folder = "/tmp/" + "d" * 200
+    sandbox.exec(f"mkdir -p {folder}; cd {folder}; seq 6000 | xargs touch")
+    sandbox.write_file("/tmp/lines", f"needle {'x' * 60}\n" * 40_000)
+    sandbox.write_file("/tmp/accents", "é" * 200_000)
+
+    assert len(ask("grep", "needle", "/tmp/lines").matches) == 40_000
+    assert len(ask("ls", folder).entries) == 6000
+    assert len(ask("glob", "d*/*", "/tmp").matches) == 6000
+    assert ask("read", "/tmp/accents").file_data["content"] == "é" * 200_000
+    assert ask("execute", "cat /tmp/lines").truncated
+
+
+def test_a_result_that_cannot_be_whole_is_an_error(sandbox, ask):
+    sandbox.write_file("/tmp/flood", f"needle {'x' * 1000}\n" * 17_000)
+
+    result = ask("grep", "needle", "/tmp/flood")
+
+    assert result.matches is None
+    assert "16 MiB" in result.error
+
+
+def test_a_listing_that_failed_does_not_pass_for_an_empty_folder(ask):
+    with Sandbox(env={"PATH": "/nowhere"}) as box:
+        assert "127" in ask("ls", "/", box=box).error
