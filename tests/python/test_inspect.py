@@ -94,6 +94,42 @@ services:
 
 
 @pytest.mark.asyncio
+async def test_the_env_file_beside_a_compose_file_fills_in_what_is_unset(tmp_path, monkeypatch):
+    monkeypatch.setenv("BOTH", "process")
+    (tmp_path / ".env").write_text(r"""
+# A comment
+PLAIN=file
+BOTH=file
+export DERIVED="$PLAIN ${BOTH} \$PLAIN"
+LITERAL='${PLAIN}'
+PASSED=through
+UNUSED=secret
+""")
+    (tmp_path / "compose.yaml").write_text("""
+services:
+  default:
+    network_mode: none
+    environment: ["A=${PLAIN:-default}", "B=$BOTH", "C=$DERIVED", "D=$LITERAL", PASSED]
+""")
+
+    made = await SandboxdEnvironment.sample_init("task", str(tmp_path / "compose.yaml"), {})
+    result = await made["default"].exec(["printenv", "A", "B", "C", "D", "PASSED", "UNUSED"])
+    await SandboxdEnvironment.sample_cleanup("task", None, made, False)
+
+    assert result.stdout == "file\nprocess\nfile process $PLAIN\n${PLAIN}\nthrough\n"
+
+
+@pytest.mark.asyncio
+@pytest.mark.parametrize("line", ["KEY='secret", "KEY=${A:?secret}"])
+async def test_a_bad_line_of_the_env_file_is_named_and_not_shown(tmp_path, line):
+    (tmp_path / ".env").write_text(f"A=1\n\n{line}\n")
+    (tmp_path / "compose.yaml").write_text("services: {default: {network_mode: none}}")
+
+    with pytest.raises(ValueError, match=r"line 3 of \S*/\.env: remove it, or use another"):
+        await SandboxdEnvironment.sample_init("task", str(tmp_path / "compose.yaml"), {})
+
+
+@pytest.mark.asyncio
 @pytest.mark.parametrize(
     ("text", "named"),
     [

@@ -27,7 +27,7 @@ _IDLE_COMMANDS = [["tail", "-f", "/dev/null"], ["sleep", "infinity"]]
 _VARIABLE = re.compile(r"\$(?:(\$)|(\w+)|\{(\w+)(?:(:?-)([^${}]*))?\}|\{)")
 
 
-def _refuse(what: str) -> ValueError:
+def refuse(what: str) -> ValueError:
     return ValueError(f"sandboxd cannot honour {what}: remove it, or use another sandbox")
 
 
@@ -37,7 +37,7 @@ def interpolate(value: Any, variables: Mapping[str, str]) -> Any:
         if dollar:
             return "$"
         if not (name := bare or braced):
-            raise _refuse(f"the substitution in {found.string!r}")
+            raise refuse(f"the substitution in {found.string!r}")
         if operator and (name not in variables or (operator == ":-" and not variables[name])):
             return str(default)
         return variables.get(name, "")
@@ -51,14 +51,14 @@ def interpolate(value: Any, variables: Mapping[str, str]) -> Any:
 
 def dockerfile_settings(path: Path) -> dict[str, Any]:
     if path.name != "Dockerfile":
-        raise _refuse(f"the Dockerfile {path.name}, which has another name")
+        raise refuse(f"the Dockerfile {path.name}, which has another name")
     return {"dockerfile_dir": str(path.parent.absolute())}
 
 
 def _only(mapping: dict[str, Any], where: str, *known: str) -> dict[str, Any]:
     for key in mapping:
         if key not in known and not key.startswith("x-"):
-            raise _refuse(f"`{where}{key}` in the compose file")
+            raise refuse(f"`{where}{key}` in the compose file")
     return mapping
 
 
@@ -66,15 +66,17 @@ def _build(build: str | dict[str, Any], folder: Path) -> dict[str, Any]:
     build = {"context": build} if isinstance(build, str) else build
     _only(build, "build.", "context", "dockerfile")
     if os.path.normpath(build.get("dockerfile", "Dockerfile")) != "Dockerfile":
-        raise _refuse("`build.dockerfile` in the compose file")
+        raise refuse("`build.dockerfile` in the compose file")
     return dockerfile_settings(folder / build.get("context", ".") / "Dockerfile")
 
 
-def _environment(given: list[str] | dict[str, Any]) -> dict[str, str]:
+def _environment(given: list[str] | dict[str, Any], variables: Mapping[str, str]) -> dict[str, str]:
     if isinstance(given, list):
         pairs = (item.partition("=") for item in given)
         given = {name: value if equals else None for name, equals, value in pairs}
-    values = {name: os.getenv(name) if value is None else value for name, value in given.items()}
+    values = {
+        name: variables.get(name) if value is None else value for name, value in given.items()
+    }
     return {
         name: str(value).lower() if isinstance(value, bool) else str(value)
         for name, value in values.items()
@@ -84,12 +86,12 @@ def _environment(given: list[str] | dict[str, Any]) -> dict[str, str]:
 
 def _mount(volume: Any, folder: Path) -> str:
     if not isinstance(volume, str) or not volume.startswith((".", "/", "~")):
-        raise _refuse(f"the volume {volume!r}, which is not HOST_PATH:TARGET")
+        raise refuse(f"the volume {volume!r}, which is not HOST_PATH:TARGET")
     source, colon, rest = volume.partition(":")
     return f"{os.path.abspath(folder / os.path.expanduser(source))}{colon}{rest}"
 
 
-def _translate(key: str, value: Any, folder: Path) -> dict[str, Any]:
+def _translate(key: str, value: Any, folder: Path, variables: Mapping[str, str]) -> dict[str, Any]:
     match key:
         case _ if key in _RENAMED:
             return {_RENAMED[key]: value}
@@ -98,7 +100,7 @@ def _translate(key: str, value: Any, folder: Path) -> dict[str, Any]:
         case "cpus":
             return {"cpus": float(value)}
         case "environment":
-            return {"env": _environment(value)}
+            return {"env": _environment(value, variables)}
         case "network_mode" if value in ("none", "bridge"):
             return {"network": value}
         case "ports":
@@ -120,17 +122,20 @@ def _translate(key: str, value: Any, folder: Path) -> dict[str, Any]:
             return {}
         case _ if key in _ALWAYS_MET or key.startswith("x-"):
             return {}
-    raise _refuse(f"`{key}: {value}` in the compose file")
+    raise refuse(f"`{key}: {value}` in the compose file")
 
 
-def compose_settings(compose: dict[str, Any], folder: Path) -> dict[str, Any]:
+def compose_settings(
+    compose: dict[str, Any], folder: Path, variables: Mapping[str, str]
+) -> dict[str, Any]:
     """Relative paths start at `folder`."""
+    compose = interpolate(compose, variables)
     services = _only(compose, "", "services", "version", "name").get("services") or {}
     if len(services) != 1:
-        raise _refuse(f"a compose file with {len(services)} services ({', '.join(services)})")
+        raise refuse(f"a compose file with {len(services)} services ({', '.join(services)})")
     [service] = services.values()
     # As with compose, a service has a network unless it says otherwise.
     settings: dict[str, Any] = {"network": "bridge"}
     for key, value in service.items():
-        settings |= _translate(key, value, folder)
+        settings |= _translate(key, value, folder, variables)
     return settings

@@ -2,6 +2,7 @@
 
 import contextlib
 import errno
+import io
 import os
 import shlex
 from collections.abc import Iterator
@@ -10,10 +11,16 @@ from typing import Any, ClassVar, Literal, overload
 
 from sandboxd import AsyncClient, AsyncSandbox, errors
 from sandboxd._extras import needs
-from sandboxd.integrations._compose import compose_settings, dockerfile_settings, interpolate
+from sandboxd.integrations._compose import (
+    compose_settings,
+    dockerfile_settings,
+    interpolate,
+    refuse,
+)
 
 with needs("inspect"):
     import yaml
+    from dotenv.parser import parse_stream
     from inspect_ai.util import (
         ComposeConfig,
         ExecResult,
@@ -41,24 +48,45 @@ class SandboxdConfig(BaseModel, extra="allow", frozen=True):
         return hash(self.model_dump_json())
 
 
+def _with_env_file(path: Path, variables: dict[str, str]) -> dict[str, str]:
+    """Adds what `variables` lacks. dotenv's own substitution is not compose's, and is not used."""
+    if not path.is_file():
+        return variables
+    found: dict[str, str] = {}
+    for key, value, (text, line), is_bad in parse_stream(io.StringIO(path.read_text("utf-8-sig"))):
+        if key and value is not None:
+            if not text.partition("=")[2].lstrip().startswith("'"):
+                try:
+                    value = interpolate(value.replace("\\$", "$$"), found | variables)
+                except ValueError:
+                    is_bad = True
+            found[key] = value
+        if is_bad:
+            # The line may hold a secret. Its text starts with the blank lines before it.
+            line += text.count("\n", 0, len(text) - len(text.lstrip()))
+            raise refuse(f"line {line} of {path}")
+    return found | variables
+
+
 def _settings(config: SandboxEnvironmentConfigType | None, metadata: dict[str, str]) -> Any:
     if config is None:
         return {}
     if isinstance(config, SandboxdConfig):
         return config.model_dump()
-    if isinstance(config, ComposeConfig):
-        compose, folder = config.model_dump(by_alias=True, exclude_none=True), Path()
-    elif not isinstance(config, str):
-        raise TypeError(f"sandboxd takes a SandboxdConfig, not a {type(config).__name__}")
-    elif is_dockerfile(config):
-        return dockerfile_settings(Path(config))
-    else:
-        compose, folder = yaml.safe_load(Path(config).read_bytes()) or {}, Path(config).parent
-    variables = {
+    variables = dict(os.environ) | {
         f"SAMPLE_METADATA_{key.replace(' ', '_').upper()}": str(value)
         for key, value in metadata.items()
     }
-    return compose_settings(interpolate(compose, {**os.environ, **variables}), folder)
+    if isinstance(config, ComposeConfig):
+        compose = config.model_dump(by_alias=True, exclude_none=True)
+        return compose_settings(compose, Path(), variables)
+    if not isinstance(config, str):
+        raise TypeError(f"sandboxd takes a SandboxdConfig, not a {type(config).__name__}")
+    path = Path(config)
+    if is_dockerfile(config):
+        return dockerfile_settings(path)
+    compose = yaml.safe_load(path.read_bytes()) or {}
+    return compose_settings(compose, path.parent, _with_env_file(path.with_name(".env"), variables))
 
 
 @contextlib.contextmanager
