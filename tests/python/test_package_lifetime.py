@@ -4,11 +4,12 @@ import os
 import subprocess
 import sys
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from harness import wait_until
-from sandboxd import Client, Daemon, Sandbox, errors
+from sandboxd import AsyncSandbox, Client, Daemon, Sandbox, errors
 
 KEEPING = "[daemon]\non_stop = keep"
 COLD = "[profile standard]\nwarm = 0"
@@ -77,6 +78,61 @@ def test_a_lost_sandbox_is_revived(engine):
 
         assert box.revive().revived
         assert box.exec("cat file; echo $A").stdout == "kept1\n"
+
+
+def test_an_object_whose_sandbox_expired_leaves_its_successor_alone(tasks):
+    stale = Sandbox(idle_timeout=0.2)
+    wait_until(lambda: stale.task_id not in tasks(), "it has expired")
+
+    with Sandbox(stale.task_id) as successor:
+        stale.close()
+
+        assert successor.exec("true").exit_code == 0
+
+
+@pytest.mark.parametrize(
+    ("method", "error"), [("keep", errors.TaskNotFoundError), ("revive", errors.ConflictError)]
+)
+def test_a_successor_is_neither_untied_nor_taken_over(tasks, method, error):
+    with Sandbox() as stale:
+        successor = Sandbox(stale.task_id, if_exists="replace")
+        with pytest.raises(error):
+            getattr(stale, method)()
+
+    assert successor.exec("true").exit_code == 0
+    del successor
+    wait_until(lambda: stale.task_id not in tasks(), "it ends with its own object")
+
+
+def test_after_a_restart_a_successor_is_not_tied_to_the_old_object(new_daemon):
+    daemon = new_daemon(KEEPING)
+    stale = Sandbox(socket=daemon.socket)
+    daemon.kill()
+    daemon.start()
+    client = Client(daemon.socket)
+    client.create(stale.task_id, if_exists="replace")
+
+    stale.inspect()
+    stale.close()
+
+    assert client.exec(stale.task_id, "true").exit_code == 0
+
+
+@pytest.mark.asyncio
+async def test_to_close_an_object_that_made_nothing_removes_nothing(tasks):
+    with Sandbox() as box:
+        await AsyncSandbox(box.task_id).close()
+
+        assert box.task_id in tasks()
+
+
+def test_threads_revive_one_sandbox_which_ends_with_the_block(tasks):
+    with Sandbox() as box, ThreadPoolExecutor(4) as pool:
+        box.cleanup()
+
+        assert sum(pool.map(lambda _: box.revive().created, range(4))) == 1
+
+    assert box.task_id not in tasks()
 
 
 def test_a_forked_child_has_connections_of_its_own(sandbox):

@@ -5,8 +5,10 @@ import threading
 
 from sandboxd import errors
 from sandboxd._calls import OnOutput, call, exchange, result_of
-from sandboxd._connection import Connection, Message, Plan
+from sandboxd._connection import Connection, Message, Plan, Wait
 from sandboxd._link import Link
+
+_TURN_INTERVAL = 0.02
 
 
 class Tie:
@@ -16,6 +18,22 @@ class Tie:
         # After an interrupted call there are several, as any may be the one that the daemon knows.
         self._connections: list[Connection] = []
         self._mending = threading.Lock()
+        self._reviving = threading.Lock()
+        # This tells the sandbox from a later one with its id. A revival and a restart keep it.
+        self._created_at: str | None = None
+        # An interrupted revival may have made a sandbox whose `created_at` never came.
+        self._is_unsure = False
+
+    def is_current(self) -> Plan[bool]:
+        """Whether the id still stands for the sandbox that was tied."""
+        if self._created_at is None:
+            return False
+        # Unlike `inspect`, this does not wait for a sandbox that is starting or stuck.
+        listing = yield from call(self._link, "list", {})
+        return any(
+            (each["task_id"], each["created_at"]) == (self._task_id, self._created_at)
+            for each in listing["sandboxes"]
+        )
 
     def ask(self, method: str, params: Message, on_output: OnOutput | None = None) -> Plan[Message]:
         """Makes a `create` or an `update` on a new connection, which then holds the sandbox."""
@@ -30,12 +48,27 @@ class Tie:
         except BaseException:
             if not self._connections:
                 connection.close()
+            elif method == "create":
+                self._is_unsure = True
             raise
         if "error" not in answer:
             self._connections = [connection]
+            self._created_at, self._is_unsure = answer["result"]["created_at"], False
         elif connection in self._connections:
             self._connections.remove(connection)
         return result_of(answer)
+
+    def revive(self, params: Message, on_output: OnOutput | None) -> Plan[Message]:
+        """A later sandbox with this id is a conflict."""
+        # In turn, or the second of two would take what the first has made for a stranger's.
+        while not self._reviving.acquire(blocking=False):
+            yield Wait(None, seconds=_TURN_INTERVAL)
+        try:
+            is_ours = self._is_unsure or (yield from self.is_current())
+            params = {**params, "if_exists": "reuse" if is_ours else "error"}
+            return (yield from self.ask("create", params, on_output))
+        finally:
+            self._reviving.release()
 
     def mend(self) -> Plan[None]:
         """Ties the sandbox again after a restart of the daemon."""
@@ -43,6 +76,10 @@ class Tie:
         if not held or held[-1].is_quiet() or not self._mending.acquire(blocking=False):
             return
         try:
+            if not (yield from self.is_current()):
+                # Not close(): a revival may have put a new list in its place.
+                held.clear()
+                return
             # The call that follows meets the same, and reports it.
             with contextlib.suppress(errors.TaskNotFoundError, errors.SandboxLostError):
                 yield from self.ask("update", {})
@@ -50,6 +87,10 @@ class Tie:
             self._mending.release()
 
     def undo(self) -> Plan[None]:
+        if not (yield from self.is_current()):
+            raise errors.TaskNotFoundError(
+                f'the sandbox that this object made for the task "{self._task_id}" has ended'
+            )
         params = {"task_id": self._task_id, "cleanup_on_disconnect": False}
         yield from call(self._link, "update", params)
         self.close()

@@ -54,7 +54,12 @@ class _Sandbox:
         return self.info
 
     def _revive(self) -> Plan[SandboxInfo]:
-        return self._create({**(self._settings or {}), "if_exists": "reuse"})
+        settings = self._settings or {}
+        if not self._tie:
+            return (yield from self._create({**settings, "if_exists": "reuse"}))
+        answer = yield from self._tie.revive(given(settings), settings.get("on_output"))
+        self.info = load(SandboxInfo, answer)
+        return self.info
 
     def _keep(self) -> Plan[None]:
         if self._tie and hasattr(self, "info"):
@@ -64,7 +69,7 @@ class _Sandbox:
     def _close(self) -> Plan[None]:
         tie, self._tie = self._tie, None
         try:
-            if tie:
+            if tie and (yield from tie.is_current()):
                 yield from sandboxes.cleanup(self._link, self.task_id)
         finally:
             if tie:
@@ -143,7 +148,7 @@ class Sandbox(_Sandbox, Blocking):
         return run(self._revive())
 
     def close(self) -> None:
-        """Removes the sandbox, unless it was kept or joined."""
+        """Removes the sandbox that this object made or revived, unless it was kept."""
         run(self._close())
 
     def __enter__(self: _S) -> _S:
@@ -182,7 +187,7 @@ class AsyncSandbox(_Sandbox, Awaiting):
         return await run_async(self._revive())
 
     async def close(self) -> None:
-        """Removes the sandbox, unless it was kept or joined."""
+        """Removes the sandbox that this object made or revived, unless it was kept."""
         await run_async(self._close())
 
     def __await__(self: _A) -> Generator[Any, None, _A]:
