@@ -1,22 +1,26 @@
 """The Python package's methods, blocking and awaited."""
 
 import asyncio
+import contextlib
 import dataclasses
 import hashlib
 import inspect
 import io
 import json
+import os
 import pickle
 import random
 import signal
 import subprocess
 import sys
+import threading
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from harness import ROOT, wait_until
+from harness.waiting import PATIENCE
 from sandboxd import AsyncSandbox, Client, Sandbox, SandboxError, errors, results
 
 DOCUMENT = json.loads((ROOT / "protocol/openrpc.json").read_text())
@@ -116,6 +120,81 @@ def test_large_text_keeps_its_characters(sandbox):
 def test_input_that_the_command_does_not_read_is_no_error(sandbox):
     assert sandbox.exec("head -c 3", stdin=iter(lambda: b"x" * 65536, None)).stdout == "xxx"
     assert sandbox.exec("echo next").stdout == "next\n"
+
+
+@pytest.fixture(params=["buffered", "raw", "text", "generator"])
+def stalled(request):
+    """A source that gives one line, and then nothing until the test is over."""
+    reading, writing = os.pipe()
+    os.write(writing, b"hi\n")
+    mode, buffering = {"raw": ("rb", 0), "text": ("r", -1)}.get(request.param, ("rb", -1))
+    ran_out = threading.Event()
+
+    def give_up():
+        ran_out.set()
+        writer.close()
+
+    with open(reading, mode, buffering) as reader, open(writing, "wb") as writer:
+        timer = threading.Timer(PATIENCE, give_up)
+        timer.start()
+        yield (line for line in reader) if request.param == "generator" else reader
+        timer.cancel()
+    assert not ran_out.is_set(), "the call waited for its source"
+
+
+def test_input_goes_as_it_comes_and_the_call_ends_with_its_command(sandbox, stalled):
+    assert sandbox.exec("head -1", stdin=stalled).stdout == "hi\n"
+
+
+def test_a_stalled_source_does_not_hold_up_a_timeout(sandbox, stalled):
+    with pytest.raises(errors.DeadlineExceededError):
+        sandbox.write_file("stalled", stalled, timeout=0.2)
+
+
+@pytest.mark.asyncio
+@pytest.mark.parametrize("method", ["exec", "input"])
+async def test_a_stalled_source_does_not_hold_up_the_loop(sandbox, stalled, method):
+    box = await AsyncSandbox.attach(sandbox.task_id)
+    if method == "exec":
+        echoed = asyncio.Event()
+        call = asyncio.create_task(
+            box.exec("cat", stdin=stalled, on_output=lambda *_: echoed.set())
+        )
+        await echoed.wait()
+    else:
+        process = await box.spawn("head -1", stream_input=True)
+        call = asyncio.create_task(box.input(process, stalled))
+        assert (await box.follow(process)).stdout == "hi\n"
+
+    assert call.cancel()
+    with contextlib.suppress(asyncio.CancelledError):
+        await call
+
+
+def test_a_generator_can_wait_for_the_answer_to_its_last_piece(sandbox):
+    answers = threading.Semaphore(0)
+
+    def questions():
+        for question in "abc":
+            yield question
+            assert answers.acquire(timeout=PATIENCE)
+
+    result = sandbox.exec("cat", stdin=questions(), on_output=lambda *_: answers.release())
+
+    assert result.stdout_bytes == 3
+
+
+def test_a_pipe_gives_what_it_has_buffered_and_is_left_alone_after_the_call(sandbox):
+    reading, writing = os.pipe()
+    with open(reading, "rb") as reader, open(writing, "wb", 0) as writer:
+        writer.write(b"before\nduring\n")
+        assert reader.readline() == b"before\n"
+
+        assert sandbox.exec("head -1", stdin=reader).stdout == "during\n"
+
+        writer.write(b"after\n")
+        assert reader.readline() == b"after\n"
+        assert os.get_blocking(reading)
 
 
 def test_a_source_that_fails_leaves_the_old_content(sandbox):

@@ -2,37 +2,22 @@
 
 import base64
 import os
-from collections.abc import Callable, Iterable, Iterator
-from typing import IO, Any, TypeAlias
+from collections.abc import Callable
+from typing import Any, TypeAlias
 
 from sandboxd import errors
 from sandboxd._connection import Connection, Message, Plan
 from sandboxd._link import Link
+from sandboxd._sources import Source, pieces_of
 
 # It gets the stream's name, and the data.
 OnOutput: TypeAlias = Callable[[str, Any], object]
-Source: TypeAlias = str | bytes | bytearray | memoryview | IO[Any] | Iterable[str | bytes]
 
-PIECE_SIZE = 384 << 10
 _PIECES_IN_FLIGHT = 4
 
 
 def to_base64(data: bytes | bytearray | memoryview) -> str:
     return base64.b64encode(data).decode()
-
-
-def pieces_of(source: Source) -> Iterator[memoryview]:
-    parts: Iterable[Any]
-    if isinstance(source, str | bytes | bytearray | memoryview):
-        parts = [source]
-    elif read := getattr(source, "read", None):
-        parts = iter(lambda: read(PIECE_SIZE) or None, None)
-    else:
-        parts = source
-    for part in parts:
-        view = memoryview(part.encode() if isinstance(part, str) else part).cast("B")
-        for start in range(0, len(view), PIECE_SIZE):
-            yield view[start : start + PIECE_SIZE]
 
 
 def given(arguments: dict[str, Any]) -> Message:
@@ -61,17 +46,25 @@ class _Feed:
         self._pieces = pieces_of(source)
         self._ended = False
 
-    def fill(self) -> None:
+    def fill(self) -> int | None:
+        """Sends what the source has. If it has to be waited for, returns its descriptor."""
         while not self._ended and self.unanswered < _PIECES_IN_FLIGHT:
-            if (piece := next(self._pieces, None)) is not None:
+            piece = next(self._pieces, None)
+            if isinstance(piece, int):
+                return piece
+            if piece is not None:
                 self._connection.send("input", {**self._params, "data": to_base64(piece)})
             elif self.unanswered == 0:
                 # Only now, or a refused piece would leave a hole in what takes effect.
                 self._connection.send("input", {**self._params, "eof": True})
                 self._ended = True
             else:
-                return
+                break
             self.unanswered += 1
+        return None
+
+    def close(self) -> None:
+        self._pieces.close()
 
     def take_answer(self, answer: Message) -> None:
         self.unanswered -= 1
@@ -97,16 +90,20 @@ def exchange(
     request = connection.send(method, params)
     feed = None if source is None else _Feed(connection, request, source)
     answer = None
-    while answer is None or (feed and feed.unanswered):
-        if feed and answer is None:
-            feed.fill()
-        message = yield from connection.receive()
-        if message.get("id") == request:
-            answer = message
-        elif feed and "id" in message:
-            feed.take_answer(message)
-        elif on_output and message.get("method") == "output":
-            on_output(message["params"]["stream"], decode(params, message["params"]["data"]))
+    try:
+        while answer is None or (feed and feed.unanswered):
+            awaited = feed.fill() if feed and answer is None else None
+            if (message := connection.take()) is None:
+                yield from connection.transfer(awaited)
+            elif message.get("id") == request:
+                answer = message
+            elif feed and "id" in message:
+                feed.take_answer(message)
+            elif on_output and message.get("method") == "output":
+                on_output(message["params"]["stream"], decode(params, message["params"]["data"]))
+    finally:
+        if feed:
+            feed.close()
     return answer
 
 

@@ -15,11 +15,15 @@ _READ_SIZE = 100 << 10
 
 
 class Wait(NamedTuple):
-    """Until `fd` can be read, or written if `writes`. With no `fd`, for `seconds`."""
+    """
+    Until `fd` can be read, or written if `writes`, or `other` can be read. With no `fd`, for
+    `seconds`.
+    """
 
     fd: int | None
     writes: bool = False
     seconds: float = 0
+    other: int | None = None
 
 
 Plan: TypeAlias = Generator[Wait, None, _T]
@@ -63,12 +67,22 @@ class Connection:
 
     def receive(self) -> Plan[Message]:
         """Sends what is queued until the next message has come."""
-        while (end := self._unread.find(b"\n", self._searched)) < 0:
+        while (message := self.take()) is None:
+            yield from self.transfer()
+        return message
+
+    def transfer(self, other: int | None = None) -> Plan[None]:
+        """Sends and reads what it can, with one wait, which also ends if `other` can be read."""
+        if self._unsent:
+            self._write()
+        yield Wait(self._socket.fileno(), bool(self._unsent), other=other)
+        self._read()
+
+    def take(self) -> Message | None:
+        """The next message, if all of it has come."""
+        if (end := self._unread.find(b"\n", self._searched)) < 0:
             self._searched = len(self._unread)
-            if self._unsent:
-                self._write()
-            yield Wait(self._socket.fileno(), bool(self._unsent))
-            self._read()
+            return None
         line = self._unread[:end]
         del self._unread[: end + 1]
         self._searched = 0

@@ -21,6 +21,8 @@ def _block(wait: Wait) -> None:
         return
     poll = select.poll()
     poll.register(wait.fd, select.POLLIN | (select.POLLOUT if wait.writes else 0))
+    if wait.other is not None:
+        poll.register(wait.other, select.POLLIN)
     poll.poll()
 
 
@@ -33,9 +35,13 @@ async def _suspend(wait: Wait) -> None:
     loop.add_reader(wait.fd, ready.set)
     if wait.writes:
         loop.add_writer(wait.fd, ready.set)
+    if wait.other is not None:
+        loop.add_reader(wait.other, ready.set)
     try:
         await ready.wait()
     finally:
+        if wait.other is not None:
+            loop.remove_reader(wait.other)
         loop.remove_reader(wait.fd)
         if wait.writes:
             loop.remove_writer(wait.fd)

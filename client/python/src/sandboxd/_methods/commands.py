@@ -1,11 +1,13 @@
+import contextlib
 import os
 from collections.abc import Sequence
 from typing import Literal, TypeAlias
 
 from sandboxd import results
-from sandboxd._calls import PIECE_SIZE, OnOutput, Source, call, decode, given, pieces_of, to_base64
-from sandboxd._connection import Message, Plan
+from sandboxd._calls import OnOutput, call, decode, given, to_base64
+from sandboxd._connection import Message, Plan, Wait
 from sandboxd._link import Link, StrPath
+from sandboxd._sources import PIECE_SIZE, Source, pieces_of
 from sandboxd.results import load
 
 Encoding: TypeAlias = Literal["utf-8", "base64"]
@@ -115,8 +117,13 @@ def input(
 ) -> Plan[None]:
     """Writes to a process's input. `timeout` is for each piece of it."""
     params = _with_process(given({"task_id": task_id, "process": process, "timeout": timeout}))
-    for piece in pieces_of(data):
-        yield from call(link, "input", {**params, "data": to_base64(piece), "encoding": "base64"})
+    params["encoding"] = "base64"
+    with contextlib.closing(pieces_of(data)) as pieces:
+        for piece in pieces:
+            if isinstance(piece, int):
+                yield Wait(piece)
+            else:
+                yield from call(link, "input", {**params, "data": to_base64(piece)})
     if eof:
         yield from call(link, "input", {**params, "eof": True})
 
