@@ -240,6 +240,19 @@ def test_a_process_can_be_talked_to(sandbox):
     assert sandbox.follow(process).stdout == "b" * 500_000
 
 
+@pytest.mark.parametrize(
+    ("make", "error"),
+    [
+        (io.BytesIO, TypeError),
+        (lambda: iter("ab"), TypeError),
+        (lambda: bytes(33 << 20), errors.TooLargeError),
+    ],
+)
+def test_a_stdin_that_spawn_cannot_take_points_to_input(sandbox, make, error):
+    with pytest.raises(error, match=r"stream_input=True.*input\(\)"):
+        sandbox.spawn("cat", stdin=make())
+
+
 def test_threads_share_a_sandbox(sandbox):
     with ThreadPoolExecutor(24) as pool:
         codes = pool.map(lambda code: sandbox.exec(f"exit {code}").exit_code, range(200))

@@ -3,7 +3,7 @@ import os
 from collections.abc import Sequence
 from typing import Literal, TypeAlias
 
-from sandboxd import results
+from sandboxd import errors, results
 from sandboxd._calls import OnOutput, call, decode, given, to_base64
 from sandboxd._connection import Message, Plan, Wait
 from sandboxd._link import Link, StrPath
@@ -12,6 +12,8 @@ from sandboxd.results import load
 
 Encoding: TypeAlias = Literal["utf-8", "base64"]
 Process: TypeAlias = str | results.Spawned | results.Process
+
+_USE_INPUT = "spawn with stream_input=True, and send it with input()"
 
 
 def _with_command(params: Message) -> Message:
@@ -73,7 +75,7 @@ def spawn(
     cwd: StrPath | None = None,
     env: dict[str, str] | None = None,
     user: str | None = None,
-    stdin: str | bytes | None = None,
+    stdin: str | bytes | bytearray | memoryview | None = None,
     stream_input: bool | None = None,
     timeout: float | None = None,
     kill_grace: float | None = None,
@@ -82,11 +84,24 @@ def spawn(
     session: str | None = None,
     tty: dict[str, int] | None = None,
 ) -> Plan[results.Spawned]:
-    """Starts a background process. `stream_input` or `tty` keeps its input open for input()."""
+    """
+    Starts a background process. `stdin` must fit in one request. `stream_input` or `tty` keeps
+    its input open for input(), which takes any size.
+    """
     params = _with_command(given(locals()))
-    if isinstance(stdin, bytes):
+    if isinstance(stdin, bytes | bytearray | memoryview):
         params.update(stdin=to_base64(stdin), encoding="base64")
-    return load(results.Spawned, (yield from call(link, "spawn", params)))
+    elif not isinstance(stdin, str | None):
+        raise TypeError(f"spawn's stdin is text or bytes: for a file or an iterable, {_USE_INPUT}")
+    try:
+        return load(results.Spawned, (yield from call(link, "spawn", params)))
+    except errors.TooLargeError as error:
+        if not stdin:
+            raise
+        message = (
+            f"with this stdin, the call is over the limit of {error.limit} bytes: {_USE_INPUT}"
+        )
+        raise errors.TooLargeError(message, error.code, **error.data) from None
 
 
 def follow(
