@@ -233,6 +233,16 @@ def test_a_stream_holds_little_and_to_leave_it_kills_the_command(sandbox):
     wait_until(lambda: not is_running(sandbox, "yes flood"), "it is killed")
 
 
+def test_a_stream_that_is_held_goes_on_until_its_block_ends(sandbox):
+    with sandbox.exec_stream(["yes", "held"]) as output:
+        for _ in output:
+            break
+        assert is_running(sandbox, "yes held")
+        assert next(output).data
+
+    wait_until(lambda: not is_running(sandbox, "yes held"), "it is killed")
+
+
 def test_a_process_can_be_talked_to(sandbox):
     process = sandbox.spawn(["tr", "a", "b"], stream_input=True)
     sandbox.input(process, b"a" * 500_000, eof=True)
