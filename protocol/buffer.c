@@ -18,6 +18,18 @@ struct bytes bytes_take(struct bytes *bytes, size_t size)
     return front;
 }
 
+const char *bytes_take_string(struct bytes *bytes)
+{
+    const uint8_t *end = bytes->size > 0 ? memchr(bytes->data, '\0', bytes->size) : NULL;
+
+    return end ? (const char *)bytes_take(bytes, (size_t)(end - bytes->data) + 1).data : NULL;
+}
+
+bool bytes_equal(struct bytes one, struct bytes other)
+{
+    return one.size == other.size && (one.size == 0 || memcmp(one.data, other.data, one.size) == 0);
+}
+
 uint8_t *buffer_reserve(struct buffer *buffer, size_t size)
 {
     if (!buffer->data || size > buffer->capacity - buffer->size) {

@@ -1,6 +1,7 @@
 /* Contiguous bytes: a borrowed view, and a buffer that grows. */
 #pragma once
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -20,6 +21,11 @@ struct buffer {
 
 /* Splits up to `size` bytes off the front of `bytes`. */
 struct bytes bytes_take(struct bytes *bytes, size_t size);
+
+/* Splits off a string and its NUL. NULL, with nothing taken, if there is no NUL. */
+const char *bytes_take_string(struct bytes *bytes);
+
+bool bytes_equal(struct bytes one, struct bytes other);
 
 /* Returns room for `size` more bytes at the end. The caller adds what it used to `buffer->size`. */
 uint8_t *buffer_reserve(struct buffer *buffer, size_t size);

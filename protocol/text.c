@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "protocol/buffer.h"
+#include "protocol/base64.h"
 #include "protocol/memory.h"
 #include "protocol/utf8.h"
 
@@ -32,4 +32,11 @@ json_t *text_to_json(const char *text)
     AUTO_FREE char *repaired = text_repair(text);
 
     return xcheck(json_string_nocheck(repaired));
+}
+
+json_t *text_to_base64_json(struct bytes bytes)
+{
+    AUTO_FREE char *text = xmalloc(base64_encoded_size(bytes.size) + 1);
+
+    return xcheck(json_stringn_nocheck(text, base64_encode(bytes.data, bytes.size, text)));
 }

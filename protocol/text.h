@@ -3,8 +3,13 @@
 
 #include <jansson.h>
 
+#include "protocol/buffer.h"
+
 /* The caller frees the result. */
 char *text_repair(const char *text);
 
 /* A new string, or JSON's null for NULL. */
 json_t *text_to_json(const char *text);
+
+/* A new string that keeps every byte, in base64. */
+json_t *text_to_base64_json(struct bytes bytes);

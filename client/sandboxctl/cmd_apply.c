@@ -6,8 +6,8 @@
 
 #include "client/sandboxctl/relay.h"
 #include "client/sandboxctl/report.h"
-#include "protocol/base64.h"
 #include "protocol/buffer.h"
+#include "protocol/text.h"
 
 #define READ_SIZE ((size_t)64 << 10)
 #define MAX_PATCH ((size_t)256 << 20)
@@ -32,9 +32,7 @@ static int add_patch(json_t *params, const char *path)
     if (size < 0)
         return report_failure("cannot read %s: %s", path, strerror(errno));
 
-    AUTO_FREE char *text = xmalloc(base64_encoded_size(patch.size) + 1);
-    json_object_set_new(params, "patch",
-                        json_stringn_nocheck(text, base64_encode(patch.data, patch.size, text)));
+    json_object_set_new(params, "patch", text_to_base64_json(buffer_bytes(&patch)));
     json_object_set_new(params, "encoding", json_string("base64"));
     return 0;
 }

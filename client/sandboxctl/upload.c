@@ -11,8 +11,8 @@
 #include "client/sandboxctl/copy.h"
 #include "client/sandboxctl/report.h"
 #include "client/sandboxctl/transfer.h"
-#include "protocol/base64.h"
 #include "protocol/buffer.h"
+#include "protocol/text.h"
 #include "protocol/utf8.h"
 
 /* A larger file is streamed, which takes more round trips but less work for each byte. */
@@ -60,12 +60,6 @@ static bool read_start(int fd, struct buffer *content)
     return size == 0;
 }
 
-static json_t *encode(const struct buffer *content)
-{
-    AUTO_FREE char *text = xmalloc(base64_encoded_size(content->size) + 1);
-    return xcheck(json_stringn_nocheck(text, base64_encode(content->data, content->size, text)));
-}
-
 static void send_file(struct upload *upload, const FTSENT *entry, const char *path)
 {
     /* It may have become a link or a FIFO since it was listed. */
@@ -84,7 +78,7 @@ static void send_file(struct upload *upload, const FTSENT *entry, const char *pa
         json_object_set_new(params, "stream_input", json_true());
         call.input = (struct endpoint){TAKE_FD(fd), entry->fts_path};
     } else {
-        json_object_set_new(params, "content", encode(&upload->content));
+        json_object_set_new(params, "content", text_to_base64_json(buffer_bytes(&upload->content)));
         call.size = upload->content.size;
         progress->bytes += (json_int_t)call.size;
     }

@@ -171,8 +171,7 @@ static struct worker *find_idle(struct crew *crew, struct bytes identity)
     LIST_FOREACH(worker, &crew->idle, struct worker, idle_link) {
         if (worker->identity.size == 0)
             unbound = worker;
-        else if (worker->identity.size == identity.size &&
-                 memcmp(worker->identity.data, identity.data, identity.size) == 0)
+        else if (bytes_equal(buffer_bytes(&worker->identity), identity))
             return worker;
     }
     return unbound;

@@ -52,11 +52,6 @@ enum verdict {
     STATE_TOO_LARGE,
 };
 
-static bool are_equal(struct bytes one, struct bytes other)
-{
-    return one.size == other.size && (one.size == 0 || memcmp(one.data, other.data, one.size) == 0);
-}
-
 static size_t room_for_state(const struct session *session)
 {
     size_t left =
@@ -217,7 +212,7 @@ static struct session *find_or_add(struct guest *guest, const struct account *ac
     }
     LIST_FOREACH(session, &guest->sessions->all, struct session, link)
         if (strcmp(session->name, name) == 0 &&
-            are_equal(buffer_bytes(&session->identity), account_identity(account)))
+            bytes_equal(buffer_bytes(&session->identity), account_identity(account)))
             return session;
     return add(guest, account, name, failure);
 }
@@ -252,8 +247,6 @@ static bool holds_variable(struct bytes message, const char *wanted)
 
 static void put_new_variables(struct buffer *changes, struct bytes now, struct bytes before)
 {
-    if (are_equal(now, before))
-        return;
     for (const char *variable; (variable = message_next_string(&now, FIELD_VARIABLE));)
         if (!holds_variable(before, variable))
             message_put_string(changes, FIELD_VARIABLE, variable);
@@ -261,8 +254,6 @@ static void put_new_variables(struct buffer *changes, struct bytes now, struct b
 
 static void put_removed_names(struct buffer *changes, struct bytes now, struct bytes before)
 {
-    if (are_equal(now, before))
-        return;
     for (const char *variable; (variable = message_next_string(&before, FIELD_VARIABLE));) {
         AUTO_FREE char *name = xstrndup(variable, strcspn(variable, "="));
 
@@ -275,11 +266,14 @@ void session_put_state(struct session_turn *turn, struct bytes request, struct b
 {
     const struct session *session = turn->session;
     struct bytes env = buffer_bytes(&session->guest->variables);
+    struct bytes before = buffer_bytes(&session->env);
     AUTO_BUFFER struct buffer changes = {0};
 
     buffer_append(&turn->env, env.data, env.size);
-    put_removed_names(&changes, env, buffer_bytes(&session->env));
-    put_new_variables(&changes, env, buffer_bytes(&session->env));
+    if (!bytes_equal(env, before)) {
+        put_removed_names(&changes, env, before);
+        put_new_variables(&changes, env, before);
+    }
     put_new_variables(&changes, request, (struct bytes){0});
     message_put_bytes(order, SESSION_CHANGES, buffer_bytes(&changes));
     message_put_bytes(order, SESSION_STATE, buffer_bytes(&session->state));

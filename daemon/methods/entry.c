@@ -83,9 +83,7 @@ static bool comes_after(const char *name, const char *earlier)
 
 static json_t *cursor_of_name(const char *name)
 {
-    AUTO_FREE char *text = xmalloc(base64_encoded_size(strlen(name)));
-
-    return json_stringn(text, base64_encode((const uint8_t *)name, strlen(name), text));
+    return text_to_base64_json((struct bytes){(const uint8_t *)name, strlen(name)});
 }
 
 char *entry_name_of_cursor(const char *cursor)

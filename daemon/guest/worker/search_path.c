@@ -48,7 +48,7 @@ static bool contains(struct bytes list, struct bytes wanted)
     while (list.size > 0) {
         struct bytes entry = take_entry(&list);
 
-        if (entry.size == wanted.size && memcmp(entry.data, wanted.data, entry.size) == 0)
+        if (bytes_equal(entry, wanted))
             return true;
     }
     return false;

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "daemon/guest/terminal.h"
 #include "daemon/guest/variables.h"
 #include "daemon/guest/worker/declaration.h"
 #include "protocol/embed.h"
@@ -82,7 +83,7 @@ static void append_assignment(struct buffer *script, const char *name, const cha
 static bool is_changed(struct bytes changes, struct bytes name)
 {
     for (const char *variable; (variable = message_next_string(&changes, FIELD_VARIABLE));)
-        if (name_of(variable).size == name.size && memcmp(variable, name.data, name.size) == 0)
+        if (bytes_equal(name_of(variable), name))
             return true;
     return false;
 }
@@ -110,11 +111,12 @@ static bool exports_term(const char *saved)
 /* A changed variable is declared afresh: the saved one may be read-only, a number or an array. */
 static void append_variables(struct buffer *script, const char *saved, struct bytes order)
 {
-    bool needs_term = message_has(order, FIELD_ROWS) && !exports_term(saved);
+    bool needs_term = terminal_is_wanted(order) && !exports_term(saved);
+    struct bytes cursor = order;
     struct bytes changes = {0};
     struct declaration declaration;
 
-    message_next_bytes(&(struct bytes){order.data, order.size}, SESSION_CHANGES, &changes);
+    message_next_bytes(&cursor, SESSION_CHANGES, &changes);
     append(script, "unset -v " DEFAULTS "\n");
     while (declaration_next(&saved, &declaration))
         if (declaration_is_carried(declaration.name) && !is_changed(changes, declaration.name))

@@ -40,18 +40,11 @@ static const struct status *find_status(const char *name)
     return NULL;
 }
 
-static const char *take_string(struct bytes *records)
-{
-    const uint8_t *end = records->size > 0 ? memchr(records->data, '\0', records->size) : NULL;
-
-    return end ? (const char *)bytes_take(records, (size_t)(end - records->data) + 1).data : NULL;
-}
-
 const char *verdict_obstacle(struct bytes records)
 {
-    const char *kind = take_string(&records);
+    const char *kind = bytes_take_string(&records);
 
-    return kind && strcmp(kind, "obstacle") == 0 ? take_string(&records) : NULL;
+    return kind && strcmp(kind, "obstacle") == 0 ? bytes_take_string(&records) : NULL;
 }
 
 static json_t *group_of(json_t *groups, const char *id)
@@ -65,7 +58,8 @@ static void read_records(struct bytes records, const struct findings *findings)
 {
     json_t *group = NULL;
 
-    for (const char *kind, *id; (kind = take_string(&records)) && (id = take_string(&records));) {
+    for (const char *kind, *id;
+         (kind = bytes_take_string(&records)) && (id = bytes_take_string(&records));) {
         if (find_status(kind))
             json_object_set_new(findings->tests, id, json_string(kind));
         else if (strcmp(kind, "group") == 0)
