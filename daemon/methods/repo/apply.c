@@ -1,6 +1,6 @@
 /*
- * apply_patch. Each way to apply it is first tried without touching the work tree, so a failed try
- * has nothing to undo. The first that would work is then carried out, under a guard.
+ * apply_patch. Each way to apply it is first tried without touching the work tree. The first that
+ * may work is then carried out, under a guard that undoes a failure.
  */
 #include <ctype.h>
 #include <stdlib.h>
@@ -136,8 +136,7 @@ static void on_dry_run(struct sequence *sequence, void *state, const struct outc
     if (!git_check_ran(sequence, outcome, "patch"))
         return;
 
-    /* A dry run cannot see what an earlier part did to the same file, so only the real one tells.
-     */
+    /* A dry run cannot see what an earlier part did to the same file; a real one can. */
     static const char unnamed[] = "can't find file to patch";
     bool may_apply = touched_read_dry_run(outcome->out, application->files) &&
                      !memmem(outcome->out.data, outcome->out.size, unnamed, strlen(unnamed));

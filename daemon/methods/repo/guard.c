@@ -9,7 +9,6 @@
 struct file {
     char *name;
     struct buffer before; /* the result of OPERATION_STAT; empty if it was not there */
-    size_t new_part;      /* if so, the length of its shortest prefix that was not there either */
     bool is_suspect;
 };
 
@@ -19,7 +18,6 @@ struct guard {
     struct file *files;
     size_t count;
     size_t at;
-    size_t probe; /* the length of the prefix that is being looked at */
 };
 
 /* Each folder comes before its content. A patch removes those that it empties. */
@@ -63,9 +61,9 @@ void guard_free(struct guard *guard)
     free(guard);
 }
 
-static char *path_of(const struct sequence *sequence, const struct file *file, size_t length)
+static char *path_of(const struct sequence *sequence, const struct file *file)
 {
-    return xasprintf("%s/%.*s", git_path(sequence), (int)length, file->name);
+    return xasprintf("%s/%s", git_path(sequence), file->name);
 }
 
 static bool was_saved(const struct file *file)
@@ -104,9 +102,9 @@ static void arm(struct sequence *sequence, struct guard *guard)
     sequence_forget_undo(sequence);
     for (size_t i = 0; i < guard->count; i++) {
         const struct file *file = &guard->files[i];
-        AUTO_FREE char *path = path_of(sequence, file, file->new_part);
+        AUTO_FREE char *path = path_of(sequence, file);
 
-        if (file->is_suspect && file->new_part > 0)
+        if (!was_saved(file))
             sequence_add_undo(sequence, &(struct step){OPERATION_REMOVE, .path = path});
     }
     run_tar(sequence, guard, NULL);
@@ -121,7 +119,7 @@ static void on_saved(struct sequence *sequence, void *guard, const struct outcom
 
 static void look(struct sequence *sequence, struct guard *guard, sequence_next *next)
 {
-    AUTO_FREE char *path = path_of(sequence, &guard->files[guard->at], guard->probe);
+    AUTO_FREE char *path = path_of(sequence, &guard->files[guard->at]);
 
     sequence_run_with(sequence, &(struct step){OPERATION_STAT, .path = path, .may_fail = true},
                       next, guard);
@@ -134,35 +132,23 @@ static void survey(struct sequence *sequence, void *state, const struct outcome 
     struct guard *guard = state;
 
     (void)outcome;
-    if (guard->at < guard->count) {
-        guard->probe = strlen(guard->files[guard->at].name);
+    if (guard->at < guard->count)
         look(sequence, guard, on_surveyed);
-    } else if (!run_tar(sequence, guard, on_saved)) {
+    else if (!run_tar(sequence, guard, on_saved))
         arm(sequence, guard);
-    }
 }
 
 static void on_surveyed(struct sequence *sequence, void *state, const struct outcome *outcome)
 {
     struct guard *guard = state;
-    struct file *file = &guard->files[guard->at];
-    const char *slash = memrchr(file->name, '/', guard->probe);
+    struct file *file = &guard->files[guard->at++];
 
     if (outcome->error && !step_is_missing(outcome)) {
         sequence_fail(sequence, error_copy(outcome->error));
         return;
     }
-    if (outcome->error)
-        file->new_part = guard->probe;
-    else if (file->new_part == 0)
+    if (!outcome->error)
         buffer_append(&file->before, outcome->result.data, outcome->result.size);
-
-    if (outcome->error && slash && slash > file->name) {
-        guard->probe = (size_t)(slash - file->name);
-        look(sequence, guard, on_surveyed);
-        return;
-    }
-    guard->at++;
     survey(sequence, guard, outcome);
 }
 
@@ -180,12 +166,10 @@ static void compare(struct sequence *sequence, struct guard *guard)
 {
     while (guard->at < guard->count && !was_saved(&guard->files[guard->at]))
         guard->at++;
-    if (guard->at == guard->count) {
+    if (guard->at < guard->count)
+        look(sequence, guard, on_compared);
+    else
         arm(sequence, guard);
-        return;
-    }
-    guard->probe = strlen(guard->files[guard->at].name);
-    look(sequence, guard, on_compared);
 }
 
 /* A folder's time changes with its content, and is not worth the rights that it takes to reset. */
@@ -195,7 +179,7 @@ static bool has_changed(struct bytes before, struct bytes now)
 
     if (S_ISDIR(mode))
         return message_number(now, FIELD_MODE, 0) != mode;
-    return now.size != before.size || memcmp(now.data, before.data, before.size) != 0;
+    return !bytes_equal(now, before);
 }
 
 static void on_compared(struct sequence *sequence, void *state, const struct outcome *outcome)
