@@ -118,11 +118,6 @@ def call(
     on_output: OnOutput | None = None,
     source: Source | None = None,
 ) -> Plan[Message]:
-    connection = yield from link.acquire()
-    try:
+    with link.using((yield from link.acquire())) as connection:
         answer = yield from exchange(connection, method, params, on_output, source)
-    except BaseException:
-        connection.close()
-        raise
-    link.release(connection)
     return result_of(answer)

@@ -3,9 +3,11 @@ The way to one daemon. Each call in flight has a connection to itself: no call c
 no thread is needed to share them out, and to close one cancels its call.
 """
 
+import contextlib
 import os
 import socket
 import time
+from collections.abc import Iterator
 from typing import TypeAlias
 
 from sandboxd import errors
@@ -60,7 +62,7 @@ class Link:
         self._pid = os.getpid()
 
     def connect(self) -> Plan[Connection]:
-        """A new connection, which the caller closes or releases."""
+        """A new connection, which the caller closes or passes to using()."""
         deadline = time.monotonic() + _PATIENCE
         while True:
             failures: dict[str, OSError] = {}
@@ -87,8 +89,14 @@ class Link:
             connection.close()
         return (yield from self.connect())
 
-    def release(self, connection: Connection) -> None:
-        """Takes back a connection that has no call in flight."""
+    @contextlib.contextmanager
+    def using(self, connection: Connection) -> Iterator[Connection]:
+        """Takes the connection back afterwards. An exception closes it, which cancels its calls."""
+        try:
+            yield connection
+        except BaseException:
+            connection.close()
+            raise
         if len(self._idle) < _MAX_IDLE:
             self._idle.append(connection)
         else:

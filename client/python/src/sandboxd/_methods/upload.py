@@ -109,8 +109,7 @@ def put(
     source, target = os.fspath(local), os.fspath(remote)
     is_folder = stat.S_ISDIR(os.stat(source).st_mode)
     name = os.path.basename(source.rstrip("/"))
-    connection = yield from link.acquire()
-    try:
+    with link.using((yield from link.acquire())) as connection:
         upload = _Upload(connection, given({"task_id": task_id, "user": user, "timeout": 0}))
         goes_inside = target.endswith("/") or (
             not is_folder and (yield from upload.is_folder(target))
@@ -119,7 +118,3 @@ def put(
             target = posixpath.join(target, _text(name, source))
         yield from (upload.send_folder if is_folder else upload.send_file)(source, target)
         yield from upload.drain()
-    except BaseException:
-        connection.close()
-        raise
-    link.release(connection)

@@ -64,5 +64,5 @@ async def grade(trial: Trial) -> dict[str, Any]:
     )
     trial.check_ending(run)
     if set(run.tests.values()) <= {"missing"}:
-        trial.check_runner()
+        await trial.check_runner()
     return {"resolved": run.resolved, "tests": run.tests}

@@ -40,5 +40,5 @@ async def grade(trial: Trial) -> dict[str, Any]:
     if report.get("infra_failure"):
         raise UngradedError(f"the tests could not run: {report.get('infra_failure_reason')}")
     if "tests_status" not in report:
-        await asyncio.to_thread(trial.check_runner)
+        await trial.check_runner()
     return {"resolved": report["resolved"], "tests_status": report.get("tests_status")}

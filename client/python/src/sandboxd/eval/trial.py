@@ -1,5 +1,6 @@
 """One instance in its sandbox: what both ways to grade it share."""
 
+import asyncio
 import re
 from dataclasses import dataclass
 from pathlib import Path
@@ -58,9 +59,9 @@ class Trial:
         if run.reason == "not_started":
             raise UngradedError("the image has no /bin/bash")
 
-    def check_runner(self) -> None:
+    async def check_runner(self) -> None:
         """For a run with no results. A patch that breaks an import gives none either."""
         with self.output_path.open(errors="replace") as output:
-            found = next(filter(None, map(_NO_RUNNER.match, output)), None)
+            found = await asyncio.to_thread(next, filter(None, map(_NO_RUNNER.match, output)), None)
         if found:
             raise UngradedError(f"the tests could not run: {found.group()[:500]}")
