@@ -4,11 +4,11 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-#include "daemon/alarm.h"
+#include "daemon/base/log.h"
+#include "daemon/base/service_manager.h"
+#include "daemon/base/timer.h"
 #include "daemon/config/reload.h"
-#include "daemon/log.h"
-#include "daemon/manager.h"
-#include "daemon/methods/service.h"
+#include "daemon/methods/service/service.h"
 #include "daemon/rpc/socket_file.h"
 
 /* A phase ends when its work does, when its time is up, or during a stop, at another signal. */

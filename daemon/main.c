@@ -2,9 +2,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "daemon/check.h"
+#include "daemon/base/log.h"
+#include "daemon/check/check.h"
 #include "daemon/daemon.h"
-#include "daemon/log.h"
 
 #define EXIT_USAGE 2
 

@@ -19,13 +19,13 @@ DAEMON_LIBS = $$($(PKG_CONFIG) --libs $(DAEMON_PACKAGES)) -lm -pthread
 CLIENT_LIBS = $$($(PKG_CONFIG) --libs jansson)
 PACKAGE_CFLAGS = $$($(PKG_CONFIG) --cflags $(DAEMON_PACKAGES))
 
-PROTOCOL_SOURCES := $(wildcard protocol/*.c)
-GUEST_SOURCES := $(wildcard daemon/guest/*.c daemon/guest/*/*.c) \
+sources = $(sort $(shell find $(1) -name '*.c'))
+PROTOCOL_SOURCES := $(call sources,protocol)
+GUEST_SOURCES := $(call sources,daemon/guest) \
 	$(addprefix protocol/,buffer.c frame.c memory.c message.c utf8.c)
-DAEMON_SOURCES := $(filter-out daemon/main.c daemon/guest/%, \
-	$(wildcard daemon/*.c daemon/*/*.c daemon/*/*/*.c))
-CLIENT_SOURCES := $(wildcard client/lib/*.c)
-SANDBOXCTL_SOURCES := $(wildcard client/sandboxctl/*.c)
+DAEMON_SOURCES := $(filter-out daemon/main.c daemon/guest/%,$(call sources,daemon))
+CLIENT_SOURCES := $(call sources,client/lib)
+SANDBOXCTL_SOURCES := $(call sources,client/sandboxctl)
 
 # `make V=1` shows whole commands.
 say = $(if $(V),,@printf '  %-5s %s\n' $(1) $@;)

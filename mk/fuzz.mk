@@ -7,23 +7,15 @@ FUZZ_SECONDS ?= 60
 
 FUZZ := $(BUILD)/fuzz
 FUZZERS := $(patsubst tests/fuzz/fuzz_%.c,%,$(wildcard tests/fuzz/fuzz_*.c))
-FUZZ_LIBS = $$($(PKG_CONFIG) --libs libevent_core jansson inih) -lm
+FUZZED := base/% net/% settings/% policy/% config/% rpc/message/% state/% backend/image \
+	backend/docker/api/reply backend/docker/image/dockerignore container/channel tunnel/proxy_request
 FUZZ_OPTIONS = -dict=tests/fuzz/dictionaries/$*.dict -max_len=4096 -timeout=25 \
 	-artifact_prefix=$(FUZZ)/findings/$*-
 
-# What each one links, besides the protocol.
-fuzz_objects = $(patsubst %.c,$(FUZZ)/obj/%.o,$(wildcard $(1:%=daemon/%.c)))
-$(FUZZ)/lib/libconfig.a: $(call fuzz_objects,spelling config/*)
+# Each fuzzer links what it needs of these.
 $(FUZZ)/lib/libprotocol.a: $(PROTOCOL_SOURCES:%.c=$(FUZZ)/obj/%.o)
-$(FUZZ)/bin/attach: $(call fuzz_objects,backend/demux backend/docker/reply)
-$(FUZZ)/bin/channel: $(call fuzz_objects,alarm sandbox/channel)
-$(FUZZ)/bin/dockerignore: $(call fuzz_objects,backend/docker/dockerignore)
-$(FUZZ)/bin/json_lines: $(call fuzz_objects,backend/docker/json_lines)
-$(FUZZ)/bin/proxy: $(call fuzz_objects,sandbox/proxy/request)
-$(FUZZ)/bin/record: $(call fuzz_objects,alarm backend/image \
-	$(addprefix sandbox/,container_info lease record))
-$(FUZZ)/bin/request: $(call fuzz_objects,spelling $(addprefix rpc/,lines param params request))
-$(addprefix $(FUZZ)/bin/,env_file proxy record settings): $(FUZZ)/lib/libconfig.a
+$(FUZZ)/lib/libdaemon.a: $(patsubst %.c,$(FUZZ)/obj/%.o,$(filter $(FUZZED:%=daemon/%.c), \
+	$(DAEMON_SOURCES)))
 
 # The inputs that `make test-fuzz` tries: a few seconds' worth.
 FUZZ_RUNS = 20000
@@ -64,9 +56,9 @@ $(FUZZ)/lib/%.a:
 	$(call say,AR)$(AR) rcs $@ $^
 
 $(FUZZERS:%=$(FUZZ)/bin/%): $(FUZZ)/bin/%: $(FUZZ)/obj/tests/fuzz/fuzz_%.o \
-		$(FUZZ)/obj/tests/fuzz/harness.o $(FUZZ)/lib/libprotocol.a
+		$(FUZZ)/obj/tests/fuzz/harness.o $(FUZZ)/lib/libdaemon.a $(FUZZ)/lib/libprotocol.a
 	@mkdir -p $(@D)
 	$(call say,LINK)$(FUZZ_CC) $(SANITIZERS) -fsanitize=fuzzer -o $@ $(filter %.o,$^) \
-		-Wl,--start-group $(filter %.a,$^) -Wl,--end-group $(FUZZ_LIBS)
+		$(filter %.a,$^) $(DAEMON_LIBS)
 
 -include $(shell find $(FUZZ)/obj -name '*.d' 2>/dev/null)

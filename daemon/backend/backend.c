@@ -9,7 +9,7 @@
 
 #include "daemon/backend/docker/docker.h"
 #include "daemon/backend/local/local.h"
-#include "daemon/log.h"
+#include "daemon/base/log.h"
 
 void backend_cancel(struct backend_job *job)
 {

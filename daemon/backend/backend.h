@@ -11,8 +11,8 @@
 #include <jansson.h>
 
 #include "daemon/backend/image.h"
-#include "daemon/backend/link.h"
 #include "daemon/config/config.h"
+#include "daemon/net/byte_stream.h"
 #include "protocol/error.h"
 
 struct backend_job {

@@ -3,7 +3,7 @@
 
 #include <jansson.h>
 
-#include "daemon/config/settings.h"
+#include "daemon/settings/settings.h"
 
 struct image {
     char *id;

@@ -6,7 +6,7 @@
 
 #include "daemon/config/document.h"
 #include "daemon/config/locations.h"
-#include "daemon/config/policy_lists.h"
+#include "daemon/config/policy_section.h"
 #include "daemon/config/profiles.h"
 
 #define DEFAULT_MAX_SANDBOXES 256

@@ -5,7 +5,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#include "daemon/config/settings.h"
+#include "daemon/settings/settings.h"
 #include "protocol/error.h"
 
 struct policy;

@@ -4,10 +4,10 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "daemon/base/spelling.h"
 #include "daemon/config/ini_file.h"
 #include "daemon/config/ini_value.h"
 #include "daemon/config/keys.h"
-#include "daemon/spelling.h"
 
 #define BLANKS " \t"
 

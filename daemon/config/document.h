@@ -1,7 +1,7 @@
 /* A configuration file as sections of checked values, each with its line. */
 #pragma once
 
-#include "daemon/config/value.h"
+#include "daemon/settings/value.h"
 
 #define DOCUMENT_MAX_PROFILES 256
 

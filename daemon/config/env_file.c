@@ -7,7 +7,7 @@
 #include <unistd.h>
 
 #include "daemon/config/ini_file.h"
-#include "daemon/config/value.h"
+#include "daemon/settings/value.h"
 
 #define MAX_VARIABLE_BYTES (128 * 1024) /* the kernel's, for NAME=VALUE and its NUL */
 #define READ_SIZE 16384

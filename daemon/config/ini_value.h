@@ -1,7 +1,7 @@
 /* Values as they are typed in the configuration: comments, quotes, words for true, and lists. */
 #pragma once
 
-#include "daemon/config/value.h"
+#include "daemon/settings/value.h"
 
 /*
  * Makes a new value in canonical form. For a list or map, `earlier` is what the key's earlier lines

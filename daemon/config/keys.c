@@ -2,12 +2,12 @@
 
 #include <string.h>
 
-#include "daemon/config/address.h"
-#include "daemon/config/host_pattern.h"
-#include "daemon/config/image_name.h"
-#include "daemon/config/mount.h"
-#include "daemon/config/path.h"
-#include "daemon/config/setting_table.h"
+#include "daemon/net/address.h"
+#include "daemon/settings/host_pattern.h"
+#include "daemon/settings/image_name.h"
+#include "daemon/settings/mount.h"
+#include "daemon/settings/path.h"
+#include "daemon/settings/table.h"
 
 #define MAX_SANDBOXES 1000000
 #define MAX_WARM 1024

@@ -1,7 +1,7 @@
 /* The keys that each section of the configuration takes. */
 #pragma once
 
-#include "daemon/config/value.h"
+#include "daemon/settings/value.h"
 
 /* NULL past the last one. */
 typedef const struct key *keys_at_fn(size_t index);

@@ -2,8 +2,8 @@
 
 #include <string.h>
 
-#include "daemon/config/setting_table.h"
-#include "daemon/spelling.h"
+#include "daemon/base/spelling.h"
+#include "daemon/settings/table.h"
 
 #define DEFAULT_WARM 2
 

@@ -1,5 +1,5 @@
 /* The methods that act on another call of the same connection, or on a background process. */
-#include "daemon/methods/exchange.h"
+#include "daemon/methods/guest/exchange.h"
 #include "protocol/message.h"
 
 static struct call_status handle_cancel(struct call *call, void *context)

@@ -1,8 +1,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "daemon/alarm.h"
-#include "daemon/methods/recipe.h"
+#include "daemon/base/timer.h"
+#include "daemon/methods/service/requested_settings.h"
 #include "daemon/sandbox/description.h"
 #include "daemon/sandbox/env.h"
 

@@ -1,4 +1,4 @@
-#include "daemon/methods/service.h"
+#include "daemon/methods/service/service.h"
 #include "protocol/embed.h"
 
 struct bytes discover_document(void);

@@ -1,5 +1,5 @@
-#include "daemon/methods/command.h"
-#include "daemon/methods/exchange.h"
+#include "daemon/methods/guest/command.h"
+#include "daemon/methods/guest/exchange.h"
 #include "protocol/message.h"
 
 #define DEFAULT_MAX_OUTPUT ((uint64_t)1 << 20)

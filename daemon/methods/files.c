@@ -1,8 +1,8 @@
 /* The methods that read and write a file's content. */
 #include <errno.h>
 
-#include "daemon/methods/exchange.h"
-#include "daemon/sandbox/failure.h"
+#include "daemon/container/failure.h"
+#include "daemon/methods/guest/exchange.h"
 #include "protocol/message.h"
 #include "protocol/text.h"
 

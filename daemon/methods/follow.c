@@ -2,8 +2,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "daemon/methods/command.h"
-#include "daemon/methods/exchange.h"
+#include "daemon/methods/guest/command.h"
+#include "daemon/methods/guest/exchange.h"
 #include "protocol/message.h"
 
 /* A cursor is the two streams' offsets, in this many hexadecimal digits each. */

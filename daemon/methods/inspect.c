@@ -1,6 +1,6 @@
 /* The methods that look at sandboxes, which does not count as using them. */
-#include "daemon/config/policy.h"
-#include "daemon/methods/exchange.h"
+#include "daemon/methods/guest/exchange.h"
+#include "daemon/policy/policy.h"
 #include "daemon/sandbox/description.h"
 #include "protocol/message.h"
 

@@ -1,9 +1,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "daemon/config/policy.h"
-#include "daemon/config/port.h"
-#include "daemon/methods/service.h"
+#include "daemon/methods/service/service.h"
+#include "daemon/policy/policy.h"
+#include "daemon/settings/port.h"
 
 struct errand {
     struct call *call;

@@ -1,6 +1,6 @@
 #include <stdlib.h>
 
-#include "daemon/methods/recipe.h"
+#include "daemon/methods/service/requested_settings.h"
 
 #define PREWARM_TIMEOUT 600.0
 

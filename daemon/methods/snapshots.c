@@ -1,6 +1,6 @@
 #include <stdlib.h>
 
-#include "daemon/methods/service.h"
+#include "daemon/methods/service/service.h"
 
 #define SNAPSHOT_TIMEOUT 600.0
 

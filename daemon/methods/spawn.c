@@ -4,8 +4,8 @@
 #include <string.h>
 #include <strings.h>
 
-#include "daemon/methods/command.h"
-#include "daemon/methods/exchange.h"
+#include "daemon/methods/guest/command.h"
+#include "daemon/methods/guest/exchange.h"
 #include "protocol/message.h"
 #include "protocol/text.h"
 

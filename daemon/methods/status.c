@@ -1,8 +1,8 @@
 /* The methods that describe the daemon. Both ask after the engine, and answer whatever it does. */
 #include <stdlib.h>
 
-#include "daemon/config/policy.h"
-#include "daemon/methods/metrics.h"
+#include "daemon/methods/service/metrics.h"
+#include "daemon/policy/policy.h"
 #include "protocol/text.h"
 
 struct status {

@@ -1,6 +1,6 @@
 /* The methods that look at or change a file tree. */
-#include "daemon/methods/entry.h"
-#include "daemon/methods/exchange.h"
+#include "daemon/methods/guest/exchange.h"
+#include "daemon/methods/guest/file_entry.h"
 #include "protocol/message.h"
 
 #define DEFAULT_LIMIT 10000

@@ -1,7 +1,7 @@
 #include <stdlib.h>
 
-#include "daemon/config/policy.h"
-#include "daemon/methods/service.h"
+#include "daemon/methods/service/service.h"
+#include "daemon/policy/policy.h"
 #include "daemon/sandbox/description.h"
 
 struct update {

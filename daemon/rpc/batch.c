@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "daemon/rpc/reply.h"
+#include "daemon/rpc/message/reply.h"
 
 struct batch {
     struct outbox *outbox;

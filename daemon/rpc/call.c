@@ -4,9 +4,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "daemon/log.h"
+#include "daemon/base/log.h"
 #include "daemon/rpc/call_private.h"
-#include "daemon/rpc/reply.h"
+#include "daemon/rpc/message/reply.h"
 
 static const struct call_status settled;
 

@@ -11,7 +11,7 @@
 #include <stdint.h>
 #include <sys/types.h>
 
-#include "daemon/rpc/method.h"
+#include "daemon/rpc/message/method.h"
 #include "protocol/buffer.h"
 #include "protocol/error.h"
 

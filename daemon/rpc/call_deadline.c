@@ -1,7 +1,7 @@
 /* A call's deadline. Only a deferred call needs a timer. */
 #include <math.h>
 
-#include "daemon/alarm.h"
+#include "daemon/base/timer.h"
 #include "daemon/rpc/call_private.h"
 
 #define MICROSECONDS 1000000

@@ -1,6 +1,6 @@
 /* The bytes that come into a call, and the `input` calls that feed them to it. */
 #include "daemon/rpc/call_private.h"
-#include "daemon/rpc/param.h"
+#include "daemon/rpc/message/param.h"
 
 /* What a waiting `input` call counts for beside its bytes, so that tiny ones are bounded too. */
 #define FEED_WEIGHT 4096

@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "daemon/rpc/call_private.h"
-#include "daemon/rpc/reply.h"
+#include "daemon/rpc/message/reply.h"
 #include "protocol/utf8.h"
 
 /* So that a client never has to hold a long line for streamed output. */

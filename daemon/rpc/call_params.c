@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "daemon/rpc/call_private.h"
-#include "daemon/rpc/param.h"
+#include "daemon/rpc/message/param.h"
 #include "protocol/units.h"
 
 uid_t call_uid(const struct call *call)

@@ -3,17 +3,17 @@
  * finishes, and it runs only from the loop, so a method may answer from anywhere.
  */
 #include "daemon/rpc/connection.h"
-#include "daemon/alarm.h"
+#include "daemon/base/timer.h"
 
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
-#include "daemon/log.h"
-#include "daemon/rpc/bounds.h"
+#include "daemon/base/log.h"
 #include "daemon/rpc/dispatcher.h"
-#include "daemon/rpc/lines.h"
+#include "daemon/rpc/message/bounds.h"
+#include "daemon/rpc/message/lines.h"
 
 /* Lines and requests that one connection may serve before the loop looks at the others. */
 #define STEPS_PER_TURN 64

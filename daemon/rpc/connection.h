@@ -3,8 +3,8 @@
 
 #include <sys/socket.h>
 
-#include "daemon/rpc/account.h"
 #include "daemon/rpc/hangups.h"
+#include "daemon/rpc/quota.h"
 #include "daemon/rpc/server.h"
 
 struct connection;

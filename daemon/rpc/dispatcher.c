@@ -3,9 +3,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "daemon/rpc/bounds.h"
-#include "daemon/rpc/reply.h"
-#include "daemon/spelling.h"
+#include "daemon/base/spelling.h"
+#include "daemon/rpc/message/bounds.h"
+#include "daemon/rpc/message/reply.h"
 
 struct dispatcher {
     const struct method *const *families;

@@ -3,7 +3,7 @@
 
 #include <event2/buffer.h>
 
-#include "daemon/rpc/account.h"
+#include "daemon/rpc/quota.h"
 
 struct outbox;
 

@@ -2,8 +2,8 @@
 
 #include <stdlib.h>
 
-#include "daemon/rpc/bounds.h"
 #include "daemon/rpc/call_private.h"
+#include "daemon/rpc/message/bounds.h"
 
 /* A handler may end any call, so each loop here takes the first of a queue and keeps no pointer. */
 

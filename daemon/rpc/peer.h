@@ -3,10 +3,10 @@
 
 #include <event2/event.h>
 
-#include "daemon/rpc/account.h"
 #include "daemon/rpc/batch.h"
-#include "daemon/rpc/method.h"
-#include "daemon/rpc/request.h"
+#include "daemon/rpc/message/method.h"
+#include "daemon/rpc/message/request.h"
+#include "daemon/rpc/quota.h"
 #include "daemon/rpc/server.h"
 
 struct peer;

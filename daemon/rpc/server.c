@@ -5,11 +5,11 @@
 #include <string.h>
 #include <sys/queue.h>
 
-#include "daemon/alarm.h"
-#include "daemon/log.h"
+#include "daemon/base/log.h"
+#include "daemon/base/timer.h"
+#include "daemon/net/listener.h"
 #include "daemon/rpc/connection.h"
-#include "daemon/rpc/listener.h"
-#include "daemon/rpc/reply.h"
+#include "daemon/rpc/message/reply.h"
 
 #define DRAIN_CHECK_SECONDS 0.01
 

@@ -5,7 +5,7 @@
 #include <jansson.h>
 #include <stdint.h>
 
-#include "daemon/rpc/method.h"
+#include "daemon/rpc/message/method.h"
 
 struct server;
 

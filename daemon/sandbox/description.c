@@ -2,8 +2,8 @@
 
 #include <math.h>
 
+#include "daemon/container/failure.h"
 #include "daemon/sandbox/env.h"
-#include "daemon/sandbox/failure.h"
 #include "protocol/units.h"
 
 static const struct container_info *info_of(const struct sandbox *sandbox)

@@ -2,9 +2,9 @@
 
 #include <string.h>
 
-#include "daemon/config/forward.h"
-#include "daemon/config/host_pattern.h"
-#include "daemon/sandbox/proxy/proxy.h"
+#include "daemon/config/forward_env.h"
+#include "daemon/settings/host_pattern.h"
+#include "daemon/tunnel/proxy.h"
 #include "protocol/message.h"
 
 void env_put(struct buffer *message, const json_t *variables)

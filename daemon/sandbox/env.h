@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "daemon/config/settings.h"
+#include "daemon/settings/settings.h"
 #include "protocol/buffer.h"
 
 /* Adds a FIELD_VARIABLE for each member of `variables` that is a string. Accepts NULL. */

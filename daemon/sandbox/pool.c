@@ -5,9 +5,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "daemon/alarm.h"
-#include "daemon/config/policy.h"
-#include "daemon/log.h"
+#include "daemon/base/log.h"
+#include "daemon/base/timer.h"
+#include "daemon/policy/policy.h"
 
 /* How many expired tasks are remembered, to say so when they are next asked for. */
 #define MAX_EXPIRED 1024

@@ -4,7 +4,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "daemon/sandbox/tunnel.h"
+#include "daemon/tunnel/tunnel.h"
 #include "protocol/message.h"
 
 struct port_connection {

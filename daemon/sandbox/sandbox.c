@@ -8,11 +8,11 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "daemon/alarm.h"
-#include "daemon/log.h"
-#include "daemon/sandbox/briefing.h"
+#include "daemon/base/log.h"
+#include "daemon/base/timer.h"
+#include "daemon/container/failure.h"
 #include "daemon/sandbox/env.h"
-#include "daemon/sandbox/failure.h"
+#include "daemon/sandbox/guest_setup.h"
 #include "protocol/message.h"
 
 /* How long calls in flight wait to learn why the stream to their guest ended. */

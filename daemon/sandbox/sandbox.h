@@ -6,10 +6,10 @@
  */
 #pragma once
 
+#include "daemon/container/warm/warm_pool.h"
 #include "daemon/sandbox/hold.h"
-#include "daemon/sandbox/proxy/proxy.h"
-#include "daemon/sandbox/store.h"
-#include "daemon/sandbox/warm.h"
+#include "daemon/state/store.h"
+#include "daemon/tunnel/proxy.h"
 
 /* What every sandbox draws on. It outlives them. */
 struct sandbox_site {

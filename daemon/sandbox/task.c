@@ -2,8 +2,8 @@
 
 #include <stdlib.h>
 
-#include "daemon/alarm.h"
-#include "daemon/log.h"
+#include "daemon/base/log.h"
+#include "daemon/base/timer.h"
 
 struct member {
     struct sandbox *sandbox;

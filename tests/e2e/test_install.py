@@ -113,9 +113,9 @@ def test_the_manual_of_sandboxctl_names_every_command_and_flag(prefix):
 
 
 def test_the_manual_of_the_configuration_names_every_key(prefix):
-    tables = ROOT / "daemon/config"
-    keys = set(re.findall(r'\{"(\w+)", &', (tables / "keys.c").read_text()))
-    keys |= set(re.findall(r"\{(?:NO_)?FIELD\((\w+),", (tables / "setting_table.c").read_text()))
+    tables = ROOT / "daemon"
+    keys = set(re.findall(r'\{"(\w+)", &', (tables / "config/keys.c").read_text()))
+    keys |= set(re.findall(r"\{(?:NO_)?FIELD\((\w+),", (tables / "settings/table.c").read_text()))
     source = (prefix / "share/man/man5/sandboxd.conf.5").read_text()
     entries = " ".join(re.findall(r"^\.It Cm (.*)", source, re.M))
     assert set(re.findall(r"\w+", entries)) == keys

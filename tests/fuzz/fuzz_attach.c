@@ -1,6 +1,6 @@
 /* The engine's reply to an attach: its head, and the two streams behind it. */
-#include "daemon/backend/demux.h"
-#include "daemon/backend/docker/reply.h"
+#include "daemon/backend/docker/api/reply.h"
+#include "daemon/net/demux.h"
 #include "tests/fuzz/harness.h"
 
 struct streams {

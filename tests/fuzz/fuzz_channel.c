@@ -8,7 +8,7 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "daemon/sandbox/channel.h"
+#include "daemon/container/channel.h"
 #include "protocol/frame.h"
 #include "protocol/message.h"
 #include "tests/fuzz/harness.h"

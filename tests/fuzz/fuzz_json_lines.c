@@ -1,5 +1,5 @@
 /* The engine's streams of JSON: any split gives the same values. */
-#include "daemon/backend/docker/json_lines.h"
+#include "daemon/net/json_lines.h"
 #include "tests/fuzz/harness.h"
 
 static void read_values(struct json_lines *lines, struct bytes input, json_t *values)

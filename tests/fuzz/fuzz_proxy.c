@@ -1,7 +1,7 @@
 /* A request to the proxy: what the server gets is one clean head, for the host that was judged. */
 #include <string.h>
 
-#include "daemon/sandbox/proxy/request.h"
+#include "daemon/tunnel/proxy_request.h"
 #include "tests/fuzz/harness.h"
 
 static void check_forward(const struct proxy_request *request)

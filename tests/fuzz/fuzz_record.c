@@ -1,6 +1,6 @@
 /* A record from the state directory: it is refused whole, or read so that it can be stored again.
  */
-#include "daemon/sandbox/record.h"
+#include "daemon/state/sandbox_record.h"
 #include "tests/fuzz/harness.h"
 
 /* A new record, or NULL if `record` is refused. */

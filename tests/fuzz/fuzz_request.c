@@ -2,11 +2,11 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "daemon/rpc/bounds.h"
-#include "daemon/rpc/lines.h"
-#include "daemon/rpc/param.h"
-#include "daemon/rpc/params.h"
-#include "daemon/rpc/request.h"
+#include "daemon/rpc/message/bounds.h"
+#include "daemon/rpc/message/lines.h"
+#include "daemon/rpc/message/param.h"
+#include "daemon/rpc/message/params.h"
+#include "daemon/rpc/message/request.h"
 #include "protocol/base64.h"
 #include "tests/fuzz/harness.h"
 

@@ -7,8 +7,8 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "daemon/config/policy.h"
-#include "daemon/config/setting_table.h"
+#include "daemon/policy/policy.h"
+#include "daemon/settings/table.h"
 #include "tests/fuzz/harness.h"
 
 #define MAX_CALLS 4

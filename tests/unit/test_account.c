@@ -5,8 +5,8 @@
 
 #include <cmocka.h>
 
-#include "daemon/rpc/account.h"
-#include "daemon/rpc/bounds.h"
+#include "daemon/rpc/message/bounds.h"
+#include "daemon/rpc/quota.h"
 
 #define USER_COUNT 9
 

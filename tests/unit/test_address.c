@@ -4,7 +4,7 @@
 
 #include <cmocka.h>
 
-#include "daemon/config/address.h"
+#include "daemon/net/address.h"
 #include "protocol/memory.h"
 
 static void expect(const char *text, const char *range, bool allowed)

@@ -6,8 +6,8 @@
 
 #include <string.h>
 
-#include "daemon/backend/docker/container_body.h"
-#include "daemon/backend/docker/guest_archive.h"
+#include "daemon/backend/docker/spec/container_body.h"
+#include "daemon/backend/docker/spec/guest_archive.h"
 
 #define AUTO_ENFORCEMENT __attribute__((cleanup(enforcement_clear)))
 

@@ -10,7 +10,7 @@
 #include <sys/un.h>
 #include <unistd.h>
 
-#include "daemon/backend/docker/endpoint.h"
+#include "daemon/backend/docker/api/endpoint.h"
 
 #define AUTO_ENDPOINT __attribute__((cleanup(endpoint_clear)))
 

@@ -10,10 +10,10 @@
 #include <sys/un.h>
 #include <unistd.h>
 
-#include "daemon/backend/docker/fetch_log.h"
-#include "daemon/backend/docker/http.h"
-#include "daemon/backend/docker/pull_name.h"
-#include "daemon/config/image_name.h"
+#include "daemon/backend/docker/image/fetch_log.h"
+#include "daemon/backend/docker/image/pull_name.h"
+#include "daemon/net/http.h"
+#include "daemon/settings/image_name.h"
 
 static void a_name_is_taken_apart(void **state)
 {

@@ -4,7 +4,7 @@
 
 #include <cmocka.h>
 
-#include "daemon/backend/docker/image_cache.h"
+#include "daemon/backend/docker/image/image_cache.h"
 #include "protocol/memory.h"
 
 static void put(struct image_cache *cache, uint64_t epoch, const char *name)

@@ -6,9 +6,9 @@
 
 #include <string.h>
 
-#include "daemon/backend/docker/json_lines.h"
-#include "daemon/backend/docker/reply.h"
-#include "daemon/backend/docker/traits.h"
+#include "daemon/backend/docker/api/engine_features.h"
+#include "daemon/backend/docker/api/reply.h"
+#include "daemon/net/json_lines.h"
 
 static struct bytes bytes_of(const char *text)
 {

@@ -1,7 +1,7 @@
 #include <sys/stat.h>
 
 #include "daemon/config/env_file.h"
-#include "daemon/config/forward.h"
+#include "daemon/config/forward_env.h"
 #include "tests/unit/config_fixtures.h"
 
 static struct error *parse(const char *text, size_t size, json_t **variables)

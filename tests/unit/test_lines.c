@@ -5,7 +5,7 @@
 #include <cmocka.h>
 #include <string.h>
 
-#include "daemon/rpc/lines.h"
+#include "daemon/rpc/message/lines.h"
 #include "protocol/memory.h"
 
 #define LIMIT 4

@@ -10,8 +10,8 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "daemon/backend/demux.h"
-#include "daemon/backend/link.h"
+#include "daemon/net/byte_stream.h"
+#include "daemon/net/demux.h"
 #include "protocol/memory.h"
 
 #define LITERAL(text) ((struct bytes){(const uint8_t *)(text), sizeof(text) - 1})

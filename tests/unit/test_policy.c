@@ -1,4 +1,4 @@
-#include "daemon/config/policy.h"
+#include "daemon/policy/policy.h"
 #include "tests/unit/config_fixtures.h"
 
 #define AS_CALLER "'user': '54321:54322', 'cap_drop': ['ALL']"

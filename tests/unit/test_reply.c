@@ -5,7 +5,7 @@
 #include <cmocka.h>
 #include <string.h>
 
-#include "daemon/rpc/reply.h"
+#include "daemon/rpc/message/reply.h"
 
 static char *result_with_field(const json_t *result, struct bytes value, bool base64)
 {

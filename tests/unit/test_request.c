@@ -6,8 +6,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "daemon/rpc/params.h"
-#include "daemon/rpc/request.h"
+#include "daemon/rpc/message/params.h"
+#include "daemon/rpc/message/request.h"
 
 static const char *setting_at(size_t index)
 {

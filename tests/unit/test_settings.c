@@ -1,6 +1,6 @@
 #include <linux/capability.h>
 
-#include "daemon/config/setting_table.h"
+#include "daemon/settings/table.h"
 #include "tests/unit/config_fixtures.h"
 
 #define EVERYTHING                                                                                \

@@ -7,8 +7,8 @@
 #pragma once
 
 #include "daemon/backend/backend.h"
-#include "daemon/backend/docker/enforcement.h"
-#include "daemon/backend/docker/ownership.h"
+#include "daemon/backend/docker/api/ownership.h"
+#include "daemon/backend/docker/spec/enforcement.h"
 
 /* What the operations in this folder share. */
 struct docker {

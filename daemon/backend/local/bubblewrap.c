@@ -9,7 +9,7 @@
 
 #include "daemon/backend/local/filter.h"
 #include "daemon/backend/local/stage.h"
-#include "daemon/config/path.h"
+#include "daemon/settings/path.h"
 
 #define PROGRAM "bwrap"
 #define SYSTEM_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"

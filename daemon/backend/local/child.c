@@ -12,7 +12,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "daemon/alarm.h"
+#include "daemon/base/timer.h"
 
 #define MAX_REPORT 2048
 

@@ -2,12 +2,12 @@
 
 #include <stdlib.h>
 
-#include "daemon/backend/delay.h"
 #include "daemon/backend/local/host.h"
 #include "daemon/backend/local/local.h"
 #include "daemon/backend/local/plan.h"
 #include "daemon/backend/local/streams.h"
 #include "daemon/backend/local/support.h"
+#include "daemon/base/delay.h"
 
 struct creation {
     struct backend_job job;

@@ -5,9 +5,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "daemon/backend/delay.h"
 #include "daemon/backend/local/host.h"
 #include "daemon/backend/local/local.h"
+#include "daemon/base/delay.h"
 
 #define NAME_PREFIX "sandboxd-"
 

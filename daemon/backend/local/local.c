@@ -8,7 +8,7 @@
 #include "daemon/backend/local/open.h"
 #include "daemon/backend/local/probe.h"
 #include "daemon/backend/local/remove.h"
-#include "daemon/log.h"
+#include "daemon/base/log.h"
 
 static void local_free(struct backend *backend)
 {

@@ -5,13 +5,13 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "daemon/backend/delay.h"
 #include "daemon/backend/local/bubblewrap.h"
 #include "daemon/backend/local/child.h"
 #include "daemon/backend/local/local.h"
 #include "daemon/backend/local/plan.h"
 #include "daemon/backend/local/remove.h"
 #include "daemon/backend/local/streams.h"
+#include "daemon/base/delay.h"
 
 #define START_SECONDS 60.0
 

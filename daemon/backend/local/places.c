@@ -7,7 +7,7 @@
 #include <unistd.h>
 
 #include "daemon/backend/guest_program.h"
-#include "daemon/config/path.h"
+#include "daemon/settings/path.h"
 
 #define SMALLEST_TMPFS ((uint64_t)4096)
 

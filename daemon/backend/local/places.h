@@ -2,7 +2,7 @@
 #pragma once
 
 #include "daemon/backend/local/person.h"
-#include "daemon/config/settings.h"
+#include "daemon/settings/settings.h"
 #include "protocol/buffer.h"
 
 #define PLACES_GUEST "/.sandboxd/guest"

@@ -1,7 +1,7 @@
 /* What a sandbox is started from. It is kept in the sandbox's folder, for each later start. */
 #pragma once
 
-#include "daemon/config/settings.h"
+#include "daemon/settings/settings.h"
 
 struct plan {
     const struct settings *settings; /* without the values of `env` */

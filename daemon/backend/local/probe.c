@@ -2,12 +2,12 @@
 
 #include <stdlib.h>
 
-#include "daemon/alarm.h"
-#include "daemon/backend/delay.h"
 #include "daemon/backend/local/bubblewrap.h"
 #include "daemon/backend/local/child.h"
 #include "daemon/backend/local/local.h"
 #include "daemon/backend/local/support.h"
+#include "daemon/base/delay.h"
+#include "daemon/base/timer.h"
 
 #define FRESH_SECONDS 1.0
 #define STATUS_SECONDS 2.0

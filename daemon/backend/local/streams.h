@@ -7,7 +7,7 @@
  */
 #pragma once
 
-#include "daemon/backend/link.h"
+#include "daemon/net/byte_stream.h"
 #include "protocol/error.h"
 
 struct error *streams_make(const char *folder) MUST_USE;

@@ -1,7 +1,7 @@
 /* Which settings this back end can honour. */
 #pragma once
 
-#include "daemon/config/settings.h"
+#include "daemon/settings/settings.h"
 
 /* Refuses the settings that would mislead if they were passed over. */
 struct error *support_check(const struct settings *settings) MUST_USE;

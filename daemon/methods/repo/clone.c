@@ -5,10 +5,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "daemon/config/policy.h"
 #include "daemon/methods/repo/git.h"
 #include "daemon/methods/repo/source.h"
-#include "daemon/sandbox/proxy/proxy.h"
+#include "daemon/policy/policy.h"
+#include "daemon/tunnel/proxy.h"
 
 #define DEFAULT_TIMEOUT 600.0
 /* All history. To name a depth rules out the dumb protocol, whose packs hold later commits too. */

@@ -1,8 +1,8 @@
 #include <errno.h>
 #include <stdlib.h>
 
+#include "daemon/container/failure.h"
 #include "daemon/methods/repo/stage.h"
-#include "daemon/sandbox/failure.h"
 #include "protocol/utf8.h"
 
 struct comparison {

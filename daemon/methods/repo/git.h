@@ -1,7 +1,7 @@
 /* Running git, and other tools, for the methods that work on a repository. */
 #pragma once
 
-#include "daemon/methods/repo/sequence.h"
+#include "daemon/methods/guest/sequence.h"
 
 /* The commit that clone_repo checked out. */
 #define GIT_BASE_REF "refs/sandboxd/base"

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "daemon/methods/command.h"
+#include "daemon/methods/guest/command.h"
 #include "daemon/methods/repo/git.h"
 #include "daemon/methods/repo/verdict.h"
 #include "protocol/embed.h"

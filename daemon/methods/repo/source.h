@@ -1,7 +1,7 @@
 /* What `repo` names: `owner/name` on GitHub, an http(s) URL, or a path in the sandbox. */
 #pragma once
 
-#include "daemon/config/host_pattern.h"
+#include "daemon/settings/host_pattern.h"
 
 struct source {
     char *location; /* for git, unless it is a relative path; the caller frees it */

@@ -1,0 +1,92 @@
+#include "daemon/backend/docker/api/engine_features.h"
+
+#include <ctype.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "daemon/backend/docker/api/reply.h"
+
+/* Minor versions of the API. The oldest is the first with `Mounts` and `NanoCpus`. */
+#define OLDEST_API 25
+#define READ_ONLY_PATHS_API 38
+#define PREFERRED_API 44
+
+/* From this release on, Docker loads br_netfilter when it needs it, and says that it is absent. */
+#define FILTER_ON_DEMAND_RELEASE 27
+
+/* 41 for "1.41", and -1 for what is not a version 1. */
+static long minor_version(const char *text)
+{
+    char *end;
+
+    if (strncmp(text, "1.", 2) != 0 || !isdigit((unsigned char)text[2]))
+        return -1;
+
+    long minor = strtol(text + 2, &end, 10);
+
+    return *end ? -1 : minor;
+}
+
+static bool is_podman(const json_t *version)
+{
+    const json_t *components = json_object_get(version, "Components");
+
+    return strcasestr(reply_string(json_array_get(components, 0), "Name"), "podman");
+}
+
+struct error *traits_read_version(struct traits *traits, const json_t *version)
+{
+    long newest = minor_version(reply_string(version, "ApiVersion"));
+    long oldest = minor_version(reply_string(version, "MinAPIVersion"));
+    long chosen = oldest > PREFERRED_API ? oldest : PREFERRED_API;
+
+    if (newest < 0)
+        return reply_lacks("a version of the Docker Engine API");
+    if (newest < OLDEST_API)
+        return error_new(ERROR_UNSUPPORTED,
+                         "the engine speaks API 1.%ld at most, and sandboxd needs 1.%d: upgrade it",
+                         newest, OLDEST_API);
+    traits->version = xstrdup(reply_string(version, "Version"));
+    traits->api_version = xasprintf("1.%ld", chosen < newest ? chosen : newest);
+    traits->architecture = xstrdup(reply_string(version, "Arch"));
+    traits->lacks_read_only_paths = is_podman(version) || newest < READ_ONLY_PATHS_API;
+    traits->lacks_isolation = is_podman(version);
+    return NULL;
+}
+
+static bool has_seccomp(const json_t *options)
+{
+    for (size_t i = 0; i < json_array_size(options); i++) {
+        const char *option = json_string_value(json_array_get(options, i));
+
+        if (option && strstr(option, "name=seccomp"))
+            return !strstr(option, "profile=unconfined");
+    }
+    return false;
+}
+
+struct error *traits_read_info(struct traits *traits, const json_t *info)
+{
+    if (!json_is_object(info))
+        return reply_lacks("a description of the engine");
+    traits->cpus = json_number_value(json_object_get(info, "NCPU"));
+    traits->lacks_cpu_limit = json_is_false(json_object_get(info, "CpuCfsQuota")) ||
+                              json_is_false(json_object_get(info, "CpuCfsPeriod"));
+    traits->lacks_memory_limit = json_is_false(json_object_get(info, "MemoryLimit"));
+    traits->lacks_swap_limit = json_is_false(json_object_get(info, "SwapLimit"));
+    traits->lacks_pids_limit = json_is_false(json_object_get(info, "PidsLimit"));
+    traits->lacks_seccomp = !has_seccomp(json_object_get(info, "SecurityOptions"));
+    if (json_is_false(json_object_get(info, "BridgeNfIptables")) &&
+        strtol(reply_string(info, "ServerVersion"), NULL, 10) < FILTER_ON_DEMAND_RELEASE)
+        traits->lacks_isolation = true;
+    return NULL;
+}
+
+void traits_clear(struct traits *traits)
+{
+    free(traits->version);
+    free(traits->api_version);
+    free(traits->architecture);
+    free(traits->peer_host);
+    *traits = (struct traits){0};
+}

@@ -1,0 +1,84 @@
+#include "daemon/backend/docker/api/probe.h"
+
+#include <stdlib.h>
+
+#include "daemon/backend/docker/api/reply.h"
+
+#define TIMEOUT_SECONDS 10
+
+struct probe {
+    struct backend_job job;
+    struct backend_job *step;
+    struct http *http;
+    struct traits traits;
+    probe_fn *done;
+    void *context;
+};
+
+static void probe_free(struct backend_job *job)
+{
+    struct probe *probe = (struct probe *)job;
+
+    backend_cancel(probe->step);
+    traits_clear(&probe->traits);
+    free(probe);
+}
+
+static void finish(struct probe *probe, const struct error *error)
+{
+    probe->step = NULL;
+    probe->done(probe->context, error, &probe->traits);
+    probe_free(&probe->job);
+}
+
+static void ask(struct probe *probe, const char *target,
+                void (*done)(void *context, const struct http_reply *reply))
+{
+    struct http_request request = {.method = "GET", .target = target, .timeout = TIMEOUT_SECONDS};
+
+    probe->step = http_send(probe->http, &request, &(struct http_handler){.done = done}, probe);
+}
+
+static struct error *read_reply(struct probe *probe, const struct http_reply *reply,
+                                struct error *(*read)(struct traits *traits, const json_t *json))
+{
+    struct error *error =
+        reply->failure ? error_copy(reply->failure) : reply_refusal(reply->status, reply->body);
+    json_auto_t *json = reply_parse(reply->body);
+
+    return error ? error : read(&probe->traits, json);
+}
+
+static void on_info(void *context, const struct http_reply *reply)
+{
+    struct probe *probe = context;
+    AUTO_ERROR struct error *error = read_reply(probe, reply, traits_read_info);
+
+    probe->traits.peer_host = xstrdup(reply->peer_host);
+    probe->traits.peer_port = reply->peer_port;
+    finish(probe, error);
+}
+
+static void on_version(void *context, const struct http_reply *reply)
+{
+    struct probe *probe = context;
+    AUTO_ERROR struct error *error = read_reply(probe, reply, traits_read_version);
+
+    if (error) {
+        finish(probe, error);
+        return;
+    }
+
+    AUTO_FREE char *target = xasprintf("/v%s/info", probe->traits.api_version);
+
+    ask(probe, target, on_info);
+}
+
+struct backend_job *probe_start(struct http *http, probe_fn *done, void *context)
+{
+    struct probe *probe = xmalloc(sizeof(*probe));
+
+    *probe = (struct probe){.job = {probe_free}, .http = http, .done = done, .context = context};
+    ask(probe, "/version", on_version);
+    return &probe->job;
+}

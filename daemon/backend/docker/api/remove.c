@@ -1,0 +1,129 @@
+#include "daemon/backend/docker/api/remove.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "daemon/backend/docker/api/engine.h"
+#include "daemon/backend/docker/api/inspect.h"
+#include "daemon/base/delay.h"
+
+#define SHORTEST_PAUSE_SECONDS 0.02
+#define LONGEST_PAUSE_SECONDS 1.0
+#define PATIENCE_SECONDS 120
+
+struct removal {
+    struct backend_job job;
+    struct backend_job *step;
+    struct docker *docker;
+    char *name;
+    double paused; /* in all */
+    backend_done_fn *done;
+    void *context;
+};
+
+static void send_delete(void *context);
+
+static void removal_free(struct backend_job *job)
+{
+    struct removal *removal = (struct removal *)job;
+
+    backend_cancel(removal->step);
+    free(removal->name);
+    free(removal);
+}
+
+static void finish(struct removal *removal, const struct error *error)
+{
+    removal->step = NULL;
+    removal->done(removal->context, error);
+    removal_free(&removal->job);
+}
+
+static void on_ended(void *context, const struct engine_reply *reply)
+{
+    finish(context, reply->status == REPLY_NOT_FOUND ? NULL : reply->error);
+}
+
+static void on_deleted(void *context, const struct engine_reply *reply)
+{
+    struct removal *removal = context;
+    double pause = fmin(SHORTEST_PAUSE_SECONDS + removal->paused, LONGEST_PAUSE_SECONDS);
+
+    if (reply->error && strstr(reply->error->message, "in progress") &&
+        removal->paused < PATIENCE_SECONDS) {
+        removal->paused += pause;
+        removal->step = delay_start(removal->docker->base, pause, send_delete, removal);
+    } else {
+        on_ended(removal, reply);
+    }
+}
+
+static void send_request(struct removal *removal, const char *method, const char *path,
+                         engine_reply_fn *done)
+{
+    const struct engine_request request = {
+        .lane = ENGINE_FOREGROUND,
+        .method = method,
+        .path = path,
+        .names = {removal->name},
+    };
+
+    removal->step = engine_call(removal->docker->engine, &request, done, removal);
+}
+
+static void send_delete(void *context)
+{
+    send_request(context, "DELETE", "/containers/{}?force=1&v=1", on_deleted);
+}
+
+static void delete_if_present(void *context, const struct error *error, enum inspect_state state)
+{
+    if (error || state == INSPECT_ABSENT)
+        finish(context, error);
+    else
+        send_delete(context);
+}
+
+static void stop_if_running(void *context, const struct error *error, enum inspect_state state)
+{
+    if (error || (state != INSPECT_RUNNING && state != INSPECT_PAUSED))
+        finish(context, error);
+    else
+        send_request(context, "POST", "/containers/{}/stop?t=0", on_ended);
+}
+
+static struct backend_job *removal_start(struct docker *docker, enum owned_kind kind,
+                                         const char *name, inspect_fn *act, backend_done_fn *done,
+                                         void *context)
+{
+    struct removal *removal = xmalloc(sizeof(*removal));
+
+    *removal = (struct removal){
+        .job = {removal_free},
+        .step = inspect_container(docker, kind, name, act, removal),
+        .docker = docker,
+        .name = xstrdup(name),
+        .done = done,
+        .context = context,
+    };
+    return &removal->job;
+}
+
+struct backend_job *remove_container(struct docker *docker, enum owned_kind kind, const char *name,
+                                     backend_done_fn *done, void *context)
+{
+    return removal_start(docker, kind, name, delete_if_present, done, context);
+}
+
+struct backend_job *remove_sandbox(struct backend *backend, const char *name, backend_done_fn *done,
+                                   void *context)
+{
+    return remove_container(docker_of(backend), OWNED_SANDBOX, name, done, context);
+}
+
+struct backend_job *remove_processes(struct backend *backend, const char *name,
+                                     backend_done_fn *done, void *context)
+{
+    return removal_start(docker_of(backend), OWNED_SANDBOX, name, stop_if_running, done, context);
+}

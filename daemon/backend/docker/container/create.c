@@ -1,0 +1,239 @@
+#include "daemon/backend/docker/container/create.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "daemon/backend/docker/container/image_probe.h"
+#include "daemon/backend/docker/container/refusal.h"
+#include "daemon/backend/docker/guest/guest_volume.h"
+#include "daemon/backend/docker/network/network.h"
+#include "daemon/backend/docker/spec/container_mounts.h"
+#include "daemon/backend/docker/spec/persistence.h"
+#include "daemon/backend/docker/spec/security_options.h"
+
+struct creation {
+    struct backend_job job;
+    struct backend_job *step;
+    struct docker *docker;
+    struct container_spec spec; /* holds its own references, and borrows the next two */
+    char *name;
+    char *files;
+    json_t *security_options;
+    struct layout layout;
+    char *network;
+    struct enforcement enforcement;
+    bool asked_for_quota;
+    backend_create_fn *done;
+    void *context;
+};
+
+static void send_create(struct creation *creation);
+
+static void creation_free(struct backend_job *job)
+{
+    struct creation *creation = (struct creation *)job;
+
+    backend_cancel(creation->step);
+    image_unref(creation->spec.image);
+    settings_unref(creation->spec.settings);
+    free(creation->name);
+    free(creation->files);
+    json_decref(creation->security_options);
+    layout_clear(&creation->layout);
+    free(creation->network);
+    enforcement_clear(&creation->enforcement);
+    free(creation);
+}
+
+static void finish(struct creation *creation, const struct error *error,
+                   const struct container_facts *facts)
+{
+    creation->step = NULL;
+    creation->done(creation->context, error, facts);
+    creation_free(&creation->job);
+}
+
+static void succeed(struct creation *creation, const json_t *created)
+{
+    struct enforcement *enforcement = &creation->enforcement;
+    const json_t *warnings = json_object_get(created, "Warnings");
+    const struct container_facts facts = {
+        .id = reply_string(created, "Id"),
+        .cpus = enforcement->capped_cpus,
+        .home = creation->layout.home,
+        .unenforced = enforcement->unenforced,
+        .warnings = enforcement->warnings,
+    };
+
+    for (size_t i = 0; i < json_array_size(warnings); i++) {
+        const char *words = json_string_value(json_array_get(warnings, i));
+
+        if (words && *words)
+            enforcement_note_warning(enforcement, words);
+    }
+    /* Only now is it sure that the quota was at fault: a refusal may quote a caller's words. */
+    if (creation->asked_for_quota && enforcement->disk == 0)
+        creation->docker->lacks_quota = true;
+    finish(creation, NULL, &facts);
+}
+
+static void on_created(void *context, const struct engine_reply *reply)
+{
+    struct creation *creation = context;
+    AUTO_ERROR struct error *error = refusal_explain(reply, &creation->spec);
+
+    if (!error)
+        succeed(creation, reply->json);
+    else if (error->kind == ERROR_ENGINE_ERROR &&
+             enforcement_note_refusal(&creation->enforcement, error->message))
+        send_create(creation);
+    else
+        finish(creation, error, NULL);
+}
+
+static void send_create(struct creation *creation)
+{
+    struct docker *docker = creation->docker;
+    const struct container_plan plan = {
+        .ownership = &docker->ownership,
+        .image = creation->spec.image,
+        .settings = creation->spec.settings,
+        .enforcement = &creation->enforcement,
+        .layout = &creation->layout,
+        .security_options = creation->security_options,
+        .guest_volume = guest_volume_name(docker->volume),
+        .network = creation->network,
+        .files = creation->files,
+        .persist_dir = docker->persist_dir,
+    };
+    json_auto_t *body = container_body_for_sandbox(&plan);
+    const struct engine_request request = {
+        .lane = creation->spec.background ? ENGINE_BACKGROUND : ENGINE_FOREGROUND,
+        .method = "POST",
+        .path = "/containers/create?name={}",
+        .names = {creation->name},
+        .json = body,
+    };
+
+    creation->step = engine_call(docker->engine, &request, on_created, creation);
+}
+
+static void on_network_found(void *context, const struct error *error,
+                             const struct network *network)
+{
+    struct creation *creation = context;
+
+    if (error) {
+        finish(creation, error, NULL);
+        return;
+    }
+    if (network->leak)
+        enforcement_give_up(&creation->enforcement, "network", network->leak);
+    if (network->ignores_ports && json_array_size(creation->spec.settings->ports) > 0)
+        enforcement_give_up(&creation->enforcement, "ports",
+                            "the engine publishes no port on this kind of network");
+    creation->network = xstrdup(network->mode);
+    send_create(creation);
+}
+
+/* Which paths are read-only is up to the runtime, and another one may pay the list no heed. */
+static void note_layout(struct creation *creation)
+{
+    const struct layout *layout = &creation->layout;
+    struct enforcement *enforcement = &creation->enforcement;
+    const char *runtime = creation->spec.settings->runtime;
+    bool may_not_seal = engine_traits(creation->docker->engine)->lacks_read_only_paths ||
+                        (runtime && !strstr(runtime, "runc") && !strstr(runtime, "crun"));
+    bool has_volumes = layout_has(layout, PLACE_SCRATCH) || layout_has(layout, PLACE_WORKDIR) ||
+                       layout_has(layout, PLACE_HOME);
+
+    if (may_not_seal && layout_has(layout, PLACE_SEALED))
+        enforcement_give_up(enforcement, "read_only",
+                            "this engine or runtime may leave the image's VOLUMEs writable");
+    if (layout_hides_persistent(layout))
+        enforcement_give_up(enforcement, "persistent",
+                            "the image has a VOLUME in the workdir or the home, whose files end "
+                            "with the container");
+    /* A quota leaves out volumes, and the guest does not watch where it finds one. */
+    if (has_volumes || creation->docker->lacks_quota)
+        enforcement->disk = 0;
+    creation->asked_for_quota = enforcement->disk > 0;
+}
+
+static struct error *settle(struct creation *creation, const struct survey *survey)
+{
+    const struct container_spec *spec = &creation->spec;
+    struct docker *docker = creation->docker;
+    struct error *error =
+        layout_plan(spec->settings, spec->image, survey->volumes, &survey->user, &creation->layout);
+
+    if (error)
+        return error;
+    creation->enforcement = enforcement_plan(spec->settings, engine_traits(docker->engine));
+    enforcement_drop_undelegated(&creation->enforcement, &docker->undelegated);
+    note_layout(creation);
+    return spec->files && docker->persist_dir
+               ? persistence_prepare(docker->persist_dir, spec->files)
+               : NULL;
+}
+
+static void on_surveyed(void *context, const struct error *failure, const struct survey *survey)
+{
+    struct creation *creation = context;
+    const char *network = creation->spec.settings->network;
+    AUTO_ERROR struct error *error = failure ? error_copy(failure) : settle(creation, survey);
+
+    if (error)
+        finish(creation, error, NULL);
+    else if (strcmp(network, "none") == 0)
+        send_create(creation);
+    else
+        creation->step = network_find(creation->docker, network, on_network_found, creation);
+}
+
+static struct error *check_settings(struct creation *creation)
+{
+    const struct settings *settings = creation->spec.settings;
+    struct error *error = container_mounts_check(settings);
+
+    if (!error && settings->persistent && !creation->files)
+        error = error_param(ERROR_INVALID_PARAMS, "persistent",
+                            "`persistent` needs a task to keep the files for: use `create`");
+    return error ? error : security_options_read(settings, &creation->security_options);
+}
+
+static void on_volume_filled(void *context, const struct error *failure)
+{
+    struct creation *creation = context;
+    AUTO_ERROR struct error *error = failure ? error_copy(failure) : check_settings(creation);
+
+    if (error)
+        finish(creation, error, NULL);
+    else
+        creation->step = survey_start(creation->docker, &creation->spec, on_surveyed, creation);
+}
+
+struct backend_job *create_sandbox(struct backend *backend, const struct container_spec *spec,
+                                   backend_create_fn *done, void *context)
+{
+    struct docker *docker = docker_of(backend);
+    struct creation *creation = xmalloc(sizeof(*creation));
+
+    *creation = (struct creation){
+        .job = {creation_free},
+        .step = guest_volume_wait(docker->volume, on_volume_filled, creation),
+        .docker = docker,
+        .name = xstrdup(spec->name),
+        .files = xstrdup(spec->files),
+        .done = done,
+        .context = context,
+    };
+    creation->spec = (struct container_spec){
+        .name = creation->name,
+        .image = image_ref(spec->image),
+        .settings = settings_ref(spec->settings),
+        .files = creation->files,
+        .background = spec->background,
+    };
+    return &creation->job;
+}

@@ -1,0 +1,23 @@
+/* What must be known of an image before a sandbox's mounts can be settled, kept by image id. */
+#pragma once
+
+#include "daemon/backend/docker/docker.h"
+#include "daemon/backend/docker/spec/image_user.h"
+
+struct surveys *surveys_new(void);
+void surveys_free(struct surveys *surveys);
+
+struct survey {
+    const json_t *volumes;  /* the paths of the image's VOLUMEs */
+    struct image_user user; /* all zeros unless layout_needs_user() */
+};
+
+typedef void survey_fn(void *context, const struct error *error, const struct survey *survey);
+
+/*
+ * To read the image's files, or to try relabelled mounts, it makes and removes a container. That
+ * has the sandbox's own name, so whatever a failure or a crash leaves is removed as the sandbox's
+ * would be. `spec` must outlive the job.
+ */
+struct backend_job *survey_start(struct docker *docker, const struct container_spec *spec,
+                                 survey_fn *done, void *context);

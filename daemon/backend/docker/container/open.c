@@ -1,0 +1,210 @@
+#include "daemon/backend/docker/container/open.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "daemon/backend/docker/api/attach.h"
+#include "daemon/backend/docker/api/engine.h"
+#include "daemon/backend/docker/api/inspect.h"
+#include "daemon/backend/docker/api/remove.h"
+#include "daemon/backend/docker/guest/guest_volume.h"
+#include "daemon/backend/docker/network/network_rejoin.h"
+#include "daemon/backend/docker/spec/enforcement.h"
+
+struct opening {
+    struct backend_job job;
+    struct backend_job *step;
+    struct docker *docker;
+    char *name;
+    enum backend_open how;
+    struct link *link;
+    bool start_failed;
+    bool rejoined;
+    backend_open_fn *done;
+    void *context;
+};
+
+static void wait_for_volume(void *context, const struct error *error);
+static void on_inspected(void *context, const struct error *error, enum inspect_state state);
+
+static void opening_free(struct backend_job *job)
+{
+    struct opening *opening = (struct opening *)job;
+
+    backend_cancel(opening->step);
+    link_free(opening->link);
+    free(opening->name);
+    free(opening);
+}
+
+static void finish(struct opening *opening, const struct error *error)
+{
+    if (error)
+        link_free(TAKE(opening->link));
+    opening->step = NULL;
+    opening->done(opening->context, error, TAKE(opening->link));
+    opening_free(&opening->job);
+}
+
+static void finish_lost(struct opening *opening, const char *cause, const char *what_happened)
+{
+    AUTO_ERROR struct error *error = error_new(
+        ERROR_SANDBOX_LOST, "the sandbox's container %s: call create again", what_happened);
+
+    finish(opening, error_with(error, "cause", json_string(cause)));
+}
+
+static void finish_removed(struct opening *opening)
+{
+    finish_lost(opening, "removed", "was removed");
+}
+
+static void inspect(struct opening *opening)
+{
+    opening->step =
+        inspect_container(opening->docker, OWNED_SANDBOX, opening->name, on_inspected, opening);
+}
+
+/* A container's limits cannot be lifted, so it takes another container. */
+static void finish_undelegated(struct opening *opening, const char *setting, const char *words)
+{
+    AUTO_ERROR struct error *error =
+        error_new(ERROR_ENGINE_ERROR,
+                  "the engine has no cgroup controller for `%s` (%s): call create again, for a "
+                  "sandbox that has it in `unenforced`",
+                  setting, words);
+
+    error->retryable = true;
+    finish(opening, error);
+}
+
+/* Tries each remedy once. A failed start ends the attach, too. */
+static void mend_start(struct opening *opening, const struct engine_reply *reply)
+{
+    struct docker *docker = opening->docker;
+    const char *words = reply->error->message;
+    const char *limit = enforcement_note_failed_start(&docker->undelegated, words);
+    bool lacks_network = reply->status == REPLY_NOT_FOUND && strstr(words, "network");
+
+    link_free(TAKE(opening->link));
+    if (limit && opening->how != BACKEND_RESTART) {
+        finish_undelegated(opening, limit, words);
+    } else if (lacks_network && !opening->rejoined) {
+        opening->rejoined = true;
+        opening->step = network_rejoin(docker, opening->name, wait_for_volume, opening);
+    } else if (lacks_network || opening->start_failed) {
+        finish(opening, reply->error);
+    } else {
+        /* The guest may be missing from its volume. */
+        opening->start_failed = true;
+        guest_volume_doubt(docker->volume);
+        wait_for_volume(opening, NULL);
+    }
+}
+
+/* A 404 may be for anything that the container needs, and "removed" would cost it its files. */
+static bool is_gone(const struct engine_reply *reply)
+{
+    return reply->status == REPLY_NOT_FOUND &&
+           strcasestr(reply->error->message, "no such container");
+}
+
+static void on_started(void *context, const struct engine_reply *reply)
+{
+    struct opening *opening = context;
+
+    if (!reply->error || reply->status == 0)
+        finish(opening, reply->error);
+    else if (is_gone(reply))
+        finish_removed(opening);
+    else
+        mend_start(opening, reply);
+}
+
+static void start(struct opening *opening)
+{
+    const struct engine_request request = {
+        .lane = opening->how == BACKEND_BACKGROUND ? ENGINE_BACKGROUND : ENGINE_FOREGROUND,
+        .method = "POST",
+        .path = "/containers/{}/start",
+        .names = {opening->name},
+    };
+
+    opening->step = engine_call(opening->docker->engine, &request, on_started, opening);
+}
+
+static void on_attached(void *context, const struct error *error, int status, struct link *link)
+{
+    struct opening *opening = context;
+
+    opening->link = link;
+    if (status == REPLY_NOT_FOUND)
+        finish_removed(opening);
+    else if (error)
+        finish(opening, error);
+    else if (opening->how == BACKEND_ATTACH)
+        inspect(opening); /* an attach to a container that has just stopped succeeds, silently */
+    else
+        start(opening);
+}
+
+static void attach(void *context, const struct error *error)
+{
+    struct opening *opening = context;
+
+    if (error)
+        finish(opening, error);
+    else
+        opening->step = attach_start(opening->docker, opening->name, on_attached, opening);
+}
+
+static void wait_for_volume(void *context, const struct error *error)
+{
+    struct opening *opening = context;
+
+    if (error)
+        finish(opening, error);
+    else
+        opening->step = guest_volume_wait(opening->docker->volume, attach, opening);
+}
+
+static void on_inspected(void *context, const struct error *error, enum inspect_state state)
+{
+    struct opening *opening = context;
+
+    if (error)
+        finish(opening, error);
+    else if (state == INSPECT_ABSENT || state == INSPECT_REMOVING)
+        finish_removed(opening);
+    else if (opening->how == BACKEND_RESTART)
+        opening->step =
+            remove_processes(&opening->docker->backend, opening->name, wait_for_volume, opening);
+    else if (state == INSPECT_STOPPED)
+        finish_lost(opening, "died", "has stopped");
+    else if (state == INSPECT_PAUSED)
+        finish_lost(opening, "unresponsive", "is paused");
+    else if (!opening->link)
+        attach(opening, NULL);
+    else
+        finish(opening, NULL);
+}
+
+struct backend_job *open_sandbox(struct backend *backend, const char *name, enum backend_open how,
+                                 backend_open_fn *done, void *context)
+{
+    struct opening *opening = xmalloc(sizeof(*opening));
+
+    *opening = (struct opening){
+        .job = {opening_free},
+        .docker = docker_of(backend),
+        .name = xstrdup(name),
+        .how = how,
+        .done = done,
+        .context = context,
+    };
+    if (how == BACKEND_START || how == BACKEND_BACKGROUND)
+        wait_for_volume(opening, NULL);
+    else
+        inspect(opening);
+    return &opening->job;
+}

@@ -1,0 +1,195 @@
+#include "daemon/backend/docker/files/purge_folder.h"
+
+#include <archive.h>
+#include <archive_entry.h>
+#include <stdlib.h>
+
+#include "daemon/backend/docker/api/engine.h"
+#include "daemon/backend/docker/api/list.h"
+#include "daemon/backend/docker/api/remove.h"
+#include "daemon/backend/docker/gc/helper_containers.h"
+#include "daemon/backend/docker/guest/guest_volume.h"
+#include "daemon/backend/docker/spec/container_body.h"
+#include "daemon/backend/docker/spec/persistence.h"
+#include "daemon/base/delay.h"
+
+#define TARGET "/files"
+
+/* One block of the usual size holds the headers and the archive's end. */
+#define TAR_BYTES 10240
+
+struct clearing {
+    struct backend_job job;
+    struct backend_job *step;
+    struct docker *docker;
+    char *files;
+    char *container;
+    bool refilled;
+    struct error *error;
+    backend_done_fn *done;
+    void *context;
+};
+
+static void find_helper_image(void *context, const struct error *error);
+
+static void clearing_free(struct backend_job *job)
+{
+    struct clearing *clearing = (struct clearing *)job;
+
+    backend_cancel(clearing->step);
+    free(clearing->files);
+    janitor_release(clearing->docker->janitor, clearing->container);
+    free(clearing->container);
+    error_free(clearing->error);
+    free(clearing);
+}
+
+static void finish(struct clearing *clearing, const struct error *error)
+{
+    clearing->step = NULL;
+    clearing->done(clearing->context, error);
+    clearing_free(&clearing->job);
+}
+
+static void on_container_removed(void *context, const struct error *error)
+{
+    struct clearing *clearing = context;
+
+    if (!clearing->error)
+        clearing->error = persistence_remove(clearing->docker->persist_dir, clearing->files);
+    finish(clearing, clearing->error ? clearing->error : error);
+}
+
+static void conclude(void *context, const struct engine_reply *reply)
+{
+    struct clearing *clearing = context;
+
+    clearing->error = reply->error ? error_copy(reply->error) : NULL;
+    clearing->step = remove_container(clearing->docker, OWNED_UPLOAD, clearing->container,
+                                      on_container_removed, clearing);
+}
+
+static bool write_empty_file(struct archive *archive, const char *name)
+{
+    struct archive_entry *entry = xcheck(archive_entry_new());
+
+    archive_entry_set_pathname(entry, name);
+    archive_entry_set_mode(entry, AE_IFREG);
+    archive_entry_set_size(entry, 0);
+
+    bool written = archive_write_header(archive, entry) == ARCHIVE_OK;
+
+    archive_entry_free(entry);
+    return written;
+}
+
+static struct buffer pack_replacements(void)
+{
+    struct archive *archive = xcheck(archive_write_new());
+    struct buffer tar = {0};
+    uint8_t *room = buffer_reserve(&tar, TAR_BYTES);
+
+    /* With these entries and this output, only memory can fail. */
+    bool written = archive_write_set_format_ustar(archive) == ARCHIVE_OK &&
+                   archive_write_open_memory(archive, room, TAR_BYTES, &tar.size) == ARCHIVE_OK &&
+                   write_empty_file(archive, PERSISTENCE_WORKDIR) &&
+                   write_empty_file(archive, PERSISTENCE_HOME) &&
+                   archive_write_close(archive) == ARCHIVE_OK;
+
+    xcheck(written ? room : NULL);
+    archive_write_free(archive);
+    return tar;
+}
+
+static void on_container_made(void *context, const struct engine_reply *reply)
+{
+    struct clearing *clearing = context;
+    AUTO_BUFFER struct buffer tar = pack_replacements();
+    const struct engine_request request = {
+        .lane = ENGINE_FOREGROUND,
+        .method = "PUT",
+        .path = "/containers/{}/archive?path={}",
+        .names = {clearing->container, TARGET},
+        .tar = buffer_bytes(&tar),
+        .seconds = PURGE_SECONDS,
+    };
+
+    if (reply->error)
+        conclude(clearing, reply);
+    else
+        clearing->step = engine_call(clearing->docker->engine, &request, conclude, clearing);
+}
+
+static void make_container(struct clearing *clearing, const char *image)
+{
+    struct docker *docker = clearing->docker;
+    AUTO_FREE char *folder = persistence_folder(docker->persist_dir, clearing->files);
+    json_auto_t *body = container_body_for_folder(&docker->ownership, image, folder, TARGET);
+    const struct engine_request request = {
+        .lane = ENGINE_FOREGROUND,
+        .method = "POST",
+        .path = "/containers/create?name={}",
+        .names = {clearing->container},
+        .json = body,
+    };
+
+    clearing->step = engine_call(docker->engine, &request, on_container_made, clearing);
+}
+
+static void on_images_listed(void *context, const struct error *error, const json_t *names)
+{
+    struct clearing *clearing = context;
+    const char *image = json_string_value(json_array_get(names, 0));
+    AUTO_ERROR struct error *lack = reply_lacks("the image that was just imported");
+
+    if (image) {
+        make_container(clearing, image);
+    } else if (error || clearing->refilled) {
+        finish(clearing, error ? error : lack);
+    } else {
+        /* It was pruned, and filling the guest's volume makes it again. */
+        clearing->refilled = true;
+        guest_volume_doubt(clearing->docker->volume);
+        clearing->step = guest_volume_wait(clearing->docker->volume, find_helper_image, clearing);
+    }
+}
+
+static void find_helper_image(void *context, const struct error *error)
+{
+    struct clearing *clearing = context;
+
+    if (error)
+        finish(clearing, error);
+    else
+        clearing->step = list_owned(clearing->docker, OWNED_HELPER, on_images_listed, clearing);
+}
+
+/* A folder that is absent or empty takes no container. */
+static void begin(void *context)
+{
+    struct clearing *clearing = context;
+    struct docker *docker = clearing->docker;
+    AUTO_ERROR struct error *error = persistence_remove(docker->persist_dir, clearing->files);
+
+    if (error)
+        clearing->step = guest_volume_wait(docker->volume, find_helper_image, clearing);
+    else
+        finish(clearing, NULL);
+}
+
+struct backend_job *purge_folder_start(struct docker *docker, const char *files,
+                                       backend_done_fn *done, void *context)
+{
+    struct clearing *clearing = xmalloc(sizeof(*clearing));
+
+    *clearing = (struct clearing){
+        .job = {clearing_free},
+        .step = delay_start(docker->base, 0, begin, clearing),
+        .docker = docker,
+        .files = xstrdup(files),
+        .container = janitor_claim(docker->janitor),
+        .done = done,
+        .context = context,
+    };
+    return &clearing->job;
+}

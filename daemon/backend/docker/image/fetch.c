@@ -1,0 +1,231 @@
+#include "daemon/backend/docker/image/fetch.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "daemon/backend/docker/api/engine.h"
+#include "daemon/backend/docker/image/build_context.h"
+#include "daemon/backend/docker/image/credentials.h"
+#include "daemon/base/log.h"
+#include "daemon/base/timer.h"
+#include "daemon/settings/image_name.h"
+#include "protocol/text.h"
+
+#define CREDENTIALS_SECONDS 30
+#define PULL_SILENCE_SECONDS 300
+/* A step may compile for long without a word. */
+#define BUILD_SILENCE_SECONDS 1800
+
+struct fetch {
+    struct backend_job job;
+    struct backend_job *step;
+    struct backend_job *packing; /* runs beside the request, which reads what it writes */
+    int tar_reading;
+    /* Held until the packing has succeeded, so that the engine never takes a part for the whole. */
+    int tar_writing;
+    char *credentials_problem;
+    struct docker *docker;
+    struct errands *errands;
+    struct fetch_order order;
+    backend_done_fn *done;
+    void *context;
+};
+
+static void fetch_free(struct backend_job *job)
+{
+    struct fetch *fetch = (struct fetch *)job;
+
+    backend_cancel(fetch->step);
+    backend_cancel(fetch->packing);
+    memory_close_at(&fetch->tar_reading);
+    memory_close_at(&fetch->tar_writing);
+    free(fetch->credentials_problem);
+    free(fetch);
+}
+
+static void finish(struct fetch *fetch, const struct error *error)
+{
+    fetch->done(fetch->context, error);
+    fetch_free(&fetch->job);
+}
+
+static struct error *build_failure(const struct fetch *fetch, const char *cause)
+{
+    AUTO_FREE char *last = fetch_log_last_words(fetch->order.log);
+    AUTO_FREE char *tail = fetch_log_tail(fetch->order.log);
+
+    return error_with(error_new(ERROR_IMAGE_NOT_FOUND, "the build of %s failed: %s%s%s",
+                                fetch->order.folder, cause, last ? "; its last words: " : "",
+                                last ? last : ""),
+                      "output", text_to_json(tail));
+}
+
+static struct error *failure(const struct fetch *fetch, const char *words)
+{
+    AUTO_FREE char *cause = fetch->credentials_problem
+                                ? xasprintf("%s (%s)", words, fetch->credentials_problem)
+                                : xstrdup(words);
+
+    if (fetch->order.folder)
+        return build_failure(fetch, cause);
+    return error_new(ERROR_IMAGE_NOT_FOUND, "the image %s could not be pulled: %s",
+                     fetch->order.name, cause);
+}
+
+static struct error *check_reply(const struct fetch *fetch, const struct engine_reply *reply)
+{
+    const char *reported = fetch_log_failure(fetch->order.log);
+    const char *refusal = reply_string(reply->json, "message");
+
+    if (reported)
+        return failure(fetch, reported);
+    if (!reply->error)
+        return NULL;
+    if (reply->error->kind == ERROR_ENGINE_UNAVAILABLE)
+        return error_copy(reply->error);
+    return failure(fetch, *refusal ? refusal : reply->error->message);
+}
+
+static void on_reply(void *context, const struct engine_reply *reply)
+{
+    struct fetch *fetch = context;
+    AUTO_ERROR struct error *error = check_reply(fetch, reply);
+
+    fetch->step = NULL;
+    finish(fetch, error);
+}
+
+static void on_line(void *context, const json_t *line)
+{
+    struct fetch *fetch = context;
+
+    fetch_log_add(fetch->order.log, line, alarm_clock());
+    fetch->order.logged(fetch->context);
+}
+
+static void pull(struct fetch *fetch, const char *header)
+{
+    AUTO_FREE char *repository = image_name_repository(fetch->order.name);
+    /* Without one, the engine would pull every tag. */
+    AUTO_FREE char *version = image_name_version(fetch->order.name);
+    const struct engine_request request = {
+        .lane = ENGINE_PULL,
+        .method = "POST",
+        .path = "/images/create?fromImage={}&tag={}",
+        .names = {repository, version},
+        .header = header,
+        .silence = PULL_SILENCE_SECONDS,
+        .line = on_line,
+    };
+
+    fetch->step = engine_call(fetch->docker->engine, &request, on_reply, fetch);
+}
+
+static struct error *pack(const void *folder, json_t **result)
+{
+    (void)result;
+    return build_context_write(folder, STDOUT_FILENO);
+}
+
+static void on_packed(void *context, const struct error *error, const json_t *result)
+{
+    struct fetch *fetch = context;
+
+    (void)result;
+    fetch->packing = NULL;
+    if (error)
+        finish(fetch, error);
+    else
+        memory_close_at(&fetch->tar_writing);
+}
+
+static struct error *start_packing(struct fetch *fetch)
+{
+    int ends[2] = {-1, -1};
+    bool opened = pipe2(ends, O_CLOEXEC) == 0 && fcntl(ends[0], F_SETFL, O_NONBLOCK) == 0;
+    const struct errand_order order = {pack, fetch->order.folder, .output = ends[1]};
+
+    fetch->tar_reading = ends[0];
+    fetch->tar_writing = ends[1];
+    if (!opened)
+        return error_new(ERROR_CAPACITY, "the daemon cannot open a pipe: %s", strerror(errno));
+    fetch->packing = errand_start(fetch->errands, &order, on_packed, fetch);
+    return NULL;
+}
+
+static void build(struct fetch *fetch, const char *header)
+{
+    AUTO_ERROR struct error *error = start_packing(fetch);
+
+    if (error) {
+        finish(fetch, error);
+        return;
+    }
+
+    json_auto_t *labels = ownership_labels(&fetch->docker->ownership);
+    AUTO_FREE char *labels_text = xcheck(json_dumps(labels, JSON_COMPACT));
+    const struct engine_request request = {
+        .lane = ENGINE_BUILD,
+        .method = "POST",
+        .path = "/build?t={}&labels={}&rm=1&forcerm=1",
+        .names = {fetch->order.name, labels_text},
+        .header = header,
+        .tar_pipe = &fetch->tar_reading,
+        .silence = BUILD_SILENCE_SECONDS,
+        .line = on_line,
+    };
+
+    fetch->step = engine_call(fetch->docker->engine, &request, on_reply, fetch);
+}
+
+static struct error *find_credentials(const void *registry, json_t **result)
+{
+    *result = credentials_find(registry);
+    return NULL;
+}
+
+/* A public image needs none, so trouble with them is told and the work goes on. */
+static void on_credentials(void *context, const struct error *error, const json_t *found)
+{
+    struct fetch *fetch = context;
+    const char *problem = error ? error->message : reply_string(found, "problem");
+    const char *header = json_string_value(json_object_get(found, "header"));
+
+    fetch->step = NULL;
+    if (*problem) {
+        fetch->credentials_problem = xasprintf("credentials could not be read: %s", problem);
+        log_warning("%s", fetch->credentials_problem);
+        fetch_log_say(fetch->order.log, fetch->credentials_problem);
+        fetch->order.logged(fetch->context);
+    }
+    if (fetch->order.folder)
+        build(fetch, header);
+    else
+        pull(fetch, header);
+}
+
+struct backend_job *fetch_start(struct docker *docker, struct errands *errands,
+                                const struct fetch_order *order, backend_done_fn *done,
+                                void *context)
+{
+    struct fetch *fetch = xmalloc(sizeof(*fetch));
+    AUTO_FREE char *registry = order->folder ? NULL : image_name_registry(order->name);
+    const struct errand_order errand = {find_credentials, registry, .output = -1,
+                                        .seconds = CREDENTIALS_SECONDS};
+
+    *fetch = (struct fetch){
+        .job = {fetch_free},
+        .step = errand_start(errands, &errand, on_credentials, fetch),
+        .tar_reading = -1,
+        .tar_writing = -1,
+        .docker = docker,
+        .errands = errands,
+        .order = *order,
+        .done = done,
+        .context = context,
+    };
+    return &fetch->job;
+}

@@ -1,0 +1,196 @@
+#include "daemon/backend/docker/image/fetches.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <sys/queue.h>
+
+#include "daemon/backend/docker/image/fetch.h"
+#include "daemon/backend/docker/image/image_cache.h"
+#include "daemon/base/delay.h"
+#include "daemon/base/log.h"
+#include "daemon/settings/image_name.h"
+
+#define REST_SECONDS 5.0
+
+/* Lives while it has waiters or rests. */
+struct shared {
+    struct fetches *fetches;
+    LIST_ENTRY(shared) entry;
+    char *name;
+    char *folder;
+    struct fetch_log *log;
+    struct backend_job *work; /* NULL once it has ended */
+    struct backend_job *rest;
+    struct error *error;
+    bool wanted_in_background;
+    LIST_HEAD(, waiter) waiters;
+};
+
+struct waiter {
+    struct backend_job job;
+    struct shared *shared;
+    LIST_ENTRY(waiter) entry;
+    struct event *news;
+    size_t told; /* of the log's bytes */
+    backend_progress_fn *progress;
+    backend_done_fn *done;
+    void *context;
+};
+
+struct fetches {
+    struct docker *docker;
+    struct errands *errands;
+    LIST_HEAD(, shared) all; /* the newest first */
+};
+
+static void shared_free(struct shared *shared)
+{
+    LIST_REMOVE(shared, entry);
+    backend_cancel(shared->work);
+    backend_cancel(shared->rest);
+    fetch_log_free(shared->log);
+    error_free(shared->error);
+    free(shared->name);
+    free(shared->folder);
+    free(shared);
+}
+
+static void shared_free_if_unused(struct shared *shared)
+{
+    if (LIST_EMPTY(&shared->waiters) && !shared->rest)
+        shared_free(shared);
+}
+
+static void wake_waiters(void *context)
+{
+    struct shared *shared = context;
+    struct waiter *waiter;
+
+    LIST_FOREACH(waiter, &shared->waiters, entry)
+        event_active(waiter->news, 0, 0);
+}
+
+static void on_rested(void *context)
+{
+    struct shared *shared = context;
+
+    shared->rest = NULL;
+    shared_free_if_unused(shared);
+}
+
+static void on_fetched(void *context, const struct error *error)
+{
+    struct shared *shared = context;
+    struct docker *docker = shared->fetches->docker;
+
+    shared->work = NULL;
+    shared->error = error ? error_copy(error) : NULL;
+    if (!error) {
+        log_info("%s the image %s", shared->folder ? "built" : "pulled", shared->name);
+        /* The engine's event may come after the next call. */
+        image_cache_forget(docker->images);
+    }
+    if (shared->wanted_in_background && (!error || error->kind == ERROR_IMAGE_NOT_FOUND))
+        shared->rest = delay_start(docker->base, REST_SECONDS, on_rested, shared);
+    wake_waiters(shared);
+}
+
+static struct shared *shared_start(struct fetches *fetches, const char *name, const char *folder)
+{
+    struct shared *shared = xmalloc(sizeof(*shared));
+
+    *shared = (struct shared){
+        .fetches = fetches,
+        .name = xstrdup(name),
+        .folder = xstrdup(folder),
+        .log = fetch_log_new(),
+    };
+
+    const struct fetch_order order = {shared->name, shared->folder, shared->log, wake_waiters};
+
+    shared->work = fetch_start(fetches->docker, fetches->errands, &order, on_fetched, shared);
+    LIST_INSERT_HEAD(&fetches->all, shared, entry);
+    return shared;
+}
+
+static struct shared *shared_find(const struct fetches *fetches, const char *name,
+                                  const char *folder, bool background)
+{
+    struct shared *shared;
+
+    LIST_FOREACH(shared, &fetches->all, entry) {
+        if ((shared->work || (background && shared->rest)) && image_name_same(shared->name, name) &&
+            !strcmp(shared->folder ? shared->folder : "", folder ? folder : ""))
+            break;
+    }
+    return shared;
+}
+
+static void waiter_free(struct backend_job *job)
+{
+    struct waiter *waiter = (struct waiter *)job;
+
+    LIST_REMOVE(waiter, entry);
+    shared_free_if_unused(waiter->shared);
+    event_free(waiter->news);
+    free(waiter);
+}
+
+/* Tells one thing at a time, and last, since `progress` may cancel the job. */
+static void on_news(evutil_socket_t fd, short what, void *context)
+{
+    struct waiter *waiter = context;
+    struct bytes text = fetch_log_text(waiter->shared->log);
+
+    (void)fd, (void)what;
+    if (waiter->progress && waiter->told < text.size) {
+        struct bytes fresh = {text.data + waiter->told, text.size - waiter->told};
+
+        waiter->told = text.size;
+        event_active(waiter->news, 0, 0);
+        waiter->progress(waiter->context, fresh);
+    } else if (!waiter->shared->work) {
+        waiter->done(waiter->context, waiter->shared->error);
+        waiter_free(&waiter->job);
+    }
+}
+
+struct backend_job *fetches_wait(struct fetches *fetches, const char *name, const char *folder,
+                                 backend_progress_fn *progress, backend_done_fn *done,
+                                 void *context)
+{
+    struct shared *shared = shared_find(fetches, name, folder, !progress);
+    struct waiter *waiter = xmalloc(sizeof(*waiter));
+
+    *waiter = (struct waiter){
+        .job = {waiter_free},
+        .shared = shared ? shared : shared_start(fetches, name, folder),
+        .news = xcheck(event_new(fetches->docker->base, -1, 0, on_news, waiter)),
+        .progress = progress,
+        .done = done,
+        .context = context,
+    };
+    if (!progress)
+        waiter->shared->wanted_in_background = true;
+    LIST_INSERT_HEAD(&waiter->shared->waiters, waiter, entry);
+    event_active(waiter->news, 0, 0);
+    return &waiter->job;
+}
+
+struct fetches *fetches_new(struct docker *docker)
+{
+    struct fetches *fetches = xmalloc(sizeof(*fetches));
+
+    *fetches = (struct fetches){.docker = docker, .errands = errands_new(docker->base)};
+    return fetches;
+}
+
+void fetches_free(struct fetches *fetches)
+{
+    for (struct shared *shared = LIST_FIRST(&fetches->all), *next; shared; shared = next) {
+        next = LIST_NEXT(shared, entry);
+        shared_free(shared);
+    }
+    errands_free(fetches->errands);
+    free(fetches);
+}

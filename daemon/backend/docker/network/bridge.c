@@ -1,0 +1,259 @@
+#include "daemon/backend/docker/network/bridge.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <sys/queue.h>
+
+#include "daemon/backend/docker/api/engine.h"
+#include "daemon/backend/docker/api/list.h"
+
+#define ICC_OPTION "com.docker.network.bridge.enable_icc"
+#define MASQUERADE_OPTION "com.docker.network.bridge.enable_ip_masquerade"
+#define MTU_OPTION "com.docker.network.driver.mtu"
+
+TAILQ_HEAD(waiter_queue, waiter);
+
+struct bridge {
+    struct docker *docker;
+    char *name;
+    struct waiter_queue waiters;
+    struct backend_job *step;
+    json_t *usual;  /* the options of the engine's own bridge */
+    bool isolating; /* what the network that is being made is asked for */
+};
+
+struct waiter {
+    struct backend_job job;
+    struct waiter_queue *queue;
+    TAILQ_ENTRY(waiter) entry;
+    network_fn *done;
+    void *context;
+};
+
+struct retirement {
+    struct backend_job job;
+    struct backend_job *step;
+    struct docker *docker;
+    backend_done_fn *done;
+    void *context;
+};
+
+static void make(struct bridge *bridge, bool isolating);
+
+static struct backend_job *ask(struct docker *docker, const char *method, const char *network,
+                               engine_reply_fn *done, void *context)
+{
+    const struct engine_request request = {
+        .lane = ENGINE_FOREGROUND,
+        .method = method,
+        .path = "/networks/{}",
+        .names = {network},
+    };
+
+    return engine_call(docker->engine, &request, done, context);
+}
+
+static bool is_ours(const struct bridge *bridge, const json_t *network)
+{
+    return ownership_covers(&bridge->docker->ownership, OWNED_NETWORK, bridge->name,
+                            json_object_get(network, "Labels"));
+}
+
+static void waiter_free(struct backend_job *job)
+{
+    struct waiter *waiter = (struct waiter *)job;
+
+    TAILQ_REMOVE(waiter->queue, waiter, entry);
+    free(waiter);
+}
+
+/* An engine that may not use iptables cannot masquerade either, and shows it in no other way. */
+static const char *find_leak(const struct bridge *bridge, bool isolating)
+{
+    if (!isolating || engine_traits(bridge->docker->engine)->lacks_isolation)
+        return "this engine cannot keep sandboxes on `bridge` from reaching each other";
+    if (strcmp(reply_string(bridge->usual, MASQUERADE_OPTION), "false") == 0)
+        return "the engine seems not to use iptables, so sandboxes on `bridge` may reach each "
+               "other";
+    return NULL;
+}
+
+static void finish(struct bridge *bridge, const struct error *error, const char *id, bool isolating)
+{
+    const struct network network = {.mode = id, .leak = find_leak(bridge, isolating)};
+    struct waiter_queue served = TAILQ_HEAD_INITIALIZER(served);
+    struct waiter *waiter;
+
+    /* A callback may cancel another waiter, or start the next search. */
+    bridge->step = NULL;
+    TAILQ_CONCAT(&served, &bridge->waiters, entry);
+    TAILQ_FOREACH(waiter, &served, entry)
+        waiter->queue = &served;
+    while ((waiter = TAILQ_FIRST(&served))) {
+        AUTO_FREE struct waiter *taken = waiter;
+
+        TAILQ_REMOVE(&served, waiter, entry);
+        taken->done(taken->context, error, &network);
+    }
+}
+
+static void on_made(void *context, const struct engine_reply *reply)
+{
+    struct bridge *bridge = context;
+    const char *id = reply_string(reply->json, "Id");
+    AUTO_ERROR struct error *lack = *id ? NULL : reply_lacks("the network's id");
+
+    if (reply->error && bridge->isolating &&
+        (strstr(reply->error->message, "inter-container") ||
+         strstr(reply->error->message, ICC_OPTION)))
+        make(bridge, false);
+    else
+        finish(bridge, reply->error ? reply->error : lack, id, bridge->isolating);
+}
+
+/* The engine's `mtu` is for its own bridge alone, and large packets would be lost without it. */
+static void make(struct bridge *bridge, bool isolating)
+{
+    json_auto_t *body = xcheck(json_pack("{s:s, s:s, s:b, s:o, s:{s:s*, s:O*}}", "Name",
+                                         bridge->name, "Driver", "bridge", "CheckDuplicate", true,
+                                         "Labels", ownership_labels(&bridge->docker->ownership),
+                                         "Options", ICC_OPTION, isolating ? "false" : NULL,
+                                         MTU_OPTION, json_object_get(bridge->usual, MTU_OPTION)));
+    const struct engine_request request = {
+        .lane = ENGINE_FOREGROUND,
+        .method = "POST",
+        .path = "/networks/create",
+        .json = body,
+    };
+
+    bridge->isolating = isolating;
+    bridge->step = engine_call(bridge->docker->engine, &request, on_made, bridge);
+}
+
+static struct error *check_found(const struct bridge *bridge, const struct engine_reply *reply)
+{
+    if (reply->error)
+        return error_copy(reply->error);
+    if (!is_ours(bridge, reply->json))
+        return error_new(ERROR_ENGINE_ERROR,
+                         "a network that lacks sandboxd's labels has the name that it needs: "
+                         "remove it with `docker network rm %s`",
+                         bridge->name);
+    return *reply_string(reply->json, "Id") ? NULL : reply_lacks("the network's id");
+}
+
+static void on_found(void *context, const struct engine_reply *reply)
+{
+    struct bridge *bridge = context;
+    const char *icc = reply_string(json_object_get(reply->json, "Options"), ICC_OPTION);
+    AUTO_ERROR struct error *error = check_found(bridge, reply);
+
+    if (reply->status == REPLY_NOT_FOUND)
+        make(bridge, true);
+    else
+        finish(bridge, error, reply_string(reply->json, "Id"), strcmp(icc, "false") == 0);
+}
+
+static void on_usual_found(void *context, const struct engine_reply *reply)
+{
+    struct bridge *bridge = context;
+
+    json_decref(bridge->usual);
+    bridge->usual = json_deep_copy(json_object_get(reply->json, "Options"));
+    if (reply->error && reply->status != REPLY_NOT_FOUND)
+        finish(bridge, reply->error, NULL, false);
+    else
+        bridge->step = ask(bridge->docker, "GET", bridge->name, on_found, bridge);
+}
+
+struct backend_job *bridge_wait(struct bridge *bridge, network_fn *done, void *context)
+{
+    struct waiter *waiter = xmalloc(sizeof(*waiter));
+
+    *waiter = (struct waiter){{waiter_free}, &bridge->waiters, .done = done, .context = context};
+    TAILQ_INSERT_TAIL(&bridge->waiters, waiter, entry);
+    if (!bridge->step)
+        bridge->step = ask(bridge->docker, "GET", "bridge", on_usual_found, bridge);
+    return &waiter->job;
+}
+
+static void retirement_free(struct backend_job *job)
+{
+    struct retirement *retirement = (struct retirement *)job;
+
+    backend_cancel(retirement->step);
+    free(retirement);
+}
+
+static void end_retirement(struct retirement *retirement, const struct error *error)
+{
+    retirement->step = NULL;
+    retirement->done(retirement->context, error);
+    retirement_free(&retirement->job);
+}
+
+/* A refusal means that it is gone, or that someone else has joined it. */
+static void on_deleted(void *context, const struct engine_reply *reply)
+{
+    end_retirement(context, reply->status == 0 ? reply->error : NULL);
+}
+
+static void delete_if_ours(void *context, const struct engine_reply *reply)
+{
+    struct retirement *retirement = context;
+    struct docker *docker = retirement->docker;
+
+    if (is_ours(docker->bridge, reply->json))
+        retirement->step =
+            ask(docker, "DELETE", reply_string(reply->json, "Id"), on_deleted, retirement);
+    else
+        on_deleted(retirement, reply);
+}
+
+static void on_listed(void *context, const struct error *error, const json_t *names)
+{
+    struct retirement *retirement = context;
+    struct docker *docker = retirement->docker;
+
+    if (error || json_array_size(names) > 0)
+        end_retirement(retirement, error);
+    else
+        retirement->step = ask(docker, "GET", docker->bridge->name, delete_if_ours, retirement);
+}
+
+struct backend_job *bridge_remove(struct docker *docker, backend_done_fn *done, void *context)
+{
+    struct retirement *retirement = xmalloc(sizeof(*retirement));
+
+    *retirement = (struct retirement){
+        .job = {retirement_free},
+        .step = list_owned(docker, OWNED_SANDBOX, on_listed, retirement),
+        .docker = docker,
+        .done = done,
+        .context = context,
+    };
+    return &retirement->job;
+}
+
+struct bridge *bridge_new(struct docker *docker)
+{
+    struct bridge *bridge = xcalloc(1, sizeof(*bridge));
+
+    bridge->docker = docker;
+    bridge->name = ownership_name(&docker->ownership, OWNED_NETWORK, "0");
+    TAILQ_INIT(&bridge->waiters);
+    return bridge;
+}
+
+const char *bridge_name(const struct bridge *bridge)
+{
+    return bridge->name;
+}
+
+void bridge_free(struct bridge *bridge)
+{
+    backend_cancel(bridge->step);
+    json_decref(bridge->usual);
+    free(bridge->name);
+    free(bridge);
+}

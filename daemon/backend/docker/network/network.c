@@ -1,0 +1,86 @@
+#include "daemon/backend/docker/network/network.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "daemon/backend/docker/api/engine.h"
+#include "daemon/backend/docker/network/bridge.h"
+
+struct lookup {
+    struct backend_job job;
+    struct backend_job *step;
+    char *name;
+    network_fn *done;
+    void *context;
+};
+
+static void lookup_free(struct backend_job *job)
+{
+    struct lookup *lookup = (struct lookup *)job;
+
+    backend_cancel(lookup->step);
+    free(lookup->name);
+    free(lookup);
+}
+
+/* The engine also answers with a network whose id merely starts with the name. */
+static struct error *check_reply(const char *name, const struct engine_reply *reply)
+{
+    if (reply->error && reply->status != REPLY_NOT_FOUND)
+        return error_copy(reply->error);
+    if (strcmp(reply_string(reply->json, "Name"), name) == 0 ||
+        strcmp(reply_string(reply->json, "Id"), name) == 0)
+        return NULL;
+    return error_param(ERROR_INVALID_PARAMS, "network",
+                       "`network` names %s, which the engine does not have: make it with `docker "
+                       "network create %s`, or give `none` or `bridge`",
+                       name, name);
+}
+
+/* The engine starts a container on these, and publishes nothing. */
+static bool ignores_ports(const json_t *network)
+{
+    const char *driver = reply_string(network, "Driver");
+
+    return json_is_true(json_object_get(network, "Internal")) || strcmp(driver, "host") == 0 ||
+           strcmp(driver, "macvlan") == 0 || strcmp(driver, "ipvlan") == 0;
+}
+
+static void on_reply(void *context, const struct engine_reply *reply)
+{
+    struct lookup *lookup = context;
+    AUTO_ERROR struct error *error = check_reply(lookup->name, reply);
+    const struct network network = {
+        /* By its name, since the engine knows `host` in no other way. */
+        .mode = reply_string(reply->json, "Name"),
+        .ignores_ports = ignores_ports(reply->json),
+    };
+
+    lookup->step = NULL;
+    lookup->done(lookup->context, error, &network);
+    lookup_free(&lookup->job);
+}
+
+struct backend_job *network_find(struct docker *docker, const char *name, network_fn *done,
+                                 void *context)
+{
+    if (strcmp(name, "bridge") == 0)
+        return bridge_wait(docker->bridge, done, context);
+
+    struct lookup *lookup = xmalloc(sizeof(*lookup));
+    const struct engine_request request = {
+        .lane = ENGINE_LOOKUP,
+        .method = "GET",
+        .path = "/networks/{}",
+        .names = {name},
+    };
+
+    *lookup = (struct lookup){
+        .job = {lookup_free},
+        .step = engine_call(docker->engine, &request, on_reply, lookup),
+        .name = xstrdup(name),
+        .done = done,
+        .context = context,
+    };
+    return &lookup->job;
+}

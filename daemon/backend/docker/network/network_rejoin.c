@@ -1,0 +1,105 @@
+#include "daemon/backend/docker/network/network_rejoin.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "daemon/backend/docker/api/engine.h"
+#include "daemon/backend/docker/network/bridge.h"
+
+struct rejoining {
+    struct backend_job job;
+    struct backend_job *step;
+    struct docker *docker;
+    char *container;
+    backend_done_fn *done;
+    void *context;
+};
+
+static void rejoining_free(struct backend_job *job)
+{
+    struct rejoining *rejoining = (struct rejoining *)job;
+
+    backend_cancel(rejoining->step);
+    free(rejoining->container);
+    free(rejoining);
+}
+
+static void finish(struct rejoining *rejoining, const struct error *error)
+{
+    rejoining->step = NULL;
+    rejoining->done(rejoining->context, error);
+    rejoining_free(&rejoining->job);
+}
+
+static void on_joined(void *context, const struct engine_reply *reply)
+{
+    finish(context, reply->error);
+}
+
+static void on_network_found(void *context, const struct error *error,
+                             const struct network *network)
+{
+    struct rejoining *rejoining = context;
+
+    if (error) {
+        finish(rejoining, error);
+        return;
+    }
+
+    json_auto_t *body = xcheck(json_pack("{s:s}", "Container", rejoining->container));
+    const struct engine_request request = {
+        .lane = ENGINE_FOREGROUND,
+        .method = "POST",
+        .path = "/networks/{}/connect",
+        .names = {network->mode},
+        .json = body,
+    };
+
+    rejoining->step = engine_call(rejoining->docker->engine, &request, on_joined, rejoining);
+}
+
+/* The `network` that the container was made with. Its mode names any but `bridge`, which is an id.
+ */
+static const char *setting_of(const struct docker *docker, const json_t *container)
+{
+    const json_t *joined =
+        json_object_get(json_object_get(container, "NetworkSettings"), "Networks");
+
+    if (json_object_get(joined, bridge_name(docker->bridge)))
+        return "bridge";
+    return reply_string(json_object_get(container, "HostConfig"), "NetworkMode");
+}
+
+static void on_inspected(void *context, const struct engine_reply *reply)
+{
+    struct rejoining *rejoining = context;
+    const char *setting = setting_of(rejoining->docker, reply->json);
+    AUTO_ERROR struct error *lack = *setting ? NULL : reply_lacks("the container's network");
+
+    if (reply->error || lack)
+        finish(rejoining, reply->error ? reply->error : lack);
+    else
+        rejoining->step = network_find(rejoining->docker, setting, on_network_found, rejoining);
+}
+
+struct backend_job *network_rejoin(struct docker *docker, const char *container,
+                                   backend_done_fn *done, void *context)
+{
+    struct rejoining *rejoining = xmalloc(sizeof(*rejoining));
+    const struct engine_request request = {
+        .lane = ENGINE_FOREGROUND,
+        .method = "GET",
+        .path = "/containers/{}/json",
+        .names = {container},
+    };
+
+    *rejoining = (struct rejoining){
+        .job = {rejoining_free},
+        .step = engine_call(docker->engine, &request, on_inspected, rejoining),
+        .docker = docker,
+        .container = xstrdup(container),
+        .done = done,
+        .context = context,
+    };
+    return &rejoining->job;
+}

@@ -1,0 +1,72 @@
+#include "daemon/backend/docker/network/ports.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "daemon/backend/docker/api/engine.h"
+#include "daemon/backend/docker/docker.h"
+#include "daemon/settings/port.h"
+
+struct search {
+    struct backend_job job;
+    struct backend_job *step;
+    struct port port;
+    backend_port_fn *done;
+    void *context;
+};
+
+static void search_free(struct backend_job *job)
+{
+    struct search *search = (struct search *)job;
+
+    backend_cancel(search->step);
+    free(search);
+}
+
+static struct error *read_mapping(const json_t *container, struct port port, uint16_t *host_port)
+{
+    AUTO_FREE char *key = xasprintf("%d/%s", port.port, port.udp ? "udp" : "tcp");
+    const json_t *ports = json_object_get(json_object_get(container, "NetworkSettings"), "Ports");
+    const char *text = reply_string(json_array_get(json_object_get(ports, key), 0), "HostPort");
+
+    if (port_read_number(text, strlen(text), host_port))
+        return NULL;
+    return error_param(ERROR_UNSUPPORTED, "port",
+                       "the engine does not publish %s on this sandbox's network; leave it out of "
+                       "`ports`, and open_port reaches a TCP port without the engine",
+                       key);
+}
+
+static void on_inspected(void *context, const struct engine_reply *reply)
+{
+    struct search *search = context;
+    uint16_t host_port = 0;
+    AUTO_ERROR struct error *error = reply->error
+                                         ? error_copy(reply->error)
+                                         : read_mapping(reply->json, search->port, &host_port);
+
+    search->step = NULL;
+    search->done(search->context, error, host_port);
+    search_free(&search->job);
+}
+
+struct backend_job *ports_find(struct backend *backend, const char *name, struct port port,
+                               backend_port_fn *done, void *context)
+{
+    struct search *search = xmalloc(sizeof(*search));
+    const struct engine_request request = {
+        .lane = ENGINE_FOREGROUND,
+        .method = "GET",
+        .path = "/containers/{}/json",
+        .names = {name},
+    };
+
+    *search = (struct search){
+        .job = {search_free},
+        .step = engine_call(docker_of(backend)->engine, &request, on_inspected, search),
+        .port = port,
+        .done = done,
+        .context = context,
+    };
+    return &search->job;
+}

@@ -1,8 +1,0 @@
-/* The engine's refusals while a sandbox is made, in the caller's terms. */
-#pragma once
-
-#include "daemon/backend/docker/engine.h"
-
-/* For a reply about a container or its image. NULL if it is a success that has an `Id`. */
-struct error *refusal_explain(const struct engine_reply *reply, const struct container_spec *spec)
-    MUST_USE;

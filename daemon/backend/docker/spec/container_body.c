@@ -1,0 +1,201 @@
+#include "daemon/backend/docker/spec/container_body.h"
+
+#include <inttypes.h>
+#include <linux/capability.h>
+#include <math.h>
+#include <string.h>
+
+#include "daemon/backend/docker/spec/container_mounts.h"
+#include "daemon/backend/docker/spec/guest_archive.h"
+#include "daemon/backend/docker/spec/security_options.h"
+#include "daemon/settings/capability.h"
+
+#define HOSTNAME "sandbox"
+
+/* What the guest needs to prepare the user's folders, and to run and end commands as any user. */
+#define GUEST_CAPABILITIES                                                                   \
+    ((uint64_t)(1 << CAP_CHOWN | 1 << CAP_DAC_OVERRIDE | 1 << CAP_FOWNER | 1 << CAP_SETUID | \
+                1 << CAP_SETGID | 1 << CAP_KILL))
+
+static void set(json_t *object, const char *key, json_t *value)
+{
+    xcheck(json_object_set_new(object, key, value) == 0 ? object : NULL);
+}
+
+/* Takes `mount`, which may be NULL. */
+static json_t *closed_container(const struct ownership *ownership, const char *image, json_t *mount)
+{
+    json_t *body = xcheck(json_object());
+    json_t *host = xcheck(json_object());
+
+    set(body, "Image", json_string(image));
+    set(body, "Labels", ownership_labels(ownership));
+    set(body, "Entrypoint", json_pack("[s]", GUEST_ARCHIVE_PATH));
+    set(body, "Cmd", json_array());
+    set(body, "HostConfig", host);
+    set(host, "Mounts", json_pack("[o*]", mount));
+    set(host, "NetworkMode", json_string("none"));
+    set(host, "CapDrop", json_pack("[s]", "ALL"));
+    set(host, "SecurityOpt", json_pack("[s]", "no-new-privileges"));
+    /* Any other driver would write the channel to disk. */
+    set(host, "LogConfig", json_pack("{s:s}", "Type", "none"));
+    return body;
+}
+
+/* Overrides all that an image, or the engine's own defaults, could put in the guest's way. */
+static void set_guest_process(json_t *body, json_t *host)
+{
+    set(body, "WorkingDir", json_string("/"));
+    set(body, "OpenStdin", json_true());
+    set(body, "StdinOnce", json_false());
+    set(body, "Tty", json_false());
+    set(body, "StopSignal", json_string("SIGKILL"));
+    set(body, "Healthcheck", json_pack("{s:[s]}", "Test", "NONE"));
+    set(host, "Init", json_false());
+}
+
+static void set_limits(json_t *host, const struct enforcement *enforcement)
+{
+    if (enforcement->cpus > 0)
+        set(host, "NanoCpus", json_integer(llround(fmax(enforcement->cpus * 1e9, 1))));
+    if (enforcement->memory > 0) {
+        set(host, "Memory", json_integer((json_int_t)enforcement->memory));
+        /* Memory and swap together; it would otherwise be twice as much. */
+        set(host, "MemorySwap", json_integer((json_int_t)enforcement->memory));
+    }
+    if (enforcement->pids > 0)
+        set(host, "PidsLimit", json_integer((json_int_t)enforcement->pids));
+    if (enforcement->disk > 0)
+        set(host, "StorageOpt",
+            json_pack("{s:o}", "size", json_sprintf("%" PRIu64, enforcement->disk)));
+}
+
+/*
+ * A tmpfs is the user's from the start, so with nothing else to prepare the guest needs no rights.
+ * Otherwise it starts as root, and takes from each command what the settings do not give.
+ */
+static void set_rights(json_t *body, json_t *host, const struct container_plan *plan)
+{
+    const struct settings *settings = plan->settings;
+    const char *user = settings->user ? settings->user : plan->image->user;
+    uint64_t capabilities = settings->capabilities;
+    bool as_user =
+        !capabilities && strcmp(settings->scratch, "memory") == 0 && !settings->persistent;
+
+    if (!as_user && (GUEST_CAPABILITIES & ~capabilities))
+        capabilities |= GUEST_CAPABILITIES | 1 << CAP_SETPCAP;
+    set(body, "User", json_string(as_user && user ? user : "0:0"));
+    set(host, "CapAdd", capability_names(capabilities));
+    set(host, "SecurityOpt", json_deep_copy(plan->security_options));
+    if (settings->runtime)
+        set(host, "Runtime", json_string(settings->runtime));
+}
+
+/*
+ * `ReadonlyRootfs` spares an image's volumes, and /dev: a tmpfs that root could fill with files.
+ * The list takes the place of the engine's own, so it is sent only where it adds to that.
+ */
+static void set_read_only_paths(json_t *host, const struct container_plan *plan)
+{
+    const struct settings *settings = plan->settings;
+    bool unmasked = security_options_unmask(settings);
+    bool seals_dev = settings->read_only || strcmp(settings->scratch, "memory") == 0;
+
+    if (!unmasked && !seals_dev)
+        return;
+
+    json_t *paths = unmasked ? json_array()
+                             : json_pack("[s, s, s, s, s]", "/proc/bus", "/proc/fs", "/proc/irq",
+                                         "/proc/sys", "/proc/sysrq-trigger");
+
+    set(host, "ReadonlyPaths", paths);
+    if (unmasked)
+        set(host, "MaskedPaths", json_array());
+    if (seals_dev)
+        json_array_append_new(paths, json_string("/dev"));
+    for (size_t i = 0; i < plan->layout->count; i++) {
+        if (plan->layout->places[i].kind == PLACE_SEALED)
+            json_array_append_new(paths, json_string(plan->layout->places[i].target));
+    }
+}
+
+static void set_ports(json_t *body, json_t *host, const struct settings *settings)
+{
+    json_t *exposed = xcheck(json_object());
+    json_t *bindings = xcheck(json_object());
+
+    for (size_t i = 0; i < json_array_size(settings->ports); i++) {
+        struct port port = settings_port(settings, i);
+        AUTO_FREE char *key = xasprintf("%d/%s", port.port, port.udp ? "udp" : "tcp");
+        json_t *host_port = port.host_port ? json_sprintf("%d", port.host_port) : json_string("");
+
+        set(exposed, key, json_object());
+        set(bindings, key, json_pack("[{s:s, s:o}]", "HostIp", "127.0.0.1", "HostPort", host_port));
+    }
+    set(body, "ExposedPorts", exposed);
+    set(host, "PortBindings", bindings);
+}
+
+static void set_network(json_t *body, json_t *host, const struct container_plan *plan)
+{
+    set(body, "Hostname", json_string(HOSTNAME));
+    /* The engine puts that name in /etc/hosts only for a container with an address of its own. */
+    if (!plan->network || strcmp(plan->network, "host") == 0)
+        set(host, "ExtraHosts", json_pack("[s]", HOSTNAME ":127.0.1.1"));
+    if (plan->network) {
+        set(host, "NetworkMode", json_string(plan->network));
+        set_ports(body, host, plan->settings);
+    }
+}
+
+json_t *container_body_for_sandbox(const struct container_plan *plan)
+{
+    json_t *guest = container_mounts_guest(plan->ownership, plan->guest_volume, true);
+    json_t *body = closed_container(plan->ownership, plan->image->id, guest);
+    json_t *host = json_object_get(body, "HostConfig");
+
+    set_guest_process(body, host);
+    set_rights(body, host, plan);
+    set_limits(host, plan->enforcement);
+    set_network(body, host, plan);
+    set_read_only_paths(host, plan);
+    container_mounts_add(host, plan);
+    set(host, "ReadonlyRootfs", json_boolean(plan->settings->read_only));
+    set(host, "IpcMode", json_string("private"));
+    return body;
+}
+
+json_t *container_body_for_upload(const struct ownership *ownership, const char *image,
+                                  const char *volume)
+{
+    return closed_container(ownership, image, container_mounts_guest(ownership, volume, false));
+}
+
+json_t *container_body_for_survey(const struct ownership *ownership, const char *image,
+                                  const json_t *volumes, const struct settings *settings)
+{
+    json_t *body = closed_container(ownership, image, NULL);
+    json_t *host = json_object_get(body, "HostConfig");
+    json_t *covers = xcheck(json_object());
+
+    /* So that the engine copies nothing into volumes of the image's. */
+    for (size_t i = 0; i < json_array_size(volumes); i++)
+        set(covers, json_string_value(json_array_get(volumes, i)), json_string(""));
+    set(host, "Tmpfs", covers);
+    for (size_t i = 0; i < json_array_size(settings->mounts); i++) {
+        struct mount mount = settings_mount(settings, i);
+        AUTO_FREE char *aside = xasprintf(GUEST_ARCHIVE_FOLDER "/%zu", i);
+
+        mount.target = aside;
+        if (mount.relabel)
+            json_array_append_new(json_object_get(host, "Mounts"),
+                                  container_mounts_callers(ownership, mount));
+    }
+    return body;
+}
+
+json_t *container_body_for_folder(const struct ownership *ownership, const char *image,
+                                  const char *folder, const char *target)
+{
+    return closed_container(ownership, image, container_mounts_folder(folder, target, false));
+}

@@ -1,0 +1,13 @@
+/*
+ * A tmpfs counts as memory, its empty files too, and past the limit nothing could start to empty
+ * it. So all of a sandbox's together get three quarters of `memory` at most.
+ */
+#pragma once
+
+#include "daemon/backend/docker/spec/layout.h"
+
+/* What the kernel keeps for an empty file with the longest name, rounded up. */
+#define MEMORY_BUDGET_INODE_BYTES 1536
+
+/* Gives each tmpfs its inodes, and a size if it has none. */
+struct error *memory_budget_share(struct layout *layout, const struct settings *settings) MUST_USE;

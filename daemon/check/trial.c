@@ -1,0 +1,278 @@
+#include "daemon/check/trial.h"
+
+#include <errno.h>
+#include <ftw.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "daemon/base/timer.h"
+#include "daemon/check/limits.h"
+#include "daemon/sandbox/description.h"
+#include "daemon/sandbox/pool.h"
+
+#define START_SECONDS 600.0 /* as for `create`, since it may pull or build */
+#define STOP_SECONDS 60.0
+#define MAX_OPEN_FOLDERS 16
+
+static const int stop_signals[] = {SIGTERM, SIGINT};
+
+/* One step at a time: each starts an operation, and runs the loop until that has ended. */
+struct trial {
+    struct check_report *report;
+    const struct config *config;
+    struct event_base *base;
+    struct event *signals[COUNT_OF(stop_signals)];
+    struct alarm *patience;
+    struct pool *pool;
+    bool interrupted;
+
+    /* Of the current step. */
+    bool ended;
+    struct error *error;
+    json_t *sandbox;
+};
+
+static void end_step(void *context)
+{
+    struct trial *trial = context;
+
+    trial->ended = true;
+    event_base_loopbreak(trial->base);
+}
+
+static void fail_step(void *context, const struct error *error)
+{
+    struct trial *trial = context;
+
+    if (!trial->error)
+        trial->error = error_copy(error);
+    end_step(trial);
+}
+
+static void on_patience_spent(void *context)
+{
+    AUTO_ERROR struct error *error = error_new(
+        ERROR_DEADLINE_EXCEEDED, "the engine did not finish in time: see the engine's log");
+
+    fail_step(context, error);
+}
+
+static void on_stop_signal(evutil_socket_t number, short what, void *context)
+{
+    AUTO_ERROR struct error *error = error_new(ERROR_CANCELLED, "the check was interrupted");
+    struct trial *trial = context;
+
+    (void)number;
+    (void)what;
+    trial->interrupted = true;
+    fail_step(trial, error);
+}
+
+static struct error *await_step(struct trial *trial, double seconds)
+{
+    trial->ended = false;
+    alarm_set(trial->patience, seconds);
+    event_base_dispatch(trial->base);
+    alarm_clear(trial->patience);
+    return trial->ended ? TAKE(trial->error) : error_new(ERROR_INTERNAL, "the event loop failed");
+}
+
+/* The engine. */
+
+struct inquiry {
+    struct trial *trial;
+    struct backend_job *job;
+};
+
+static void on_status(void *context, const struct backend_status *status)
+{
+    struct inquiry *inquiry = context;
+    struct trial *trial = inquiry->trial;
+
+    inquiry->job = NULL;
+    if (status->problem) {
+        fail_step(trial, status->problem);
+        return;
+    }
+    check_report_add(trial->report, CHECK_OK, "engine: %s back end, version %s",
+                     trial->config->backend, status->version ? status->version : "unknown");
+    end_step(trial);
+}
+
+static bool try_engine(struct trial *trial)
+{
+    struct backend *backend = pool_backend(trial->pool);
+    struct inquiry inquiry = {.trial = trial};
+
+    inquiry.job = backend->ops->status(backend, on_status, &inquiry);
+
+    AUTO_ERROR struct error *error = await_step(trial, STOP_SECONDS);
+    backend_cancel(inquiry.job);
+    if (error)
+        check_report_add(trial->report, CHECK_ERROR, "engine: %s", error->message);
+    return !error;
+}
+
+/* The profiles. */
+
+/* Leaves out what would touch the host's files, take its ports, or run the image's own command. */
+static struct error *make_harmless(const struct settings *settings, const struct settings **result)
+{
+    json_auto_t *params = xcheck(json_pack("{s[] s[] s[] sb sb}", "mounts", "ports", "forward_env",
+                                           "persistent", false, "run_entrypoint", false));
+    json_auto_t *layer = NULL;
+    struct error *error = settings_layer_from_params(params, &layer);
+
+    return error ? error : settings_apply(settings, layer, result);
+}
+
+static struct error *add_sandbox(struct trial *trial, const struct profile *profile,
+                                 struct sandbox **sandbox)
+{
+    struct lease lease = {
+        .owner = geteuid(),
+        .task_id = xstrdup(profile->name),
+        .profile = xstrdup(profile->name),
+        .created_at = alarm_wall_clock(),
+    };
+    struct error *error = make_harmless(profile->settings, &lease.settings);
+
+    if (!error)
+        error = pool_add(trial->pool, &lease, true, sandbox);
+    lease_clear(&lease);
+    return error;
+}
+
+static void on_ready(void *context, struct sandbox *sandbox)
+{
+    struct trial *trial = context;
+
+    trial->sandbox = description_of(sandbox);
+    sandbox_end(sandbox, "has been checked");
+    end_step(trial);
+}
+
+static struct error *start_sandbox(struct trial *trial, const struct profile *profile)
+{
+    static const struct hold_handler handler = {.ready = on_ready, .failed = fail_step};
+    struct sandbox *sandbox = NULL;
+    struct error *error = add_sandbox(trial, profile, &sandbox);
+
+    if (error)
+        return error;
+
+    struct hold *hold = sandbox_hold(sandbox, HOLD_CREATE, &handler, trial);
+    error = await_step(trial, START_SECONDS);
+    hold_drop(hold);
+    return error;
+}
+
+static void try_profile(struct trial *trial, const struct profile *profile)
+{
+    AUTO_ERROR struct error *error = start_sandbox(trial, profile);
+    json_auto_t *sandbox = TAKE(trial->sandbox);
+
+    if (error) {
+        check_report_add(trial->report,
+                         trial->interrupted ? CHECK_ERROR
+                                            : check_report_level_of(trial->config, profile),
+                         "profile %s: %s", profile->name, error->message);
+        return;
+    }
+    check_report_add(trial->report, CHECK_OK, "profile %s: a sandbox starts", profile->name);
+    check_limits(trial->report, trial->config, sandbox);
+}
+
+/* The pool. */
+
+static void stop_pool(struct trial *trial)
+{
+    pool_stop(trial->pool, end_step);
+
+    AUTO_ERROR struct error *error = await_step(trial, STOP_SECONDS);
+    if (error)
+        check_report_add(trial->report, CHECK_WARNING,
+                         "the check's own sandboxes may be left, with the label "
+                         "sandboxd.instance=%s (%s)",
+                         trial->config->instance, error->message);
+}
+
+static void run_pool(struct trial *trial)
+{
+    const struct config *config = trial->config;
+    AUTO_ERROR struct error *error = pool_new(trial->base, config, NULL, trial, &trial->pool);
+
+    if (error) {
+        check_report_add(trial->report, CHECK_ERROR, "engine: %s", error->message);
+        return;
+    }
+    if (try_engine(trial))
+        for (size_t i = 0; i < config->profile_count && !trial->interrupted; i++)
+            try_profile(trial, &config->profiles[i]);
+    stop_pool(trial);
+    pool_free(trial->pool);
+}
+
+static void run_loop(struct check_report *report, const struct config *config)
+{
+    struct trial trial = {.report = report, .config = config, .base = xcheck(event_base_new())};
+
+    signal(SIGPIPE, SIG_IGN);
+    for (size_t i = 0; i < COUNT_OF(stop_signals); i++) {
+        trial.signals[i] =
+            xcheck(evsignal_new(trial.base, stop_signals[i], on_stop_signal, &trial));
+        evsignal_add(trial.signals[i], NULL);
+    }
+    trial.patience = alarm_new(trial.base, on_patience_spent, &trial);
+    run_pool(&trial);
+    alarm_free(trial.patience);
+    for (size_t i = 0; i < COUNT_OF(stop_signals); i++)
+        event_free(trial.signals[i]);
+    event_base_free(trial.base);
+}
+
+/* The copy of the configuration borrows all that it points to. */
+static void run_apart(struct check_report *report, const struct config *config, char *state_dir)
+{
+    AUTO_FREE struct profile *profiles = xcalloc(config->profile_count, sizeof(*profiles));
+    struct config apart = *config;
+
+    for (size_t i = 0; i < config->profile_count; i++) {
+        profiles[i] = config->profiles[i];
+        profiles[i].warm = 0;
+    }
+    apart.profiles = profiles;
+    apart.state_dir = state_dir;
+    apart.persist_dir = NULL;
+    apart.on_stop = "remove";
+    run_loop(report, &apart);
+}
+
+static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *place)
+{
+    (void)status;
+    (void)type;
+    (void)place;
+    return remove(path);
+}
+
+void check_trial(struct check_report *report, const struct config *config)
+{
+    const char *named = getenv("TMPDIR");
+    const char *folder = named && *named == '/' ? named : "/tmp";
+    AUTO_FREE char *state_dir = xasprintf("%s/sandboxd-check-XXXXXX", folder);
+
+    if (!mkdtemp(state_dir)) {
+        check_report_add(report, CHECK_ERROR,
+                         "cannot make a folder in %s to check from (%s): set TMPDIR to another",
+                         folder, strerror(errno));
+        return;
+    }
+    run_apart(report, config, state_dir);
+    if (nftw(state_dir, remove_entry, MAX_OPEN_FOLDERS, FTW_DEPTH | FTW_PHYS | FTW_MOUNT) != 0)
+        check_report_add(report, CHECK_WARNING, "cannot remove %s (%s): remove it by hand",
+                         state_dir, strerror(errno));
+}

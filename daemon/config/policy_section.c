@@ -1,0 +1,72 @@
+#include "daemon/config/policy_section.h"
+
+#include <fnmatch.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "daemon/config/profiles.h"
+
+#define DEFAULT_PROFILES "[\"standard\", \"strict\", \"restricted\"]"
+#define DEFAULT_CLONE_HOSTS "[\"github.com\", \"gitlab.com\", \"codeberg.org\", \"bitbucket.org\"]"
+#define DEFAULT_SANDBOXES_PER_USER 64
+
+static json_t *list_or(const json_t *values, const char *key, const char *fallback)
+{
+    const json_t *list = json_object_get(values, key);
+
+    return list ? value_share(list) : xcheck(json_loads(fallback, 0, NULL));
+}
+
+static struct error *check_profiles(const struct config *config, const json_t *names)
+{
+    struct error *error = NULL;
+
+    for (size_t i = 0; !error && i < json_array_size(names); i++) {
+        const char *name = json_string_value(json_array_get(names, i));
+
+        if (!strchr(name, '*'))
+            error = profiles_check_name(config, "profiles", name);
+    }
+    return error;
+}
+
+struct error *policy_lists_build(const struct document *document, struct config *config)
+{
+    const json_t *values = document->policy.values;
+    const json_t *most = json_object_get(values, "max_sandboxes_per_user");
+
+    config->policy = xmalloc(sizeof(*config->policy));
+    *config->policy = (struct policy){
+        .profiles = list_or(values, "profiles", DEFAULT_PROFILES),
+        .images = list_or(values, "images", "[]"),
+        .mounts = list_or(values, "mounts", "[]"),
+        .networks = list_or(values, "networks", "[]"),
+        .allow_hosts = list_or(values, "allow_hosts", "[]"),
+        .clone_hosts = list_or(values, "clone_hosts", DEFAULT_CLONE_HOSTS),
+        .max_sandboxes_per_user =
+            most ? (uint64_t)json_integer_value(most) : DEFAULT_SANDBOXES_PER_USER,
+    };
+    return document_locate(document, &document->policy,
+                           check_profiles(config, config->policy->profiles));
+}
+
+void policy_lists_free(struct policy *policy)
+{
+    if (!policy)
+        return;
+    json_decref(policy->profiles);
+    json_decref(policy->images);
+    json_decref(policy->mounts);
+    json_decref(policy->networks);
+    json_decref(policy->allow_hosts);
+    json_decref(policy->clone_hosts);
+    free(policy);
+}
+
+bool policy_lists_match(const json_t *patterns, const char *name)
+{
+    for (size_t i = 0; i < json_array_size(patterns); i++)
+        if (!fnmatch(json_string_value(json_array_get(patterns, i)), name, 0))
+            return true;
+    return false;
+}

@@ -1,0 +1,480 @@
+/*
+ * Each state begins one piece of work. Callbacks only record how that ended, and wake advance(),
+ * which alone moves on to the next state.
+ */
+#include "daemon/container/container.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "daemon/base/log.h"
+#include "daemon/base/timer.h"
+#include "daemon/container/container_watch.h"
+#include "daemon/container/failure.h"
+#include "protocol/message.h"
+#include "protocol/text.h"
+
+#define SETUP_SECONDS 60.0
+#define FIRST_RETRY_INTERVAL 0.1
+#define LAST_RETRY_INTERVAL 10.0
+/* A commit outlives the daemon or the connection that asked for it. This is a snapshot's timeout.
+ */
+#define MAX_PAUSED_SECONDS 600.0
+#define PAUSED_RETRY_INTERVAL 1.0
+#define MAX_FRUITLESS_ATTACHES 5
+#define MAX_GUEST_WARNINGS 16
+
+struct container {
+    struct fleet *fleet;
+    struct backend *backend;
+    struct container_info info;
+    json_t *guest_warnings;
+    void (*changed)(void *context);
+    void *context;
+
+    enum container_state state;
+    enum backend_open opening; /* how the present link was, or is being, opened */
+    bool doomed;
+    bool is_new;             /* it was made by this daemon, and no guest has been set up in it */
+    bool maybe_created_late; /* the engine never answered the create */
+    unsigned attaches;       /* since it was last ready */
+    double retry_interval;
+    double paused_since; /* 0 unless an attach has found it paused since it was last ready */
+    struct lookout *lookout;
+
+    /* The present state's work, and its outcome. */
+    struct backend_job *job;
+    struct channel *channel;
+    struct stream *setup;
+    struct alarm *timer;
+    struct alarm *advance;
+    bool finished;
+    bool link_closed;
+    struct error *outcome;
+
+    struct error *error;
+};
+
+static const char *const state_names[] = {
+    [CONTAINER_CREATING] = "creating",   [CONTAINER_STARTING] = "starting",
+    [CONTAINER_ATTACHING] = "attaching", [CONTAINER_DETACHED] = "detached",
+    [CONTAINER_GREETING] = "greeting",   [CONTAINER_PREPARING] = "preparing",
+    [CONTAINER_READY] = "ready",         [CONTAINER_LOST] = "lost",
+    [CONTAINER_REMOVING] = "removing",   [CONTAINER_STUCK] = "stuck",
+    [CONTAINER_PAUSED] = "paused",       [CONTAINER_GONE] = "gone",
+};
+
+static bool has_cause(const struct error *error, const char *cause)
+{
+    return failure_cause(error) && strcmp(failure_cause(error), cause) == 0;
+}
+
+/* Callbacks. */
+
+/* Takes `error`. The first failure stands, and overrides a success that was not yet acted on. */
+static void finish(struct container *container, struct error *error)
+{
+    container->finished = true;
+    if (container->outcome)
+        error_free(error);
+    else
+        container->outcome = error;
+    alarm_wake(container->advance);
+}
+
+static void on_job_done(void *context, const struct error *error)
+{
+    struct container *container = context;
+
+    container->job = NULL;
+    finish(container, error ? error_copy(error) : NULL);
+}
+
+static void on_stopped(void *context, const struct error *error)
+{
+    struct container *container = context;
+
+    if (error)
+        log_warning("container %s could not be stopped: %s", container->info.name, error->message);
+    container->job = NULL;
+    alarm_wake(container->advance);
+}
+
+static void on_created(void *context, const struct error *error,
+                       const struct container_facts *facts)
+{
+    struct container *container = context;
+
+    if (error)
+        container->maybe_created_late = error->kind == ERROR_ENGINE_UNAVAILABLE;
+    else
+        container_info_add_facts(&container->info, facts);
+    on_job_done(container, error);
+}
+
+static void on_greeted(void *context)
+{
+    finish(context, NULL);
+}
+
+static void on_channel_ended(void *context, enum channel_end how, const char *detail)
+{
+    struct container *container = context;
+
+    container->link_closed = how == CHANNEL_CLOSED;
+    finish(container, failure_of_sandbox(container->link_closed ? "died" : "unresponsive", detail));
+}
+
+static void on_opened(void *context, const struct error *error, struct link *link)
+{
+    static const struct channel_handler handler = {on_greeted, on_channel_ended};
+    struct container *container = context;
+
+    if (!error)
+        container->channel = channel_new(fleet_base(container->fleet), link,
+                                         container->opening == BACKEND_ATTACH, &handler, container);
+    on_job_done(container, error);
+}
+
+static void on_set_up(void *context, struct bytes result)
+{
+    struct container *container = context;
+    struct bytes cursor = result;
+    const char *warning;
+
+    container_info_add_setup(&container->info, result);
+    json_array_clear(container->guest_warnings);
+    while (json_array_size(container->guest_warnings) < MAX_GUEST_WARNINGS &&
+           (warning = message_next_string(&cursor, FIELD_WARNING)))
+        json_array_append_new(container->guest_warnings, text_to_json(warning));
+    finish(container, failure_from_result(result));
+}
+
+static void on_timer(void *context)
+{
+    struct container *container = context;
+
+    if (container->state == CONTAINER_PREPARING)
+        finish(container,
+               failure_of_sandbox("unresponsive", "its guest did not finish setting up"));
+    else
+        finish(container, NULL);
+}
+
+static bool expects_pause(void *context)
+{
+    const struct container *container = context;
+
+    return container->channel && channel_is_frozen(container->channel);
+}
+
+static struct error *loss_for(enum backend_condition condition)
+{
+    if (condition == BACKEND_PAUSED)
+        return failure_of_sandbox("unresponsive", "its container was paused");
+    if (condition == BACKEND_STOPPED)
+        return failure_of_sandbox("died", "its container has stopped");
+    return failure_of_sandbox("removed", "its container is gone");
+}
+
+static void on_seen(void *context, enum backend_condition condition)
+{
+    struct container *container = context;
+
+    if (container->state == CONTAINER_READY ? condition != BACKEND_RUNNING
+                                            : condition == BACKEND_REMOVED)
+        finish(container, loss_for(condition));
+}
+
+/* The work of each state. */
+
+static void open_link(struct container *container, enum backend_open how)
+{
+    struct backend *backend = container->backend;
+
+    container->opening = how;
+    container->job = backend->ops->open(backend, container->info.name, how, on_opened, container);
+}
+
+static void send_setup(struct container *container)
+{
+    static const struct stream_handler handler = {.finished = on_set_up};
+    AUTO_BUFFER struct buffer request = {0};
+
+    container_info_put_setup(&container->info, &request);
+    if (TAKE_LEAVING(container->is_new, false))
+        message_put_number(&request, FIELD_NEW, 1);
+    container->setup = stream_open(container->channel, buffer_bytes(&request), &handler, container);
+    alarm_set(container->timer, SETUP_SECONDS);
+}
+
+static void retry_later(struct container *container)
+{
+    alarm_set(container->timer, container->retry_interval);
+    container->retry_interval = fmin(2 * container->retry_interval, LAST_RETRY_INTERVAL);
+}
+
+/* Nothing may go on running where no guest can be told to kill it, or after its task has ended. */
+static void stop_if_out_of_hand(struct container *container)
+{
+    struct backend *backend = container->backend;
+
+    if (container->doomed ? container->error->kind != ERROR_ENGINE_UNAVAILABLE
+                          : has_cause(container->error, "unresponsive"))
+        container->job = backend->ops->stop(backend, container->info.name, on_stopped, container);
+}
+
+static void begin_work(struct container *container)
+{
+    struct backend *backend = container->backend;
+
+    switch (container->state) {
+    case CONTAINER_STARTING:
+        open_link(container, container->opening);
+        break;
+    case CONTAINER_ATTACHING:
+        open_link(container, BACKEND_ATTACH);
+        break;
+    case CONTAINER_DETACHED:
+        retry_later(container);
+        break;
+    case CONTAINER_PAUSED:
+        alarm_set(container->timer, PAUSED_RETRY_INTERVAL);
+        break;
+    case CONTAINER_STUCK:
+        stop_if_out_of_hand(container);
+        retry_later(container);
+        break;
+    case CONTAINER_PREPARING:
+        send_setup(container);
+        break;
+    case CONTAINER_READY:
+        container->attaches = 0;
+        container->paused_since = 0;
+        container->retry_interval = FIRST_RETRY_INTERVAL;
+        break;
+    case CONTAINER_LOST:
+        container->opening = BACKEND_RESTART;
+        stop_if_out_of_hand(container);
+        break;
+    case CONTAINER_REMOVING:
+        container->job =
+            backend->ops->remove(backend, container->info.name, on_job_done, container);
+        break;
+    case CONTAINER_GONE:
+        fleet_discharge(container->fleet, container->info.name);
+        if (container->maybe_created_late)
+            fleet_sweep(container->fleet);
+        break;
+    case CONTAINER_CREATING:
+    case CONTAINER_GREETING:
+        break;
+    }
+}
+
+static bool has_channel(enum container_state state)
+{
+    return state == CONTAINER_GREETING || state == CONTAINER_PREPARING || state == CONTAINER_READY;
+}
+
+static void set_state(struct container *container, enum container_state state)
+{
+    log_debug("container %s: %s -> %s", container->info.name, state_names[container->state],
+              state_names[state]);
+    if (!has_channel(state))
+        channel_free(TAKE(container->channel));
+    backend_cancel(TAKE(container->job)); /* only a stop can still be under way */
+    stream_free(TAKE(container->setup));
+    alarm_clear(container->timer);
+    error_free(container->error);
+    container->error = TAKE(container->outcome);
+    container->finished = container->link_closed = false;
+    container->state = state;
+    lookout_set_duty(container->lookout, state == CONTAINER_READY || state == CONTAINER_LOST);
+
+    begin_work(container);
+    if (container->changed)
+        container->changed(container->context);
+}
+
+/* Transitions. */
+
+static enum container_state after_success(const struct container *container)
+{
+    switch (container->state) {
+    case CONTAINER_CREATING:
+        return CONTAINER_STARTING;
+    case CONTAINER_STARTING:
+    case CONTAINER_ATTACHING:
+        return CONTAINER_GREETING;
+    case CONTAINER_DETACHED:
+    case CONTAINER_PAUSED:
+        return CONTAINER_ATTACHING;
+    case CONTAINER_GREETING:
+        return CONTAINER_PREPARING;
+    case CONTAINER_STUCK:
+        return CONTAINER_REMOVING;
+    case CONTAINER_REMOVING:
+        return CONTAINER_GONE;
+    default:
+        return CONTAINER_READY;
+    }
+}
+
+/* The end of a link is not the end of the guest, unless that never got as far as being ready. */
+static bool may_attach_again(struct container *container)
+{
+    if (!container->link_closed)
+        return false;
+    if (container->state != CONTAINER_READY && container->opening != BACKEND_ATTACH)
+        return false;
+    return ++container->attaches <= MAX_FRUITLESS_ATTACHES;
+}
+
+static bool may_resume(struct container *container)
+{
+    if (!has_cause(container->outcome, "unresponsive"))
+        return false;
+    if (container->paused_since == 0)
+        container->paused_since = alarm_clock();
+    return alarm_clock() - container->paused_since < MAX_PAUSED_SECONDS;
+}
+
+static enum container_state after_failure(struct container *container)
+{
+    if (container->state == CONTAINER_REMOVING)
+        return CONTAINER_STUCK;
+    if (may_attach_again(container))
+        return CONTAINER_ATTACHING;
+    if (container->state == CONTAINER_ATTACHING && container->outcome->kind != ERROR_SANDBOX_LOST)
+        return CONTAINER_DETACHED;
+    if (container->state == CONTAINER_ATTACHING && may_resume(container))
+        return CONTAINER_PAUSED;
+    return CONTAINER_LOST;
+}
+
+static void advance(void *context)
+{
+    struct container *container = context;
+
+    /* What the engine has been asked to do is never abandoned: it could leave a container behind.
+     */
+    if (container->job)
+        return;
+    if (container->doomed && container->state < CONTAINER_REMOVING)
+        set_state(container, CONTAINER_REMOVING);
+    else if (container->finished)
+        set_state(container,
+                  container->outcome ? after_failure(container) : after_success(container));
+}
+
+void container_recover(struct container *container)
+{
+    if (container->state == CONTAINER_DETACHED)
+        set_state(container, CONTAINER_ATTACHING);
+    else if (container->state == CONTAINER_LOST)
+        set_state(container, CONTAINER_STARTING);
+}
+
+void container_remove(struct container *container)
+{
+    container->doomed = true;
+    if (container->state == CONTAINER_STUCK)
+        set_state(container, CONTAINER_REMOVING);
+    else
+        alarm_wake(container->advance);
+}
+
+/* Making and freeing. */
+
+static struct container *container_new(struct fleet *fleet, struct container_info *info)
+{
+    static const struct lookout_handler handler = {expects_pause, on_seen};
+    struct container *container = xmalloc(sizeof(*container));
+
+    *container = (struct container){
+        .fleet = fleet,
+        .backend = fleet_backend(fleet),
+        .info = TAKE_LEAVING(*info, (struct container_info){0}),
+        .guest_warnings = json_array(),
+        .retry_interval = FIRST_RETRY_INTERVAL,
+        .timer = alarm_new(fleet_base(fleet), on_timer, container),
+        .advance = alarm_new(fleet_base(fleet), advance, container),
+    };
+    container->lookout = lookout_new(fleet, container->info.name, &handler, container);
+    fleet_enlist(fleet, container->info.name);
+    return container;
+}
+
+struct container *container_create(struct fleet *fleet, const struct container_spec *spec)
+{
+    AUTO_FREE char *name = fleet_new_name(fleet);
+    struct container_spec named = *spec;
+
+    named.name = name;
+
+    struct container_info info = container_info_new(&named);
+    struct container *container = container_new(fleet, &info);
+    container->is_new = true;
+    container->opening = spec->background ? BACKEND_BACKGROUND : BACKEND_START;
+    container->job =
+        container->backend->ops->create(container->backend, &named, on_created, container);
+    return container;
+}
+
+struct container *container_adopt(struct fleet *fleet, struct container_info *info)
+{
+    struct container *container = container_new(fleet, info);
+
+    set_state(container, CONTAINER_ATTACHING);
+    return container;
+}
+
+void container_free(struct container *container)
+{
+    if (!container)
+        return;
+    backend_cancel(container->job);
+    lookout_free(container->lookout);
+    channel_free(container->channel);
+    stream_free(container->setup);
+    alarm_free(container->timer);
+    alarm_free(container->advance);
+    error_free(container->outcome);
+    error_free(container->error);
+    json_decref(container->guest_warnings);
+    container_info_clear(&container->info);
+    free(container);
+}
+
+void container_watch(struct container *container, void (*changed)(void *context), void *context)
+{
+    container->changed = changed;
+    container->context = context;
+}
+
+enum container_state container_state(const struct container *container)
+{
+    return container->state;
+}
+
+const struct container_info *container_info(const struct container *container)
+{
+    return &container->info;
+}
+
+const struct error *container_error(const struct container *container)
+{
+    return container->error;
+}
+
+const json_t *container_guest_warnings(const struct container *container)
+{
+    return container->guest_warnings;
+}
+
+struct channel *container_channel(const struct container *container)
+{
+    return container->channel;
+}

@@ -1,0 +1,55 @@
+/*
+ * One container and its guest, from creation to removal. It knows nothing of tasks.
+ *
+ * It has one owner, which it tells of each change of state. The owner only takes note there, and
+ * acts later. To be rid of a container, call container_remove(), and free it when it is gone.
+ */
+#pragma once
+
+#include "daemon/container/channel.h"
+#include "daemon/container/container_registry.h"
+#include "daemon/state/container_info.h"
+
+struct container;
+
+enum container_state {
+    CONTAINER_CREATING,
+    CONTAINER_STARTING,
+    CONTAINER_ATTACHING, /* to a guest that should be running already */
+    CONTAINER_DETACHED,  /* the engine could not say; it will be asked again. Has an error */
+    CONTAINER_PAUSED,    /* found so, as an earlier commit leaves it; it is given time to resume */
+    CONTAINER_GREETING,
+    CONTAINER_PREPARING, /* the guest makes the workdir, and takes the login variables */
+    CONTAINER_READY,
+    CONTAINER_LOST, /* has an error, which changes if the container is then removed */
+    CONTAINER_REMOVING,
+    CONTAINER_STUCK, /* the removal failed; it will be tried again. Has an error */
+    CONTAINER_GONE,
+};
+
+/* It chooses the name itself. */
+struct container *container_create(struct fleet *fleet, const struct container_spec *spec);
+
+/* One that an earlier daemon left. Takes what `info` holds. */
+struct container *container_adopt(struct fleet *fleet, struct container_info *info);
+
+/* Forgets the container, and leaves it as it is. Accepts NULL. */
+void container_free(struct container *container);
+
+/* Names the owner. */
+void container_watch(struct container *container, void (*changed)(void *context), void *context);
+
+enum container_state container_state(const struct container *container);
+const struct container_info *container_info(const struct container *container);
+const struct error *container_error(const struct container *container);
+
+/* Sentences from the guest's set-up. */
+const json_t *container_guest_warnings(const struct container *container);
+
+/* While it is ready. */
+struct channel *container_channel(const struct container *container);
+
+/* Starts a lost container again, or asks at once after a detached one. */
+void container_recover(struct container *container);
+
+void container_remove(struct container *container);

@@ -1,0 +1,153 @@
+#include "daemon/methods/guest/command.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <string.h>
+
+#include "daemon/sandbox/env.h"
+#include "protocol/message.h"
+#include "protocol/utf8.h"
+
+#define MAX_GRACE 3600.0
+
+/* As timeout(1) and the shells have them. */
+enum {
+    EXIT_TIMEOUT = 124,
+    EXIT_CANNOT_RUN = 126,
+    EXIT_MISSING = 127,
+    EXIT_SIGNALED = 128,
+    EXIT_CANCELLED = 130,
+};
+
+struct error *command_check(const struct call *call)
+{
+    const json_t *argv = json_object_get(call_params(call), "argv");
+
+    if (argv && call_has(call, "command"))
+        return error_param(ERROR_INVALID_PARAMS, "argv", "give command or argv, not both");
+    if (!argv && !call_has(call, "command"))
+        return error_param(ERROR_INVALID_PARAMS, "command",
+                           "give command, a string for the shell, or argv, a list of words");
+    if (argv && json_array_size(argv) == 0)
+        return error_param(ERROR_INVALID_PARAMS, "argv", "argv is empty; name a program in it");
+    if (call_has(call, "session") && call_boolean(call, "login", false))
+        return error_param(
+            ERROR_INVALID_PARAMS, "login",
+            "a session already starts from the login shell's state; leave login out");
+    if (call_seconds(call, "kill_grace", 0) > MAX_GRACE)
+        return error_param(ERROR_INVALID_PARAMS, "kill_grace", "kill_grace is at most %g seconds",
+                           MAX_GRACE);
+    return NULL;
+}
+
+static struct error *check_allowed(const json_t *allowed, const json_t *argv)
+{
+    const json_t *program = json_array_get(argv, 0);
+
+    if (!allowed)
+        return NULL;
+    if (!program)
+        return error_param(ERROR_FORBIDDEN, "command",
+                           "this sandbox has allow_commands, so it runs no shell; pass argv");
+    for (size_t i = 0; i < json_array_size(allowed); i++)
+        if (json_equal(json_array_get(allowed, i), program))
+            return NULL;
+    return error_param(ERROR_FORBIDDEN, "argv",
+                       "\"%s\" is not among this sandbox's allow_commands, which inspect lists",
+                       json_string_value(program));
+}
+
+static void put_terminal(struct buffer *request, const json_t *terminal)
+{
+    if (!terminal)
+        return;
+    message_put_number(request, FIELD_ROWS,
+                       (uint64_t)json_number_value(json_object_get(terminal, "rows")));
+    message_put_number(request, FIELD_COLUMNS,
+                       (uint64_t)json_number_value(json_object_get(terminal, "cols")));
+}
+
+struct error *command_put(struct buffer *request, const struct call *call,
+                          const struct sandbox *sandbox)
+{
+    const json_t *argv = json_object_get(call_params(call), "argv");
+    const struct settings *settings = sandbox_lease(sandbox)->settings;
+    struct error *error;
+
+    if ((error = check_allowed(settings->allow_commands, argv)) ||
+        (error = env_put_forwarded(request, settings, sandbox_config(sandbox)->env_file)))
+        return error;
+    message_put_string(request, FIELD_COMMAND, call_string(call, "command", NULL));
+    for (size_t i = 0; i < json_array_size(argv); i++)
+        message_put_string(request, FIELD_ARGUMENT, json_string_value(json_array_get(argv, i)));
+    message_put_string(request, FIELD_CWD, call_string(call, "cwd", NULL));
+    message_put_string(request, FIELD_USER, call_string(call, "user", NULL));
+    message_put_string(request, FIELD_SESSION, call_string(call, "session", NULL));
+    put_terminal(request, json_object_get(call_params(call), "tty"));
+    env_put(request, json_object_get(call_params(call), "env"));
+    if (call_boolean(call, "merge_stderr", false))
+        message_put_number(request, FIELD_MERGE_STDERR, 1);
+    if (call_boolean(call, "login", false))
+        message_put_number(request, FIELD_LOGIN, 1);
+    return NULL;
+}
+
+static json_t *ending(int exit_code, const char *reason)
+{
+    return json_pack("{si ss}", "exit_code", exit_code, "reason", reason);
+}
+
+json_t *command_ending(struct bytes result, enum call_interrupt why)
+{
+    if (message_has(result, FIELD_ERRNO)) {
+        int number = (int)message_number(result, FIELD_ERRNO, 0);
+        json_t *object = ending(number == ENOENT ? EXIT_MISSING : EXIT_CANNOT_RUN, "not_started");
+
+        json_object_set_new(object, "errno", json_string(error_errno_name(number)));
+        return object;
+    }
+    if (message_has(result, FIELD_KILLED))
+        return why == CALL_DEADLINE ? ending(EXIT_TIMEOUT, "timeout")
+                                    : ending(EXIT_CANCELLED, "cancelled");
+    if (message_has(result, FIELD_SIGNAL))
+        return ending(EXIT_SIGNALED + (int)(message_number(result, FIELD_SIGNAL, 0) & 0x7f),
+                      "signaled");
+    return ending((int)(message_number(result, FIELD_EXIT_CODE, UINT8_MAX) & UINT8_MAX), "exited");
+}
+
+json_t *command_limits_hit(struct bytes result)
+{
+    static const struct {
+        enum limit bit;
+        const char *name;
+    } limits[] = {{LIMIT_MEMORY, "memory"}, {LIMIT_PIDS, "pids"}, {LIMIT_DISK, "disk"}};
+    uint64_t hit = message_number(result, FIELD_LIMITS, 0);
+    json_t *names = json_array();
+
+    for (size_t i = 0; i < COUNT_OF(limits); i++)
+        if (hit & limits[i].bit)
+            json_array_append_new(names, json_string(limits[i].name));
+    return names;
+}
+
+static bool is_continuation(uint8_t byte)
+{
+    return (byte & 0xc0) == 0x80;
+}
+
+void command_mark_gap(struct buffer *text, struct bytes kept, uint64_t max_output, uint64_t written)
+{
+    struct bytes head = bytes_take(&kept, max_output - max_output / 2);
+
+    if (head.size > 0)
+        head.size -= utf8_unfinished_suffix(head.data, head.size);
+    for (int i = 0; i < 3 && kept.size > 0 && is_continuation(kept.data[0]); i++)
+        bytes_take(&kept, 1);
+
+    bool ends_line = head.size == 0 || head.data[head.size - 1] == '\n';
+    AUTO_FREE char *line = xasprintf("%s[... %" PRIu64 " bytes omitted ...]\n",
+                                     ends_line ? "" : "\n", written - head.size - kept.size);
+    buffer_append(text, head.data, head.size);
+    buffer_append(text, line, strlen(line));
+    buffer_append(text, kept.data, kept.size);
+}

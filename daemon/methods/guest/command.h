@@ -1,0 +1,37 @@
+/* A command, from a call's parameters to the guest's request, and from its result to the answer. */
+#pragma once
+
+#include "daemon/methods/service/service.h"
+
+#define COMMAND_DEFAULT_GRACE 1.0
+
+/* The rows of a method that runs a command. */
+#define COMMAND_PARAMS                                                                      \
+    PARAM_TASK_ID, {"command", PARAM_STRING}, {"argv", PARAM_STRINGS}, {"cwd", PARAM_PATH}, \
+        {"env", PARAM_VARIABLES}, {"user", PARAM_NAME}, {"stdin", PARAM_BYTES},             \
+        {"stream_input", PARAM_BOOLEAN}, {"kill_grace", PARAM_SECONDS},                     \
+        {"merge_stderr", PARAM_BOOLEAN}, {"login", PARAM_BOOLEAN}, {"session", PARAM_NAME}, \
+        {"tty", PARAM_TERMINAL}, PARAM_ENCODING
+
+/* What can be told without the sandbox: that the parameters make sense together. */
+struct error *command_check(const struct call *call) MUST_USE;
+
+/* Adds what to run, where, as whom and with which variables, if the sandbox allows it. */
+struct error *command_put(struct buffer *request, const struct call *call,
+                          const struct sandbox *sandbox) MUST_USE;
+
+/*
+ * A new object with `exit_code`, `reason`, and `errno` if it did not start. `why` says what it
+ * means if the command was killed.
+ */
+json_t *command_ending(struct bytes result, enum call_interrupt why);
+
+/* A new array of names. */
+json_t *command_limits_hit(struct bytes result);
+
+/*
+ * Appends the two halves that were `kept` of `written` bytes, with a line between them, and without
+ * the pieces of any character that the cut split.
+ */
+void command_mark_gap(struct buffer *text, struct bytes kept, uint64_t max_output,
+                      uint64_t written);

@@ -1,0 +1,126 @@
+#include "daemon/methods/guest/file_entry.h"
+
+#include <string.h>
+#include <sys/stat.h>
+
+#include "protocol/base64.h"
+#include "protocol/memory.h"
+#include "protocol/message.h"
+#include "protocol/text.h"
+#include "protocol/units.h"
+#include "protocol/utf8.h"
+
+#define PERMISSION_BITS 07777U
+#define MAX_MODE 0177777
+
+static const char *type_of(uint64_t mode)
+{
+    return S_ISREG(mode) ? "file" : S_ISDIR(mode) ? "dir" : S_ISLNK(mode) ? "symlink" : "other";
+}
+
+static void set_text(json_t *entry, const char *key, const char *text)
+{
+    json_object_set_new(entry, key, text_to_json(text));
+    if (text && utf8_valid_prefix((const uint8_t *)text, strlen(text)) != strlen(text))
+        json_object_set_new(entry, "inexact", json_true());
+}
+
+static bool add_status(json_t *entry, struct bytes status)
+{
+    uint64_t mode = message_number(status, FIELD_MODE, UINT64_MAX);
+    uint64_t size = message_number(status, FIELD_SIZE, UINT64_MAX);
+    int64_t milliseconds = (int64_t)message_number(status, FIELD_MODIFIED, 0) / 1000;
+    const char *target = message_string(status, FIELD_TARGET);
+
+    if (mode > MAX_MODE || size > INT64_MAX || !message_has(status, FIELD_MODIFIED) ||
+        (target && !S_ISLNK(mode)))
+        return false;
+    json_object_set_new(entry, "type", json_string(type_of(mode)));
+    json_object_set_new(entry, "size", json_integer((json_int_t)size));
+    json_object_set_new(entry, "mode", json_sprintf("%03o", (unsigned)mode & PERMISSION_BITS));
+    json_object_set_new(entry, "modified_at", units_time_to_json((double)milliseconds / 1000));
+    set_text(entry, "target", target);
+    return true;
+}
+
+json_t *entry_status_to_json(struct bytes status)
+{
+    json_auto_t *entry = xcheck(json_object());
+
+    return add_status(entry, status) ? TAKE(entry) : NULL;
+}
+
+/* Whether it can only lead down from the listed folder. */
+static bool is_name(const char *name, bool recursive)
+{
+    for (;;) {
+        size_t size = strcspn(name, "/");
+
+        if (size <= 2 && strspn(name, ".") == size)
+            return false;
+        if (name[size] == '\0')
+            return true;
+        if (!recursive)
+            return false;
+        name += size + 1;
+    }
+}
+
+/* A slash sorts before any other byte, so that a folder's content follows it at once. */
+static int rank(char byte)
+{
+    return byte == '\0' ? 0 : byte == '/' ? 1 : (uint8_t)byte + 1;
+}
+
+static bool comes_after(const char *name, const char *earlier)
+{
+    while (*name && *name == *earlier) {
+        name++;
+        earlier++;
+    }
+    return rank(*name) > rank(*earlier);
+}
+
+static json_t *cursor_of_name(const char *name)
+{
+    return text_to_base64_json((struct bytes){(const uint8_t *)name, strlen(name)});
+}
+
+char *entry_name_of_cursor(const char *cursor)
+{
+    AUTO_FREE char *name = xcalloc(base64_decoded_bound(strlen(cursor)) + 1, 1);
+    size_t size;
+
+    if (!base64_decode(cursor, strlen(cursor), (uint8_t *)name, &size))
+        return NULL;
+    name[size] = '\0';
+    return strlen(name) == size && is_name(name, true) ? TAKE(name) : NULL;
+}
+
+static bool add_entry(json_t *entries, const char *name, struct bytes status)
+{
+    json_t *entry = xcheck(json_object());
+
+    json_array_append_new(entries, entry);
+    set_text(entry, "name", name);
+    return add_status(entry, status);
+}
+
+json_t *entry_page_to_json(struct bytes page, bool more, const struct entry_query *query)
+{
+    json_auto_t *entries = xcheck(json_array());
+    const char *last = query->after ? query->after : "";
+
+    for (struct bytes entry; message_next_bytes(&page, FIELD_ENTRY, &entry);) {
+        const char *name = message_string(entry, FIELD_NAME);
+
+        if (json_array_size(entries) == query->limit || !name || !is_name(name, query->recursive) ||
+            !comes_after(name, last) || !add_entry(entries, name, entry))
+            return NULL;
+        last = name;
+    }
+    /* A client would ask for the same page for ever. */
+    if (more && json_array_size(entries) == 0)
+        return NULL;
+    return json_pack("{sO so*}", "entries", entries, "cursor", more ? cursor_of_name(last) : NULL);
+}

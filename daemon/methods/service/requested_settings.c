@@ -1,0 +1,152 @@
+#include "daemon/methods/service/requested_settings.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "daemon/policy/mounts.h"
+#include "daemon/policy/policy.h"
+
+static struct error *unknown_profile(const struct config *config, const char *name)
+{
+    AUTO_BUFFER struct buffer names = {0};
+
+    for (size_t i = 0; i < config->profile_count; i++) {
+        buffer_append(&names, ", ", i > 0 ? 2 : 0);
+        buffer_append(&names, config->profiles[i].name, strlen(config->profiles[i].name));
+    }
+    return error_param(ERROR_INVALID_PARAMS, "profile",
+                       "there is no profile \"%s\"; use one of %.*s", name, (int)names.size,
+                       (const char *)names.data);
+}
+
+/* Snapshots. */
+
+static struct error *find_snapshot(const struct service *service, const struct call *call,
+                                   const struct snapshot **snapshot)
+{
+    static const char *const sources[] = {"image", "dockerfile_dir"};
+    const char *name = call_string(call, "snapshot", NULL);
+    struct error *error = service_check_snapshots(service);
+
+    if (error)
+        return error;
+    for (size_t i = 0; i < COUNT_OF(sources); i++)
+        if (call_has(call, sources[i]))
+            return error_param(ERROR_INVALID_PARAMS, sources[i],
+                               "a snapshot is its own image; leave out `%s` or `snapshot`",
+                               sources[i]);
+    if ((*snapshot = snapshot_catalog_find(service->snapshots, call_uid(call), name)))
+        return NULL;
+    return error_param(ERROR_NOT_FOUND, "snapshot",
+                       "you have no snapshot \"%s\"; list_snapshots names those that you have",
+                       name);
+}
+
+/* A call that names another profile gets all of that one's protections. */
+static struct error *snapshot_defaults(const struct snapshot *snapshot,
+                                       const struct profile *profile,
+                                       const struct settings **defaults)
+{
+    const struct settings *kept = snapshot->settings;
+    bool is_own = strcmp(profile->name, snapshot->profile) == 0;
+    const struct settings *placed = profile->settings->workdir ? profile->settings : kept;
+    json_auto_t *layer =
+        xcheck(is_own ? json_pack("{sO}", "env", profile->settings->env)
+                      : json_pack("{sO}", "workdir", settings_value(placed, "workdir")));
+    AUTO_SETTINGS const struct settings *base = NULL;
+    struct error *error = settings_apply(is_own ? kept : profile->settings, layer, &base);
+
+    return error ? error : snapshot_settings(base, kept->image, defaults);
+}
+
+static struct error *apply_to_snapshot(struct recipe *recipe, const struct snapshot *snapshot,
+                                       const struct profile *profile)
+{
+    const char *pull = json_string_value(json_object_get(recipe->layer, "pull"));
+    AUTO_SETTINGS const struct settings *defaults = NULL;
+
+    if (pull && strcmp(pull, "always") == 0)
+        return error_param(ERROR_INVALID_PARAMS, "pull",
+                           "a snapshot is never pulled; leave out `pull`");
+    json_object_del(recipe->layer, "pull");
+    recipe->snapshot = xstrdup(snapshot->name);
+
+    struct error *error = snapshot_defaults(snapshot, profile, &defaults);
+    return error ? error : settings_apply(defaults, recipe->layer, &recipe->settings);
+}
+
+/*
+ * A caller may run their own snapshot. But its files are theirs, /etc/passwd too, so it does not
+ * get the writable mounts that the operator has entrusted to the profile's image.
+ */
+static struct error *check_snapshot_policy(const struct config *config, struct caller caller,
+                                           const struct profile *profile,
+                                           const struct recipe *recipe)
+{
+    if (policy_trusts(caller.uid))
+        return NULL;
+
+    json_auto_t *source =
+        xcheck(json_pack("{sO sO}", "image", settings_value(profile->settings, "image"),
+                         "dockerfile_dir", settings_value(profile->settings, "dockerfile_dir")));
+    AUTO_SETTINGS const struct settings *image_aside = NULL;
+    struct error *error;
+
+    if ((error = settings_apply(recipe->settings, source, &image_aside)) ||
+        (error = policy_check(config, caller, profile, recipe->layer, image_aside)))
+        return error;
+    return policy_mounts_check(config->policy, caller, profile->settings, recipe->settings);
+}
+
+/* Recipes. */
+
+static struct error *check_policy(const struct config *config, const struct call *call,
+                                  const struct profile *profile, const struct recipe *recipe)
+{
+    struct caller caller = {call_uid(call), call_gid(call)};
+
+    if (recipe->snapshot)
+        return check_snapshot_policy(config, caller, profile, recipe);
+    return policy_check(config, caller, profile, recipe->layer, recipe->settings);
+}
+
+struct error *recipe_from_call(const struct service *service, const struct call *call,
+                               struct recipe *recipe)
+{
+    const struct config *config = service->config;
+    const struct snapshot *snapshot = NULL;
+    struct error *error;
+
+    if (call_has(call, "snapshot") && (error = find_snapshot(service, call, &snapshot)))
+        return error;
+    recipe->profile = xstrdup(
+        call_string(call, "profile", snapshot ? snapshot->profile : config->default_profile));
+
+    const struct profile *profile = config_profile(config, recipe->profile);
+    if (!profile)
+        return unknown_profile(config, recipe->profile);
+    if ((error = settings_layer_from_params(call_params(call), &recipe->layer)))
+        return error;
+    error = snapshot ? apply_to_snapshot(recipe, snapshot, profile)
+                     : settings_apply(profile->settings, recipe->layer, &recipe->settings);
+    return error ? error : check_policy(config, call, profile, recipe);
+}
+
+struct error *recipe_explain(const struct recipe *recipe, const struct error *error)
+{
+    if (!recipe->snapshot || error->kind != ERROR_IMAGE_NOT_FOUND)
+        return error_copy(error);
+    return error_param(ERROR_IMAGE_NOT_FOUND, "snapshot",
+                       "the image of the snapshot \"%s\" was removed from the engine; take the "
+                       "snapshot again, or delete it",
+                       recipe->snapshot);
+}
+
+void recipe_clear(struct recipe *recipe)
+{
+    free(recipe->profile);
+    free(recipe->snapshot);
+    json_decref(recipe->layer);
+    settings_unref(recipe->settings);
+    *recipe = (struct recipe){0};
+}

@@ -1,0 +1,101 @@
+#include "daemon/methods/service/service.h"
+
+#include "daemon/base/log.h"
+#include "daemon/methods/guest/sequence.h"
+
+static const struct method *const families[] = {
+    calls_methods,     cleanup_methods, create_methods,  discover_methods,  exec_methods,
+    files_methods,     follow_methods,  inspect_methods, ports_methods,     prewarm_methods,
+    snapshots_methods, spawn_methods,   status_methods,  tree_methods,      update_methods,
+    apply_methods,     clone_methods,   diff_methods,    run_tests_methods, NULL,
+};
+
+struct error *service_find_sandbox(const struct service *service, const struct call *call,
+                                   struct sandbox **sandbox)
+{
+    return pool_find(service->pool, call_uid(call), call_string(call, "task_id", NULL), sandbox);
+}
+
+struct error *service_check_snapshots(const struct service *service)
+{
+    if (pool_backend(service->pool)->ops->commit)
+        return NULL;
+    return error_param(ERROR_UNSUPPORTED, "snapshot",
+                       "the %s back end has no snapshots; use a daemon with `backend = docker`",
+                       service->config->backend);
+}
+
+static void on_disconnected(void *context, uint64_t connection)
+{
+    struct service *service = context;
+
+    pool_disconnect(service->pool, connection);
+}
+
+static void log_refusal(const struct call *call, const struct error *error)
+{
+    struct log_subject subject = {call_uid(call), call_string(call, "task_id", NULL),
+                                  call_method(call)->name};
+    AUTO_FREE char *task = subject.task ? log_quote(subject.task) : NULL;
+
+    if (task)
+        log_about(&subject, LOG_NOTICE, "refused %s for uid %u, task %s: %s", subject.method,
+                  subject.uid, task, error->message);
+    else
+        log_about(&subject, LOG_NOTICE, "refused %s for uid %u: %s", subject.method, subject.uid,
+                  error->message);
+}
+
+static void on_call_ended(void *context, const struct call *call, const struct call_ending *ending)
+{
+    struct service *service = context;
+    const struct error *error = ending->error;
+    const char *outcome = ending->answered ? "ok" : "abandoned";
+
+    tally_add(service->tally, call_method(call)->name,
+              error ? error_kind_name(error->kind) : outcome, ending->seconds);
+    if (error && (error->kind == ERROR_FORBIDDEN || error->kind == ERROR_CAPACITY))
+        log_refusal(call, error);
+}
+
+struct error *service_open(struct service *service, struct event_base *base,
+                           const struct config *config, void (*settled)(void *context),
+                           void *context)
+{
+    struct error *error;
+
+    service->config = config;
+    service->base = base;
+    service->tally = tally_new();
+    if ((error = pool_new(base, config, settled, context, &service->pool)) ||
+        (error = snapshot_catalog_new(base, service->pool, &service->snapshots)))
+        return error;
+    service->snapshot_queue =
+        snapshot_queue_new(base, pool_backend(service->pool), service->snapshots);
+    service->ports = port_table_new(base, service->pool);
+    return NULL;
+}
+
+void service_close(struct service *service)
+{
+    server_free(service->server);
+    sequence_close_all(service);
+    port_table_free(service->ports);
+    snapshot_queue_free(service->snapshot_queue);
+    snapshot_catalog_free(service->snapshots);
+    pool_free(service->pool);
+    tally_free(service->tally);
+}
+
+void service_start(struct service *service, struct event_base *base, int listener)
+{
+    struct server_options options = {
+        .families = families,
+        .context = service,
+        .max_request_size = service->config->max_request_size,
+        .disconnected = on_disconnected,
+        .ended = on_call_ended,
+    };
+
+    service->server = server_new(base, listener, &options);
+}

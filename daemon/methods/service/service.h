@@ -1,0 +1,69 @@
+/* What every method works with, and the families of methods. */
+#pragma once
+
+#include "daemon/methods/service/call_stats.h"
+#include "daemon/rpc/call.h"
+#include "daemon/rpc/server.h"
+#include "daemon/sandbox/pool.h"
+#include "daemon/sandbox/port_table.h"
+#include "daemon/snapshot/queue.h"
+
+/* The `context` of every method's handler. */
+struct service {
+    const struct config *config;
+    struct pool *pool;
+    struct snapshot_catalog *snapshots;
+    struct snapshot_queue *snapshot_queue;
+    struct port_table *ports;
+    struct server *server;
+    struct tally *tally;
+    struct event_base *base;
+    LIST_HEAD(, sequence) sequences;
+};
+
+/* The row of a method that acts on one task. */
+#define PARAM_TASK_ID                           \
+    {                                           \
+        "task_id", PARAM_NAME, .required = true \
+    }
+
+/* The sandbox that the call's `task_id` names, or else `task_not_found`. */
+struct error *service_find_sandbox(const struct service *service, const struct call *call,
+                                   struct sandbox **sandbox) MUST_USE;
+
+/* A new `unsupported` if the back end has no snapshots; else NULL. */
+struct error *service_check_snapshots(const struct service *service) MUST_USE;
+
+/* Fills in `service`, which starts as zeros, but for the server. `settled` is as for pool_new(). */
+struct error *service_open(struct service *service, struct event_base *base,
+                           const struct config *config, void (*settled)(void *context),
+                           void *context) MUST_USE;
+
+/* Frees whatever it has, after a failure too. */
+void service_close(struct service *service);
+
+/* Serves every method on `listener`, which it takes, by setting `service->server`. */
+void service_start(struct service *service, struct event_base *base, int listener);
+
+/* Each is in the file of its name. */
+extern const struct method calls_methods[];
+extern const struct method cleanup_methods[];
+extern const struct method create_methods[];
+extern const struct method discover_methods[];
+extern const struct method exec_methods[];
+extern const struct method files_methods[];
+extern const struct method follow_methods[];
+extern const struct method inspect_methods[];
+extern const struct method ports_methods[];
+extern const struct method prewarm_methods[];
+extern const struct method snapshots_methods[];
+extern const struct method spawn_methods[];
+extern const struct method status_methods[];
+extern const struct method tree_methods[];
+extern const struct method update_methods[];
+
+/* These are in repo/. */
+extern const struct method apply_methods[];
+extern const struct method clone_methods[];
+extern const struct method diff_methods[];
+extern const struct method run_tests_methods[];

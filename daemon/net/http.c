@@ -1,0 +1,363 @@
+#include "daemon/net/http.h"
+
+#include <curl/curl.h>
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "daemon/backend/docker/api/reply.h"
+#include "daemon/net/json_lines.h"
+
+/* Of a whole reply, or of what a streamed one has sent that is not yet passed on. */
+#define MAX_REPLY_MIB 16
+#define CONNECT_TIMEOUT_SECONDS 10L
+
+struct http {
+    struct event_base *base;
+    const struct endpoint *endpoint;
+    CURLM *multi;
+    struct event *timer;
+};
+
+struct exchange {
+    struct backend_job job;
+    struct http *http;
+    CURL *easy;
+    struct curl_slist *headers;
+    struct event *news;       /* made active from inside libcurl, to call back from outside it */
+    struct event *body_ready; /* with a `body_pipe` */
+    struct event *stall;      /* with a `silence` */
+    int silence;
+    struct json_lines received;
+    struct http_handler handler;
+    void *context;
+    bool opened;
+    bool too_large;
+    bool stalled;
+    bool finished;
+    CURLcode result;
+};
+
+static int exchange_status(const struct exchange *exchange)
+{
+    long status = 0;
+
+    curl_easy_getinfo(exchange->easy, CURLINFO_RESPONSE_CODE, &status);
+    return (int)status;
+}
+
+static void exchange_free(struct backend_job *job)
+{
+    struct exchange *exchange = (struct exchange *)job;
+
+    if (!exchange->finished)
+        curl_multi_remove_handle(exchange->http->multi, exchange->easy);
+    curl_easy_cleanup(exchange->easy);
+    curl_slist_free_all(exchange->headers);
+    event_free(exchange->news);
+    if (exchange->body_ready)
+        event_free(exchange->body_ready);
+    if (exchange->stall)
+        event_free(exchange->stall);
+    buffer_clear(&exchange->received.text);
+    free(exchange);
+}
+
+static struct error *exchange_failure(const struct exchange *exchange)
+{
+    if (exchange->too_large)
+        return error_new(ERROR_ENGINE_ERROR, "the engine's answer is larger than %d MiB",
+                         MAX_REPLY_MIB);
+    if (exchange->stalled)
+        return error_new(ERROR_ENGINE_ERROR, "the engine made no progress for %d s",
+                         exchange->silence);
+    if (exchange->result != CURLE_OK)
+        return endpoint_unavailable(exchange->http->endpoint, curl_easy_strerror(exchange->result));
+    return NULL;
+}
+
+static void exchange_end(struct exchange *exchange)
+{
+    AUTO_ERROR struct error *failure = exchange_failure(exchange);
+    struct http_reply reply = {.failure = failure, .stalled = exchange->stalled};
+
+    if (!failure) {
+        long port = 0;
+
+        curl_easy_getinfo(exchange->easy, CURLINFO_PRIMARY_IP, &reply.peer_host);
+        curl_easy_getinfo(exchange->easy, CURLINFO_PRIMARY_PORT, &port);
+        reply.peer_port = (int)port;
+        reply.status = exchange_status(exchange);
+        reply.body = buffer_bytes(&exchange->received.text);
+    }
+    exchange->handler.done(exchange->context, &reply);
+    exchange_free(&exchange->job);
+}
+
+static bool exchange_streams(const struct exchange *exchange)
+{
+    return exchange->handler.line && exchange_status(exchange) == REPLY_OK;
+}
+
+/* Tells one thing at a time, and last, since the handler may cancel the job. */
+static void on_news(evutil_socket_t fd, short what, void *context)
+{
+    struct exchange *exchange = context;
+
+    (void)fd, (void)what;
+    if (exchange->handler.opened && !exchange->opened && exchange_status(exchange) == REPLY_OK) {
+        exchange->opened = true;
+        event_active(exchange->news, 0, 0);
+        exchange->handler.opened(exchange->context);
+        return;
+    }
+
+    json_auto_t *line = exchange_streams(exchange) ? json_lines_next(&exchange->received) : NULL;
+
+    if (line) {
+        event_active(exchange->news, 0, 0);
+        exchange->handler.line(exchange->context, line);
+    } else if (exchange->finished) {
+        exchange_end(exchange);
+    }
+}
+
+static void postpone_stall(struct exchange *exchange)
+{
+    if (exchange->stall)
+        evtimer_add(exchange->stall, &(struct timeval){.tv_sec = exchange->silence});
+}
+
+static size_t on_body_wanted(char *data, size_t size, size_t count, void *context)
+{
+    struct exchange *exchange = context;
+    ssize_t got = read(event_get_fd(exchange->body_ready), data, size * count);
+
+    if (got >= 0) {
+        postpone_stall(exchange);
+        return (size_t)got;
+    }
+    if (errno != EAGAIN && errno != EINTR)
+        return CURL_READFUNC_ABORT;
+    event_add(exchange->body_ready, NULL);
+    return CURL_READFUNC_PAUSE;
+}
+
+static void on_body_ready(evutil_socket_t fd, short what, void *context)
+{
+    struct exchange *exchange = context;
+
+    (void)fd, (void)what;
+    curl_easy_pause(exchange->easy, CURLPAUSE_CONT);
+}
+
+static size_t on_header(char *data, size_t size, size_t count, void *context)
+{
+    struct exchange *exchange = context;
+
+    (void)data;
+    event_active(exchange->news, 0, 0);
+    return size * count;
+}
+
+static size_t on_body(char *data, size_t size, size_t count, void *context)
+{
+    struct exchange *exchange = context;
+
+    if (exchange->received.text.size + size * count > (size_t)MAX_REPLY_MIB << 20) {
+        exchange->too_large = true;
+        return 0;
+    }
+    buffer_append(&exchange->received.text, data, size * count);
+    postpone_stall(exchange);
+    event_active(exchange->news, 0, 0);
+    return size * count;
+}
+
+static void exchange_finish(struct exchange *exchange, CURLcode result)
+{
+    curl_multi_remove_handle(exchange->http->multi, exchange->easy);
+    exchange->finished = true;
+    exchange->result = result;
+    if (exchange->body_ready)
+        event_del(exchange->body_ready);
+    if (exchange->stall)
+        event_del(exchange->stall);
+    /* The last line of a whole reply needs no end of its own. */
+    if (result == CURLE_OK && exchange_streams(exchange))
+        buffer_append(&exchange->received.text, "\n", 1);
+    event_active(exchange->news, 0, 0);
+}
+
+static void on_stall(evutil_socket_t fd, short what, void *context)
+{
+    struct exchange *exchange = context;
+
+    (void)fd, (void)what;
+    exchange->stalled = true;
+    exchange_finish(exchange, CURLE_OPERATION_TIMEDOUT);
+}
+
+/* Serves the timer too: its descriptor, -1, is CURL_SOCKET_TIMEOUT. */
+static void on_activity(evutil_socket_t fd, short what, void *context)
+{
+    struct http *http = context;
+    int ready = (what & EV_READ ? CURL_CSELECT_IN : 0) | (what & EV_WRITE ? CURL_CSELECT_OUT : 0);
+    const CURLMsg *message;
+    int count;
+
+    curl_multi_socket_action(http->multi, fd, ready, &count);
+    while ((message = curl_multi_info_read(http->multi, &count))) {
+        char *exchange;
+
+        if (message->msg != CURLMSG_DONE)
+            continue;
+        curl_easy_getinfo(message->easy_handle, CURLINFO_PRIVATE, &exchange);
+        exchange_finish((struct exchange *)exchange, message->data.result);
+    }
+}
+
+static int watch_socket(CURL *easy, curl_socket_t fd, int wanted, void *context, void *watching)
+{
+    struct http *http = context;
+    short what = (wanted & CURL_POLL_IN ? EV_READ : 0) | (wanted & CURL_POLL_OUT ? EV_WRITE : 0);
+    struct event *event = NULL;
+
+    (void)easy;
+    if (watching)
+        event_free(watching);
+    if (wanted != CURL_POLL_REMOVE) {
+        event = xcheck(event_new(http->base, fd, what | EV_PERSIST, on_activity, http));
+        event_add(event, NULL);
+    }
+    curl_multi_assign(http->multi, fd, event);
+    return 0;
+}
+
+static int set_timer(CURLM *multi, long milliseconds, void *context)
+{
+    struct http *http = context;
+
+    (void)multi;
+    if (milliseconds < 0)
+        return evtimer_del(http->timer);
+    return evtimer_add(http->timer,
+                       (&(struct timeval){milliseconds / 1000, milliseconds % 1000 * 1000}));
+}
+
+static void set_destination(CURL *easy, const struct endpoint *endpoint, const char *target)
+{
+    AUTO_FREE char *url = xasprintf("http://%s%s", endpoint->authority, target);
+
+    curl_easy_setopt(easy, CURLOPT_URL, url);
+    curl_easy_setopt(easy, CURLOPT_UNIX_SOCKET_PATH, endpoint->socket_path);
+    curl_easy_setopt(easy, CURLOPT_PATH_AS_IS, 1L);
+    curl_easy_setopt(easy, CURLOPT_PROXY, "");
+    curl_easy_setopt(easy, CURLOPT_NOSIGNAL, 1L);
+    curl_easy_setopt(easy, CURLOPT_TCP_KEEPALIVE, 1L);
+    curl_easy_setopt(easy, CURLOPT_CONNECTTIMEOUT, CONNECT_TIMEOUT_SECONDS);
+    /* When a reused connection fails, libcurl sends the request again, even if it took effect. */
+    curl_easy_setopt(easy, CURLOPT_FORBID_REUSE, 1L);
+#if CURL_AT_LEAST_VERSION(7, 87, 0)
+    /* Otherwise a cancel waits for the thread that resolves the host's name. */
+    curl_easy_setopt(easy, CURLOPT_QUICK_EXIT, 1L);
+#endif
+}
+
+/* With no size given, libcurl sends it in chunks. */
+static void set_body_pipe(struct exchange *exchange, int fd)
+{
+    exchange->body_ready =
+        xcheck(event_new(exchange->http->base, fd, EV_READ, on_body_ready, exchange));
+    curl_easy_setopt(exchange->easy, CURLOPT_POST, 1L);
+    curl_easy_setopt(exchange->easy, CURLOPT_READFUNCTION, on_body_wanted);
+    curl_easy_setopt(exchange->easy, CURLOPT_READDATA, exchange);
+}
+
+static void set_request(struct exchange *exchange, const struct http_request *request)
+{
+    CURL *easy = exchange->easy;
+    /* A header with no value keeps libcurl from sending its own. */
+    AUTO_FREE char *type = request->content_type
+                               ? xasprintf("Content-Type: %s", request->content_type)
+                               : xstrdup("Content-Type:");
+
+    exchange->headers = xcheck(curl_slist_append(xcheck(curl_slist_append(NULL, type)), "Expect:"));
+    if (request->header)
+        exchange->headers = xcheck(curl_slist_append(exchange->headers, request->header));
+    curl_easy_setopt(easy, CURLOPT_HTTPHEADER, exchange->headers);
+    curl_easy_setopt(easy, CURLOPT_USERAGENT, "sandboxd/" SANDBOXD_VERSION);
+    curl_easy_setopt(easy, CURLOPT_CUSTOMREQUEST, request->method);
+    curl_easy_setopt(easy, CURLOPT_TIMEOUT_MS, (long)(request->timeout * 1000));
+    if (request->body_pipe) {
+        set_body_pipe(exchange, *request->body_pipe);
+    } else if (request->content_type || strcmp(request->method, "POST") == 0) {
+        curl_easy_setopt(easy, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)request->body.size);
+        curl_easy_setopt(easy, CURLOPT_COPYPOSTFIELDS,
+                         request->body.size > 0 ? (const char *)request->body.data : "");
+    }
+}
+
+struct backend_job *http_send(struct http *http, const struct http_request *request,
+                              const struct http_handler *handler, void *context)
+{
+    struct exchange *exchange = xmalloc(sizeof(*exchange));
+    CURL *easy = xcheck(curl_easy_init());
+
+    *exchange = (struct exchange){
+        .job = {exchange_free},
+        .http = http,
+        .easy = easy,
+        .news = xcheck(event_new(http->base, -1, 0, on_news, exchange)),
+        .stall = request->silence > 0 ? xcheck(evtimer_new(http->base, on_stall, exchange)) : NULL,
+        .silence = request->silence,
+        .handler = *handler,
+        .context = context,
+    };
+    postpone_stall(exchange);
+    set_destination(easy, http->endpoint, request->target);
+    set_request(exchange, request);
+    curl_easy_setopt(easy, CURLOPT_PRIVATE, exchange);
+    curl_easy_setopt(easy, CURLOPT_HEADERFUNCTION, on_header);
+    curl_easy_setopt(easy, CURLOPT_HEADERDATA, exchange);
+    curl_easy_setopt(easy, CURLOPT_WRITEFUNCTION, on_body);
+    curl_easy_setopt(easy, CURLOPT_WRITEDATA, exchange);
+    if (curl_multi_add_handle(http->multi, easy) != CURLM_OK)
+        exchange_finish(exchange, CURLE_FAILED_INIT);
+    return &exchange->job;
+}
+
+char *http_escape(const char *text)
+{
+    char *escaped = xcheck(curl_easy_escape(NULL, text, 0));
+    char *copy = xstrdup(escaped);
+
+    curl_free(escaped);
+    return copy;
+}
+
+struct http *http_new(struct event_base *base, const struct endpoint *endpoint)
+{
+    struct http *http = xmalloc(sizeof(*http));
+
+    *http = (struct http){
+        .base = base,
+        .endpoint = endpoint,
+        .multi = xcheck(curl_global_init(CURL_GLOBAL_DEFAULT) ? NULL : curl_multi_init()),
+        .timer = xcheck(evtimer_new(base, on_activity, http)),
+    };
+    curl_multi_setopt(http->multi, CURLMOPT_SOCKETFUNCTION, watch_socket);
+    curl_multi_setopt(http->multi, CURLMOPT_SOCKETDATA, http);
+    curl_multi_setopt(http->multi, CURLMOPT_TIMERFUNCTION, set_timer);
+    curl_multi_setopt(http->multi, CURLMOPT_TIMERDATA, http);
+    return http;
+}
+
+void http_free(struct http *http)
+{
+    curl_multi_cleanup(http->multi);
+    curl_global_cleanup();
+    event_free(http->timer);
+    free(http);
+}

@@ -1,0 +1,77 @@
+#include "daemon/policy/mount_source.h"
+
+#include <errno.h>
+#include <mntent.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "daemon/policy/policy.h"
+#include "daemon/settings/path.h"
+
+/* `entry` is NULL if it does not exist. */
+static bool others_can_replace(const struct stat *folder, const struct stat *entry)
+{
+    if (!policy_trusts(folder->st_uid))
+        return true;
+    if (!(folder->st_mode & (S_IWGRP | S_IWOTH)))
+        return false;
+    return !(folder->st_mode & S_ISVTX) || !entry || !policy_trusts(entry->st_uid);
+}
+
+/* `folder` holds the status of the parent of `path`, and is given that of `path`, if it exists. */
+static struct error *check_step(const char *source, const char *path, struct stat *folder)
+{
+    struct stat entry;
+    bool exists = lstat(path, &entry) == 0;
+
+    if (!exists && errno != ENOENT)
+        return error_param(ERROR_FORBIDDEN, "mounts",
+                           "you may not mount `%s`, since the daemon cannot examine `%s` (%s): ask "
+                           "the operator to let it",
+                           source, path, strerror(errno));
+    if (exists && S_ISLNK(entry.st_mode))
+        return error_param(ERROR_FORBIDDEN, "mounts",
+                           "you may not mount `%s`, since `%s` is a link: ask the operator to list "
+                           "the real path in [policy]",
+                           source, path);
+    if (others_can_replace(folder, exists ? &entry : NULL))
+        return error_param(ERROR_FORBIDDEN, "mounts",
+                           "you may not mount `%s`, since a user could put a link in the place of "
+                           "`%s`: ask the operator for a folder whose parents only root can write",
+                           source, path);
+    if (exists)
+        *folder = entry;
+    return NULL;
+}
+
+struct error *policy_source_check(const char *source)
+{
+    struct error *error = NULL;
+    struct stat folder;
+
+    if (stat("/", &folder) < 0)
+        return error_new(ERROR_INTERNAL, "the daemon cannot examine `/`: %s", strerror(errno));
+    for (size_t length = 0; !error && source[length];) {
+        length += 1 + strcspn(source + length + 1, "/");
+
+        AUTO_FREE char *path = xstrndup(source, length);
+        error = check_step(source, path, &folder);
+    }
+    return error;
+}
+
+bool policy_source_has_writable_mount(const char *source)
+{
+    FILE *table = setmntent("/proc/self/mounts", "re");
+    const struct mntent *entry;
+
+    if (!table)
+        return true;
+    while ((entry = getmntent(table)))
+        if (strcmp(entry->mnt_dir, source) != 0 && path_within(entry->mnt_dir, source) &&
+            !hasmntopt(entry, MNTOPT_RO))
+            break;
+    endmntent(table);
+    return entry != NULL;
+}

@@ -1,0 +1,102 @@
+#include "daemon/policy/mounts.h"
+
+#include <string.h>
+
+#include "daemon/config/policy_section.h"
+#include "daemon/policy/mount_source.h"
+#include "daemon/settings/image_name.h"
+#include "daemon/settings/path.h"
+#include "daemon/settings/user.h"
+
+static bool runs_as_caller(const struct settings *settings, struct caller caller)
+{
+    AUTO_FREE char *own = xasprintf("%ju:%ju", (uintmax_t)caller.uid, (uintmax_t)caller.gid);
+
+    return settings->user && !strcmp(settings->user, own) && !settings->capabilities;
+}
+
+static bool same_value(const struct value_kind *kind, const char *name, const struct settings *one,
+                       const struct settings *other)
+{
+    return value_same(kind, settings_value(one, name), settings_value(other, name));
+}
+
+/* Unless the user is given in numbers, the image decides whose files the sandbox writes. */
+static bool runs_as_profile(const struct settings *result, const struct settings *profile)
+{
+    return same_value(&user_kind, "user", result, profile) &&
+           ((result->user && user_is_numeric(result->user)) ||
+            same_value(&image_name_kind, "image", result, profile));
+}
+
+static struct error *check_listed(const struct policy *policy, struct mount mount)
+{
+    json_auto_t *source = value_new_text(mount.source);
+
+    if (value_list_has(policy->mounts, source))
+        return NULL;
+    return error_param(ERROR_FORBIDDEN, "mounts",
+                       "you may not mount `%s`: `mounts = %s` in [policy] would allow it",
+                       mount.source, mount.source);
+}
+
+static struct error *check_read_only(struct mount mount, struct caller caller)
+{
+    const char *rule;
+
+    if (!mount.read_only || mount.relabel)
+        rule = "may be mounted only read-only and without relabelling";
+    /* Not every engine and kernel carries `ro` over to the mounts below a folder. */
+    else if (*mount.source == '/' && policy_source_has_writable_mount(mount.source))
+        rule = "holds a writable file system, so it may not be mounted even read-only";
+    else
+        return NULL;
+    return error_param(ERROR_FORBIDDEN, "mounts",
+                       "`%s` %s, unless the sandbox runs with `user` %ju:%ju and `cap_drop` ALL",
+                       mount.source, rule, (uintmax_t)caller.uid, (uintmax_t)caller.gid);
+}
+
+/* The engine makes a missing mount point as root, which here would be in the host's folder. */
+static struct error *check_not_nested(const struct settings *result, struct mount inner)
+{
+    for (size_t i = 0; i < json_array_size(result->mounts); i++) {
+        struct mount outer = settings_mount(result, i);
+
+        if (!outer.read_only && strcmp(inner.target, outer.target) != 0 &&
+            path_within(inner.target, outer.target))
+            return error_param(ERROR_FORBIDDEN, "mounts",
+                               "you may not mount `%s` inside the writable mount at `%s`: choose a "
+                               "target outside it",
+                               inner.target, outer.target);
+    }
+    return NULL;
+}
+
+/*
+ * The operator chose a profile's mounts as a set, in which one may hide or protect part of another,
+ * and chose who writes to them. They need no listing while the call keeps that set.
+ */
+struct error *policy_mounts_check(const struct policy *policy, struct caller caller,
+                                  const struct settings *profile, const struct settings *result)
+{
+    bool keeps_all = value_list_within(profile->mounts, result->mounts);
+    struct error *error = NULL;
+
+    for (size_t i = 0; !error && i < json_array_size(result->mounts); i++) {
+        struct mount mount = settings_mount(result, i);
+        bool inherited =
+            keeps_all && value_list_has(profile->mounts, json_array_get(result->mounts, i));
+        bool may_write =
+            runs_as_caller(result, caller) || (inherited && runs_as_profile(result, profile));
+
+        if (!inherited)
+            error = check_listed(policy, mount);
+        if (!error && *mount.source == '/')
+            error = policy_source_check(mount.source);
+        if (!error && !may_write)
+            error = check_read_only(mount, caller);
+        if (!error && !inherited)
+            error = check_not_nested(result, mount);
+    }
+    return error;
+}

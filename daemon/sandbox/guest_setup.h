@@ -1,0 +1,23 @@
+/*
+ * Tells a guest what its task needs, each time that it is attached to: it recalls the values of
+ * `env` that only the guest knows, has it listen for the proxy's clients, gives it the variables,
+ * and starts the image's own command.
+ */
+#pragma once
+
+#include "daemon/container/container.h"
+
+struct briefing;
+
+/* `settings` has every value that could be recalled. `warning` may be NULL. */
+typedef void briefing_done_fn(void *context, const struct settings *settings, const char *warning);
+
+/* Free it when `done` has run, or as soon as the container is no longer ready. */
+struct briefing *briefing_start(struct event_base *base, const struct container *container,
+                                const struct settings *settings, const char *env_file,
+                                briefing_done_fn *done, void *context);
+
+/* Whether the guest listens for the proxy's clients. */
+bool briefing_has_listener(const struct briefing *briefing);
+
+void briefing_free(struct briefing *briefing); /* accepts NULL */

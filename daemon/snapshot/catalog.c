@@ -1,0 +1,199 @@
+#include "daemon/snapshot/catalog.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "daemon/base/log.h"
+#include "daemon/policy/policy.h"
+#include "daemon/snapshot/reaper.h"
+
+#define MAX_SNAPSHOTS_PER_USER 64
+#define MAX_SNAPSHOTS_PER_TRUSTED_USER 1024
+
+struct item {
+    struct snapshot snapshot;
+    TAILQ_ENTRY(item) entry;
+};
+
+struct snapshot_catalog {
+    struct store *store;
+    struct warm *warm;
+    struct snapshot_reaper *reaper;
+    TAILQ_HEAD(, item) items; /* sorted by name */
+};
+
+const struct snapshot *snapshot_catalog_find(const struct snapshot_catalog *catalog, uid_t owner,
+                                             const char *name)
+{
+    const struct item *item;
+
+    TAILQ_FOREACH(item, &catalog->items, entry)
+        if (item->snapshot.owner == owner && strcmp(item->snapshot.name, name) == 0)
+            return &item->snapshot;
+    return NULL;
+}
+
+json_t *snapshot_catalog_describe(const struct snapshot_catalog *catalog, uid_t owner)
+{
+    json_t *list = xcheck(json_array());
+    const struct item *item;
+
+    TAILQ_FOREACH(item, &catalog->items, entry)
+        if (item->snapshot.owner == owner)
+            json_array_append_new(list, snapshot_describe(&item->snapshot));
+    return list;
+}
+
+struct error *snapshot_catalog_check_room(const struct snapshot_catalog *catalog, uid_t owner,
+                                          const char *name)
+{
+    size_t bound = policy_trusts(owner) ? MAX_SNAPSHOTS_PER_TRUSTED_USER : MAX_SNAPSHOTS_PER_USER;
+    const struct item *item;
+    size_t count = 0;
+
+    TAILQ_FOREACH(item, &catalog->items, entry)
+        count += item->snapshot.owner == owner;
+    if (count < bound || snapshot_catalog_find(catalog, owner, name))
+        return NULL;
+    return error_new(ERROR_CAPACITY,
+                     "you hold the %zu snapshots that you may; delete one, or use its name again",
+                     bound);
+}
+
+static void insert(struct snapshot_catalog *catalog, struct snapshot *snapshot)
+{
+    struct item *item = xmalloc(sizeof(*item));
+    struct item *next;
+
+    item->snapshot = TAKE_LEAVING(*snapshot, (struct snapshot){0});
+    TAILQ_FOREACH(next, &catalog->items, entry)
+        if (strcmp(next->snapshot.name, item->snapshot.name) > 0)
+            break;
+    if (next)
+        TAILQ_INSERT_BEFORE(next, item, entry);
+    else
+        TAILQ_INSERT_TAIL(&catalog->items, item, entry);
+}
+
+static void drop(struct snapshot_catalog *catalog, const struct snapshot *snapshot)
+{
+    struct item *item = (struct item *)snapshot;
+
+    TAILQ_REMOVE(&catalog->items, item, entry);
+    snapshot_clear(&item->snapshot);
+    free(item);
+}
+
+static struct error *retire(struct snapshot_catalog *catalog, const struct snapshot *snapshot)
+{
+    struct error *error = store_retire_snapshot(catalog->store, snapshot->key);
+
+    if (error)
+        return error;
+    warm_drain(catalog->warm, snapshot->settings->image);
+    snapshot_reaper_add(catalog->reaper, snapshot->key, false);
+    return NULL;
+}
+
+/* Of two with one name, the later generation stands: a crash may have left the records of both. */
+static void admit(struct snapshot_catalog *catalog, struct snapshot *snapshot)
+{
+    const struct snapshot *rival = snapshot_catalog_find(catalog, snapshot->owner, snapshot->name);
+
+    if (!rival) {
+        insert(catalog, snapshot);
+        return;
+    }
+
+    bool wins = snapshot->generation > rival->generation;
+    AUTO_ERROR struct error *error = retire(catalog, wins ? rival : snapshot);
+
+    if (error)
+        log_warning("a replaced snapshot stays until the next start: %s", error->message);
+    if (wins) {
+        drop(catalog, rival);
+        insert(catalog, snapshot);
+    }
+}
+
+struct error *snapshot_catalog_announce(struct snapshot_catalog *catalog, const char *key)
+{
+    return store_announce_snapshot(catalog->store, key);
+}
+
+struct error *snapshot_catalog_keep(struct snapshot_catalog *catalog, struct snapshot *snapshot)
+{
+    const struct snapshot *old = snapshot_catalog_find(catalog, snapshot->owner, snapshot->name);
+    struct error *error = snapshot_catalog_check_room(catalog, snapshot->owner, snapshot->name);
+
+    snapshot->generation = old ? old->generation + 1 : 0;
+    if (error || (error = store_save_snapshot(catalog->store, snapshot)))
+        return error;
+    log_info("snapshot \"%s\" of uid %u was taken, as %s", snapshot->name, snapshot->owner,
+             snapshot->settings->image);
+    admit(catalog, snapshot);
+    return NULL;
+}
+
+void snapshot_catalog_abandon(struct snapshot_catalog *catalog, const char *key, bool may_come)
+{
+    snapshot_reaper_add(catalog->reaper, key, may_come);
+}
+
+struct error *snapshot_catalog_delete(struct snapshot_catalog *catalog,
+                                      const struct snapshot *snapshot)
+{
+    struct error *error = retire(catalog, snapshot);
+
+    if (error)
+        return error;
+    log_info("snapshot \"%s\" of uid %u was deleted", snapshot->name, snapshot->owner);
+    drop(catalog, snapshot);
+    return NULL;
+}
+
+static void on_record(void *context, struct snapshot *snapshot)
+{
+    admit(context, snapshot);
+}
+
+static void on_unwanted(void *context, const char *key)
+{
+    snapshot_catalog_abandon(context, key, true);
+}
+
+struct error *snapshot_catalog_new(struct event_base *base, struct pool *pool,
+                                   struct snapshot_catalog **made)
+{
+    static const struct store_snapshot_visitor visitor = {on_record, on_unwanted};
+    struct snapshot_catalog *catalog = xmalloc(sizeof(*catalog));
+    struct error *error = NULL;
+
+    *catalog = (struct snapshot_catalog){
+        .store = pool_store(pool),
+        .warm = pool_warm(pool),
+        .reaper = snapshot_reaper_new(base, pool),
+    };
+    TAILQ_INIT(&catalog->items);
+    if (pool_backend(pool)->ops->commit)
+        error = store_load_snapshots(catalog->store, &visitor, catalog);
+    if (error)
+        snapshot_catalog_free(catalog);
+    else
+        *made = catalog;
+    return error;
+}
+
+void snapshot_catalog_free(struct snapshot_catalog *catalog)
+{
+    struct item *next;
+
+    if (!catalog)
+        return;
+    for (struct item *item = TAILQ_FIRST(&catalog->items); item; item = next) {
+        next = TAILQ_NEXT(item, entry);
+        drop(catalog, &item->snapshot);
+    }
+    snapshot_reaper_free(catalog->reaper);
+    free(catalog);
+}

@@ -1,0 +1,30 @@
+#include "daemon/state/lease.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+static double time_left(double start, double timeout, double now)
+{
+    return timeout > 0 ? start + timeout - now : INFINITY;
+}
+
+double lease_time_left(const struct lease *lease, double last_used_at, double now, char **why)
+{
+    const struct settings *settings = lease->settings;
+    double idle = time_left(last_used_at, settings->idle_timeout, now);
+    double life = time_left(lease->created_at, settings->max_lifetime, now);
+
+    if (life <= 0)
+        *why = xasprintf("expired at its max_lifetime of %g s", settings->max_lifetime);
+    else if (idle <= 0)
+        *why = xasprintf("expired after its idle_timeout of %g s", settings->idle_timeout);
+    return fmin(idle, life);
+}
+
+void lease_clear(struct lease *lease)
+{
+    free(lease->task_id);
+    free(lease->profile);
+    settings_unref(lease->settings);
+    *lease = (struct lease){0};
+}

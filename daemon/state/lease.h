@@ -1,0 +1,23 @@
+/* A task's claim on a sandbox: who asked for what, and when. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "daemon/settings/settings.h"
+
+struct lease {
+    uid_t owner;
+    char *task_id;
+    char *profile;
+    const struct settings *settings; /* as asked for: the container settles what these leave open */
+    double created_at;
+};
+
+/*
+ * Seconds until the lease expires, if the sandbox is not used after `last_used_at`; INFINITY for
+ * never. Once none are left, `*why` completes "the task ...", and the caller frees it.
+ */
+double lease_time_left(const struct lease *lease, double last_used_at, double now, char **why);
+
+/* Frees what a lease holds, and leaves it empty. */
+void lease_clear(struct lease *lease);

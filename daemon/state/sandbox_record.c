@@ -1,0 +1,82 @@
+#include "daemon/state/sandbox_record.h"
+
+json_t *record_to_json(const struct lease *lease, const struct container_info *info)
+{
+    json_t *container = json_pack(
+        "{ss ss ss* ss ss* sO* ss* sI sf sO sO}", "name", info->name, "id", info->id, "user",
+        info->user, "workdir", info->workdir, "home", info->home, "command", info->command,
+        "command_dir", info->command_dir, "made_at", (json_int_t)info->made_at, "cpus", info->cpus,
+        "unenforced", info->unenforced, "warnings", info->warnings);
+
+    return json_pack("{si sI ss ss sf so so}", "version", RECORD_VERSION, "owner",
+                     (json_int_t)lease->owner, "task_id", lease->task_id, "profile", lease->profile,
+                     "created_at", lease->created_at, "settings", settings_to_json(lease->settings),
+                     "container", container);
+}
+
+static struct error *container_from_json(json_t *container, struct container_info *info)
+{
+    const char *name, *id, *workdir, *user = NULL, *home = NULL, *command_dir = NULL;
+    json_t *unenforced, *warnings, *command = NULL;
+    json_int_t made_at;
+    json_error_t problem;
+    double cpus;
+
+    if (json_unpack_ex(container, &problem, 0, "{ss ss s?s ss s?s s?o s?s sI sF so so}", "name",
+                       &name, "id", &id, "user", &user, "workdir", &workdir, "home", &home,
+                       "command", &command, "command_dir", &command_dir, "made_at", &made_at,
+                       "cpus", &cpus, "unenforced", &unenforced, "warnings", &warnings) < 0)
+        return error_new(ERROR_INTERNAL, "%s", problem.text);
+    if (!json_is_array(unenforced) || !json_is_array(warnings))
+        return error_new(ERROR_INTERNAL, "unenforced and warnings must be lists");
+
+    *info = (struct container_info){
+        .name = xstrdup(name),
+        .id = xstrdup(id),
+        .user = xstrdup(user),
+        .workdir = xstrdup(workdir),
+        .home = xstrdup(home),
+        .command = json_incref(command),
+        .command_dir = xstrdup(command_dir),
+        .made_at = (uint64_t)made_at,
+        .cpus = cpus,
+        .unenforced = json_incref(unenforced),
+        .warnings = json_incref(warnings),
+    };
+    return NULL;
+}
+
+struct error *record_from_json(json_t *record, struct lease *lease, struct container_info *info)
+{
+    AUTO_SETTINGS const struct settings *settings = NULL;
+    json_int_t version = json_integer_value(json_object_get(record, "version"));
+    const char *task_id, *profile;
+    json_t *stored_settings, *container;
+    json_error_t problem;
+    json_int_t owner;
+    double created_at;
+
+    if (version > RECORD_VERSION)
+        return error_new(ERROR_UNSUPPORTED, "a later release wrote it, in version %lld", version);
+    if (json_unpack_ex(record, &problem, 0, "{sI sI ss ss sF so so}", "version", &version, "owner",
+                       &owner, "task_id", &task_id, "profile", &profile, "created_at", &created_at,
+                       "settings", &stored_settings, "container", &container) < 0)
+        return error_new(ERROR_INTERNAL, "%s", problem.text);
+    if (version < 1)
+        return error_new(ERROR_INTERNAL, "no release wrote version %lld", version);
+    if (owner != (uid_t)owner)
+        return error_new(ERROR_INTERNAL, "its owner is no uid");
+
+    struct error *error = settings_from_json(stored_settings, &settings);
+    if (error || (error = container_from_json(container, info)))
+        return error;
+    info->settings = settings_ref(settings);
+    *lease = (struct lease){
+        .owner = (uid_t)owner,
+        .task_id = xstrdup(task_id),
+        .profile = xstrdup(profile),
+        .settings = TAKE(settings),
+        .created_at = created_at,
+    };
+    return NULL;
+}

@@ -1,0 +1,91 @@
+#include "daemon/state/snapshot_record.h"
+
+#include <event2/util.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "protocol/units.h"
+
+void snapshot_clear(struct snapshot *snapshot)
+{
+    free(snapshot->key);
+    free(snapshot->name);
+    free(snapshot->profile);
+    settings_unref(snapshot->settings);
+    json_decref(snapshot->excluded);
+    *snapshot = (struct snapshot){0};
+}
+
+char *snapshot_new_key(void)
+{
+    uint64_t random[2];
+
+    evutil_secure_rng_get_bytes(random, sizeof(random));
+    return xasprintf("%016" PRIx64 "%016" PRIx64, random[0], random[1]);
+}
+
+struct error *snapshot_settings(const struct settings *base, const char *image,
+                                const struct settings **result)
+{
+    json_auto_t *source =
+        xcheck(json_pack("{ss sn ss}", "image", image, "dockerfile_dir", "pull", "never"));
+
+    return settings_apply(base, source, result);
+}
+
+json_t *snapshot_describe(const struct snapshot *snapshot)
+{
+    return xcheck(json_pack("{ss sI so}", "name", snapshot->name, "size",
+                            (json_int_t)snapshot->size, "excluded",
+                            json_deep_copy(snapshot->excluded)));
+}
+
+json_t *snapshot_to_record(const struct snapshot *snapshot)
+{
+    return xcheck(json_pack("{si sI ss sI ss sf sI sO so}", "version", SNAPSHOT_VERSION, "owner",
+                            (json_int_t)snapshot->owner, "name", snapshot->name, "generation",
+                            (json_int_t)snapshot->generation, "profile", snapshot->profile,
+                            "created_at", snapshot->created_at, "size", (json_int_t)snapshot->size,
+                            "excluded", snapshot->excluded, "settings",
+                            settings_to_json(snapshot->settings)));
+}
+
+struct error *snapshot_from_record(const char *key, json_t *record, struct snapshot *snapshot)
+{
+    AUTO_SETTINGS const struct settings *settings = NULL;
+    json_int_t version = json_integer_value(json_object_get(record, "version"));
+    json_int_t owner, generation, size;
+    json_t *excluded, *stored_settings;
+    const char *name, *profile;
+    json_error_t problem;
+    double created_at;
+
+    if (version > SNAPSHOT_VERSION)
+        return error_new(ERROR_UNSUPPORTED, "a later release wrote it, in version %lld", version);
+    if (json_unpack_ex(record, &problem, 0, "{sI sI ss sI ss sF sI so so}", "version", &version,
+                       "owner", &owner, "name", &name, "generation", &generation, "profile",
+                       &profile, "created_at", &created_at, "size", &size, "excluded", &excluded,
+                       "settings", &stored_settings) < 0)
+        return error_new(ERROR_INTERNAL, "%s", problem.text);
+    if (owner != (uid_t)owner || generation < 0 || size < 0 || !json_is_array(excluded))
+        return error_new(ERROR_INTERNAL, "its owner, generation, size or excluded makes no sense");
+
+    struct error *error = settings_from_json(stored_settings, &settings);
+    if (error)
+        return error;
+    if (!settings->image || !strstr(settings->image, key))
+        return error_new(ERROR_INTERNAL, "it names another snapshot's image");
+    *snapshot = (struct snapshot){
+        .key = xstrdup(key),
+        .owner = (uid_t)owner,
+        .name = xstrdup(name),
+        .generation = (uint64_t)generation,
+        .profile = xstrdup(profile),
+        .settings = TAKE(settings),
+        .size = (uint64_t)size,
+        .excluded = json_incref(excluded),
+        .created_at = created_at,
+    };
+    return NULL;
+}

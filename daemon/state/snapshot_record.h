@@ -1,0 +1,40 @@
+/* One snapshot, and its stored form, which every later release must read. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "daemon/settings/settings.h"
+
+#define SNAPSHOT_VERSION 1
+
+struct snapshot {
+    char *key; /* what the back end and the state directory know it by */
+    uid_t owner;
+    char *name;
+    uint64_t generation; /* how many of that name it has replaced */
+    char *profile;
+    const struct settings *settings; /* `image` is the snapshot's own, and `env` is empty */
+    uint64_t size;
+    json_t *excluded;
+    double created_at;
+};
+
+/* Frees what a snapshot holds, and leaves it empty. */
+void snapshot_clear(struct snapshot *snapshot);
+
+/* A key that no other snapshot has. The caller frees it. */
+char *snapshot_new_key(void);
+
+/* New settings: `base`, with `image` as the one source, which is neither pulled nor built. */
+struct error *snapshot_settings(const struct settings *base, const char *image,
+                                const struct settings **result) MUST_USE;
+
+/* A new object: the snapshot as callers see it. */
+json_t *snapshot_describe(const struct snapshot *snapshot);
+
+/* A new object. */
+json_t *snapshot_to_record(const struct snapshot *snapshot);
+
+/* Fills in `snapshot`, or leaves it as it is. A record of a later version is `unsupported`. */
+struct error *snapshot_from_record(const char *key, json_t *record, struct snapshot *snapshot)
+    MUST_USE;

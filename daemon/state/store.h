@@ -1,0 +1,59 @@
+/*
+ * The state directory, which one daemon holds at a time:
+ *
+ *     id                       what marks its containers as its own
+ *     sandboxes/NAME.json      the record of the task in the container NAME
+ *     sandboxes/NAME.damaged   a record that could not be read; its container is kept
+ *     snapshots/KEY.json       the record of a snapshot
+ *     snapshots/KEY.unwanted   a snapshot's image that is not finished, or is still to be removed
+ *     snapshots/KEY.damaged    a record that could not be read; its image is kept
+ */
+#pragma once
+
+#include "daemon/config/config.h"
+#include "daemon/state/sandbox_record.h"
+#include "daemon/state/snapshot_record.h"
+
+struct store;
+
+/* Makes the directory if it is missing, and locks it. */
+struct error *store_open(const struct config *config, struct store **opened) MUST_USE;
+void store_free(struct store *store); /* accepts NULL */
+
+/* Whether store_open() would accept what the directory holds. It locks and changes nothing. */
+struct error *store_check(const struct config *config) MUST_USE;
+
+const char *store_id(const struct store *store);
+
+/* All or nothing, however the daemon ends. */
+struct error *store_save(struct store *store, const struct lease *lease,
+                         const struct container_info *info) MUST_USE;
+void store_forget(struct store *store, const char *container);
+
+struct store_visitor {
+    /* May take what `lease` and `info` hold. */
+    void (*record)(void *context, struct lease *lease, struct container_info *info);
+    /* A container whose record is there, but of no use. */
+    void (*unreadable)(void *context, const char *container);
+};
+
+struct error *store_load(struct store *store, const struct store_visitor *visitor, void *context)
+    MUST_USE;
+
+/* A snapshot's key is unwanted once announced, wanted once saved, and unwanted once retired. */
+
+struct error *store_announce_snapshot(struct store *store, const char *key) MUST_USE;
+struct error *store_save_snapshot(struct store *store, const struct snapshot *snapshot) MUST_USE;
+struct error *store_retire_snapshot(struct store *store, const char *key) MUST_USE;
+
+/* For an unwanted one whose image is gone. */
+void store_forget_snapshot(struct store *store, const char *key);
+
+struct store_snapshot_visitor {
+    void (*record)(void *context, struct snapshot *snapshot); /* may take what it holds */
+    void (*unwanted)(void *context, const char *key);
+};
+
+struct error *store_load_snapshots(struct store *store,
+                                   const struct store_snapshot_visitor *visitor, void *context)
+    MUST_USE;

@@ -1,0 +1,357 @@
+#include "daemon/tunnel/proxy.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <sys/queue.h>
+
+#include "daemon/base/log.h"
+#include "daemon/base/timer.h"
+#include "daemon/container/failure.h"
+#include "daemon/net/address.h"
+#include "daemon/tunnel/proxy_connection.h"
+#include "protocol/message.h"
+
+#define WAITING_ACCEPTS 16
+#define MAX_CONNECTIONS 256
+/* Clients that are being told that there are too many. Further ones wait to be accepted. */
+#define MAX_TURNED_AWAY 32
+#define MAX_CONNECTIONS_IN_ALL 4096
+/* The last quarter of those is for sandboxes that hold only a few. */
+#define SHARED_CONNECTIONS (MAX_CONNECTIONS_IN_ALL - MAX_CONNECTIONS_IN_ALL / 4)
+#define FEW_CONNECTIONS 8
+/* After the guest, or the channel, had no room for another. */
+#define RETRY_SECONDS 0.25
+
+#define LOG_BURST 10
+#define LOG_PERIOD_SECONDS 60.0
+
+enum standing {
+    STANDING_WAITING,
+    STANDING_SERVED,
+    STANDING_TURNED_AWAY,
+};
+
+struct seat {
+    struct proxy *proxy;
+    struct proxy_connection *connection;
+    enum standing standing;
+    TAILQ_ENTRY(seat) entry;
+};
+
+struct proxy_pass {
+    struct proxy *proxy; /* NULL once that is gone */
+    struct destination destination;
+    bool any_address;
+    struct alarm *start;
+    struct stream *listening;
+    proxy_pass_fn *ready;
+    void *context;
+    LIST_ENTRY(proxy_pass) entry;
+};
+
+struct proxy {
+    struct event_base *base;
+    const struct container *container;
+    const struct lease *lease;
+    const struct config *config;
+    struct proxy_budget *budget;
+    struct resolver *resolver;
+    LIST_HEAD(, proxy_pass) passes;
+
+    TAILQ_HEAD(, seat) seats; /* oldest first */
+    size_t count_of[STANDING_TURNED_AWAY + 1];
+    struct alarm *refill;
+
+    size_t refusals; /* in the present period of the log */
+    struct alarm *period;
+};
+
+/* The rules. */
+
+static bool has_pass(const struct proxy *proxy, const struct destination *destination,
+                     bool for_any_address)
+{
+    const struct proxy_pass *pass;
+
+    LIST_FOREACH(pass, &proxy->passes, entry)
+        if (pass->destination.port == destination->port &&
+            strcmp(pass->destination.host, destination->host) == 0 &&
+            (pass->any_address || !for_any_address))
+            return true;
+    return false;
+}
+
+static bool admits_host(void *context, const struct destination *destination)
+{
+    const struct seat *seat = context;
+
+    return host_pattern_admits(seat->proxy->lease->settings->allow_hosts, destination) ||
+           has_pass(seat->proxy, destination, false);
+}
+
+static bool admits_address(void *context, const struct destination *destination,
+                           const struct in6_addr *address)
+{
+    const struct seat *seat = context;
+
+    return address_is_allowed(address, seat->proxy->config->allow_private) ||
+           has_pass(seat->proxy, destination, true);
+}
+
+/* The log. */
+
+static void log_refusal(const struct proxy *proxy, const char *what)
+{
+    const struct lease *lease = proxy->lease;
+    struct log_subject subject = {lease->owner, lease->task_id};
+    AUTO_FREE char *task = log_quote(lease->task_id);
+
+    log_about(&subject, LOG_NOTICE, "the proxy refused task %s of uid %u: %s", task, lease->owner,
+              what);
+}
+
+static void end_log_period(void *context)
+{
+    struct proxy *proxy = context;
+    size_t refusals = TAKE_LEAVING(proxy->refusals, 0);
+
+    if (refusals <= LOG_BURST)
+        return;
+
+    AUTO_FREE char *what = xasprintf("%zu more requests were not logged", refusals - LOG_BURST);
+    log_refusal(proxy, what);
+}
+
+static void on_forbidden(void *context, const char *sentence)
+{
+    struct proxy *proxy = ((struct seat *)context)->proxy;
+
+    if (proxy->refusals++ == 0)
+        alarm_set(proxy->period, LOG_PERIOD_SECONDS);
+    if (proxy->refusals <= LOG_BURST)
+        log_refusal(proxy, sentence);
+}
+
+/* Seats. */
+
+static bool has_room(const struct proxy *proxy)
+{
+    size_t own = proxy->count_of[STANDING_SERVED];
+
+    return own < MAX_CONNECTIONS &&
+           proxy->budget->connections <
+               (own < FEW_CONNECTIONS ? MAX_CONNECTIONS_IN_ALL : SHARED_CONNECTIONS);
+}
+
+static void take_client(struct seat *seat)
+{
+    struct proxy *proxy = seat->proxy;
+
+    seat->standing = has_room(proxy) ? STANDING_SERVED : STANDING_TURNED_AWAY;
+    proxy->count_of[STANDING_WAITING]--;
+    proxy->count_of[seat->standing]++;
+    if (seat->standing == STANDING_SERVED) {
+        proxy->budget->connections++;
+        proxy_connection_serve(seat->connection);
+    } else {
+        proxy_connection_turn_away(seat->connection);
+    }
+}
+
+/* The guest fills seats in order, so those before this one have clients too, if silent ones. */
+static void on_heard(void *context)
+{
+    struct seat *heard = context;
+    struct seat *seat;
+
+    TAILQ_FOREACH(seat, &heard->proxy->seats, entry) {
+        if (seat->standing == STANDING_WAITING)
+            take_client(seat);
+        if (seat == heard)
+            break;
+    }
+    alarm_wake(heard->proxy->refill);
+}
+
+static void free_seat(struct seat *seat)
+{
+    struct proxy *proxy = seat->proxy;
+
+    if (seat->standing == STANDING_SERVED)
+        proxy->budget->connections--;
+    proxy->count_of[seat->standing]--;
+    TAILQ_REMOVE(&proxy->seats, seat, entry);
+    proxy_connection_free(seat->connection);
+    free(seat);
+}
+
+static void on_closed(void *context)
+{
+    struct seat *seat = context;
+
+    if (seat->standing == STANDING_WAITING)
+        alarm_set(seat->proxy->refill, RETRY_SECONDS);
+    else
+        alarm_wake(seat->proxy->refill);
+    free_seat(seat);
+}
+
+static bool add_seat(struct proxy *proxy)
+{
+    static const struct proxy_connection_handler handler = {on_heard, admits_host, admits_address,
+                                                            on_forbidden, on_closed};
+    struct channel *channel = container_channel(proxy->container);
+    struct seat *seat = xmalloc(sizeof(*seat));
+
+    *seat = (struct seat){.proxy = proxy};
+    if (channel)
+        seat->connection =
+            proxy_connection_open(proxy->base, channel, proxy->resolver, &handler, seat);
+    if (!seat->connection) {
+        free(seat);
+        return false;
+    }
+    TAILQ_INSERT_TAIL(&proxy->seats, seat, entry);
+    proxy->count_of[STANDING_WAITING]++;
+    return true;
+}
+
+static void refill(void *context)
+{
+    struct proxy *proxy = context;
+
+    while (proxy->count_of[STANDING_WAITING] < WAITING_ACCEPTS &&
+           proxy->count_of[STANDING_TURNED_AWAY] < MAX_TURNED_AWAY) {
+        if (!add_seat(proxy)) {
+            alarm_set(proxy->refill, RETRY_SECONDS);
+            return;
+        }
+    }
+}
+
+struct proxy *proxy_new(struct event_base *base, const struct container *container,
+                        const struct lease *lease, const struct config *config,
+                        struct proxy_budget *budget)
+{
+    struct proxy *proxy = xmalloc(sizeof(*proxy));
+
+    *proxy = (struct proxy){
+        .base = base,
+        .container = container,
+        .lease = lease,
+        .config = config,
+        .budget = budget,
+        .resolver = resolver_new(base),
+        .refill = alarm_new(base, refill, proxy),
+        .period = alarm_new(base, end_log_period, proxy),
+    };
+    TAILQ_INIT(&proxy->seats);
+    LIST_INIT(&proxy->passes);
+    return proxy;
+}
+
+void proxy_serve(struct proxy *proxy)
+{
+    alarm_wake(proxy->refill);
+}
+
+static void void_pass(struct proxy_pass *pass)
+{
+    LIST_REMOVE(pass, entry);
+    alarm_free(pass->start);
+    stream_free(pass->listening);
+    pass->proxy = NULL;
+}
+
+void proxy_free(struct proxy *proxy)
+{
+    if (!proxy)
+        return;
+    while (!TAILQ_EMPTY(&proxy->seats))
+        free_seat(TAILQ_FIRST(&proxy->seats));
+    while (!LIST_EMPTY(&proxy->passes))
+        void_pass(LIST_FIRST(&proxy->passes));
+    end_log_period(proxy);
+    resolver_free(proxy->resolver);
+    alarm_free(proxy->refill);
+    alarm_free(proxy->period);
+    free(proxy);
+}
+
+void proxy_review(struct proxy *proxy)
+{
+    struct seat *next = proxy ? TAILQ_FIRST(&proxy->seats) : NULL;
+
+    for (struct seat *seat; (seat = next);) {
+        next = TAILQ_NEXT(seat, entry);
+        if (!proxy_connection_is_admitted(seat->connection))
+            free_seat(seat);
+    }
+}
+
+/* Passes. */
+
+static void on_listening(void *context, struct bytes result)
+{
+    struct proxy_pass *pass = context;
+    AUTO_ERROR struct error *error = failure_from_result(result);
+    AUTO_FREE char *url = error ? NULL : proxy_url((uint16_t)message_number(result, FIELD_PORT, 0));
+
+    stream_free(TAKE(pass->listening));
+    if (!error)
+        proxy_serve(pass->proxy);
+    pass->ready(pass->context, error, url);
+}
+
+static void ask_to_listen(void *context)
+{
+    static const struct stream_handler handler = {.finished = on_listening};
+    struct proxy_pass *pass = context;
+    struct channel *channel = container_channel(pass->proxy->container);
+    AUTO_BUFFER struct buffer request = {0};
+
+    if (!channel)
+        return;
+    message_put_number(&request, FIELD_OPERATION, OPERATION_LISTEN);
+    message_put_number(&request, FIELD_PORT, PROXY_PORT);
+    pass->listening = stream_open(channel, buffer_bytes(&request), &handler, pass);
+    if (pass->listening)
+        return;
+
+    AUTO_ERROR struct error *error =
+        error_new(ERROR_CAPACITY, "the sandbox has too many calls in flight; wait for some to end");
+    pass->ready(pass->context, error, NULL);
+}
+
+struct proxy_pass *proxy_pass_new(struct proxy *proxy, const struct destination *destination,
+                                  bool any_address, proxy_pass_fn *ready, void *context)
+{
+    struct proxy_pass *pass = xmalloc(sizeof(*pass));
+
+    *pass = (struct proxy_pass){
+        .proxy = proxy,
+        .destination = *destination,
+        .any_address = any_address,
+        .start = alarm_new(proxy->base, ask_to_listen, pass),
+        .ready = ready,
+        .context = context,
+    };
+    LIST_INSERT_HEAD(&proxy->passes, pass, entry);
+    alarm_wake(pass->start);
+    return pass;
+}
+
+void proxy_pass_free(struct proxy_pass *pass)
+{
+    struct proxy *proxy = pass ? pass->proxy : NULL;
+
+    if (proxy)
+        void_pass(pass);
+    free(pass);
+    proxy_review(proxy);
+}
+
+char *proxy_url(uint16_t port)
+{
+    return xasprintf("http://127.0.0.1:%d", port);
+}

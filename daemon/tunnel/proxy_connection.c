@@ -1,0 +1,255 @@
+#include "daemon/tunnel/proxy_connection.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "daemon/base/timer.h"
+#include "daemon/net/dial.h"
+#include "daemon/tunnel/proxy_request.h"
+#include "daemon/tunnel/tunnel.h"
+#include "protocol/message.h"
+
+#define HEAD_SECONDS 30.0
+/* To resolve the name and connect. */
+#define REACH_SECONDS 30.0
+/* How long a client that was refused has to read why. */
+#define LINGER_SECONDS 5.0
+
+enum status {
+    STATUS_BAD_REQUEST = 400,
+    STATUS_FORBIDDEN = 403,
+    STATUS_REQUEST_TIMEOUT = 408,
+    STATUS_HEAD_TOO_LARGE = 431,
+    STATUS_BAD_GATEWAY = 502,
+    STATUS_UNAVAILABLE = 503,
+    STATUS_GATEWAY_TIMEOUT = 504,
+};
+
+enum phase {
+    PHASE_WAITING,
+    PHASE_READING,
+    PHASE_REACHING,
+    PHASE_JOINED,
+    PHASE_REFUSED,
+};
+
+struct proxy_connection {
+    struct event_base *base;
+    struct resolver *resolver;
+    const struct proxy_connection_handler *handler;
+    void *context;
+
+    enum phase phase;
+    struct tunnel *tunnel;
+    struct alarm *deadline;
+    size_t searched;
+    struct proxy_request request;
+    struct addresses admitted;
+    struct lookup *lookup;
+    struct dial *dial;
+};
+
+static struct bytes bytes_of(const char *text)
+{
+    return (struct bytes){(const uint8_t *)text, strlen(text)};
+}
+
+static void stop_reaching(struct proxy_connection *connection)
+{
+    lookup_cancel(TAKE(connection->lookup));
+    dial_free(TAKE(connection->dial));
+}
+
+/* The sentence is in the status line too, since that is all that most clients show. */
+PRINTF_LIKE(3, 4)
+static void refuse(struct proxy_connection *connection, enum status status, const char *format, ...)
+{
+    va_list arguments;
+
+    va_start(arguments, format);
+    AUTO_FREE char *sentence = xvasprintf(format, arguments);
+    va_end(arguments);
+
+    AUTO_FREE char *body = xasprintf("sandboxd: %s\n", sentence);
+    AUTO_FREE char *response = xasprintf("HTTP/1.1 %d %s\r\nContent-Type: text/plain\r\n"
+                                         "Content-Length: %zu\r\nConnection: close\r\n\r\n%s",
+                                         status, sentence, strlen(body), body);
+    stop_reaching(connection);
+    connection->phase = PHASE_REFUSED;
+    alarm_set(connection->deadline, LINGER_SECONDS);
+    tunnel_reply(connection->tunnel, bytes_of(response), true);
+    if (status == STATUS_FORBIDDEN)
+        connection->handler->forbidden(connection->context, sentence);
+}
+
+static void fail_to_connect(struct proxy_connection *connection, int failure)
+{
+    const struct destination *destination = &connection->request.destination;
+
+    refuse(connection, failure == ETIMEDOUT ? STATUS_GATEWAY_TIMEOUT : STATUS_BAD_GATEWAY,
+           "cannot connect to %s:%d: %s", destination->host, destination->port, strerror(failure));
+}
+
+static void on_dialled(void *context, int fd, int failure)
+{
+    struct proxy_connection *connection = context;
+
+    if (fd < 0) {
+        fail_to_connect(connection, failure);
+        return;
+    }
+    stop_reaching(connection);
+    alarm_clear(connection->deadline);
+    connection->phase = PHASE_JOINED;
+    if (connection->request.is_connect)
+        tunnel_reply(connection->tunnel, bytes_of("HTTP/1.1 200 Connection established\r\n\r\n"),
+                     false);
+    tunnel_join(connection->tunnel, fd);
+}
+
+static void on_resolved(void *context, const struct addresses *found, const char *problem)
+{
+    struct proxy_connection *connection = context;
+    const struct destination *destination = &connection->request.destination;
+    struct addresses *admitted = &connection->admitted;
+
+    connection->lookup = NULL;
+    for (size_t i = 0; i < found->count; i++)
+        if (connection->handler->admits_address(connection->context, destination, &found->items[i]))
+            admitted->items[admitted->count++] = found->items[i];
+
+    if (problem)
+        refuse(connection, STATUS_BAD_GATEWAY, "cannot resolve %s: %s", destination->host, problem);
+    else if (admitted->count == 0)
+        refuse(connection, STATUS_FORBIDDEN,
+               "%s:%d is at a private address, which allow_hosts reaches only if the daemon's "
+               "allow_private lists it",
+               destination->host, destination->port);
+    else
+        connection->dial =
+            dial_start(connection->base, admitted, destination->port, on_dialled, connection);
+}
+
+/* A name that is not allowed is never resolved: the query itself would carry data out. */
+static void judge(struct proxy_connection *connection, struct bytes head)
+{
+    struct proxy_request *request = &connection->request;
+    const struct destination *destination = &request->destination;
+    const char *problem = proxy_request_parse(head, request);
+    AUTO_BUFFER struct buffer forward = TAKE_LEAVING(request->forward, (struct buffer){0});
+
+    if (problem) {
+        refuse(connection, STATUS_BAD_REQUEST, "%s", problem);
+    } else if (!connection->handler->admits_host(connection->context, destination)) {
+        refuse(connection, STATUS_FORBIDDEN, "%s:%d is not in this sandbox's allow_hosts",
+               destination->host, destination->port);
+    } else {
+        tunnel_rewrite(connection->tunnel, head.size, buffer_bytes(&forward));
+        connection->phase = PHASE_REACHING;
+        alarm_set(connection->deadline, REACH_SECONDS);
+        connection->lookup =
+            lookup_start(connection->resolver, destination->host, on_resolved, connection);
+    }
+}
+
+static void read_head(struct proxy_connection *connection)
+{
+    struct bytes waiting = tunnel_waiting(connection->tunnel);
+    struct bytes start = bytes_take(&waiting, PROXY_MAX_HEAD);
+    size_t size = proxy_request_head_size(start, connection->searched);
+
+    connection->searched = start.size;
+    if (size > 0)
+        judge(connection, bytes_take(&start, size));
+    else if (start.size == PROXY_MAX_HEAD)
+        refuse(connection, STATUS_HEAD_TOO_LARGE, "the request's head is longer than %zu bytes",
+               PROXY_MAX_HEAD);
+    else if (tunnel_guest_has_ended(connection->tunnel))
+        refuse(connection, STATUS_BAD_REQUEST, "the request ended inside its head");
+}
+
+static void on_arrived(void *context)
+{
+    struct proxy_connection *connection = context;
+
+    if (connection->phase == PHASE_WAITING)
+        connection->handler->heard(connection->context);
+    if (connection->phase == PHASE_READING)
+        read_head(connection);
+}
+
+static void on_closed(void *context, const struct error *error)
+{
+    struct proxy_connection *connection = context;
+
+    (void)error;
+    connection->handler->closed(connection->context);
+}
+
+static void on_deadline(void *context)
+{
+    struct proxy_connection *connection = context;
+
+    if (connection->phase == PHASE_READING)
+        refuse(connection, STATUS_REQUEST_TIMEOUT, "no whole request came in %g s", HEAD_SECONDS);
+    else if (connection->lookup)
+        refuse(connection, STATUS_GATEWAY_TIMEOUT, "cannot resolve %s in %g s",
+               connection->request.destination.host, REACH_SECONDS);
+    else if (connection->dial)
+        fail_to_connect(connection, ETIMEDOUT);
+    else
+        connection->handler->closed(connection->context);
+}
+
+struct proxy_connection *proxy_connection_open(struct event_base *base, struct channel *channel,
+                                               struct resolver *resolver,
+                                               const struct proxy_connection_handler *handler,
+                                               void *context)
+{
+    static const struct tunnel_handler tunnel_handler = {on_arrived, on_closed};
+    AUTO_FREE struct proxy_connection *connection = xmalloc(sizeof(*connection));
+    AUTO_BUFFER struct buffer request = {0};
+
+    *connection = (struct proxy_connection){base, resolver, handler, context};
+    message_put_number(&request, FIELD_OPERATION, OPERATION_ACCEPT);
+    connection->tunnel =
+        tunnel_open(base, channel, buffer_bytes(&request), &tunnel_handler, connection);
+    if (!connection->tunnel)
+        return NULL;
+    connection->deadline = alarm_new(base, on_deadline, connection);
+    return TAKE(connection);
+}
+
+void proxy_connection_free(struct proxy_connection *connection)
+{
+    stop_reaching(connection);
+    tunnel_free(connection->tunnel);
+    alarm_free(connection->deadline);
+    free(connection);
+}
+
+void proxy_connection_serve(struct proxy_connection *connection)
+{
+    connection->phase = PHASE_READING;
+    alarm_set(connection->deadline, HEAD_SECONDS);
+}
+
+void proxy_connection_turn_away(struct proxy_connection *connection)
+{
+    refuse(connection, STATUS_UNAVAILABLE, "the proxy has too many connections; close some first");
+}
+
+bool proxy_connection_is_admitted(const struct proxy_connection *connection)
+{
+    const struct proxy_connection_handler *handler = connection->handler;
+    const struct destination *destination = &connection->request.destination;
+    const struct addresses *admitted = &connection->admitted;
+
+    if (connection->phase != PHASE_REACHING && connection->phase != PHASE_JOINED)
+        return true;
+    for (size_t i = 0; i < admitted->count; i++)
+        if (!handler->admits_address(connection->context, destination, &admitted->items[i]))
+            return false;
+    return handler->admits_host(connection->context, destination);
+}
