@@ -1,5 +1,5 @@
 # The end-to-end tests, against the real engine and the sanitized programs. PYTEST_ARGS may name
-# paths and options: make test-e2e PYTEST_ARGS='tests/e2e/test_exec.py -k timeout -n 0'
+# paths and options: make test-e2e PYTEST_ARGS='tests/e2e/commands -k timeout -n 0'
 
 .PHONY: test test-conda test-e2e
 

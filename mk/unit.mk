@@ -1,6 +1,6 @@
-# The cmocka tests: one program for each tests/unit/test_*.c.
+# The cmocka tests: one program for each tests/unit/*/test_*.c.
 
-UNIT_TESTS := $(patsubst tests/unit/%.c,$(SANITIZED)/unit/%,$(wildcard tests/unit/test_*.c))
+UNIT_TESTS := $(patsubst tests/unit/%.c,$(SANITIZED)/unit/%,$(wildcard tests/unit/*/test_*.c))
 
 .PHONY: test-unit
 

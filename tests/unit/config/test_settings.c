@@ -1,7 +1,7 @@
 #include <linux/capability.h>
 
 #include "daemon/settings/table.h"
-#include "tests/unit/config_fixtures.h"
+#include "tests/unit/config/fixtures.h"
 
 #define EVERYTHING                                                                                \
     "{'image': 'python:3.12', 'pull': 'never', 'dockerfile_dir': '/src', 'run_entrypoint': true," \

@@ -2,7 +2,7 @@
 
 #include "daemon/config/env_file.h"
 #include "daemon/config/forward_env.h"
-#include "tests/unit/config_fixtures.h"
+#include "tests/unit/config/fixtures.h"
 
 static struct error *parse(const char *text, size_t size, json_t **variables)
 {

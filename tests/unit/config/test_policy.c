@@ -1,5 +1,5 @@
 #include "daemon/policy/policy.h"
-#include "tests/unit/config_fixtures.h"
+#include "tests/unit/config/fixtures.h"
 
 #define AS_CALLER "'user': '54321:54322', 'cap_drop': ['ALL']"
 #define DIGEST "sha256:0123456789abcdef0123456789abcdef0123456789abcdef0123456789abcdef"

@@ -15,7 +15,7 @@ EXAMPLES = {
     "host_port": 0,
     "repo": "/nowhere",
     "signal": "TERM",
-    "dockerfile_dir": str(ROOT / "tests/e2e/buildable"),
+    "dockerfile_dir": str(ROOT / "tests/e2e/protocol/buildable"),
     "image": BASE_IMAGE,
     "memory": "1g",
     "disk": "1g",

@@ -3,7 +3,7 @@
 #include "daemon/config/ini_file.h"
 #include "daemon/config/locations.h"
 #include "daemon/config/policy_section.h"
-#include "tests/unit/config_fixtures.h"
+#include "tests/unit/config/fixtures.h"
 
 #define SAMPLE "etc/sandboxd.conf"
 
