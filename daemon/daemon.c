@@ -35,19 +35,19 @@ struct daemon {
     struct config *config;
     struct event_base *base;
     struct service service;
-    struct manager *manager;
+    struct service_manager *manager;
     int listener;     /* until the server takes it */
     bool owns_socket; /* the file is the daemon's, not the service manager's */
     struct event *signals[COUNT_OF(signal_numbers)];
     enum phase phase;
-    struct alarm *next_phase;
+    struct timer *next_phase;
 };
 
 static void end_phase(void *context)
 {
     struct daemon *daemon = context;
 
-    alarm_wake(daemon->next_phase);
+    timer_wake(daemon->next_phase);
 }
 
 static void on_settled(void *context)
@@ -78,9 +78,9 @@ static void enter_phase(struct daemon *daemon, enum phase phase)
     struct service *service = &daemon->service;
 
     daemon->phase = phase;
-    alarm_clear(daemon->next_phase);
+    timer_clear(daemon->next_phase);
     if (phase != PHASE_SERVING && phase != PHASE_STOPPED)
-        alarm_set(daemon->next_phase, phase_seconds[phase]);
+        timer_set(daemon->next_phase, phase_seconds[phase]);
 
     switch (phase) {
     case PHASE_ADOPTING:
@@ -89,7 +89,7 @@ static void enter_phase(struct daemon *daemon, enum phase phase)
         log_info("listening on %s",
                  daemon->owns_socket ? daemon->config->socket : "the socket that was passed in");
         service_start(service, daemon->base, TAKE_FD(daemon->listener));
-        manager_ready(daemon->manager);
+        service_manager_ready(daemon->manager);
         break;
     case PHASE_FINISHING:
         close_socket(daemon);
@@ -125,7 +125,7 @@ static void stop(struct daemon *daemon)
         return;
     }
     log_info("stopping");
-    manager_stopping(daemon->manager);
+    service_manager_stopping(daemon->manager);
     enter_phase(daemon, daemon->phase == PHASE_SERVING ? PHASE_FINISHING : PHASE_REMOVING);
 }
 
@@ -137,7 +137,7 @@ static void warn_of_stale_key(const char *key)
 static void reload(struct daemon *daemon)
 {
     if (daemon->phase == PHASE_SERVING)
-        manager_reloading();
+        service_manager_reloading();
 
     AUTO_ERROR struct error *error =
         reload_config(daemon->config, daemon->flags, warn_of_stale_key);
@@ -149,7 +149,7 @@ static void reload(struct daemon *daemon)
         log_info("the configuration was reloaded");
     }
     if (daemon->phase == PHASE_SERVING)
-        manager_ready(daemon->manager);
+        service_manager_ready(daemon->manager);
 }
 
 static void on_signal(evutil_socket_t number, short what, void *context)
@@ -198,7 +198,7 @@ static void watch_signals(struct daemon *daemon)
 
 static struct error *open_socket(struct daemon *daemon)
 {
-    struct error *error = manager_take_socket(&daemon->listener);
+    struct error *error = service_manager_take_socket(&daemon->listener);
 
     if (error || daemon->listener >= 0)
         return error;
@@ -210,11 +210,11 @@ static struct error *open_socket(struct daemon *daemon)
 static void daemon_clear(struct daemon *daemon)
 {
     close_socket(daemon);
-    manager_free(daemon->manager);
+    service_manager_free(daemon->manager);
     service_close(&daemon->service);
     for (size_t i = 0; i < COUNT_OF(signal_numbers); i++)
         event_free(daemon->signals[i]);
-    alarm_free(daemon->next_phase);
+    timer_free(daemon->next_phase);
     event_base_free(daemon->base);
     config_free(daemon->config);
 }
@@ -233,8 +233,8 @@ struct error *daemon_run(const struct config_flags *flags)
     if ((error = config_load(flags, &daemon.config)) || (error = open_socket(&daemon)) ||
         (error = service_open(&daemon.service, daemon.base, daemon.config, on_settled, &daemon)))
         return error;
-    daemon.manager = manager_new(daemon.base, describe, &daemon);
-    daemon.next_phase = alarm_new(daemon.base, on_next_phase, &daemon);
+    daemon.manager = service_manager_new(daemon.base, describe, &daemon);
+    daemon.next_phase = timer_new(daemon.base, on_next_phase, &daemon);
     enter_phase(&daemon, PHASE_ADOPTING);
     if (event_base_dispatch(daemon.base) < 0)
         return error_new(ERROR_INTERNAL, "the event loop failed");

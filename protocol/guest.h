@@ -114,7 +114,7 @@ enum operation {
 
     /* nothing -> [WAIT, if it had to], as soon as no background process with a TIMEOUT is running
      */
-    OPERATION_VIGIL = 14,
+    OPERATION_WAIT_TIMED = 14,
 
     /* PATH [USER] -> MODE SIZE MODIFIED [TARGET]. A link is not followed. MODE has the type's bits.
      */

@@ -11,7 +11,7 @@
 #include "daemon/backend/local/local.h"
 #include "daemon/base/log.h"
 
-void backend_cancel(struct backend_job *job)
+void job_cancel(struct job *job)
 {
     if (job)
         job->cancel(job);

@@ -15,12 +15,12 @@
 #include "daemon/net/byte_stream.h"
 #include "protocol/error.h"
 
-struct backend_job {
-    void (*cancel)(struct backend_job *job);
+struct job {
+    void (*cancel)(struct job *job);
 };
 
 /* No callback follows. What the engine has begun, it may still finish. Accepts NULL. */
-void backend_cancel(struct backend_job *job);
+void job_cancel(struct job *job);
 
 struct backend_status {
     const struct error *problem; /* NULL while the engine is available */
@@ -66,7 +66,7 @@ typedef void backend_progress_fn(void *context, struct bytes text);
 typedef void backend_image_fn(void *context, const struct error *error, const struct image *image);
 typedef void backend_create_fn(void *context, const struct error *error,
                                const struct container_facts *facts);
-typedef void backend_open_fn(void *context, const struct error *error, struct link *link);
+typedef void backend_open_fn(void *context, const struct error *error, struct byte_stream *link);
 typedef void backend_examine_fn(void *context, const struct error *error,
                                 enum backend_condition condition);
 typedef void backend_port_fn(void *context, const struct error *error, uint16_t host_port);
@@ -93,55 +93,54 @@ struct backend {
 
 struct backend_ops {
     /* Answers within two seconds, and at once if it has heard from the engine in the last one. */
-    struct backend_job *(*status)(struct backend *backend, backend_status_fn *done, void *context);
+    struct job *(*status)(struct backend *backend, backend_status_fn *done, void *context);
 
     /* The image that `settings` name, as it is now. `progress` may be NULL. */
-    struct backend_job *(*find_image)(struct backend *backend, const struct settings *settings,
-                                      backend_progress_fn *progress, backend_image_fn *done,
-                                      void *context);
+    struct job *(*find_image)(struct backend *backend, const struct settings *settings,
+                              backend_progress_fn *progress, backend_image_fn *done, void *context);
 
     /* Makes a container whose first process will be the guest. After a failure, remove it. */
-    struct backend_job *(*create)(struct backend *backend, const struct container_spec *spec,
-                                  backend_create_fn *done, void *context);
+    struct job *(*create)(struct backend *backend, const struct container_spec *spec,
+                          backend_create_fn *done, void *context);
 
     /*
      * Gives the stream to the guest, which the callback then owns. A container that is not there
      * is `sandbox_lost` with `cause` "removed"; for BACKEND_ATTACH, a stopped one has "died", and
      * a paused one is "unresponsive".
      */
-    struct backend_job *(*open)(struct backend *backend, const char *name, enum backend_open how,
-                                backend_open_fn *done, void *context);
+    struct job *(*open)(struct backend *backend, const char *name, enum backend_open how,
+                        backend_open_fn *done, void *context);
 
     /* How a container is now. NULL in a back end that never reports `container_changed`. */
-    struct backend_job *(*examine)(struct backend *backend, const char *name,
-                                   backend_examine_fn *done, void *context);
+    struct job *(*examine)(struct backend *backend, const char *name, backend_examine_fn *done,
+                           void *context);
 
     /* Where on 127.0.0.1 one of a container's `ports` is now. NULL where `ports` is refused. */
-    struct backend_job *(*find_port)(struct backend *backend, const char *name, struct port port,
-                                     backend_port_fn *done, void *context);
+    struct job *(*find_port)(struct backend *backend, const char *name, struct port port,
+                             backend_port_fn *done, void *context);
 
     /* Close the link before either. Both succeed if there is nothing to do. `stop` keeps files. */
-    struct backend_job *(*stop)(struct backend *backend, const char *name, backend_done_fn *done,
-                                void *context);
-    struct backend_job *(*remove)(struct backend *backend, const char *name, backend_done_fn *done,
-                                  void *context);
+    struct job *(*stop)(struct backend *backend, const char *name, backend_done_fn *done,
+                        void *context);
+    struct job *(*remove)(struct backend *backend, const char *name, backend_done_fn *done,
+                          void *context);
 
     /* Deletes the persistent files of that name, which no container uses. There may be none. */
-    struct backend_job *(*purge)(struct backend *backend, const char *files, backend_done_fn *done,
-                                 void *context);
+    struct job *(*purge)(struct backend *backend, const char *files, backend_done_fn *done,
+                         void *context);
 
     /* Makes an image of a container's root file system. Both are NULL where there are no images. */
-    struct backend_job *(*commit)(struct backend *backend, const struct commit_spec *spec,
-                                  backend_commit_fn *done, void *context);
-    struct backend_job *(*uncommit)(struct backend *backend, const char *key, backend_done_fn *done,
-                                    void *context);
+    struct job *(*commit)(struct backend *backend, const struct commit_spec *spec,
+                          backend_commit_fn *done, void *context);
+    struct job *(*uncommit)(struct backend *backend, const char *key, backend_done_fn *done,
+                            void *context);
 
     /* The names of the sandboxes' containers that this state directory owns, running or not. */
-    struct backend_job *(*list)(struct backend *backend, backend_list_fn *done, void *context);
+    struct job *(*list)(struct backend *backend, backend_list_fn *done, void *context);
 
     /* Before the daemon stops: removes what the back end made for itself, if no container uses it.
      */
-    struct backend_job *(*tidy)(struct backend *backend, backend_done_fn *done, void *context);
+    struct job *(*tidy)(struct backend *backend, backend_done_fn *done, void *context);
 
     /* Every job must have ended or been cancelled. */
     void (*free)(struct backend *backend);

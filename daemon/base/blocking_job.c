@@ -19,13 +19,13 @@
 #define REAP_INTERVAL_SECONDS 0.1
 
 struct errand {
-    struct backend_job job;
+    struct job job;
     struct errands *errands;
     LIST_ENTRY(errand) entry;
     pid_t pid;
     int failure; /* the errno with which it did not start */
     struct event *readable;
-    struct backend_job *deadline;
+    struct job *deadline;
     struct buffer report;
     errand_done_fn *done;
     void *context;
@@ -35,7 +35,7 @@ struct errands {
     struct event_base *base;
     /* A child on a hung file system outlasts SIGKILL, so none is waited for. */
     LIST_HEAD(, errand) killed;
-    struct backend_job *reaping;
+    struct job *reaping;
 };
 
 static void reap(void *context)
@@ -54,7 +54,7 @@ static void reap(void *context)
                            : delay_start(errands->base, REAP_INTERVAL_SECONDS, reap, errands);
 }
 
-static void errand_end(struct backend_job *job)
+static void errand_end(struct job *job)
 {
     struct errand *errand = (struct errand *)job;
     struct errands *errands = errand->errands;
@@ -66,7 +66,7 @@ static void errand_end(struct backend_job *job)
         event_free(errand->readable);
         close(fd);
     }
-    backend_cancel(errand->deadline);
+    job_cancel(errand->deadline);
     buffer_clear(&errand->report);
     LIST_INSERT_HEAD(&errands->killed, errand, entry);
     if (!errands->reaping)
@@ -177,8 +177,8 @@ static int start_child(struct errand *errand, const struct errand_order *order)
     return 0;
 }
 
-struct backend_job *errand_start(struct errands *errands, const struct errand_order *order,
-                                 errand_done_fn *done, void *context)
+struct job *errand_start(struct errands *errands, const struct errand_order *order,
+                         errand_done_fn *done, void *context)
 {
     struct errand *errand = xmalloc(sizeof(*errand));
 
@@ -205,6 +205,6 @@ void errands_free(struct errands *errands)
         next = LIST_NEXT(errand, entry);
         free(errand);
     }
-    backend_cancel(errands->reaping);
+    job_cancel(errands->reaping);
     free(errands);
 }

@@ -21,5 +21,5 @@ struct errands *errands_new(struct event_base *base);
 void errands_free(struct errands *errands);
 
 /* However the job ends, the child and the programs that it started are killed. */
-struct backend_job *errand_start(struct errands *errands, const struct errand_order *order,
-                                 errand_done_fn *done, void *context);
+struct job *errand_start(struct errands *errands, const struct errand_order *order,
+                         errand_done_fn *done, void *context);

@@ -4,13 +4,13 @@
 #include <time.h>
 
 struct delay {
-    struct backend_job job;
+    struct job job;
     struct event *timer;
     delay_fn *done;
     void *context;
 };
 
-static void delay_free(struct backend_job *job)
+static void delay_free(struct job *job)
 {
     struct delay *delay = (struct delay *)job;
 
@@ -27,8 +27,7 @@ static void on_timer(evutil_socket_t fd, short what, void *context)
     delay_free(&delay->job);
 }
 
-struct backend_job *delay_start(struct event_base *base, double seconds, delay_fn *done,
-                                void *context)
+struct job *delay_start(struct event_base *base, double seconds, delay_fn *done, void *context)
 {
     struct delay *delay = xmalloc(sizeof(*delay));
     struct timeval interval = {.tv_sec = (time_t)seconds};

@@ -6,5 +6,4 @@
 typedef void delay_fn(void *context);
 
 /* With 0 seconds, it ends in the loop's next turn, after that turn's input has been read. */
-struct backend_job *delay_start(struct event_base *base, double seconds, delay_fn *done,
-                                void *context);
+struct job *delay_start(struct event_base *base, double seconds, delay_fn *done, void *context);

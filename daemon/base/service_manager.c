@@ -12,14 +12,14 @@
 #define STATUS_SECONDS 5.0
 #define BEATS_PER_WATCHDOG 4
 
-struct manager {
-    struct alarm *beat;
+struct service_manager {
+    struct timer *beat;
     double interval;
     char *(*describe)(void *context);
     void *context;
 };
 
-struct error *manager_take_socket(int *listener)
+struct error *service_manager_take_socket(int *listener)
 {
     int count = sd_listen_fds(1);
 
@@ -38,41 +38,43 @@ struct error *manager_take_socket(int *listener)
 /* It comes from the loop, so a loop that hangs is what the watchdog notices. */
 static void beat(void *context)
 {
-    struct manager *manager = context;
-    AUTO_FREE char *status = manager->describe(manager->context);
+    struct service_manager *service_manager = context;
+    AUTO_FREE char *status = service_manager->describe(service_manager->context);
 
     if (sd_notifyf(0, "WATCHDOG=1\nSTATUS=%s", status) != 0)
-        alarm_set(manager->beat, manager->interval);
+        timer_set(service_manager->beat, service_manager->interval);
 }
 
-struct manager *manager_new(struct event_base *base, char *(*describe)(void *context),
-                            void *context)
+struct service_manager *service_manager_new(struct event_base *base,
+                                            char *(*describe)(void *context), void *context)
 {
-    struct manager *manager = xmalloc(sizeof(*manager));
+    struct service_manager *service_manager = xmalloc(sizeof(*service_manager));
     uint64_t microseconds;
 
-    *manager = (struct manager){alarm_new(base, beat, manager), STATUS_SECONDS, describe, context};
+    *service_manager = (struct service_manager){timer_new(base, beat, service_manager),
+                                                STATUS_SECONDS, describe, context};
     if (sd_watchdog_enabled(1, &microseconds) > 0)
-        manager->interval = fmin(STATUS_SECONDS, (double)microseconds / 1e6 / BEATS_PER_WATCHDOG);
-    alarm_wake(manager->beat);
-    return manager;
+        service_manager->interval =
+            fmin(STATUS_SECONDS, (double)microseconds / 1e6 / BEATS_PER_WATCHDOG);
+    timer_wake(service_manager->beat);
+    return service_manager;
 }
 
-void manager_free(struct manager *manager)
+void service_manager_free(struct service_manager *service_manager)
 {
-    if (!manager)
+    if (!service_manager)
         return;
-    alarm_free(manager->beat);
-    free(manager);
+    timer_free(service_manager->beat);
+    free(service_manager);
 }
 
-void manager_ready(struct manager *manager)
+void service_manager_ready(struct service_manager *service_manager)
 {
     sd_notify(0, "READY=1");
-    alarm_wake(manager->beat);
+    timer_wake(service_manager->beat);
 }
 
-void manager_reloading(void)
+void service_manager_reloading(void)
 {
     struct timespec now;
 
@@ -81,8 +83,8 @@ void manager_reloading(void)
                (uint64_t)now.tv_sec * 1000000 + (uint64_t)now.tv_nsec / 1000);
 }
 
-void manager_stopping(struct manager *manager)
+void service_manager_stopping(struct service_manager *service_manager)
 {
     sd_notify(0, "STOPPING=1");
-    alarm_wake(manager->beat);
+    timer_wake(service_manager->beat);
 }

@@ -6,16 +6,16 @@
 
 #include "protocol/error.h"
 
-struct manager;
+struct service_manager;
 
 /* Sets `*listener` to the socket that was passed in, which the caller then owns, or to -1. */
-struct error *manager_take_socket(int *listener) MUST_USE;
+struct error *service_manager_take_socket(int *listener) MUST_USE;
 
 /* Keeps the watchdog content and the status line current. `describe` returns a new string. */
-struct manager *manager_new(struct event_base *base, char *(*describe)(void *context),
-                            void *context);
-void manager_free(struct manager *manager); /* accepts NULL */
+struct service_manager *service_manager_new(struct event_base *base,
+                                            char *(*describe)(void *context), void *context);
+void service_manager_free(struct service_manager *service_manager); /* accepts NULL */
 
-void manager_ready(struct manager *manager);
-void manager_reloading(void); /* until the next manager_ready() */
-void manager_stopping(struct manager *manager);
+void service_manager_ready(struct service_manager *service_manager);
+void service_manager_reloading(void); /* until the next service_manager_ready() */
+void service_manager_stopping(struct service_manager *service_manager);

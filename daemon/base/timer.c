@@ -5,43 +5,43 @@
 
 #include "protocol/memory.h"
 
-struct alarm {
+struct timer {
     struct event *event;
-    void (*ring)(void *context);
+    void (*fire)(void *context);
     void *context;
 };
 
 static void on_event(evutil_socket_t fd, short what, void *context)
 {
-    struct alarm *alarm = context;
+    struct timer *timer = context;
 
     (void)fd;
     (void)what;
-    alarm->ring(alarm->context);
+    timer->fire(timer->context);
 }
 
-struct alarm *alarm_new(struct event_base *base, void (*ring)(void *context), void *context)
+struct timer *timer_new(struct event_base *base, void (*fire)(void *context), void *context)
 {
-    struct alarm *alarm = xmalloc(sizeof(*alarm));
+    struct timer *timer = xmalloc(sizeof(*timer));
 
-    *alarm = (struct alarm){xcheck(evtimer_new(base, on_event, alarm)), ring, context};
-    return alarm;
+    *timer = (struct timer){xcheck(evtimer_new(base, on_event, timer)), fire, context};
+    return timer;
 }
 
-void alarm_free(struct alarm *alarm)
+void timer_free(struct timer *timer)
 {
-    if (!alarm)
+    if (!timer)
         return;
-    event_free(alarm->event);
-    free(alarm);
+    event_free(timer->event);
+    free(timer);
 }
 
-void alarm_wake(struct alarm *alarm)
+void timer_wake(struct timer *timer)
 {
-    event_active(alarm->event, EV_TIMEOUT, 0);
+    event_active(timer->event, EV_TIMEOUT, 0);
 }
 
-void alarm_set(struct alarm *alarm, double seconds)
+void timer_set(struct timer *timer, double seconds)
 {
     struct timeval delay = {0};
 
@@ -49,12 +49,12 @@ void alarm_set(struct alarm *alarm, double seconds)
         delay.tv_sec = (time_t)seconds;
         delay.tv_usec = (suseconds_t)((seconds - (double)delay.tv_sec) * 1e6);
     }
-    evtimer_add(alarm->event, &delay);
+    evtimer_add(timer->event, &delay);
 }
 
-void alarm_clear(struct alarm *alarm)
+void timer_clear(struct timer *timer)
 {
-    evtimer_del(alarm->event);
+    evtimer_del(timer->event);
 }
 
 static double seconds_on(clockid_t clock)
@@ -65,12 +65,12 @@ static double seconds_on(clockid_t clock)
     return (double)now.tv_sec + (double)now.tv_nsec / 1e9;
 }
 
-double alarm_clock(void)
+double timer_now(void)
 {
     return seconds_on(CLOCK_MONOTONIC);
 }
 
-double alarm_wall_clock(void)
+double timer_wall_clock(void)
 {
     return seconds_on(CLOCK_REALTIME);
 }

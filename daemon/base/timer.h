@@ -3,20 +3,20 @@
 
 #include <event2/event.h>
 
-struct alarm;
+struct timer;
 
-struct alarm *alarm_new(struct event_base *base, void (*ring)(void *context), void *context);
-void alarm_free(struct alarm *alarm); /* accepts NULL; may be called from `ring` */
+struct timer *timer_new(struct event_base *base, void (*fire)(void *context), void *context);
+void timer_free(struct timer *timer); /* accepts NULL; may be called from `fire` */
 
-/* Rings once before the loop next waits, however often this is called until then. */
-void alarm_wake(struct alarm *alarm);
+/* Fires once before the loop next waits, however often this is called until then. */
+void timer_wake(struct timer *timer);
 
-/* Rings after `seconds`, in place of any earlier setting. */
-void alarm_set(struct alarm *alarm, double seconds);
-void alarm_clear(struct alarm *alarm);
+/* Fires after `seconds`, in place of any earlier setting. */
+void timer_set(struct timer *timer, double seconds);
+void timer_clear(struct timer *timer);
 
 /* Seconds on a clock that never goes back. */
-double alarm_clock(void);
+double timer_now(void);
 
 /* Seconds since the epoch. */
-double alarm_wall_clock(void);
+double timer_wall_clock(void);

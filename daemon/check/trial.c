@@ -25,7 +25,7 @@ struct trial {
     const struct config *config;
     struct event_base *base;
     struct event *signals[COUNT_OF(stop_signals)];
-    struct alarm *patience;
+    struct timer *patience;
     struct pool *pool;
     bool interrupted;
 
@@ -74,9 +74,9 @@ static void on_stop_signal(evutil_socket_t number, short what, void *context)
 static struct error *await_step(struct trial *trial, double seconds)
 {
     trial->ended = false;
-    alarm_set(trial->patience, seconds);
+    timer_set(trial->patience, seconds);
     event_base_dispatch(trial->base);
-    alarm_clear(trial->patience);
+    timer_clear(trial->patience);
     return trial->ended ? TAKE(trial->error) : error_new(ERROR_INTERNAL, "the event loop failed");
 }
 
@@ -84,7 +84,7 @@ static struct error *await_step(struct trial *trial, double seconds)
 
 struct inquiry {
     struct trial *trial;
-    struct backend_job *job;
+    struct job *job;
 };
 
 static void on_status(void *context, const struct backend_status *status)
@@ -110,7 +110,7 @@ static bool try_engine(struct trial *trial)
     inquiry.job = backend->ops->status(backend, on_status, &inquiry);
 
     AUTO_ERROR struct error *error = await_step(trial, STOP_SECONDS);
-    backend_cancel(inquiry.job);
+    job_cancel(inquiry.job);
     if (error)
         check_report_add(trial->report, CHECK_ERROR, "engine: %s", error->message);
     return !error;
@@ -136,7 +136,7 @@ static struct error *add_sandbox(struct trial *trial, const struct profile *prof
         .owner = geteuid(),
         .task_id = xstrdup(profile->name),
         .profile = xstrdup(profile->name),
-        .created_at = alarm_wall_clock(),
+        .created_at = timer_wall_clock(),
     };
     struct error *error = make_harmless(profile->settings, &lease.settings);
 
@@ -226,9 +226,9 @@ static void run_loop(struct check_report *report, const struct config *config)
             xcheck(evsignal_new(trial.base, stop_signals[i], on_stop_signal, &trial));
         evsignal_add(trial.signals[i], NULL);
     }
-    trial.patience = alarm_new(trial.base, on_patience_spent, &trial);
+    trial.patience = timer_new(trial.base, on_patience_spent, &trial);
     run_pool(&trial);
-    alarm_free(trial.patience);
+    timer_free(trial.patience);
     for (size_t i = 0; i < COUNT_OF(stop_signals); i++)
         event_free(trial.signals[i]);
     event_base_free(trial.base);

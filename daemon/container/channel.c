@@ -38,26 +38,26 @@ struct stream {
     bool starved; /* stream_room() has returned 0 */
     bool stopped;
     double grace;
-    struct alarm *confirmation; /* exists once the stream is cancelled */
+    struct timer *confirmation; /* exists once the stream is cancelled */
     struct buffer result;
     TAILQ_ENTRY(stream) entry;
 };
 
 struct channel {
     struct event_base *base;
-    struct link *link;
+    struct byte_stream *link;
     const struct channel_handler *handler;
     void *context;
     uint64_t guest_version; /* 0 until it has answered the greeting */
     bool resumed;
     bool ended;
     bool frozen;
-    struct alarm *greeting;
+    struct timer *greeting;
     double greeting_interval;
     struct frame_reader reader;
     size_t result_bytes; /* of unfinished results, in all */
 
-    struct alarm *flush;
+    struct timer *flush;
     struct buffer output;
     size_t sent; /* of `output` */
     size_t unacknowledged;
@@ -87,7 +87,7 @@ static void send_frame(struct stream *stream, enum frame_type type, struct bytes
     struct channel *channel = stream->channel;
 
     frame_append(&channel->output, channel->reader.marker, stream->id, type, payload);
-    alarm_wake(channel->flush);
+    timer_wake(channel->flush);
 }
 
 static void send_count(struct stream *stream, enum frame_type type, uint32_t count)
@@ -95,7 +95,7 @@ static void send_count(struct stream *stream, enum frame_type type, uint32_t cou
     struct channel *channel = stream->channel;
 
     frame_append_count(&channel->output, channel->reader.marker, stream->id, type, count);
-    alarm_wake(channel->flush);
+    timer_wake(channel->flush);
 }
 
 static struct stream *next_to_feed(const struct channel *channel)
@@ -147,7 +147,7 @@ static void on_flush(void *context)
     bytes_take(&queued, channel->sent);
     struct bytes piece = bytes_take(&queued, FRAME_INPUT_WINDOW - channel->unacknowledged);
     if (piece.size > 0) {
-        link_write(channel->link, piece);
+        byte_stream_write(channel->link, piece);
         channel->sent += piece.size;
         channel->unacknowledged += piece.size;
         drop_sent_output(channel);
@@ -175,9 +175,9 @@ static void on_greeting(void *context)
     message_put_number(&message, FIELD_MARKER, channel->reader.marker);
     message_put_number(&message, FIELD_VERSION, GUEST_VERSION);
     frame_append(&out, FRAME_HELLO_MARKER, 0, FRAME_HELLO, buffer_bytes(&message));
-    link_write(channel->link, buffer_bytes(&out));
+    byte_stream_write(channel->link, buffer_bytes(&out));
 
-    alarm_set(channel->greeting, channel->greeting_interval);
+    timer_set(channel->greeting, channel->greeting_interval);
     channel->greeting_interval *= 2;
 }
 
@@ -222,7 +222,7 @@ static void stream_detach(struct channel *channel, struct stream *stream)
     TAILQ_REMOVE(&channel->streams, stream, entry);
     channel->stream_count--;
     stream->channel = NULL;
-    alarm_free(TAKE(stream->confirmation));
+    timer_free(TAKE(stream->confirmation));
     buffer_clear(&stream->result);
     if (!stream->handler)
         free(stream);
@@ -273,7 +273,7 @@ static void return_credit(struct stream *stream)
     send_count(stream, FRAME_CREDIT, (uint32_t)stream->owed);
     stream->owed = 0;
     if (stream->stopped)
-        alarm_set(stream->confirmation, CONFIRM_SECONDS);
+        timer_set(stream->confirmation, CONFIRM_SECONDS);
 }
 
 void stream_set_paused(struct stream *stream, bool paused)
@@ -296,7 +296,7 @@ static void on_unconfirmed(void *context)
         return;
     /* Work that has stopped may have output left, which a slow client is holding up. */
     if (stream->stopped && stream->paused)
-        alarm_set(stream->confirmation, CONFIRM_SECONDS);
+        timer_set(stream->confirmation, CONFIRM_SECONDS);
     else
         channel_end(stream->channel, CHANNEL_FAULTY, "its guest did not confirm a kill in time");
 }
@@ -308,7 +308,7 @@ void channel_set_frozen(struct channel *channel, bool frozen)
     channel->frozen = frozen;
     TAILQ_FOREACH(stream, &channel->streams, entry)
         if (!frozen && stream->confirmation)
-            alarm_set(stream->confirmation, stream->grace + CONFIRM_SECONDS);
+            timer_set(stream->confirmation, stream->grace + CONFIRM_SECONDS);
 }
 
 bool channel_is_frozen(const struct channel *channel)
@@ -327,8 +327,8 @@ bool stream_cancel(struct stream *stream)
         return false;
     send_count(stream, FRAME_CANCEL, (uint32_t)(stream->grace * 1000));
     if (!stream->confirmation) {
-        stream->confirmation = alarm_new(stream->channel->base, on_unconfirmed, stream);
-        alarm_set(stream->confirmation, stream->grace + CONFIRM_SECONDS);
+        stream->confirmation = timer_new(stream->channel->base, on_unconfirmed, stream);
+        timer_set(stream->confirmation, stream->grace + CONFIRM_SECONDS);
     }
     return true;
 }
@@ -366,7 +366,7 @@ static bool receive_credit(struct stream *stream, const struct frame *frame)
     if (!frame_count(frame, &count) || count > FRAME_STREAM_CREDIT - stream->credit)
         return false;
     stream->credit += count;
-    alarm_wake(stream->channel->flush);
+    timer_wake(stream->channel->flush);
     return true;
 }
 
@@ -375,7 +375,7 @@ static bool receive_stopped(struct stream *stream)
     if (!stream->confirmation)
         return false;
     if (!stream->stopped)
-        alarm_set(stream->confirmation, CONFIRM_SECONDS);
+        timer_set(stream->confirmation, CONFIRM_SECONDS);
     stream->stopped = true;
     return true;
 }
@@ -409,7 +409,7 @@ static bool receive_acknowledgement(struct channel *channel, const struct frame 
     if (!frame_count(frame, &count) || count > channel->unacknowledged)
         return false;
     channel->unacknowledged -= count;
-    alarm_wake(channel->flush);
+    timer_wake(channel->flush);
     return true;
 }
 
@@ -425,7 +425,7 @@ static bool receive_welcome(struct channel *channel, const struct frame *frame)
         return version == channel->guest_version;
     channel->guest_version = version;
     channel->reader.skipped = 0;
-    alarm_clear(channel->greeting);
+    timer_clear(channel->greeting);
     channel->handler->greeted(channel->context);
     return true;
 }
@@ -480,10 +480,10 @@ static void on_closed(void *context, const char *diagnostics)
     channel_end(context, CHANNEL_CLOSED, diagnostics);
 }
 
-struct channel *channel_new(struct event_base *base, struct link *link, bool resumed,
+struct channel *channel_new(struct event_base *base, struct byte_stream *link, bool resumed,
                             const struct channel_handler *handler, void *context)
 {
-    static const struct link_handler link_handler = {on_received, on_closed};
+    static const struct byte_stream_handler byte_stream_handler = {on_received, on_closed};
     struct channel *channel = xmalloc(sizeof(*channel));
 
     *channel = (struct channel){
@@ -492,15 +492,15 @@ struct channel *channel_new(struct event_base *base, struct link *link, bool res
         .handler = handler,
         .context = context,
         .resumed = resumed,
-        .greeting = alarm_new(base, on_greeting, channel),
+        .greeting = timer_new(base, on_greeting, channel),
         .greeting_interval = FIRST_GREETING_INTERVAL,
-        .flush = alarm_new(base, on_flush, channel),
+        .flush = timer_new(base, on_flush, channel),
     };
     TAILQ_INIT(&channel->streams);
     while (channel->reader.marker == 0)
         evutil_secure_rng_get_bytes(&channel->reader.marker, sizeof(channel->reader.marker));
-    link_start(link, &link_handler, channel);
-    alarm_wake(channel->greeting);
+    byte_stream_start(link, &byte_stream_handler, channel);
+    timer_wake(channel->greeting);
     return channel;
 }
 
@@ -510,9 +510,9 @@ void channel_free(struct channel *channel)
         return;
     while (!TAILQ_EMPTY(&channel->streams))
         stream_detach(channel, TAILQ_FIRST(&channel->streams));
-    link_free(channel->link);
-    alarm_free(channel->greeting);
-    alarm_free(channel->flush);
+    byte_stream_free(channel->link);
+    timer_free(channel->greeting);
+    timer_free(channel->flush);
     frame_reader_clear(&channel->reader);
     buffer_clear(&channel->output);
     free(channel);

@@ -27,7 +27,7 @@ struct channel_handler {
 };
 
 /* Takes `link`. `resumed` says that the guest may be in the middle of an earlier attach's frame. */
-struct channel *channel_new(struct event_base *base, struct link *link, bool resumed,
+struct channel *channel_new(struct event_base *base, struct byte_stream *link, bool resumed,
                             const struct channel_handler *handler, void *context);
 
 /* Streams that are still open fall silent, and remain their owners' to free. Accepts NULL. */

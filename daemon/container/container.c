@@ -44,11 +44,11 @@ struct container {
     struct lookout *lookout;
 
     /* The present state's work, and its outcome. */
-    struct backend_job *job;
+    struct job *job;
     struct channel *channel;
     struct stream *setup;
-    struct alarm *timer;
-    struct alarm *advance;
+    struct timer *timer;
+    struct timer *advance;
     bool finished;
     bool link_closed;
     struct error *outcome;
@@ -80,7 +80,7 @@ static void finish(struct container *container, struct error *error)
         error_free(error);
     else
         container->outcome = error;
-    alarm_wake(container->advance);
+    timer_wake(container->advance);
 }
 
 static void on_job_done(void *context, const struct error *error)
@@ -98,7 +98,7 @@ static void on_stopped(void *context, const struct error *error)
     if (error)
         log_warning("container %s could not be stopped: %s", container->info.name, error->message);
     container->job = NULL;
-    alarm_wake(container->advance);
+    timer_wake(container->advance);
 }
 
 static void on_created(void *context, const struct error *error,
@@ -126,7 +126,7 @@ static void on_channel_ended(void *context, enum channel_end how, const char *de
     finish(container, failure_of_sandbox(container->link_closed ? "died" : "unresponsive", detail));
 }
 
-static void on_opened(void *context, const struct error *error, struct link *link)
+static void on_opened(void *context, const struct error *error, struct byte_stream *link)
 {
     static const struct channel_handler handler = {on_greeted, on_channel_ended};
     struct container *container = context;
@@ -206,12 +206,12 @@ static void send_setup(struct container *container)
     if (TAKE_LEAVING(container->is_new, false))
         message_put_number(&request, FIELD_NEW, 1);
     container->setup = stream_open(container->channel, buffer_bytes(&request), &handler, container);
-    alarm_set(container->timer, SETUP_SECONDS);
+    timer_set(container->timer, SETUP_SECONDS);
 }
 
 static void retry_later(struct container *container)
 {
-    alarm_set(container->timer, container->retry_interval);
+    timer_set(container->timer, container->retry_interval);
     container->retry_interval = fmin(2 * container->retry_interval, LAST_RETRY_INTERVAL);
 }
 
@@ -240,7 +240,7 @@ static void begin_work(struct container *container)
         retry_later(container);
         break;
     case CONTAINER_PAUSED:
-        alarm_set(container->timer, PAUSED_RETRY_INTERVAL);
+        timer_set(container->timer, PAUSED_RETRY_INTERVAL);
         break;
     case CONTAINER_STUCK:
         stop_if_out_of_hand(container);
@@ -284,9 +284,9 @@ static void set_state(struct container *container, enum container_state state)
               state_names[state]);
     if (!has_channel(state))
         channel_free(TAKE(container->channel));
-    backend_cancel(TAKE(container->job)); /* only a stop can still be under way */
+    job_cancel(TAKE(container->job)); /* only a stop can still be under way */
     stream_free(TAKE(container->setup));
-    alarm_clear(container->timer);
+    timer_clear(container->timer);
     error_free(container->error);
     container->error = TAKE(container->outcome);
     container->finished = container->link_closed = false;
@@ -337,8 +337,8 @@ static bool may_resume(struct container *container)
     if (!has_cause(container->outcome, "unresponsive"))
         return false;
     if (container->paused_since == 0)
-        container->paused_since = alarm_clock();
-    return alarm_clock() - container->paused_since < MAX_PAUSED_SECONDS;
+        container->paused_since = timer_now();
+    return timer_now() - container->paused_since < MAX_PAUSED_SECONDS;
 }
 
 static enum container_state after_failure(struct container *container)
@@ -383,7 +383,7 @@ void container_remove(struct container *container)
     if (container->state == CONTAINER_STUCK)
         set_state(container, CONTAINER_REMOVING);
     else
-        alarm_wake(container->advance);
+        timer_wake(container->advance);
 }
 
 /* Making and freeing. */
@@ -399,8 +399,8 @@ static struct container *container_new(struct fleet *fleet, struct container_inf
         .info = TAKE_LEAVING(*info, (struct container_info){0}),
         .guest_warnings = json_array(),
         .retry_interval = FIRST_RETRY_INTERVAL,
-        .timer = alarm_new(fleet_base(fleet), on_timer, container),
-        .advance = alarm_new(fleet_base(fleet), advance, container),
+        .timer = timer_new(fleet_base(fleet), on_timer, container),
+        .advance = timer_new(fleet_base(fleet), advance, container),
     };
     container->lookout = lookout_new(fleet, container->info.name, &handler, container);
     fleet_enlist(fleet, container->info.name);
@@ -435,12 +435,12 @@ void container_free(struct container *container)
 {
     if (!container)
         return;
-    backend_cancel(container->job);
+    job_cancel(container->job);
     lookout_free(container->lookout);
     channel_free(container->channel);
     stream_free(container->setup);
-    alarm_free(container->timer);
-    alarm_free(container->advance);
+    timer_free(container->timer);
+    timer_free(container->advance);
     error_free(container->outcome);
     error_free(container->error);
     json_decref(container->guest_warnings);

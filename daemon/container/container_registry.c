@@ -26,9 +26,9 @@ struct fleet {
     char *owner;
     json_t *names; /* a set */
     LIST_HEAD(, fleet_watch) watches;
-    struct alarm *alarm;
+    struct timer *timer;
     double interval;
-    struct backend_job *job;
+    struct job *job;
     json_t *listed; /* what the sweep has still to look at */
 };
 
@@ -56,7 +56,7 @@ static void remove_next_stray(struct fleet *fleet)
     }
     if (fleet->job)
         return;
-    alarm_set(fleet->alarm, fleet->interval);
+    timer_set(fleet->timer, fleet->interval);
     fleet->interval = fmin(2 * fleet->interval, LAST_SWEEP_INTERVAL);
 }
 
@@ -69,7 +69,7 @@ static void on_listed(void *context, const struct error *error, const json_t *na
     remove_next_stray(fleet);
 }
 
-static void on_alarm(void *context)
+static void on_timer(void *context)
 {
     struct fleet *fleet = context;
 
@@ -80,7 +80,7 @@ static void on_alarm(void *context)
 void fleet_sweep(struct fleet *fleet)
 {
     fleet->interval = FIRST_SWEEP_INTERVAL;
-    alarm_wake(fleet->alarm);
+    timer_wake(fleet->timer);
 }
 
 struct fleet_watch *fleet_watch(struct fleet *fleet, const char *name,
@@ -125,7 +125,7 @@ struct fleet *fleet_new(struct event_base *base, struct backend *backend, const 
         .backend = backend,
         .owner = xstrdup(owner),
         .names = json_object(),
-        .alarm = alarm_new(base, on_alarm, fleet),
+        .timer = timer_new(base, on_timer, fleet),
         .interval = FIRST_SWEEP_INTERVAL,
     };
     return fleet;
@@ -135,8 +135,8 @@ void fleet_free(struct fleet *fleet)
 {
     if (!fleet)
         return;
-    backend_cancel(fleet->job);
-    alarm_free(fleet->alarm);
+    job_cancel(fleet->job);
+    timer_free(fleet->timer);
     json_decref(fleet->listed);
     json_decref(fleet->names);
     free(fleet->owner);

@@ -13,8 +13,8 @@ struct lookout {
     struct backend *backend;
     const char *name;
     struct fleet_watch *watch;
-    struct backend_job *question;
-    struct alarm *ask;
+    struct job *question;
+    struct timer *ask;
     bool on_duty;
     bool in_doubt;       /* a question is still to be asked */
     double paused_since; /* 0 unless it was last seen in a pause that is not expected */
@@ -25,7 +25,7 @@ struct lookout {
 static void ask_after(struct lookout *lookout, double seconds)
 {
     lookout->in_doubt = true;
-    alarm_set(lookout->ask, seconds);
+    timer_set(lookout->ask, seconds);
 }
 
 static bool pause_has_lasted(struct lookout *lookout)
@@ -35,8 +35,8 @@ static bool pause_has_lasted(struct lookout *lookout)
         return false;
     }
     if (lookout->paused_since == 0)
-        lookout->paused_since = alarm_clock();
-    return alarm_clock() - lookout->paused_since >= MAX_PAUSE_SECONDS;
+        lookout->paused_since = timer_now();
+    return timer_now() - lookout->paused_since >= MAX_PAUSE_SECONDS;
 }
 
 static void on_answer(void *context, const struct error *error, enum backend_condition condition)
@@ -50,7 +50,7 @@ static void on_answer(void *context, const struct error *error, enum backend_con
         ask_after(lookout, PAUSE_CHECK_SECONDS);
     } else {
         lookout->paused_since = 0;
-        alarm_wake(lookout->ask);
+        timer_wake(lookout->ask);
         lookout->handler->seen(lookout->context, condition);
     }
 }
@@ -71,16 +71,16 @@ static void on_news(void *context)
     struct lookout *lookout = context;
 
     lookout->in_doubt = true;
-    alarm_wake(lookout->ask);
+    timer_wake(lookout->ask);
 }
 
 void lookout_set_duty(struct lookout *lookout, bool on_duty)
 {
     lookout->in_doubt |= lookout->question != NULL;
-    backend_cancel(TAKE(lookout->question));
+    job_cancel(TAKE(lookout->question));
     lookout->on_duty = on_duty;
     lookout->paused_since = 0;
-    alarm_wake(lookout->ask);
+    timer_wake(lookout->ask);
 }
 
 struct lookout *lookout_new(struct fleet *fleet, const char *name,
@@ -92,7 +92,7 @@ struct lookout *lookout_new(struct fleet *fleet, const char *name,
         .backend = fleet_backend(fleet),
         .name = name,
         .watch = fleet_watch(fleet, name, on_news, lookout),
-        .ask = alarm_new(fleet_base(fleet), ask, lookout),
+        .ask = timer_new(fleet_base(fleet), ask, lookout),
         .handler = handler,
         .context = context,
     };
@@ -101,8 +101,8 @@ struct lookout *lookout_new(struct fleet *fleet, const char *name,
 
 void lookout_free(struct lookout *lookout)
 {
-    backend_cancel(lookout->question);
+    job_cancel(lookout->question);
     fleet_watch_drop(lookout->watch);
-    alarm_free(lookout->ask);
+    timer_free(lookout->ask);
     free(lookout);
 }

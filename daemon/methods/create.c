@@ -128,7 +128,7 @@ static struct error *make(struct create *create)
         .task_id = xstrdup(call_string(create->call, "task_id", NULL)),
         .profile = xstrdup(create->recipe.profile),
         .settings = settings_ref(create->recipe.settings),
-        .created_at = alarm_wall_clock(),
+        .created_at = timer_wall_clock(),
     };
     struct error *error =
         pool_add(create->pool, &lease, call_boolean(create->call, "queue", false), &sandbox);

@@ -10,7 +10,7 @@ struct errand {
     const struct service *service;
     struct port port;
     struct hold *hold;
-    struct backend_job *search;
+    struct job *search;
 };
 
 static struct error *read_port(const struct call *call, struct port *port)
@@ -121,7 +121,7 @@ static void release(void *state)
 {
     struct errand *errand = state;
 
-    backend_cancel(errand->search);
+    job_cancel(errand->search);
     hold_drop(errand->hold);
     free(errand);
 }

@@ -47,7 +47,7 @@ static void finish_spawn(struct exchange *exchange, struct bytes result)
 {
     (void)result;
     if (call_seconds(exchange->call, "timeout", 0) > 0)
-        sandbox_keep_vigil(exchange->sandbox);
+        sandbox_wait_for_timed(exchange->sandbox);
     call_answer(exchange->call, json_pack("{sO}", "process", exchange->note));
 }
 

@@ -8,7 +8,7 @@
 struct status {
     struct call *call;
     const struct service *service;
-    struct backend_job *job;
+    struct job *job;
     void (*answer)(struct status *status, const struct backend_status *engine);
 };
 
@@ -73,7 +73,7 @@ static void release(void *state)
 {
     struct status *status = state;
 
-    backend_cancel(status->job);
+    job_cancel(status->job);
     free(status);
 }
 

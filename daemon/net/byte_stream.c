@@ -18,21 +18,22 @@
 #define MAX_WRITE_PIECES 64
 #define MAX_DIAGNOSTICS 1024
 
-struct link {
+struct byte_stream {
     int fd;
     int write_fd;  /* `fd` again, for a socket */
     int errors_fd; /* -1 for a socket */
-    enum link_framing framing;
+    enum byte_stream_framing framing;
     struct demux demux;
     struct event *readable;
     struct event *writable;
     struct evbuffer *unsent;
     struct buffer early;
     struct buffer diagnostics;
-    const struct link_handler *handler;
+    const struct byte_stream_handler *handler;
     void *context;
     bool broken;     /* nothing more can be written */
-    bool delivering; /* a handler is running, so link_free() leaves the memory to on_readable() */
+    bool delivering; /* a handler is running, so byte_stream_free() leaves the memory to
+                        on_readable() */
     bool freed;
 };
 
@@ -41,7 +42,7 @@ static bool would_block(void)
     return errno == EAGAIN || errno == EINTR;
 }
 
-static void keep_diagnostics(struct link *link, struct bytes text)
+static void keep_diagnostics(struct byte_stream *link, struct bytes text)
 {
     struct buffer *kept = &link->diagnostics;
 
@@ -68,7 +69,7 @@ static const char *diagnostics_as_string(struct buffer *kept)
     return (const char *)kept->data;
 }
 
-static void stop_writing(struct link *link)
+static void stop_writing(struct byte_stream *link)
 {
     link->broken = true;
     event_del(link->writable);
@@ -76,9 +77,9 @@ static void stop_writing(struct link *link)
 }
 
 /* Returns false if the stream makes no sense. */
-static bool deliver(struct link *link, struct bytes input)
+static bool deliver(struct byte_stream *link, struct bytes input)
 {
-    if (link->framing == LINK_RAW) {
+    if (link->framing == BYTE_STREAM_RAW) {
         link->handler->received(link->context, input);
         return true;
     }
@@ -97,7 +98,7 @@ static bool deliver(struct link *link, struct bytes input)
 }
 
 /* Returns false once the stream has ended. */
-static bool receive(struct link *link)
+static bool receive(struct byte_stream *link)
 {
     if (link->early.size > 0) {
         AUTO_BUFFER struct buffer early = TAKE_LEAVING(link->early, (struct buffer){0});
@@ -113,7 +114,7 @@ static bool receive(struct link *link)
     return size > 0 && deliver(link, (struct bytes){data, (size_t)size});
 }
 
-static void read_errors(struct link *link)
+static void read_errors(struct byte_stream *link)
 {
     uint8_t data[MAX_DIAGNOSTICS];
     ssize_t size = link->errors_fd < 0 ? 0 : read(link->errors_fd, data, sizeof(data));
@@ -122,7 +123,7 @@ static void read_errors(struct link *link)
         keep_diagnostics(link, (struct bytes){data, (size_t)size});
 }
 
-static void end(struct link *link)
+static void end(struct byte_stream *link)
 {
     read_errors(link);
     stop_writing(link);
@@ -132,7 +133,7 @@ static void end(struct link *link)
 
 static void on_readable(evutil_socket_t fd, short what, void *context)
 {
-    struct link *link = context;
+    struct byte_stream *link = context;
 
     (void)fd, (void)what;
     link->delivering = true;
@@ -148,7 +149,7 @@ static void on_readable(evutil_socket_t fd, short what, void *context)
 }
 
 /* Returns how much was sent. After a failure, what has arrived is still read: it may say why. */
-static size_t send_pieces(struct link *link, struct iovec *pieces, size_t count)
+static size_t send_pieces(struct byte_stream *link, struct iovec *pieces, size_t count)
 {
     struct msghdr message = {.msg_iov = pieces, .msg_iovlen = count};
     ssize_t sent = link->write_fd == link->fd ? sendmsg(link->fd, &message, MSG_NOSIGNAL)
@@ -166,7 +167,7 @@ static size_t send_pieces(struct link *link, struct iovec *pieces, size_t count)
 
 static void on_writable(evutil_socket_t fd, short what, void *context)
 {
-    struct link *link = context;
+    struct byte_stream *link = context;
     struct iovec pieces[MAX_WRITE_PIECES];
     int count = evbuffer_peek(link->unsent, -1, NULL, pieces, MAX_WRITE_PIECES);
 
@@ -176,7 +177,7 @@ static void on_writable(evutil_socket_t fd, short what, void *context)
         event_del(link->writable);
 }
 
-void link_write(struct link *link, struct bytes bytes)
+void byte_stream_write(struct byte_stream *link, struct bytes bytes)
 {
     if (!link->broken && evbuffer_get_length(link->unsent) == 0)
         bytes_take(&bytes, send_pieces(link, &(struct iovec){(void *)bytes.data, bytes.size}, 1));
@@ -187,7 +188,8 @@ void link_write(struct link *link, struct bytes bytes)
     event_add(link->writable, NULL);
 }
 
-void link_start(struct link *link, const struct link_handler *handler, void *context)
+void byte_stream_start(struct byte_stream *link, const struct byte_stream_handler *handler,
+                       void *context)
 {
     link->handler = handler;
     link->context = context;
@@ -196,15 +198,15 @@ void link_start(struct link *link, const struct link_handler *handler, void *con
         event_active(link->readable, EV_READ, 0);
 }
 
-static struct link *make(struct event_base *base, int fd, int write_fd, int errors_fd)
+static struct byte_stream *make(struct event_base *base, int fd, int write_fd, int errors_fd)
 {
-    struct link *link = xmalloc(sizeof(*link));
+    struct byte_stream *link = xmalloc(sizeof(*link));
 
-    *link = (struct link){
+    *link = (struct byte_stream){
         .fd = fd,
         .write_fd = write_fd,
         .errors_fd = errors_fd,
-        .framing = LINK_RAW,
+        .framing = BYTE_STREAM_RAW,
         .readable = xcheck(event_new(base, fd, EV_READ | EV_PERSIST, on_readable, link)),
         .writable = xcheck(event_new(base, write_fd, EV_WRITE | EV_PERSIST, on_writable, link)),
         .unsent = xcheck(evbuffer_new()),
@@ -212,22 +214,23 @@ static struct link *make(struct event_base *base, int fd, int write_fd, int erro
     return link;
 }
 
-struct link *link_new(struct event_base *base, int fd, enum link_framing framing,
-                      struct bytes early)
+struct byte_stream *byte_stream_new(struct event_base *base, int fd,
+                                    enum byte_stream_framing framing, struct bytes early)
 {
-    struct link *link = make(base, fd, fd, -1);
+    struct byte_stream *link = make(base, fd, fd, -1);
 
     link->framing = framing;
     buffer_append(&link->early, early.data, early.size);
     return link;
 }
 
-struct link *link_new_on_pipes(struct event_base *base, int input, int output, int errors)
+struct byte_stream *byte_stream_new_on_pipes(struct event_base *base, int input, int output,
+                                             int errors)
 {
     return make(base, output, input, errors);
 }
 
-void link_free(struct link *link)
+void byte_stream_free(struct byte_stream *link)
 {
     if (!link)
         return;

@@ -20,7 +20,7 @@ struct dial {
     int fd;
     int failure;
     struct event *settled;
-    struct alarm *next;
+    struct timer *next;
     dial_done_fn *done;
     void *context;
 };
@@ -55,7 +55,7 @@ static void on_settled(evutil_socket_t fd, short what, void *context)
         dial->failure = errno;
 
     if (dial->failure)
-        alarm_wake(dial->next);
+        timer_wake(dial->next);
     else
         dial->done(dial->context, TAKE_FD(dial->fd), 0);
 }
@@ -87,11 +87,11 @@ struct dial *dial_start(struct event_base *base, const struct addresses *address
         .addresses = *addresses,
         .port = port,
         .fd = -1,
-        .next = alarm_new(base, try_next, dial),
+        .next = timer_new(base, try_next, dial),
         .done = done,
         .context = context,
     };
-    alarm_wake(dial->next);
+    timer_wake(dial->next);
     return dial;
 }
 
@@ -102,6 +102,6 @@ void dial_free(struct dial *dial)
     if (dial->settled)
         event_free(dial->settled);
     memory_close_at(&dial->fd);
-    alarm_free(dial->next);
+    timer_free(dial->next);
     free(dial);
 }

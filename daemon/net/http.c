@@ -21,7 +21,7 @@ struct http {
 };
 
 struct exchange {
-    struct backend_job job;
+    struct job job;
     struct http *http;
     CURL *easy;
     struct curl_slist *headers;
@@ -47,7 +47,7 @@ static int exchange_status(const struct exchange *exchange)
     return (int)status;
 }
 
-static void exchange_free(struct backend_job *job)
+static void exchange_free(struct job *job)
 {
     struct exchange *exchange = (struct exchange *)job;
 
@@ -299,8 +299,8 @@ static void set_request(struct exchange *exchange, const struct http_request *re
     }
 }
 
-struct backend_job *http_send(struct http *http, const struct http_request *request,
-                              const struct http_handler *handler, void *context)
+struct job *http_send(struct http *http, const struct http_request *request,
+                      const struct http_handler *handler, void *context)
 {
     struct exchange *exchange = xmalloc(sizeof(*exchange));
     CURL *easy = xcheck(curl_easy_init());

@@ -40,8 +40,8 @@ struct http *http_new(struct event_base *base, const struct endpoint *endpoint);
 void http_free(struct http *http);
 
 /* Copies the request and the handler. */
-struct backend_job *http_send(struct http *http, const struct http_request *request,
-                              const struct http_handler *handler, void *context);
+struct job *http_send(struct http *http, const struct http_request *request,
+                      const struct http_handler *handler, void *context);
 
 /* `text` as one segment of a path or one value of a query. The caller frees it. */
 char *http_escape(const char *text);

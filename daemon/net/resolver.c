@@ -39,7 +39,7 @@ struct lookup {
 struct resolver {
     struct event_base *base;
     TAILQ_HEAD(, lookup) lookups; /* oldest first, so those with a thread lead */
-    struct alarm *dispatch;
+    struct timer *dispatch;
 };
 
 static void release_query(struct query *query)
@@ -93,7 +93,7 @@ static void finish(struct lookup *lookup, const char *problem)
     struct lookup ended = *lookup;
     struct addresses addresses = lookup->query->addresses;
 
-    alarm_wake(lookup->resolver->dispatch);
+    timer_wake(lookup->resolver->dispatch);
     free_lookup(lookup);
     if (ended.done)
         ended.done(ended.context, &addresses, problem);
@@ -155,7 +155,7 @@ struct resolver *resolver_new(struct event_base *base)
 {
     struct resolver *resolver = xmalloc(sizeof(*resolver));
 
-    *resolver = (struct resolver){.base = base, .dispatch = alarm_new(base, dispatch, resolver)};
+    *resolver = (struct resolver){.base = base, .dispatch = timer_new(base, dispatch, resolver)};
     TAILQ_INIT(&resolver->lookups);
     return resolver;
 }
@@ -164,7 +164,7 @@ void resolver_free(struct resolver *resolver)
 {
     while (!TAILQ_EMPTY(&resolver->lookups))
         free_lookup(TAILQ_FIRST(&resolver->lookups));
-    alarm_free(resolver->dispatch);
+    timer_free(resolver->dispatch);
     free(resolver);
 }
 
@@ -179,7 +179,7 @@ struct lookup *lookup_start(struct resolver *resolver, const char *host, lookup_
     *lookup =
         (struct lookup){.resolver = resolver, .query = query, .done = done, .context = context};
     TAILQ_INSERT_TAIL(&resolver->lookups, lookup, entry);
-    alarm_wake(resolver->dispatch);
+    timer_wake(resolver->dispatch);
     return lookup;
 }
 

@@ -6,17 +6,17 @@
 
 struct batch {
     struct outbox *outbox;
-    struct account *account;
+    struct quota *quota;
     struct evbuffer *answers; /* NULL for a lone request */
     size_t charged;
     size_t holders;
 };
 
-struct batch *batch_new(struct outbox *outbox, struct account *account, bool is_array)
+struct batch *batch_new(struct outbox *outbox, struct quota *quota, bool is_array)
 {
     struct batch *batch = xmalloc(sizeof(*batch));
 
-    *batch = (struct batch){outbox, account, is_array ? xcheck(evbuffer_new()) : NULL};
+    *batch = (struct batch){outbox, quota, is_array ? xcheck(evbuffer_new()) : NULL};
     return batch_hold(batch);
 }
 
@@ -31,7 +31,7 @@ void batch_release(struct batch *batch)
     if (!batch || --batch->holders > 0)
         return;
     if (batch->charged > 0) {
-        account_charge(batch->account, &batch->charged, 0);
+        quota_charge(batch->quota, &batch->charged, 0);
         evbuffer_add(batch->answers, "]", 1);
         evbuffer_add_buffer(outbox_buffer(batch->outbox), batch->answers);
         outbox_end_line(batch->outbox, OUTBOX_ANSWER);
@@ -52,7 +52,7 @@ static struct evbuffer *start_answer(struct batch *batch)
 static void end_answer(struct batch *batch)
 {
     if (batch->answers)
-        account_charge(batch->account, &batch->charged, evbuffer_get_length(batch->answers));
+        quota_charge(batch->quota, &batch->charged, evbuffer_get_length(batch->answers));
     else
         outbox_end_line(batch->outbox, OUTBOX_ANSWER);
 }

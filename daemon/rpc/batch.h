@@ -9,7 +9,7 @@
 struct batch;
 
 /* The caller is its first holder. */
-struct batch *batch_new(struct outbox *outbox, struct account *account, bool is_array);
+struct batch *batch_new(struct outbox *outbox, struct quota *quota, bool is_array);
 struct batch *batch_hold(struct batch *batch);
 void batch_release(struct batch *batch);
 

@@ -31,19 +31,19 @@ static struct call *call_new(struct peer *peer, const struct method *method, con
 /* A refused `input` would leave a hole in its stream, so peer.c makes it wait instead. */
 static struct error *admit(struct call *call)
 {
-    struct account *account = call->peer->options.account;
-    struct error *error = account_check_room(account, call->params.weight);
+    struct quota *quota = call->peer->options.quota;
+    struct error *error = quota_check_room(quota, call->params.weight);
 
     if (error)
         return error;
-    account_charge(account, &call->charged, call->params.weight);
+    quota_charge(quota, &call->charged, call->params.weight);
     if (call_input_is_feed(call->method))
         return NULL;
     /* A batch cannot wait for its reader, who gets nothing of it until its last answer. */
     if (call->batch)
-        error = account_check_room(account, batch_size(call->batch));
+        error = quota_check_room(quota, batch_size(call->batch));
     if (!error)
-        error = account_start_call(account, call->method->always_admitted);
+        error = quota_start_call(quota, call->method->always_admitted);
     call->is_counted = !error;
     return error;
 }
@@ -83,8 +83,8 @@ void call_end(struct call *call, bool answered, const struct error *error)
     call_output_clear(call);
     batch_release(call->batch);
     if (call->is_counted)
-        account_end_call(peer->options.account);
-    account_charge(peer->options.account, &call->charged, 0);
+        quota_end_call(peer->options.quota);
+    quota_charge(peer->options.quota, &call->charged, 0);
     params_clear(&call->params);
     free(call->id);
     free(call->id_key);
@@ -95,7 +95,7 @@ void call_end(struct call *call, bool answered, const struct error *error)
 /* Calls that are already in flight must not pile up large answers without end. */
 static struct error *check_room(const struct call *call, size_t size)
 {
-    AUTO_ERROR struct error *full = account_check_room(call->peer->options.account, size);
+    AUTO_ERROR struct error *full = quota_check_room(call->peer->options.quota, size);
 
     if (!full)
         return NULL;
@@ -111,7 +111,7 @@ static struct error *check_room(const struct call *call, size_t size)
 
 struct error *call_keep_bytes(struct call *call, size_t size)
 {
-    account_charge(call->peer->options.account, &call->charged, call->params.weight + size);
+    quota_charge(call->peer->options.quota, &call->charged, call->params.weight + size);
     return check_room(call, size);
 }
 
@@ -125,7 +125,7 @@ static struct error *check_room_for_answer(struct call *call, const char *text)
 {
     size_t fields = call->output.fields ? evbuffer_get_length(call->output.fields) : 0;
 
-    account_charge(call->peer->options.account, &call->charged, call->params.weight);
+    quota_charge(call->peer->options.quota, &call->charged, call->params.weight);
     return check_room(call, strlen(text) + fields);
 }
 

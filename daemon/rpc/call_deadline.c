@@ -8,7 +8,7 @@
 
 static double seconds_left(const struct call *call)
 {
-    return call->deadline.arrival + call->deadline.timeout - alarm_clock();
+    return call->deadline.arrival + call->deadline.timeout - timer_now();
 }
 
 /* libevent counts from a coarse, cached time, so its timer can come early. */
@@ -28,7 +28,7 @@ void call_deadline_start(struct call *call)
 {
     double usual = call->method->timeout > 0 ? call->method->timeout : METHOD_DEFAULT_TIMEOUT;
 
-    call->deadline.arrival = alarm_clock();
+    call->deadline.arrival = timer_now();
     call->deadline.timeout =
         call->method->passes_timeout_on ? usual : call_seconds(call, "timeout", usual);
 }
@@ -56,7 +56,7 @@ void call_deadline_clear(struct call *call)
 
 double call_deadline_elapsed(const struct call *call)
 {
-    return alarm_clock() - call->deadline.arrival;
+    return timer_now() - call->deadline.arrival;
 }
 
 void call_set_default_timeout(struct call *call, double seconds)

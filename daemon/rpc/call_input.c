@@ -24,7 +24,7 @@ static void charge(struct call *call)
     if (peer->is_stalled && size < call->input.charged)
         peer->options.wake(peer->options.owner);
     peer->pending_input = peer->pending_input - call->input.charged + size;
-    account_charge(peer->options.account, &call->input.charged, size);
+    quota_charge(peer->options.quota, &call->input.charged, size);
 }
 
 /* Decodes the bytes of `source` straight from its line. On an error, `target` gets none of them. */

@@ -107,7 +107,7 @@ static void refuse_line(struct connection *connection, struct error *error)
 static void check_unfinished_line(struct connection *connection)
 {
     struct error *error =
-        account_check_room(connection->options.account, lines_size(connection->lines));
+        quota_check_room(connection->options.quota, lines_size(connection->lines));
 
     if (!error)
         return;
@@ -126,8 +126,8 @@ static bool load_line(struct connection *connection)
         refuse_line(connection, line_too_long(connection->options.server->max_request_size));
     else if (connection->lines_charged != lines_size(connection->lines))
         check_unfinished_line(connection);
-    account_charge(connection->options.account, &connection->lines_charged,
-                   lines_size(connection->lines));
+    quota_charge(connection->options.quota, &connection->lines_charged,
+                 lines_size(connection->lines));
     return result != LINES_NONE;
 }
 
@@ -135,7 +135,7 @@ static bool load_line(struct connection *connection)
 static bool answers_have_piled_up(const struct connection *connection)
 {
     return outbox_answers_size(connection->outbox) >=
-           account_bound(connection->options.account, BOUND_UNREAD_ANSWERS);
+           quota_bound(connection->options.quota, BOUND_UNREAD_ANSWERS);
 }
 
 /* WAITING_FOR_TURN if there may be more to do. */
@@ -151,19 +151,19 @@ static enum waiting step(struct connection *connection)
 /* Steps differ a thousandfold in cost, and a user may have many connections, so time counts too. */
 static enum waiting serve(struct connection *connection)
 {
-    struct account *account = connection->options.account;
+    struct quota *quota = connection->options.quota;
     enum waiting waiting = WAITING_FOR_TURN;
     struct timeval turn;
 
     event_base_gettimeofday_cached(connection->options.base, &turn);
     for (int steps = 0; steps < STEPS_PER_TURN && waiting == WAITING_FOR_TURN; steps++) {
-        if (!account_has_time(account, turn))
+        if (!quota_has_time(quota, turn))
             break;
 
-        double start = alarm_clock();
+        double start = timer_now();
 
         waiting = step(connection);
-        account_spend(account, alarm_clock() - start);
+        quota_spend(quota, timer_now() - start);
     }
     return waiting;
 }
@@ -268,20 +268,20 @@ struct connection *connection_new(int fd, const struct connection_options *optio
     connection->writable = new_event(connection, fd, EV_WRITE | EV_PERSIST);
     connection->woken = new_event(connection, -1, 0);
     connection->lines = lines_new(options->server->max_request_size);
-    connection->outbox = outbox_new(options->account, wake, connection);
+    connection->outbox = outbox_new(options->quota, wake, connection);
     connection->peer = peer_new(&(struct peer_options){
         .base = options->base,
         .id = options->id,
         .uid = options->caller.uid,
         .gid = options->caller.gid,
-        .account = options->account,
+        .quota = options->quota,
         .outbox = connection->outbox,
         .server = options->server,
         .wake = wake,
         .owner = connection,
     });
     connection->dispatcher = dispatcher_new(options->server->families, connection->peer,
-                                            connection->outbox, options->account);
+                                            connection->outbox, options->quota);
     event_add(connection->readable, NULL);
     return connection;
 }
@@ -296,7 +296,7 @@ void connection_free(struct connection *connection)
     peer_free(connection->peer);
     outbox_free(connection->outbox);
     lines_free(connection->lines);
-    account_charge(connection->options.account, &connection->lines_charged, 0);
+    quota_charge(connection->options.quota, &connection->lines_charged, 0);
     if (connection->watches_hangup)
         hangups_forget(connection->options.hangups, connection->fd);
     event_free(connection->readable);

@@ -14,7 +14,7 @@ struct connection_options {
     struct event_base *base;
     const struct server_options *server;
     struct hangups *hangups;
-    struct account *account;
+    struct quota *quota;
     struct ucred caller;
     uint64_t id;
     /* It is over, and its owner must free it. Runs from the loop, never from inside a call. */

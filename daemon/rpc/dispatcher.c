@@ -11,7 +11,7 @@ struct dispatcher {
     const struct method *const *families;
     struct peer *peer;
     struct outbox *outbox;
-    struct account *account;
+    struct quota *quota;
 
     /* Of the line that is loaded. */
     struct token *tokens;
@@ -21,17 +21,17 @@ struct dispatcher {
 };
 
 struct dispatcher *dispatcher_new(const struct method *const *families, struct peer *peer,
-                                  struct outbox *outbox, struct account *account)
+                                  struct outbox *outbox, struct quota *quota)
 {
     struct dispatcher *dispatcher = xmalloc(sizeof(*dispatcher));
 
-    *dispatcher = (struct dispatcher){families, peer, outbox, account};
+    *dispatcher = (struct dispatcher){families, peer, outbox, quota};
     return dispatcher;
 }
 
 static void unload(struct dispatcher *dispatcher)
 {
-    account_charge(dispatcher->account, &dispatcher->charged, 0);
+    quota_charge(dispatcher->quota, &dispatcher->charged, 0);
     batch_release(TAKE(dispatcher->batch));
     free(TAKE(dispatcher->tokens));
 }
@@ -69,7 +69,7 @@ static struct error *check_batch(const struct dispatcher *dispatcher, const stru
         return error_new(ERROR_INVALID_REQUEST, "a batch must hold at least one request");
     /* Its answers are held until the last, and nothing says how large they will be. */
     if (count <= BOUND_BATCH_SIZE)
-        return account_check_room(dispatcher->account, SIZE_MAX);
+        return quota_check_room(dispatcher->quota, SIZE_MAX);
     return error_with(error_new(ERROR_TOO_LARGE,
                                 "the batch has %zu requests, and none was run: send at most %d",
                                 count, BOUND_BATCH_SIZE),
@@ -92,8 +92,8 @@ void dispatcher_load(struct dispatcher *dispatcher, struct bytes line)
         dispatcher_refuse(dispatcher, error);
         return;
     }
-    account_charge(dispatcher->account, &dispatcher->charged, tokens->span * sizeof(*tokens));
-    dispatcher->batch = batch_new(dispatcher->outbox, dispatcher->account, is_array);
+    quota_charge(dispatcher->quota, &dispatcher->charged, tokens->span * sizeof(*tokens));
+    dispatcher->batch = batch_new(dispatcher->outbox, dispatcher->quota, is_array);
     dispatcher->next = is_array ? tokens + 1 : tokens;
     dispatcher->tokens = TAKE(tokens);
 }

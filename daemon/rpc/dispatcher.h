@@ -7,7 +7,7 @@ struct dispatcher;
 
 /* All is borrowed, and outlives the dispatcher. */
 struct dispatcher *dispatcher_new(const struct method *const *families, struct peer *peer,
-                                  struct outbox *outbox, struct account *account);
+                                  struct outbox *outbox, struct quota *quota);
 void dispatcher_free(struct dispatcher *dispatcher);
 
 /* Only when it is not busy. It borrows `line` for as long as it then is. */

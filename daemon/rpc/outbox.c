@@ -8,20 +8,20 @@
 #define MAX_PIECES_PER_SEND 128
 
 struct outbox {
-    struct account *account;
+    struct quota *quota;
     void (*wake)(void *owner);
     void *owner;
     struct evbuffer *buffer;
-    size_t size; /* of the lines that have been ended, as charged to the account */
+    size_t size; /* of the lines that have been ended, as charged to the quota */
     size_t answers_size;
     size_t answers_end; /* where the last answer ends */
 };
 
-struct outbox *outbox_new(struct account *account, void (*wake)(void *owner), void *owner)
+struct outbox *outbox_new(struct quota *quota, void (*wake)(void *owner), void *owner)
 {
     struct outbox *outbox = xmalloc(sizeof(*outbox));
 
-    *outbox = (struct outbox){account, wake, owner, xcheck(evbuffer_new())};
+    *outbox = (struct outbox){quota, wake, owner, xcheck(evbuffer_new())};
     return outbox;
 }
 
@@ -44,7 +44,7 @@ void outbox_end_line(struct outbox *outbox, enum outbox_line line)
     size_t before = outbox->size;
 
     evbuffer_add(outbox->buffer, "\n", 1);
-    account_charge(outbox->account, &outbox->size, evbuffer_get_length(outbox->buffer));
+    quota_charge(outbox->quota, &outbox->size, evbuffer_get_length(outbox->buffer));
     if (line == OUTBOX_ANSWER) {
         outbox->answers_size += outbox->size - before;
         outbox->answers_end = outbox->size;
@@ -55,7 +55,7 @@ void outbox_end_line(struct outbox *outbox, enum outbox_line line)
 static void drop_front(struct outbox *outbox, size_t size)
 {
     evbuffer_drain(outbox->buffer, size);
-    account_charge(outbox->account, &outbox->size, outbox->size - size);
+    quota_charge(outbox->quota, &outbox->size, outbox->size - size);
     outbox->answers_end -= MIN(outbox->answers_end, size);
     outbox->answers_size = MIN(outbox->answers_size, outbox->answers_end);
 }

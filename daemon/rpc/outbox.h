@@ -13,7 +13,7 @@ enum outbox_line {
 };
 
 /* `wake` runs for each new line, and must only arrange for a later outbox_send(). */
-struct outbox *outbox_new(struct account *account, void (*wake)(void *owner), void *owner);
+struct outbox *outbox_new(struct quota *quota, void (*wake)(void *owner), void *owner);
 void outbox_free(struct outbox *outbox);
 
 /* Append the text of one line to the buffer, and then end it. */

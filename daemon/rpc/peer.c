@@ -30,7 +30,7 @@ void peer_free(struct peer *peer)
 bool peer_start_call(struct peer *peer, const struct method *method, const struct request *request,
                      struct batch *batch)
 {
-    size_t bound = account_bound(peer->options.account, BOUND_PENDING_INPUT);
+    size_t bound = quota_bound(peer->options.quota, BOUND_PENDING_INPUT);
 
     peer->is_stalled = peer->pending_input >= bound &&
                        (call_input_is_feed(method) || params_carry_bytes(method, request->params));

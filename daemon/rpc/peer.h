@@ -17,7 +17,7 @@ struct peer_options {
     uint64_t id;
     uid_t uid;
     gid_t gid;
-    struct account *account;
+    struct quota *quota;
     struct outbox *outbox;
     const struct server_options *server;
     /* A call has ended, or made room for input. It must only arrange for a later look. */

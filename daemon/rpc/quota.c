@@ -12,9 +12,9 @@
 /* A user's bytes must have room for several of the largest requests. */
 #define REQUESTS_PER_USER 8
 
-struct account {
-    LIST_ENTRY(account) link;
-    struct accounts *accounts;
+struct quota {
+    LIST_ENTRY(quota) link;
+    struct quotas *quotas;
     uid_t uid;
     size_t connections;
     size_t calls;
@@ -23,8 +23,8 @@ struct account {
     double spent; /* in that turn */
 };
 
-struct accounts {
-    LIST_HEAD(, account) users;
+struct quotas {
+    LIST_HEAD(, quota) users;
     size_t connections;
     size_t calls;
     size_t bytes;
@@ -44,30 +44,30 @@ static size_t affordable_connections(void)
     return MIN(descriptors.rlim_cur / 4 * 3, BOUND_CONNECTIONS);
 }
 
-struct accounts *accounts_new(uint64_t max_request_size)
+struct quotas *quotas_new(uint64_t max_request_size)
 {
-    struct accounts *accounts = xcalloc(1, sizeof(*accounts));
+    struct quotas *quotas = xcalloc(1, sizeof(*quotas));
     uint64_t largest = MIN(max_request_size, INT64_MAX / REQUESTS_PER_USER);
 
-    accounts->max_connections = affordable_connections();
-    accounts->max_request_size = max_request_size;
-    accounts->max_bytes_per_user = MAX(BOUND_BYTES_PER_USER, largest * REQUESTS_PER_USER);
-    return accounts;
+    quotas->max_connections = affordable_connections();
+    quotas->max_request_size = max_request_size;
+    quotas->max_bytes_per_user = MAX(BOUND_BYTES_PER_USER, largest * REQUESTS_PER_USER);
+    return quotas;
 }
 
-void accounts_free(struct accounts *accounts)
+void quotas_free(struct quotas *quotas)
 {
-    free(accounts);
+    free(quotas);
 }
 
-void accounts_close(struct accounts *accounts)
+void quotas_close(struct quotas *quotas)
 {
-    accounts->closed = true;
+    quotas->closed = true;
 }
 
-struct server_load accounts_load(const struct accounts *accounts)
+struct server_load quotas_load(const struct quotas *quotas)
 {
-    return (struct server_load){accounts->connections, accounts->calls, accounts->bytes};
+    return (struct server_load){quotas->connections, quotas->calls, quotas->bytes};
 }
 
 static size_t unreserved(size_t total)
@@ -81,47 +81,47 @@ static size_t open_to(size_t held, size_t total)
     return held < BOUND_FEW ? total : unreserved(total);
 }
 
-static size_t connection_share(const struct accounts *accounts)
+static size_t connection_share(const struct quotas *quotas)
 {
-    size_t usable = unreserved(accounts->max_connections);
+    size_t usable = unreserved(quotas->max_connections);
     size_t share = MIN(usable / 2, BOUND_CONNECTIONS_PER_USER);
 
     return MAX(share, MIN(usable, BOUND_PROMISED_CONNECTIONS));
 }
 
-static uint64_t max_bytes(const struct accounts *accounts)
+static uint64_t max_bytes(const struct quotas *quotas)
 {
-    return MIN(accounts->max_bytes_per_user, INT64_MAX / BOUND_FULL_USERS) * BOUND_FULL_USERS;
+    return MIN(quotas->max_bytes_per_user, INT64_MAX / BOUND_FULL_USERS) * BOUND_FULL_USERS;
 }
 
 /* While the daemon as a whole is full, those who hold most give way, and the others go on. */
-static uint64_t byte_share(const struct accounts *accounts)
+static uint64_t byte_share(const struct quotas *quotas)
 {
-    return accounts->bytes < max_bytes(accounts) ? accounts->max_bytes_per_user
-                                                 : BOUND_LEAN_BYTES_PER_USER;
+    return quotas->bytes < max_bytes(quotas) ? quotas->max_bytes_per_user
+                                             : BOUND_LEAN_BYTES_PER_USER;
 }
 
-json_t *accounts_limits(const struct accounts *accounts)
+json_t *quotas_limits(const struct quotas *quotas)
 {
     const struct {
         const char *name;
         uint64_t value;
     } rows[] = {
-        {"max_request_size", accounts->max_request_size},
+        {"max_request_size", quotas->max_request_size},
         {"max_request_values", SCAN_MAX_TOKENS},
         {"max_request_depth", SCAN_MAX_DEPTH},
         {"max_id_size", BOUND_ID_SIZE},
         {"max_batch_size", BOUND_BATCH_SIZE},
-        {"max_connections", accounts->max_connections},
-        {"max_connections_per_user", connection_share(accounts)},
+        {"max_connections", quotas->max_connections},
+        {"max_connections_per_user", connection_share(quotas)},
         {"max_calls", BOUND_CALLS},
         {"max_calls_per_user", BOUND_CALLS_PER_USER},
         {"max_relief_calls_per_user", BOUND_RELIEF_CALLS_PER_USER},
         {"max_unread_output", BOUND_UNREAD_OUTPUT},
         {"max_unread_answers", BOUND_UNREAD_ANSWERS},
         {"max_pending_input", BOUND_PENDING_INPUT},
-        {"max_buffered", max_bytes(accounts)},
-        {"max_buffered_per_user", accounts->max_bytes_per_user},
+        {"max_buffered", max_bytes(quotas)},
+        {"max_buffered_per_user", quotas->max_bytes_per_user},
     };
     json_t *limits = xcheck(json_object());
 
@@ -130,17 +130,17 @@ json_t *accounts_limits(const struct accounts *accounts)
     return limits;
 }
 
-static struct account *find_or_add(struct accounts *accounts, uid_t uid)
+static struct quota *find_or_add(struct quotas *quotas, uid_t uid)
 {
-    struct account *account;
+    struct quota *quota;
 
-    LIST_FOREACH(account, &accounts->users, link)
-        if (account->uid == uid)
-            return account;
-    account = xmalloc(sizeof(*account));
-    *account = (struct account){.accounts = accounts, .uid = uid};
-    LIST_INSERT_HEAD(&accounts->users, account, link);
-    return account;
+    LIST_FOREACH(quota, &quotas->users, link)
+        if (quota->uid == uid)
+            return quota;
+    quota = xmalloc(sizeof(*quota));
+    *quota = (struct quota){.quotas = quotas, .uid = uid};
+    LIST_INSERT_HEAD(&quotas->users, quota, link);
+    return quota;
 }
 
 static struct error *at_limit(const char *holder, uint64_t limit, const char *things,
@@ -152,87 +152,87 @@ static struct error *at_limit(const char *holder, uint64_t limit, const char *th
     return error_with(error, "limit", json_integer((json_int_t)limit));
 }
 
-struct error *account_connect(struct accounts *accounts, uid_t uid, struct account **account)
+struct error *quota_connect(struct quotas *quotas, uid_t uid, struct quota **quota)
 {
-    if (accounts->connections >= accounts->max_connections)
-        return at_limit("the daemon", accounts->max_connections, "connections", "try again later");
+    if (quotas->connections >= quotas->max_connections)
+        return at_limit("the daemon", quotas->max_connections, "connections", "try again later");
 
-    struct account *found = find_or_add(accounts, uid);
-    size_t total = open_to(found->connections, accounts->max_connections);
+    struct quota *found = find_or_add(quotas, uid);
+    size_t total = open_to(found->connections, quotas->max_connections);
 
-    if (found->connections >= connection_share(accounts))
-        return at_limit("this user", connection_share(accounts), "connections",
+    if (found->connections >= connection_share(quotas))
+        return at_limit("this user", connection_share(quotas), "connections",
                         "close some, or share one between calls");
-    if (accounts->connections >= total)
+    if (quotas->connections >= total)
         return at_limit("the daemon", total, "connections", "close some, or try again later");
     found->connections++;
-    accounts->connections++;
-    *account = found;
+    quotas->connections++;
+    *quota = found;
     return NULL;
 }
 
-void account_disconnect(struct account *account)
+void quota_disconnect(struct quota *quota)
 {
-    account->accounts->connections--;
-    if (--account->connections > 0)
+    quota->quotas->connections--;
+    if (--quota->connections > 0)
         return;
-    LIST_REMOVE(account, link);
-    free(account);
+    LIST_REMOVE(quota, link);
+    free(quota);
 }
 
-struct error *account_start_call(struct account *account, bool always_admitted)
+struct error *quota_start_call(struct quota *quota, bool always_admitted)
 {
     size_t limit = BOUND_CALLS_PER_USER + (always_admitted ? BOUND_RELIEF_CALLS_PER_USER : 0);
-    size_t total = open_to(account->calls, BOUND_CALLS);
+    size_t total = open_to(quota->calls, BOUND_CALLS);
 
-    if (account->accounts->closed && !always_admitted)
+    if (quota->quotas->closed && !always_admitted)
         return error_new(ERROR_CAPACITY, "the daemon is stopping: connect again once it is back");
-    if (account->calls >= limit)
+    if (quota->calls >= limit)
         return at_limit("this user", limit, "calls in flight",
                         "wait for some to end, or cancel them");
-    if (account->accounts->calls >= total && !always_admitted)
+    if (quota->quotas->calls >= total && !always_admitted)
         return at_limit("the daemon", total, "calls in flight", "try again later");
-    account->calls++;
-    account->accounts->calls++;
+    quota->calls++;
+    quota->quotas->calls++;
     return NULL;
 }
 
-void account_end_call(struct account *account)
+void quota_end_call(struct quota *quota)
 {
-    account->calls--;
-    account->accounts->calls--;
+    quota->calls--;
+    quota->quotas->calls--;
 }
 
-bool account_has_time(struct account *account, struct timeval turn)
+bool quota_has_time(struct quota *quota, struct timeval turn)
 {
-    if (timercmp(&account->turn, &turn, !=))
-        account->spent = 0;
-    account->turn = turn;
-    return account->spent < BOUND_TURN_SECONDS;
+    if (timercmp(&quota->turn, &turn, !=))
+        quota->spent = 0;
+    quota->turn = turn;
+    return quota->spent < BOUND_TURN_SECONDS;
 }
 
-void account_spend(struct account *account, double seconds)
+void quota_spend(struct quota *quota, double seconds)
 {
-    account->spent += seconds;
+    quota->spent += seconds;
 }
 
-void account_charge(struct account *account, size_t *charged, size_t size)
+void quota_charge(struct quota *quota, size_t *charged, size_t size)
 {
-    account->bytes = account->bytes - *charged + size;
-    account->accounts->bytes = account->accounts->bytes - *charged + size;
+    quota->bytes = quota->bytes - *charged + size;
+    quota->quotas->bytes = quota->quotas->bytes - *charged + size;
     *charged = size;
 }
 
-size_t account_bound(const struct account *account, size_t usual)
+size_t quota_bound(const struct quota *quota, size_t usual)
 {
-    return account->bytes < byte_share(account->accounts) / 2 ? usual : BOUND_ALLOWANCE;
+    return quota->bytes < byte_share(quota->quotas) / 2 ? usual : BOUND_ALLOWANCE;
 }
 
-struct error *account_check_room(const struct account *account, size_t size)
+struct error *quota_check_room(const struct quota *quota, size_t size)
 {
-    uint64_t limit = byte_share(account->accounts);
+    uint64_t limit = byte_share(quota->quotas);
 
-    if (size <= BOUND_ALLOWANCE || account->bytes < limit)
+    if (size <= BOUND_ALLOWANCE || quota->bytes < limit)
         return NULL;
     return at_limit("this user", limit, "buffered bytes",
                     "read the answers that wait, and send fewer large requests at once");

@@ -8,41 +8,40 @@
 #include "daemon/rpc/server.h"
 #include "protocol/error.h"
 
-struct accounts;
-struct account;
+struct quotas;
+struct quota;
 
 /* The bound on connections follows the limit on descriptors, as it is now. */
-struct accounts *accounts_new(uint64_t max_request_size);
+struct quotas *quotas_new(uint64_t max_request_size);
 
 /* Every connection must have been counted out. */
-void accounts_free(struct accounts *accounts);
+void quotas_free(struct quotas *quotas);
 
 /* From now on, only calls that are `always_admitted` are. */
-void accounts_close(struct accounts *accounts);
+void quotas_close(struct quotas *quotas);
 
-struct server_load accounts_load(const struct accounts *accounts);
+struct server_load quotas_load(const struct quotas *quotas);
 
 /* A new object of the bounds by name. */
-json_t *accounts_limits(const struct accounts *accounts);
+json_t *quotas_limits(const struct quotas *quotas);
 
-/* Counts a connection, or returns `capacity`. `*account` is valid until it is counted out. */
-struct error *account_connect(struct accounts *accounts, uid_t uid, struct account **account)
-    MUST_USE;
-void account_disconnect(struct account *account);
+/* Counts a connection, or returns `capacity`. `*quota` is valid until it is counted out. */
+struct error *quota_connect(struct quotas *quotas, uid_t uid, struct quota **quota) MUST_USE;
+void quota_disconnect(struct quota *quota);
 
 /* Counts a call, or returns `capacity`. */
-struct error *account_start_call(struct account *account, bool always_admitted) MUST_USE;
-void account_end_call(struct account *account);
+struct error *quota_start_call(struct quota *quota, bool always_admitted) MUST_USE;
+void quota_end_call(struct quota *quota);
 
 /* Whether the user may have more of the loop's turn that began at `turn`. */
-bool account_has_time(struct account *account, struct timeval turn);
-void account_spend(struct account *account, double seconds);
+bool quota_has_time(struct quota *quota, struct timeval turn);
+void quota_spend(struct quota *quota, double seconds);
 
 /* One holder now has `size` bytes. `*charged` is its record of what it last said, 0 at first. */
-void account_charge(struct account *account, size_t *charged, size_t size);
+void quota_charge(struct quota *quota, size_t *charged, size_t size);
 
 /* A connection's bound on bytes: `usual`, or less while its user holds much. */
-size_t account_bound(const struct account *account, size_t usual);
+size_t quota_bound(const struct quota *quota, size_t usual);
 
 /* `capacity` if the user holds too much to be given `size` more bytes, or NULL. */
-struct error *account_check_room(const struct account *account, size_t size) MUST_USE;
+struct error *quota_check_room(const struct quota *quota, size_t size) MUST_USE;

@@ -17,7 +17,7 @@ struct client {
     LIST_ENTRY(client) link;
     struct server *server;
     uint64_t id;
-    struct account *account;
+    struct quota *quota;
     struct connection *connection;
 };
 
@@ -26,10 +26,10 @@ struct server {
     struct server_options options;
     struct listener *listener;
     struct hangups *hangups;
-    struct accounts *accounts;
+    struct quotas *quotas;
     LIST_HEAD(, client) clients;
     uint64_t last_id;
-    struct alarm *drain; /* exists once it drains */
+    struct timer *drain; /* exists once it drains */
     void (*drained)(void *context);
     void *drained_context;
 };
@@ -38,7 +38,7 @@ static void client_free(struct client *client)
 {
     LIST_REMOVE(client, link);
     connection_free(client->connection);
-    account_disconnect(client->account);
+    quota_disconnect(client->quota);
     free(client);
 }
 
@@ -54,17 +54,17 @@ static void on_finished(void *owner)
         options->disconnected(options->context, id);
 }
 
-static void add_client(struct server *server, int fd, struct ucred caller, struct account *account)
+static void add_client(struct server *server, int fd, struct ucred caller, struct quota *quota)
 {
     struct client *client = xmalloc(sizeof(*client));
 
-    *client = (struct client){.server = server, .id = ++server->last_id, .account = account};
+    *client = (struct client){.server = server, .id = ++server->last_id, .quota = quota};
 
     struct connection_options options = {
         .base = server->base,
         .server = &server->options,
         .hangups = server->hangups,
-        .account = account,
+        .quota = quota,
         .caller = caller,
         .id = client->id,
         .finished = on_finished,
@@ -100,16 +100,16 @@ static void on_accepted(void *owner, int accepted)
 {
     struct server *server = owner;
     AUTO_CLOSE int fd = accepted;
-    struct account *account = NULL;
+    struct quota *quota = NULL;
     struct ucred caller;
     AUTO_ERROR struct error *error = identify(fd, &caller);
 
     if (!error)
-        error = account_connect(server->accounts, caller.uid, &account);
+        error = quota_connect(server->quotas, caller.uid, &quota);
     if (error)
         refuse(fd, error);
     else
-        add_client(server, TAKE_FD(fd), caller, account);
+        add_client(server, TAKE_FD(fd), caller, quota);
 }
 
 struct server *server_new(struct event_base *base, int listener,
@@ -123,7 +123,7 @@ struct server *server_new(struct event_base *base, int listener,
         log_error("cannot make an epoll set: %s", strerror(errno));
         abort();
     }
-    server->accounts = accounts_new(options->max_request_size);
+    server->quotas = quotas_new(options->max_request_size);
     server->listener = listener_new(base, listener, on_accepted, server);
     return server;
 }
@@ -137,7 +137,7 @@ static void check_drained(void *context)
         if (connection_is_busy(client->connection))
             break;
     if (client)
-        alarm_set(server->drain, DRAIN_CHECK_SECONDS);
+        timer_set(server->drain, DRAIN_CHECK_SECONDS);
     else
         server->drained(server->drained_context);
 }
@@ -145,11 +145,11 @@ static void check_drained(void *context)
 void server_drain(struct server *server, void (*drained)(void *context), void *context)
 {
     listener_free(TAKE(server->listener));
-    accounts_close(server->accounts);
+    quotas_close(server->quotas);
     server->drained = drained;
     server->drained_context = context;
-    server->drain = alarm_new(server->base, check_drained, server);
-    alarm_set(server->drain, 0);
+    server->drain = timer_new(server->base, check_drained, server);
+    timer_set(server->drain, 0);
 }
 
 void server_cancel_calls(struct server *server)
@@ -162,25 +162,25 @@ void server_cancel_calls(struct server *server)
 
 struct server_load server_load(const struct server *server)
 {
-    return accounts_load(server->accounts);
+    return quotas_load(server->quotas);
 }
 
 void server_free(struct server *server)
 {
     if (!server)
         return;
-    alarm_free(server->drain);
+    timer_free(server->drain);
     listener_free(server->listener);
     for (struct client *client = LIST_FIRST(&server->clients), *next; client; client = next) {
         next = LIST_NEXT(client, link);
         client_free(client);
     }
     hangups_free(server->hangups);
-    accounts_free(server->accounts);
+    quotas_free(server->quotas);
     free(server);
 }
 
 json_t *server_limits(const struct server *server)
 {
-    return accounts_limits(server->accounts);
+    return quotas_limits(server->quotas);
 }

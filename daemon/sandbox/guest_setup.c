@@ -23,7 +23,7 @@ struct briefing {
     uint16_t proxy_port; /* 0 unless the guest listens */
     char *warning;
     struct stream *stream;
-    struct alarm *patience;
+    struct timer *patience;
     briefing_done_fn *done;
     void *context;
 };
@@ -37,7 +37,7 @@ static void finish(struct briefing *briefing, struct error *problem)
         problem ? xasprintf("the image's own command is not running: %s", problem->message) : NULL;
 
     error_free(problem);
-    alarm_clear(briefing->patience);
+    timer_clear(briefing->patience);
     briefing->done(briefing->context, briefing->settings, warning ? warning : briefing->warning);
 }
 
@@ -125,7 +125,7 @@ static void ask(void *context)
     }
     if (channel)
         briefing->stream = stream_open(channel, buffer_bytes(&request), &handler, briefing);
-    alarm_set(briefing->patience, PATIENCE_SECONDS);
+    timer_set(briefing->patience, PATIENCE_SECONDS);
 }
 
 struct briefing *briefing_start(struct event_base *base, const struct container *container,
@@ -140,7 +140,7 @@ struct briefing *briefing_start(struct event_base *base, const struct container 
         .settings = settings_ref(settings),
         .env_file = env_file,
         .operation = unknown ? OPERATION_GET_ENV : operation_after_recall(settings),
-        .patience = alarm_new(base, ask, briefing),
+        .patience = timer_new(base, ask, briefing),
         .done = done,
         .context = context,
     };
@@ -158,7 +158,7 @@ void briefing_free(struct briefing *briefing)
     if (!briefing)
         return;
     stream_free(briefing->stream);
-    alarm_free(briefing->patience);
+    timer_free(briefing->patience);
     settings_unref(briefing->settings);
     free(briefing->warning);
     free(briefing);

@@ -40,8 +40,8 @@ struct pool {
     struct slots expired;
     size_t expired_count;
 
-    struct alarm *advance;
-    struct backend_job *tidying;
+    struct timer *advance;
+    struct job *tidying;
     void (*settled)(void *context);
     void (*stopped)(void *context);
     void *context;
@@ -51,7 +51,7 @@ static void wake(void *context)
 {
     struct pool *pool = context;
 
-    alarm_wake(pool->advance);
+    timer_wake(pool->advance);
 }
 
 /* Slots. */
@@ -462,7 +462,7 @@ struct error *pool_new(struct event_base *base, const struct config *config,
     *pool = (struct pool){
         .site.config = config,
         .site.proxy_budget = &pool->proxy_budget,
-        .advance = alarm_new(base, advance, pool),
+        .advance = timer_new(base, advance, pool),
         .settled = settled,
         .context = context,
     };
@@ -484,13 +484,13 @@ void pool_free(struct pool *pool)
 {
     if (!pool)
         return;
-    backend_cancel(pool->tidying);
+    job_cancel(pool->tidying);
     tdestroy(pool->index, free_slot);
     warm_free(pool->site.warm);
     fleet_free(pool->site.fleet);
     if (pool->backend)
         pool->backend->ops->free(pool->backend);
     store_free(pool->site.store);
-    alarm_free(pool->advance);
+    timer_free(pool->advance);
     free(pool);
 }

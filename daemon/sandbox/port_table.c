@@ -46,7 +46,7 @@ struct group {
     char *container;
     struct sandbox *sandbox; /* while it has a hold */
     struct hold *hold;
-    struct alarm *hold_again;
+    struct timer *hold_again;
     TAILQ_HEAD(, opening) openings;
     struct load load;
     bool has_refused; /* and the log has been told */
@@ -105,7 +105,7 @@ static void group_free(void *context)
     }
     LIST_REMOVE(group, entry);
     hold_drop(group->hold);
-    alarm_free(group->hold_again);
+    timer_free(group->hold_again);
     free(group->task_id);
     free(group->container);
     free(group);
@@ -134,7 +134,7 @@ static void hold(struct group *group, struct sandbox *sandbox)
 
     if (group->hold)
         return;
-    alarm_clear(group->hold_again);
+    timer_clear(group->hold_again);
     group->sandbox = sandbox;
     group->hold = sandbox_hold(sandbox, HOLD_LOOK, &handler, group);
 }
@@ -149,7 +149,7 @@ static void on_failed(void *context, const struct error *error)
     if (error->kind == ERROR_SANDBOX_LOST || sandbox_ending(sandbox))
         group_free(group);
     else if (container_state(sandbox_container(sandbox)) == CONTAINER_DETACHED)
-        alarm_set(group->hold_again, HOLD_AGAIN_SECONDS);
+        timer_set(group->hold_again, HOLD_AGAIN_SECONDS);
     else
         hold(group, sandbox);
 }
@@ -193,7 +193,7 @@ static struct group *group_new(struct port_table *table, struct sandbox *sandbox
         .owner = lease->owner,
         .task_id = xstrdup(lease->task_id),
         .container = xstrdup(container_name(sandbox)),
-        .hold_again = alarm_new(table->base, on_hold_again, group),
+        .hold_again = timer_new(table->base, on_hold_again, group),
     };
     TAILQ_INIT(&group->openings);
     LIST_INSERT_HEAD(&table->groups, group, entry);

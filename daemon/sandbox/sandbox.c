@@ -38,16 +38,16 @@ struct sandbox {
     bool env_changed;
     uint64_t connection;
     double last_used_at;
-    struct alarm *expiry;
-    struct stream *vigil; /* open while a background process with a timeout may be running */
-    struct proxy *proxy;  /* from its first use until the attach ends */
+    struct timer *expiry;
+    struct stream *timed_wait; /* open while a background process with a timeout may be running */
+    struct proxy *proxy;       /* from its first use until the attach ends */
 
     /* The present state's work, and its outcome. */
-    struct backend_job *lookup;
+    struct job *lookup;
     const struct image *image;
     struct briefing *briefing;
-    struct alarm *timer;
-    struct alarm *advance;
+    struct timer *timer;
+    struct timer *advance;
     bool finished;
     bool timed_out;
 
@@ -62,7 +62,7 @@ static void wake(void *context)
 {
     struct sandbox *sandbox = context;
 
-    alarm_wake(sandbox->advance);
+    timer_wake(sandbox->advance);
 }
 
 static void finish(struct sandbox *sandbox)
@@ -177,40 +177,41 @@ static void on_hold_dropped(void *context, enum hold_kind kind)
     struct sandbox *sandbox = context;
 
     if (kind == HOLD_USE)
-        sandbox->last_used_at = alarm_wall_clock();
+        sandbox->last_used_at = timer_wall_clock();
     if (sandbox->state != SANDBOX_READY)
         wake(sandbox);
 }
 
-static void on_vigil_over(void *context, struct bytes result)
+static void on_timed_ended(void *context, struct bytes result)
 {
     struct sandbox *sandbox = context;
 
-    stream_free(TAKE(sandbox->vigil));
+    stream_free(TAKE(sandbox->timed_wait));
     if (message_has(result, FIELD_WAIT))
-        sandbox->last_used_at = alarm_wall_clock();
+        sandbox->last_used_at = timer_wall_clock();
 }
 
-void sandbox_keep_vigil(struct sandbox *sandbox)
+void sandbox_wait_for_timed(struct sandbox *sandbox)
 {
-    static const struct stream_handler handler = {.finished = on_vigil_over};
+    static const struct stream_handler handler = {.finished = on_timed_ended};
     AUTO_BUFFER struct buffer request = {0};
 
-    if (sandbox->vigil)
+    if (sandbox->timed_wait)
         return;
-    message_put_number(&request, FIELD_OPERATION, OPERATION_VIGIL);
-    sandbox->vigil = stream_open(container_channel(sandbox->container), buffer_bytes(&request),
-                                 &handler, sandbox);
+    message_put_number(&request, FIELD_OPERATION, OPERATION_WAIT_TIMED);
+    sandbox->timed_wait = stream_open(container_channel(sandbox->container), buffer_bytes(&request),
+                                      &handler, sandbox);
 }
 
-/* Use does not set this alarm anew: it rings at the earliest possible time, and looks again. */
+/* Use does not set this timer anew: it rings at the earliest possible time, and looks again. */
 static void on_expiry(void *context)
 {
     struct sandbox *sandbox = context;
     const size_t *holds = sandbox->holds.count_of;
-    double now = alarm_wall_clock();
-    double used =
-        holds[HOLD_CREATE] + holds[HOLD_USE] > 0 || sandbox->vigil ? now : sandbox->last_used_at;
+    double now = timer_wall_clock();
+    double used = holds[HOLD_CREATE] + holds[HOLD_USE] > 0 || sandbox->timed_wait
+                      ? now
+                      : sandbox->last_used_at;
     AUTO_FREE char *why = NULL;
     double left = lease_time_left(&sandbox->lease, used, now, &why);
 
@@ -220,7 +221,7 @@ static void on_expiry(void *context)
         sandbox->expired = true;
         sandbox_end(sandbox, why);
     } else {
-        alarm_set(sandbox->expiry, fmax(left, SHORTEST_EXPIRY_CHECK));
+        timer_set(sandbox->expiry, fmax(left, SHORTEST_EXPIRY_CHECK));
     }
 }
 
@@ -275,7 +276,7 @@ static void begin_work(struct sandbox *sandbox)
         if (!sandbox->container)
             acquire_container(sandbox);
         if (!TAILQ_EMPTY(&sandbox->holds.active))
-            alarm_set(sandbox->timer, VERDICT_SECONDS);
+            timer_set(sandbox->timer, VERDICT_SECONDS);
         break;
     case SANDBOX_BRIEFING:
         sandbox->env_changed = false;
@@ -285,10 +286,10 @@ static void begin_work(struct sandbox *sandbox)
         break;
     case SANDBOX_READY:
         if (!sandbox->origin.created)
-            sandbox_keep_vigil(sandbox);
+            sandbox_wait_for_timed(sandbox);
         break;
     case SANDBOX_DRAINING:
-        alarm_set(sandbox->timer, DRAIN_SECONDS);
+        timer_set(sandbox->timer, DRAIN_SECONDS);
         cancel_calls(sandbox);
         break;
     case SANDBOX_REMOVING:
@@ -307,12 +308,12 @@ static void begin_work(struct sandbox *sandbox)
 /* Returns true, for the steps below to return in turn. */
 static bool set_state(struct sandbox *sandbox, enum sandbox_state state)
 {
-    backend_cancel(TAKE(sandbox->lookup));
+    job_cancel(TAKE(sandbox->lookup));
     briefing_free(TAKE(sandbox->briefing));
-    stream_free(TAKE(sandbox->vigil));
+    stream_free(TAKE(sandbox->timed_wait));
     if (state != SANDBOX_BRIEFING && state != SANDBOX_READY)
         proxy_free(TAKE(sandbox->proxy));
-    alarm_clear(sandbox->timer);
+    timer_clear(sandbox->timer);
     sandbox->finished = sandbox->timed_out = false;
     sandbox->state = state;
 
@@ -404,7 +405,7 @@ static bool become_ready(struct sandbox *sandbox)
     struct lease *lease = &sandbox->lease;
 
     if (!sandbox->recorded) {
-        lease->created_at = sandbox->last_used_at = alarm_wall_clock();
+        lease->created_at = sandbox->last_used_at = timer_wall_clock();
 
         struct error *error = store_save(sandbox->site->store, lease, info);
         if (error) {
@@ -412,7 +413,7 @@ static bool become_ready(struct sandbox *sandbox)
             return true;
         }
         sandbox->recorded = true;
-        alarm_wake(sandbox->expiry);
+        timer_wake(sandbox->expiry);
 
         AUTO_FREE char *what = xasprintf("was created, in %s", info->name);
         log_event(sandbox, LOG_INFO, "create", what);
@@ -521,10 +522,10 @@ struct sandbox *sandbox_new(const struct sandbox_site *site, struct lease *lease
         .lease = TAKE_LEAVING(*lease, (struct lease){0}),
         .changed = changed,
         .context = context,
-        .last_used_at = alarm_wall_clock(),
-        .expiry = alarm_new(base, on_expiry, sandbox),
-        .timer = alarm_new(base, on_timer, sandbox),
-        .advance = alarm_new(base, advance, sandbox),
+        .last_used_at = timer_wall_clock(),
+        .expiry = timer_new(base, on_expiry, sandbox),
+        .timer = timer_new(base, on_timer, sandbox),
+        .advance = timer_new(base, advance, sandbox),
     };
     holds_init(&sandbox->holds, on_hold_dropped, sandbox);
     return sandbox;
@@ -540,21 +541,21 @@ struct sandbox *sandbox_adopt(const struct sandbox_site *site, struct lease *lea
     container_watch(sandbox->container, wake, sandbox);
     sandbox->recorded = true;
     sandbox->state = SANDBOX_AWAITING;
-    alarm_wake(sandbox->expiry);
+    timer_wake(sandbox->expiry);
     return sandbox;
 }
 
 void sandbox_free(struct sandbox *sandbox)
 {
-    backend_cancel(sandbox->lookup);
+    job_cancel(sandbox->lookup);
     briefing_free(sandbox->briefing);
-    stream_free(sandbox->vigil);
+    stream_free(sandbox->timed_wait);
     proxy_free(sandbox->proxy);
     container_free(sandbox->container);
     image_unref(sandbox->image);
-    alarm_free(sandbox->expiry);
-    alarm_free(sandbox->timer);
-    alarm_free(sandbox->advance);
+    timer_free(sandbox->expiry);
+    timer_free(sandbox->timer);
+    timer_free(sandbox->advance);
     error_free(sandbox->loss);
     error_free(sandbox->failure);
     free(sandbox->warning);
@@ -577,7 +578,7 @@ struct hold *sandbox_hold(struct sandbox *sandbox, enum hold_kind kind,
     if (sandbox->container && container_state(sandbox->container) == CONTAINER_DETACHED)
         container_recover(sandbox->container);
     if (kind != HOLD_LOOK)
-        sandbox->last_used_at = alarm_wall_clock();
+        sandbox->last_used_at = timer_wall_clock();
     wake(sandbox);
     return holds_add(&sandbox->holds, kind, handler, context);
 }
@@ -605,7 +606,7 @@ struct error *sandbox_update(struct sandbox *sandbox, const struct settings *set
         !json_equal(settings->allow_hosts, sandbox->lease.settings->allow_hosts);
     replace_settings(sandbox, settings);
     proxy_review(sandbox->proxy);
-    alarm_wake(sandbox->expiry);
+    timer_wake(sandbox->expiry);
     wake(sandbox);
     return NULL;
 }

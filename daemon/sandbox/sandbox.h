@@ -81,7 +81,7 @@ void sandbox_renew(struct sandbox *sandbox, const json_t *env);
 struct error *sandbox_update(struct sandbox *sandbox, const struct settings *settings) MUST_USE;
 
 /* While it is ready: it is not idle for as long as a background process with a timeout runs. */
-void sandbox_keep_vigil(struct sandbox *sandbox);
+void sandbox_wait_for_timed(struct sandbox *sandbox);
 
 /* While it is ready: its proxy, for proxy_pass_new(). Good until the loop next runs. */
 struct proxy *sandbox_proxy(struct sandbox *sandbox);

@@ -23,9 +23,9 @@ struct task {
     TAILQ_HEAD(, task_wait) waits;
     char *expiry;
     char *doomed_files; /* until they are purged */
-    struct backend_job *purge;
+    struct job *purge;
     struct error *purge_error; /* until the waits are told */
-    struct alarm *advance;
+    struct timer *advance;
     void (*changed)(void *context);
     void *context;
 };
@@ -34,7 +34,7 @@ static void wake(void *context)
 {
     struct task *task = context;
 
-    alarm_wake(task->advance);
+    timer_wake(task->advance);
 }
 
 static struct member *find_member(const struct task *task, enum sandbox_state state)
@@ -170,7 +170,7 @@ struct task *task_new(const struct sandbox_site *site, void (*changed)(void *con
 
     *task = (struct task){
         .site = site,
-        .advance = alarm_new(fleet_base(site->fleet), advance, task),
+        .advance = timer_new(fleet_base(site->fleet), advance, task),
         .changed = changed,
         .context = context,
     };
@@ -183,10 +183,10 @@ void task_free(struct task *task)
 {
     while (!TAILQ_EMPTY(&task->members))
         free_member(task, TAILQ_FIRST(&task->members));
-    backend_cancel(task->purge);
+    job_cancel(task->purge);
     error_free(task->purge_error);
     free(task->doomed_files);
-    alarm_free(task->advance);
+    timer_free(task->advance);
     free(task->expiry);
     free(task);
 }

@@ -15,7 +15,7 @@ struct snapshot_order {
     struct hold *hold;
     struct sandbox *sandbox; /* while the hold lets it be used */
     char *key;               /* these two are set once the commit has begun */
-    struct backend_job *commit;
+    struct job *commit;
     snapshot_done_fn *done; /* NULL once nobody waits */
     void *context;
     TAILQ_ENTRY(snapshot_order) entry;
@@ -25,7 +25,7 @@ struct snapshot_queue {
     struct backend *backend;
     struct snapshot_catalog *catalog;
     TAILQ_HEAD(, snapshot_order) orders;
-    struct alarm *advance;
+    struct timer *advance;
 };
 
 /* The workdir. */
@@ -82,8 +82,8 @@ static void set_frozen(const struct snapshot_order *order, bool frozen)
 static void order_free(struct snapshot_order *order)
 {
     TAILQ_REMOVE(&order->queue->orders, order, entry);
-    alarm_wake(order->queue->advance);
-    backend_cancel(order->commit);
+    timer_wake(order->queue->advance);
+    job_cancel(order->commit);
     hold_drop(order->hold);
     free(order->name);
     free(order->key);
@@ -95,7 +95,7 @@ static void report(struct snapshot_order *order, const struct error *error,
 {
     if (order->done)
         TAKE(order->done)(order->context, error, snapshot);
-    alarm_wake(order->queue->advance);
+    timer_wake(order->queue->advance);
 }
 
 static struct error *settings_to_keep(const struct settings *in_force, const char *image,
@@ -120,7 +120,7 @@ static struct error *keep(const struct snapshot_order *order, const struct commi
         .profile = xstrdup(lease->profile),
         .size = facts->size,
         .excluded = xcheck(json_deep_copy(facts->excluded)),
-        .created_at = alarm_wall_clock(),
+        .created_at = timer_wall_clock(),
     };
     struct error *error;
 
@@ -174,7 +174,7 @@ static void on_ready(void *context, struct sandbox *sandbox)
     struct snapshot_order *order = context;
 
     order->sandbox = sandbox;
-    alarm_wake(order->queue->advance);
+    timer_wake(order->queue->advance);
 }
 
 /* An image whose container went away during the commit may hold only some of its files. */
@@ -253,7 +253,7 @@ void snapshot_queue_cancel(struct snapshot_order *order)
     if (!order)
         return;
     order->done = NULL;
-    alarm_wake(order->queue->advance);
+    timer_wake(order->queue->advance);
 }
 
 struct snapshot_queue *snapshot_queue_new(struct event_base *base, struct backend *backend,
@@ -264,7 +264,7 @@ struct snapshot_queue *snapshot_queue_new(struct event_base *base, struct backen
     *queue = (struct snapshot_queue){
         .backend = backend,
         .catalog = catalog,
-        .advance = alarm_new(base, advance, queue),
+        .advance = timer_new(base, advance, queue),
     };
     TAILQ_INIT(&queue->orders);
     return queue;
@@ -280,6 +280,6 @@ void snapshot_queue_free(struct snapshot_queue *queue)
         next = TAILQ_NEXT(order, entry);
         order_free(order);
     }
-    alarm_free(queue->advance);
+    timer_free(queue->advance);
     free(queue);
 }

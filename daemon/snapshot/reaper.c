@@ -23,8 +23,8 @@ struct snapshot_reaper {
     struct pool *pool;
     TAILQ_HEAD(, unwanted) images;
     struct unwanted *current; /* these two are set during a round */
-    struct backend_job *job;
-    struct alarm *alarm;
+    struct job *job;
+    struct timer *timer;
     double interval;
 };
 
@@ -65,7 +65,7 @@ static void on_removed(void *context, const struct error *error)
     struct unwanted *image = reaper->current;
     struct unwanted *next = TAILQ_NEXT(image, entry);
 
-    if (!error || (error->kind == ERROR_NOT_FOUND && alarm_wall_clock() > image->may_come_until)) {
+    if (!error || (error->kind == ERROR_NOT_FOUND && timer_wall_clock() > image->may_come_until)) {
         store_forget_snapshot(pool_store(reaper->pool), image->key);
         drop(reaper, image);
         /* Its parent may be free now. */
@@ -86,11 +86,11 @@ static void go_on_from(struct snapshot_reaper *reaper, struct unwanted *image)
     reaper->job = image ? backend->ops->uncommit(backend, image->key, on_removed, reaper) : NULL;
     if (image || TAILQ_EMPTY(&reaper->images))
         return;
-    alarm_set(reaper->alarm, reaper->interval);
+    timer_set(reaper->timer, reaper->interval);
     reaper->interval = fmin(1.5 * reaper->interval, LAST_ROUND_INTERVAL);
 }
 
-static void on_alarm(void *context)
+static void on_timer(void *context)
 {
     struct snapshot_reaper *reaper = context;
 
@@ -104,18 +104,18 @@ void snapshot_reaper_add(struct snapshot_reaper *reaper, const char *key, bool m
 
     *image = (struct unwanted){
         .key = xstrdup(key),
-        .may_come_until = may_come ? alarm_wall_clock() + LATE_IMAGE_SECONDS : 0,
+        .may_come_until = may_come ? timer_wall_clock() + LATE_IMAGE_SECONDS : 0,
     };
     TAILQ_INSERT_HEAD(&reaper->images, image, entry);
     reaper->interval = FIRST_ROUND_INTERVAL;
-    alarm_wake(reaper->alarm);
+    timer_wake(reaper->timer);
 }
 
 struct snapshot_reaper *snapshot_reaper_new(struct event_base *base, struct pool *pool)
 {
     struct snapshot_reaper *reaper = xmalloc(sizeof(*reaper));
 
-    *reaper = (struct snapshot_reaper){.pool = pool, .alarm = alarm_new(base, on_alarm, reaper)};
+    *reaper = (struct snapshot_reaper){.pool = pool, .timer = timer_new(base, on_timer, reaper)};
     TAILQ_INIT(&reaper->images);
     return reaper;
 }
@@ -126,11 +126,11 @@ void snapshot_reaper_free(struct snapshot_reaper *reaper)
 
     if (!reaper)
         return;
-    backend_cancel(reaper->job);
+    job_cancel(reaper->job);
     for (struct unwanted *image = TAILQ_FIRST(&reaper->images); image; image = next) {
         next = TAILQ_NEXT(image, entry);
         drop(reaper, image);
     }
-    alarm_free(reaper->alarm);
+    timer_free(reaper->timer);
     free(reaper);
 }

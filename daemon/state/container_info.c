@@ -20,7 +20,7 @@ struct container_info container_info_new(const struct container_spec *spec)
         .command_dir =
             settings->run_entrypoint ? xstrdup(image->workdir ? image->workdir : "/") : NULL,
         .settings = settings_ref(settings),
-        .made_at = (uint64_t)alarm_wall_clock(),
+        .made_at = (uint64_t)timer_wall_clock(),
         .cpus = settings->cpus,
         .unenforced = json_array(),
         .warnings = json_array(),

@@ -42,7 +42,7 @@ struct proxy_pass {
     struct proxy *proxy; /* NULL once that is gone */
     struct destination destination;
     bool any_address;
-    struct alarm *start;
+    struct timer *start;
     struct stream *listening;
     proxy_pass_fn *ready;
     void *context;
@@ -60,10 +60,10 @@ struct proxy {
 
     TAILQ_HEAD(, seat) seats; /* oldest first */
     size_t count_of[STANDING_TURNED_AWAY + 1];
-    struct alarm *refill;
+    struct timer *refill;
 
     size_t refusals; /* in the present period of the log */
-    struct alarm *period;
+    struct timer *period;
 };
 
 /* The rules. */
@@ -127,7 +127,7 @@ static void on_forbidden(void *context, const char *sentence)
     struct proxy *proxy = ((struct seat *)context)->proxy;
 
     if (proxy->refusals++ == 0)
-        alarm_set(proxy->period, LOG_PERIOD_SECONDS);
+        timer_set(proxy->period, LOG_PERIOD_SECONDS);
     if (proxy->refusals <= LOG_BURST)
         log_refusal(proxy, sentence);
 }
@@ -170,7 +170,7 @@ static void on_heard(void *context)
         if (seat == heard)
             break;
     }
-    alarm_wake(heard->proxy->refill);
+    timer_wake(heard->proxy->refill);
 }
 
 static void free_seat(struct seat *seat)
@@ -190,9 +190,9 @@ static void on_closed(void *context)
     struct seat *seat = context;
 
     if (seat->standing == STANDING_WAITING)
-        alarm_set(seat->proxy->refill, RETRY_SECONDS);
+        timer_set(seat->proxy->refill, RETRY_SECONDS);
     else
-        alarm_wake(seat->proxy->refill);
+        timer_wake(seat->proxy->refill);
     free_seat(seat);
 }
 
@@ -223,7 +223,7 @@ static void refill(void *context)
     while (proxy->count_of[STANDING_WAITING] < WAITING_ACCEPTS &&
            proxy->count_of[STANDING_TURNED_AWAY] < MAX_TURNED_AWAY) {
         if (!add_seat(proxy)) {
-            alarm_set(proxy->refill, RETRY_SECONDS);
+            timer_set(proxy->refill, RETRY_SECONDS);
             return;
         }
     }
@@ -242,8 +242,8 @@ struct proxy *proxy_new(struct event_base *base, const struct container *contain
         .config = config,
         .budget = budget,
         .resolver = resolver_new(base),
-        .refill = alarm_new(base, refill, proxy),
-        .period = alarm_new(base, end_log_period, proxy),
+        .refill = timer_new(base, refill, proxy),
+        .period = timer_new(base, end_log_period, proxy),
     };
     TAILQ_INIT(&proxy->seats);
     LIST_INIT(&proxy->passes);
@@ -252,13 +252,13 @@ struct proxy *proxy_new(struct event_base *base, const struct container *contain
 
 void proxy_serve(struct proxy *proxy)
 {
-    alarm_wake(proxy->refill);
+    timer_wake(proxy->refill);
 }
 
 static void void_pass(struct proxy_pass *pass)
 {
     LIST_REMOVE(pass, entry);
-    alarm_free(pass->start);
+    timer_free(pass->start);
     stream_free(pass->listening);
     pass->proxy = NULL;
 }
@@ -273,8 +273,8 @@ void proxy_free(struct proxy *proxy)
         void_pass(LIST_FIRST(&proxy->passes));
     end_log_period(proxy);
     resolver_free(proxy->resolver);
-    alarm_free(proxy->refill);
-    alarm_free(proxy->period);
+    timer_free(proxy->refill);
+    timer_free(proxy->period);
     free(proxy);
 }
 
@@ -332,12 +332,12 @@ struct proxy_pass *proxy_pass_new(struct proxy *proxy, const struct destination 
         .proxy = proxy,
         .destination = *destination,
         .any_address = any_address,
-        .start = alarm_new(proxy->base, ask_to_listen, pass),
+        .start = timer_new(proxy->base, ask_to_listen, pass),
         .ready = ready,
         .context = context,
     };
     LIST_INSERT_HEAD(&proxy->passes, pass, entry);
-    alarm_wake(pass->start);
+    timer_wake(pass->start);
     return pass;
 }
 

@@ -42,7 +42,7 @@ struct proxy_connection {
 
     enum phase phase;
     struct tunnel *tunnel;
-    struct alarm *deadline;
+    struct timer *deadline;
     size_t searched;
     struct proxy_request request;
     struct addresses admitted;
@@ -77,7 +77,7 @@ static void refuse(struct proxy_connection *connection, enum status status, cons
                                          status, sentence, strlen(body), body);
     stop_reaching(connection);
     connection->phase = PHASE_REFUSED;
-    alarm_set(connection->deadline, LINGER_SECONDS);
+    timer_set(connection->deadline, LINGER_SECONDS);
     tunnel_reply(connection->tunnel, bytes_of(response), true);
     if (status == STATUS_FORBIDDEN)
         connection->handler->forbidden(connection->context, sentence);
@@ -100,7 +100,7 @@ static void on_dialled(void *context, int fd, int failure)
         return;
     }
     stop_reaching(connection);
-    alarm_clear(connection->deadline);
+    timer_clear(connection->deadline);
     connection->phase = PHASE_JOINED;
     if (connection->request.is_connect)
         tunnel_reply(connection->tunnel, bytes_of("HTTP/1.1 200 Connection established\r\n\r\n"),
@@ -147,7 +147,7 @@ static void judge(struct proxy_connection *connection, struct bytes head)
     } else {
         tunnel_rewrite(connection->tunnel, head.size, buffer_bytes(&forward));
         connection->phase = PHASE_REACHING;
-        alarm_set(connection->deadline, REACH_SECONDS);
+        timer_set(connection->deadline, REACH_SECONDS);
         connection->lookup =
             lookup_start(connection->resolver, destination->host, on_resolved, connection);
     }
@@ -217,7 +217,7 @@ struct proxy_connection *proxy_connection_open(struct event_base *base, struct c
         tunnel_open(base, channel, buffer_bytes(&request), &tunnel_handler, connection);
     if (!connection->tunnel)
         return NULL;
-    connection->deadline = alarm_new(base, on_deadline, connection);
+    connection->deadline = timer_new(base, on_deadline, connection);
     return TAKE(connection);
 }
 
@@ -225,14 +225,14 @@ void proxy_connection_free(struct proxy_connection *connection)
 {
     stop_reaching(connection);
     tunnel_free(connection->tunnel);
-    alarm_free(connection->deadline);
+    timer_free(connection->deadline);
     free(connection);
 }
 
 void proxy_connection_serve(struct proxy_connection *connection)
 {
     connection->phase = PHASE_READING;
-    alarm_set(connection->deadline, HEAD_SECONDS);
+    timer_set(connection->deadline, HEAD_SECONDS);
 }
 
 void proxy_connection_turn_away(struct proxy_connection *connection)

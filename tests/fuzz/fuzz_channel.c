@@ -25,7 +25,7 @@ enum verdict {
 
 /* One stream. Slots are not used twice, so each one's id is its index plus 1. */
 struct slot {
-    struct link *link;
+    struct byte_stream *link;
     struct stream *stream; /* NULL once its owner has let go */
     bool open;
     bool cancelled;
@@ -37,8 +37,8 @@ struct slot {
     size_t result_size;
 };
 
-struct link {
-    const struct link_handler *handler;
+struct byte_stream {
+    const struct byte_stream_handler *handler;
     void *context;
     struct event_base *base;
     struct channel *channel;
@@ -60,7 +60,7 @@ void evutil_secure_rng_get_bytes(void *buf, size_t n)
 
 /* What the guest hears. */
 
-static void hear_frame(struct link *link, const struct frame *frame)
+static void hear_frame(struct byte_stream *link, const struct frame *frame)
 {
     uint32_t count;
 
@@ -83,7 +83,7 @@ static void hear_frame(struct link *link, const struct frame *frame)
     }
 }
 
-void link_write(struct link *link, struct bytes bytes)
+void byte_stream_write(struct byte_stream *link, struct bytes bytes)
 {
     link->unacknowledged += bytes.size;
     for (struct frame frame; frame_reader_next(&link->reader, &bytes, &frame);)
@@ -91,13 +91,14 @@ void link_write(struct link *link, struct bytes bytes)
     REQUIRE(link->reader.skipped == 0 && link->unacknowledged <= FRAME_INPUT_WINDOW);
 }
 
-void link_start(struct link *link, const struct link_handler *handler, void *context)
+void byte_stream_start(struct byte_stream *link, const struct byte_stream_handler *handler,
+                       void *context)
 {
     link->handler = handler;
     link->context = context;
 }
 
-void link_free(struct link *link)
+void byte_stream_free(struct byte_stream *link)
 {
     frame_reader_clear(&link->reader);
 }
@@ -106,7 +107,7 @@ void link_free(struct link *link)
 
 static void on_greeted(void *context)
 {
-    struct link *link = context;
+    struct byte_stream *link = context;
 
     REQUIRE(!link->greeted);
     link->greeted = true;
@@ -114,7 +115,7 @@ static void on_greeted(void *context)
 
 static void on_ended(void *context, enum channel_end how, const char *detail)
 {
-    struct link *link = context;
+    struct byte_stream *link = context;
 
     REQUIRE(!link->ended && how == CHANNEL_FAULTY && *detail);
     link->ended = true;
@@ -147,7 +148,7 @@ static void on_finished(void *context, struct bytes result)
 
 /* What the guest does. */
 
-static void say(struct link *link, struct bytes bytes, enum verdict verdict)
+static void say(struct byte_stream *link, struct bytes bytes, enum verdict verdict)
 {
     struct pieces pieces = harness_cut(bytes);
 
@@ -169,7 +170,7 @@ static void say_bytes(struct slot *slot, enum frame_type type, size_t size, enum
     say(slot->link, buffer_bytes(&out), slot->open ? verdict : FAULTY);
 }
 
-static void say_count(struct link *link, uint32_t id, enum frame_type type, size_t count,
+static void say_count(struct byte_stream *link, uint32_t id, enum frame_type type, size_t count,
                       bool lawful)
 {
     AUTO_BUFFER struct buffer out = {0};
@@ -178,7 +179,7 @@ static void say_count(struct link *link, uint32_t id, enum frame_type type, size
     say(link, buffer_bytes(&out), lawful ? LAWFUL : FAULTY);
 }
 
-static void say_welcome(struct link *link)
+static void say_welcome(struct byte_stream *link)
 {
     AUTO_BUFFER struct buffer message = {0};
     AUTO_BUFFER struct buffer out = {0};
@@ -229,7 +230,7 @@ static void say_credit(struct slot *slot, size_t count)
     say_count(slot->link, id_of(slot), FRAME_CREDIT, count, lawful);
 }
 
-static void say_acknowledgement(struct link *link, size_t count)
+static void say_acknowledgement(struct byte_stream *link, size_t count)
 {
     bool lawful = count <= link->unacknowledged;
 
@@ -259,7 +260,7 @@ static void act_as_guest(struct slot *slot, uint8_t action, size_t amount)
 
 /* What the owners do. */
 
-static void open_stream(struct link *link, size_t size)
+static void open_stream(struct byte_stream *link, size_t size)
 {
     static const struct stream_handler handler = {on_data, on_writable, on_finished};
     struct slot *slot = &link->slots[link->opened++];
@@ -290,7 +291,7 @@ static void act_as_owner(struct slot *slot, uint8_t action, size_t amount)
     }
 }
 
-static void take_step(struct link *link, const uint8_t *step)
+static void take_step(struct byte_stream *link, const uint8_t *step)
 {
     static const size_t amounts[] = {
         0,
@@ -316,7 +317,7 @@ static void take_step(struct link *link, const uint8_t *step)
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     static const struct channel_handler handler = {on_greeted, on_ended};
-    struct link link = {.base = xcheck(event_base_new())};
+    struct byte_stream link = {.base = xcheck(event_base_new())};
 
     for (size_t i = 0; i < SLOT_COUNT; i++)
         link.slots[i].link = &link;

@@ -10,19 +10,19 @@
 static const enum owned_kind order[] = {OWNED_UPLOAD, OWNED_VOLUME, OWNED_HELPER, OWNED_SCRATCH};
 
 struct tidy {
-    struct backend_job job;
-    struct backend_job *step;
+    struct job job;
+    struct job *step;
     struct docker *docker;
     size_t next;
     backend_done_fn *done;
     void *context;
 };
 
-static void tidy_free(struct backend_job *job)
+static void tidy_free(struct job *job)
 {
     struct tidy *tidy = (struct tidy *)job;
 
-    backend_cancel(tidy->step);
+    job_cancel(tidy->step);
     free(tidy);
 }
 
@@ -54,7 +54,7 @@ static void on_retired(void *context, const struct error *error)
     go_on(context, NULL);
 }
 
-struct backend_job *tidy_start(struct backend *backend, backend_done_fn *done, void *context)
+struct job *tidy_start(struct backend *backend, backend_done_fn *done, void *context)
 {
     struct docker *docker = docker_of(backend);
     struct tidy *tidy = xmalloc(sizeof(*tidy));

@@ -23,13 +23,13 @@ struct children {
 
 /* It outlasts its job, until the process is reaped. */
 struct child {
-    struct backend_job job;
+    struct job job;
     LIST_ENTRY(child) siblings;
     pid_t pid; /* 0 if there is no process to reap */
     bool lasting;
     struct event *exited;
     struct event *reported;
-    struct alarm *deadline;
+    struct timer *deadline;
     char report[MAX_REPORT]; /* the start of it */
     size_t report_size;
     child_done_fn *done; /* NULL once the job is over */
@@ -52,13 +52,13 @@ static void child_free(struct child *child)
     LIST_REMOVE(child, siblings);
     unwatch(&child->exited);
     unwatch(&child->reported);
-    alarm_free(child->deadline);
+    timer_free(child->deadline);
     free(child);
 }
 
 static void finish(struct child *child, bool succeeded)
 {
-    alarm_clear(child->deadline);
+    timer_clear(child->deadline);
     unwatch(&child->reported);
     while (child->report_size > 0 && child->report[child->report_size - 1] == '\n')
         child->report[--child->report_size] = '\0';
@@ -123,7 +123,7 @@ static void on_deadline(void *context)
         child_free(child);
 }
 
-static void cancel(struct backend_job *job)
+static void cancel(struct job *job)
 {
     struct child *child = (struct child *)job;
 
@@ -203,15 +203,15 @@ static int spawn(struct event_base *base, struct child *child, const struct chil
     return 0;
 }
 
-struct backend_job *child_start(struct children *children, const struct child_order *order,
-                                child_done_fn *done, void *context)
+struct job *child_start(struct children *children, const struct child_order *order,
+                        child_done_fn *done, void *context)
 {
     struct child *child = xmalloc(sizeof(*child));
 
     *child = (struct child){
         .job = {cancel},
         .lasting = order->lasting,
-        .deadline = alarm_new(children->base, on_deadline, child),
+        .deadline = timer_new(children->base, on_deadline, child),
         .done = done,
         .context = context,
     };
@@ -225,7 +225,7 @@ struct backend_job *child_start(struct children *children, const struct child_or
             (size_t)snprintf(child->report, sizeof(child->report), "cannot start a process%s: %s",
                              order->isolated ? " in new namespaces" : "", strerror(number));
     }
-    alarm_set(child->deadline, number ? 0 : order->seconds);
+    timer_set(child->deadline, number ? 0 : order->seconds);
     return &child->job;
 }
 

@@ -24,5 +24,5 @@ struct children *children_new(struct event_base *base);
 void children_free(struct children *children); /* lasting children run on */
 
 /* A cancel kills the child. */
-struct backend_job *child_start(struct children *children, const struct child_order *order,
-                                child_done_fn *done, void *context);
+struct job *child_start(struct children *children, const struct child_order *order,
+                        child_done_fn *done, void *context);

@@ -10,8 +10,8 @@
 #include "daemon/base/delay.h"
 
 struct creation {
-    struct backend_job job;
-    struct backend_job *delay;
+    struct job job;
+    struct job *delay;
     const struct local *local;
     char *name;
     struct plan plan;
@@ -19,11 +19,11 @@ struct creation {
     void *context;
 };
 
-static void creation_free(struct backend_job *job)
+static void creation_free(struct job *job)
 {
     struct creation *creation = (struct creation *)job;
 
-    backend_cancel(creation->delay);
+    job_cancel(creation->delay);
     free(creation->name);
     plan_clear(&creation->plan);
     free(creation);
@@ -62,8 +62,8 @@ static void on_turn(void *context)
     creation_free(&creation->job);
 }
 
-struct backend_job *local_create(struct backend *backend, const struct container_spec *spec,
-                                 backend_create_fn *done, void *context)
+struct job *local_create(struct backend *backend, const struct container_spec *spec,
+                         backend_create_fn *done, void *context)
 {
     struct local *local = local_of(backend);
     struct creation *creation = xmalloc(sizeof(*creation));

@@ -3,5 +3,5 @@
 
 #include "daemon/backend/backend.h"
 
-struct backend_job *local_create(struct backend *backend, const struct container_spec *spec,
-                                 backend_create_fn *done, void *context);
+struct job *local_create(struct backend *backend, const struct container_spec *spec,
+                         backend_create_fn *done, void *context);

@@ -12,18 +12,18 @@
 #define NAME_PREFIX "sandboxd-"
 
 struct listing {
-    struct backend_job job;
-    struct backend_job *delay;
+    struct job job;
+    struct job *delay;
     const struct local *local;
     backend_list_fn *done;
     void *context;
 };
 
-static void listing_free(struct backend_job *job)
+static void listing_free(struct job *job)
 {
     struct listing *listing = (struct listing *)job;
 
-    backend_cancel(listing->delay);
+    job_cancel(listing->delay);
     free(listing);
 }
 
@@ -51,7 +51,7 @@ static void on_turn(void *context)
     listing_free(&listing->job);
 }
 
-struct backend_job *local_list(struct backend *backend, backend_list_fn *done, void *context)
+struct job *local_list(struct backend *backend, backend_list_fn *done, void *context)
 {
     struct local *local = local_of(backend);
     struct listing *listing = xmalloc(sizeof(*listing));

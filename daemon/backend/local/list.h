@@ -3,4 +3,4 @@
 
 #include "daemon/backend/backend.h"
 
-struct backend_job *local_list(struct backend *backend, backend_list_fn *done, void *context);
+struct job *local_list(struct backend *backend, backend_list_fn *done, void *context);

@@ -14,7 +14,7 @@ static void local_free(struct backend *backend)
 {
     struct local *local = local_of(backend);
 
-    backend_cancel(local->first_probe);
+    job_cancel(local->first_probe);
     children_free(local->children);
     free(local->sandboxes);
     free(local->persistent);

@@ -19,9 +19,9 @@ struct local {
     char *persistent;
     char *volumes;
     struct children *children;
-    struct backend_job *first_probe;
+    struct job *first_probe;
     char *version;    /* bubblewrap's; NULL unless the last probe passed */
-    double probed_at; /* by alarm_clock() */
+    double probed_at; /* by timer_now() */
     struct backend_listener listener;
     void *context;
 };

@@ -16,8 +16,8 @@
 #define START_SECONDS 60.0
 
 struct opening {
-    struct backend_job job;
-    struct backend_job *step;
+    struct job job;
+    struct job *step;
     struct local *local;
     char *folder;
     struct host_ids ids;
@@ -26,17 +26,17 @@ struct opening {
     void *context;
 };
 
-static void opening_free(struct backend_job *job)
+static void opening_free(struct job *job)
 {
     struct opening *opening = (struct opening *)job;
 
-    backend_cancel(opening->step);
+    job_cancel(opening->step);
     memory_close_at(&opening->errors);
     free(opening->folder);
     free(opening);
 }
 
-static void finish(struct opening *opening, const struct error *error, struct link *link)
+static void finish(struct opening *opening, const struct error *error, struct byte_stream *link)
 {
     opening->step = NULL;
     opening->done(opening->context, error, link);
@@ -46,7 +46,7 @@ static void finish(struct opening *opening, const struct error *error, struct li
 static void attach(void *context)
 {
     struct opening *opening = context;
-    struct link *link = NULL;
+    struct byte_stream *link = NULL;
     AUTO_ERROR struct error *error = streams_connect(opening->local->base, opening->folder, &link);
 
     finish(opening, error, link);
@@ -110,8 +110,8 @@ static void on_stopped(void *context, const struct error *error)
         start(context);
 }
 
-struct backend_job *local_open(struct backend *backend, const char *name, enum backend_open how,
-                               backend_open_fn *done, void *context)
+struct job *local_open(struct backend *backend, const char *name, enum backend_open how,
+                       backend_open_fn *done, void *context)
 {
     struct local *local = local_of(backend);
     struct opening *opening = xmalloc(sizeof(*opening));

@@ -3,5 +3,5 @@
 
 #include "daemon/backend/backend.h"
 
-struct backend_job *local_open(struct backend *backend, const char *name, enum backend_open how,
-                               backend_open_fn *done, void *context);
+struct job *local_open(struct backend *backend, const char *name, enum backend_open how,
+                       backend_open_fn *done, void *context);

@@ -14,8 +14,8 @@
 #define CREATE_SECONDS 30.0
 
 struct probe {
-    struct backend_job job;
-    struct backend_job *step;
+    struct job job;
+    struct job *step;
     struct local *local;
     double deadline;
     char *version;
@@ -25,11 +25,11 @@ struct probe {
     void *context;
 };
 
-static void probe_free(struct backend_job *job)
+static void probe_free(struct job *job)
 {
     struct probe *probe = (struct probe *)job;
 
-    backend_cancel(probe->step);
+    job_cancel(probe->step);
     free(probe->version);
     error_free(probe->error);
     free(probe);
@@ -59,7 +59,7 @@ static void conclude(struct probe *probe, struct error *error)
     probe->error = error;
     free(local->version);
     local->version = error ? NULL : xstrdup(probe->version);
-    local->probed_at = alarm_clock();
+    local->probed_at = timer_now();
     answer(probe);
     if (is_news)
         local->listener.available(local->context);
@@ -98,7 +98,7 @@ static void on_version(void *context, bool succeeded, const char *report)
 {
     struct probe *probe = context;
     struct host_ids ids = host_sandbox_ids();
-    double left = probe->deadline - alarm_clock();
+    double left = probe->deadline - timer_now();
     struct child_order order = {run_trial, &ids, .isolated = true, .seconds = left > 0 ? left : 0};
 
     if (!succeeded) {
@@ -118,7 +118,7 @@ static struct error *print_version(const void *unused)
     return bubblewrap_print_version();
 }
 
-static struct backend_job *start(struct probe wanted, bool is_known, double seconds)
+static struct job *start(struct probe wanted, bool is_known, double seconds)
 {
     struct probe *probe = xmalloc(sizeof(*probe));
     struct local *local = wanted.local;
@@ -126,25 +126,23 @@ static struct backend_job *start(struct probe wanted, bool is_known, double seco
 
     *probe = wanted;
     probe->job.cancel = probe_free;
-    probe->deadline = alarm_clock() + seconds;
+    probe->deadline = timer_now() + seconds;
     probe->version = is_known ? xstrdup(local->version) : NULL;
     probe->step = is_known ? delay_start(local->base, 0, answer, probe)
                            : child_start(local->children, &order, on_version, probe);
     return &probe->job;
 }
 
-struct backend_job *probe_status(struct backend *backend, backend_status_fn *done, void *context)
+struct job *probe_status(struct backend *backend, backend_status_fn *done, void *context)
 {
     struct local *local = local_of(backend);
 
     return start((struct probe){.local = local, .status_done = done, .context = context},
-                 local->version && alarm_clock() - local->probed_at < FRESH_SECONDS,
-                 STATUS_SECONDS);
+                 local->version && timer_now() - local->probed_at < FRESH_SECONDS, STATUS_SECONDS);
 }
 
-struct backend_job *probe_find_image(struct backend *backend, const struct settings *settings,
-                                     backend_progress_fn *progress, backend_image_fn *done,
-                                     void *context)
+struct job *probe_find_image(struct backend *backend, const struct settings *settings,
+                             backend_progress_fn *progress, backend_image_fn *done, void *context)
 {
     struct local *local = local_of(backend);
     struct error *error = support_check(settings);

@@ -12,17 +12,17 @@
 #define REMOVE_SECONDS 600.0
 
 struct removal {
-    struct backend_job job;
-    struct backend_job *child;
+    struct job job;
+    struct job *child;
     backend_done_fn *done;
     void *context;
 };
 
-static void removal_free(struct backend_job *job)
+static void removal_free(struct job *job)
 {
     struct removal *removal = (struct removal *)job;
 
-    backend_cancel(removal->child);
+    job_cancel(removal->child);
     free(removal);
 }
 
@@ -37,8 +37,8 @@ static void on_child_done(void *context, bool succeeded, const char *report)
     removal_free(&removal->job);
 }
 
-static struct backend_job *start(struct local *local, struct child_order order,
-                                 backend_done_fn *done, void *context)
+static struct job *start(struct local *local, struct child_order order, backend_done_fn *done,
+                         void *context)
 {
     struct removal *removal = xmalloc(sizeof(*removal));
 
@@ -72,8 +72,8 @@ static struct error *delete_if_empty(const void *folder)
     return NULL;
 }
 
-struct backend_job *local_stop(struct backend *backend, const char *name, backend_done_fn *done,
-                               void *context)
+struct job *local_stop(struct backend *backend, const char *name, backend_done_fn *done,
+                       void *context)
 {
     struct local *local = local_of(backend);
     AUTO_FREE char *folder = xasprintf("%s/%s", local->sandboxes, name);
@@ -82,8 +82,8 @@ struct backend_job *local_stop(struct backend *backend, const char *name, backen
                  context);
 }
 
-struct backend_job *local_remove(struct backend *backend, const char *name, backend_done_fn *done,
-                                 void *context)
+struct job *local_remove(struct backend *backend, const char *name, backend_done_fn *done,
+                         void *context)
 {
     struct local *local = local_of(backend);
     AUTO_FREE char *folder = xasprintf("%s/%s", local->sandboxes, name);
@@ -92,8 +92,8 @@ struct backend_job *local_remove(struct backend *backend, const char *name, back
                  done, context);
 }
 
-struct backend_job *local_purge(struct backend *backend, const char *files, backend_done_fn *done,
-                                void *context)
+struct job *local_purge(struct backend *backend, const char *files, backend_done_fn *done,
+                        void *context)
 {
     struct local *local = local_of(backend);
     AUTO_FREE char *folder = xasprintf("%s/%s", local->persistent, files);
@@ -102,7 +102,7 @@ struct backend_job *local_purge(struct backend *backend, const char *files, back
                  context);
 }
 
-struct backend_job *local_tidy(struct backend *backend, backend_done_fn *done, void *context)
+struct job *local_tidy(struct backend *backend, backend_done_fn *done, void *context)
 {
     struct local *local = local_of(backend);
 

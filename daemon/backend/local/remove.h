@@ -3,10 +3,10 @@
 
 #include "daemon/backend/backend.h"
 
-struct backend_job *local_stop(struct backend *backend, const char *name, backend_done_fn *done,
-                               void *context);
-struct backend_job *local_remove(struct backend *backend, const char *name, backend_done_fn *done,
-                                 void *context);
-struct backend_job *local_purge(struct backend *backend, const char *files, backend_done_fn *done,
-                                void *context);
-struct backend_job *local_tidy(struct backend *backend, backend_done_fn *done, void *context);
+struct job *local_stop(struct backend *backend, const char *name, backend_done_fn *done,
+                       void *context);
+struct job *local_remove(struct backend *backend, const char *name, backend_done_fn *done,
+                         void *context);
+struct job *local_purge(struct backend *backend, const char *files, backend_done_fn *done,
+                        void *context);
+struct job *local_tidy(struct backend *backend, backend_done_fn *done, void *context);

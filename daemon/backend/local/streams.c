@@ -70,7 +70,8 @@ static struct error *died(int errors)
     return lost("died", "has stopped", words);
 }
 
-struct error *streams_connect(struct event_base *base, const char *folder, struct link **link)
+struct error *streams_connect(struct event_base *base, const char *folder,
+                              struct byte_stream **link)
 {
     AUTO_CLOSE int errors = streams_open_errors(folder);
     AUTO_CLOSE int output = errors < 0 ? -1 : open_stream(folder, STDOUT_FILENO, O_RDONLY);
@@ -80,7 +81,7 @@ struct error *streams_connect(struct event_base *base, const char *folder, struc
         return lost("removed", "was removed", "");
     if (input < 0)
         return errno == ENXIO ? died(errors) : host_error("open the streams in", folder);
-    *link = link_new_on_pipes(base, TAKE_FD(input), TAKE_FD(output), TAKE_FD(errors));
+    *link = byte_stream_new_on_pipes(base, TAKE_FD(input), TAKE_FD(output), TAKE_FD(errors));
     return NULL;
 }
 

@@ -19,8 +19,8 @@ struct error *streams_take(const char *folder) MUST_USE;
 int streams_open_errors(const char *folder);
 
 /* A new link. The error is `sandbox_lost` if the guest is not running. */
-struct error *streams_connect(struct event_base *base, const char *folder, struct link **link)
-    MUST_USE;
+struct error *streams_connect(struct event_base *base, const char *folder,
+                              struct byte_stream **link) MUST_USE;
 
 /* Kills every process of the sandbox, if it has any. It blocks until they are gone. */
 struct error *streams_kill_holder(const char *folder) MUST_USE;

@@ -25,11 +25,11 @@ struct reserve {
     struct spares spares;
 
     const struct image *image; /* NULL until it is found */
-    struct backend_job *lookup;
+    struct job *lookup;
     bool lookup_due;
     bool asked;
 
-    struct alarm *pause;
+    struct timer *pause;
     bool paused;
     bool failed;
     double retry_interval;
@@ -45,7 +45,7 @@ static void shrink(struct reserve *reserve, uint64_t count)
 static void pause_for(struct reserve *reserve, double seconds)
 {
     reserve->paused = true;
-    alarm_set(reserve->pause, seconds);
+    timer_set(reserve->pause, seconds);
 }
 
 static void resume(void *context)
@@ -192,7 +192,7 @@ struct reserve *reserve_new(struct fleet *fleet, const struct settings *settings
         .context = context,
         .settings = settings_ref(settings),
         .key = settings_start_key(settings),
-        .pause = alarm_new(fleet_base(fleet), resume, reserve),
+        .pause = timer_new(fleet_base(fleet), resume, reserve),
         .retry_interval = FIRST_RETRY_INTERVAL,
     };
     spares_init(&reserve->spares, handler->wake, context);
@@ -202,8 +202,8 @@ struct reserve *reserve_new(struct fleet *fleet, const struct settings *settings
 void reserve_free(struct reserve *reserve)
 {
     spares_clear(&reserve->spares);
-    backend_cancel(reserve->lookup);
-    alarm_free(reserve->pause);
+    job_cancel(reserve->lookup);
+    timer_free(reserve->pause);
     image_unref(reserve->image);
     settings_unref(reserve->settings);
     error_free(reserve->last_error);

@@ -35,7 +35,7 @@ struct warm {
     const struct config *config;
     TAILQ_HEAD(, order) orders;
     struct spares leaving;
-    struct alarm *advance;
+    struct timer *advance;
     void (*changed)(void *context);
     void *context;
 };
@@ -44,7 +44,7 @@ static void wake(void *context)
 {
     struct warm *warm = context;
 
-    alarm_wake(warm->advance);
+    timer_wake(warm->advance);
 }
 
 void warm_discard(struct warm *warm, struct container *container)
@@ -276,7 +276,7 @@ struct warm *warm_new(struct fleet *fleet, const struct config *config,
     *warm = (struct warm){
         .fleet = fleet,
         .config = config,
-        .advance = alarm_new(fleet_base(fleet), advance, warm),
+        .advance = timer_new(fleet_base(fleet), advance, warm),
         .changed = changed,
         .context = context,
     };
@@ -293,6 +293,6 @@ void warm_free(struct warm *warm)
     while (!TAILQ_EMPTY(&warm->orders))
         free_order(warm, TAILQ_FIRST(&warm->orders));
     spares_clear(&warm->leaving);
-    alarm_free(warm->advance);
+    timer_free(warm->advance);
     free(warm);
 }

@@ -13,8 +13,8 @@
 #define MAX_PROCESSES 256
 
 struct roster {
-    struct list processes; /* the oldest first */
-    struct stream *vigil;  /* or NULL */
+    struct list processes;     /* the oldest first */
+    struct stream *timed_wait; /* or NULL */
 };
 
 static struct roster *roster_of(struct guest *guest)
@@ -79,30 +79,30 @@ static bool has_timed_process(const struct roster *roster)
     return false;
 }
 
-static void end_vigil(struct roster *roster)
+static void end_timed_wait(struct roster *roster)
 {
     AUTO_BUFFER struct buffer result = {0};
 
     message_put_number(&result, FIELD_WAIT, 1);
-    if (roster->vigil)
-        stream_finish(TAKE(roster->vigil), buffer_bytes(&result));
+    if (roster->timed_wait)
+        stream_finish(TAKE(roster->timed_wait), buffer_bytes(&result));
 }
 
 static void on_ended(void *guest)
 {
     if (!has_timed_process(roster_of(guest)))
-        end_vigil(roster_of(guest));
+        end_timed_wait(roster_of(guest));
 }
 
-static void on_vigil_cancelled(void *roster, uint64_t grace)
+static void on_timed_wait_cancelled(void *roster, uint64_t grace)
 {
     (void)grace;
-    end_vigil(roster);
+    end_timed_wait(roster);
 }
 
-void roster_vigil(struct guest *guest, struct stream *stream, struct buffer *request)
+void roster_wait_timed(struct guest *guest, struct stream *stream, struct buffer *request)
 {
-    static const struct stream_handler handler = {.cancel = on_vigil_cancelled};
+    static const struct stream_handler handler = {.cancel = on_timed_wait_cancelled};
     struct roster *roster = roster_of(guest);
 
     (void)request;
@@ -110,8 +110,8 @@ void roster_vigil(struct guest *guest, struct stream *stream, struct buffer *req
         stream_finish(stream, (struct bytes){0});
         return;
     }
-    end_vigil(roster);
-    roster->vigil = stream;
+    end_timed_wait(roster);
+    roster->timed_wait = stream;
     stream_attach(stream, &handler, roster);
 }
 

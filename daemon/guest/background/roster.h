@@ -9,4 +9,4 @@ operation_fn roster_feed;
 operation_fn roster_resize;
 operation_fn roster_signal;
 operation_fn roster_list;
-operation_fn roster_vigil;
+operation_fn roster_wait_timed;

@@ -35,7 +35,7 @@ struct sequence {
     void *next_state;
     struct buffer kept[2];
     uint64_t received[2];
-    struct alarm *overdue, *closer;
+    struct timer *overdue, *closer;
     bool is_ending; /* its sandbox is */
     bool interrupted;
     enum call_interrupt why;
@@ -114,8 +114,8 @@ static void sequence_free(struct sequence *sequence)
     order_free(sequence->order);
     orders_clear(&sequence->undo);
     orders_clear(&sequence->tidy);
-    alarm_free(sequence->overdue);
-    alarm_free(sequence->closer);
+    timer_free(sequence->overdue);
+    timer_free(sequence->closer);
     buffer_clear(&sequence->kept[0]);
     buffer_clear(&sequence->kept[1]);
     json_decref(sequence->answer);
@@ -150,7 +150,7 @@ static bool is_closing(const struct sequence *sequence)
 static void start_closing(struct sequence *sequence)
 {
     if (!sequence->stream) {
-        alarm_wake(sequence->closer);
+        timer_wake(sequence->closer);
         return;
     }
     stream_set_paused(sequence->stream, false);
@@ -283,11 +283,11 @@ static void on_finished(void *context, struct bytes result)
         .why = sequence->why,
     };
 
-    alarm_clear(sequence->overdue);
+    timer_clear(sequence->overdue);
     if (order->undoes)
         check_undo(sequence, order, &outcome);
     if (is_closing(sequence))
-        alarm_wake(sequence->closer);
+        timer_wake(sequence->closer);
     else
         deliver(sequence, order, &outcome);
     order_free(order);
@@ -309,7 +309,7 @@ static bool send_order(struct sequence *sequence, struct order *order)
     sequence->received[0] = sequence->received[1] = 0;
     stream_set_grace(sequence->stream, sequence->is_ending ? 0 : COMMAND_DEFAULT_GRACE);
     if (sequence->interrupted || is_closing(sequence))
-        alarm_set(sequence->overdue, SEQUENCE_LATE_SECONDS);
+        timer_set(sequence->overdue, SEQUENCE_LATE_SECONDS);
     pump_input(sequence);
     return true;
 }
@@ -483,8 +483,8 @@ struct call_status sequence_start(struct call *call, struct service *service,
     STAILQ_INIT(&sequence->undo);
     STAILQ_INIT(&sequence->tidy);
     LIST_INSERT_HEAD(&service->sequences, sequence, link);
-    sequence->overdue = alarm_new(service->base, on_overdue, sequence);
-    sequence->closer = alarm_new(service->base, close_further, sequence);
+    sequence->overdue = timer_new(service->base, on_overdue, sequence);
+    sequence->closer = timer_new(service->base, close_further, sequence);
     sequence->hold = sandbox_hold(sandbox, HOLD_USE, &hold_handler, sequence);
     return call_defer(call, &call_handler, sequence);
 }

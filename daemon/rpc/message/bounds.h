@@ -1,4 +1,4 @@
-/* The server's bounds. `status` reports them through account.c, and docs/limits.md lists them. */
+/* The server's bounds. `status` reports them through quota.c, and docs/limits.md lists them. */
 #pragma once
 
 #include <stddef.h>

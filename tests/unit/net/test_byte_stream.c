@@ -21,7 +21,7 @@
 
 struct rig {
     struct event_base *base;
-    struct link *link;
+    struct byte_stream *link;
     int peer;
     struct buffer received;
     char *diagnostics; /* set once the link has closed */
@@ -34,7 +34,7 @@ static void on_received(void *context, struct bytes bytes)
 
     buffer_append(&rig->received, bytes.data, bytes.size);
     if (rig->free_when_received)
-        link_free(TAKE(rig->link));
+        byte_stream_free(TAKE(rig->link));
 }
 
 static void on_closed(void *context, const char *diagnostics)
@@ -45,21 +45,21 @@ static void on_closed(void *context, const char *diagnostics)
     rig->diagnostics = xstrdup(diagnostics);
 }
 
-static void rig_start(struct rig *rig, enum link_framing framing, struct bytes early)
+static void rig_start(struct rig *rig, enum byte_stream_framing framing, struct bytes early)
 {
-    static const struct link_handler handler = {on_received, on_closed};
+    static const struct byte_stream_handler handler = {on_received, on_closed};
     int pair[2];
 
     assert_int_equal(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, pair), 0);
     rig->base = event_base_new();
-    rig->link = link_new(rig->base, pair[0], framing, early);
+    rig->link = byte_stream_new(rig->base, pair[0], framing, early);
     rig->peer = pair[1];
-    link_start(rig->link, &handler, rig);
+    byte_stream_start(rig->link, &handler, rig);
 }
 
 static void rig_clear(struct rig *rig)
 {
-    link_free(rig->link);
+    byte_stream_free(rig->link);
     event_base_free(rig->base);
     memory_close_at(&rig->peer);
     buffer_clear(&rig->received);
@@ -116,7 +116,7 @@ static void early_bytes_come_first_and_stderr_comes_with_the_end(void **state)
     AUTO_RIG struct rig rig = {0};
 
     (void)state;
-    rig_start(&rig, LINK_MULTIPLEXED, LITERAL(STDOUT_OF("\5") "he"));
+    rig_start(&rig, BYTE_STREAM_MULTIPLEXED, LITERAL(STDOUT_OF("\5") "he"));
     assert_int_equal(rig.received.size, 0);
     peer_writes(&rig, LITERAL("llo" STDERR_OF("\6") "oh\0no\n"));
     memory_close_at(&rig.peer);
@@ -130,7 +130,7 @@ static void only_the_end_of_a_long_stderr_is_kept(void **state)
     AUTO_RIG struct rig rig = {0};
 
     (void)state;
-    rig_start(&rig, LINK_MULTIPLEXED, LITERAL(""));
+    rig_start(&rig, BYTE_STREAM_MULTIPLEXED, LITERAL(""));
     for (int i = 0; i < 100; i++)
         peer_writes(&rig, LITERAL(STDERR_OF("\24") "twenty bytes of text"));
     peer_writes(&rig, LITERAL(STDERR_OF("\4") "last"));
@@ -145,7 +145,7 @@ static void a_handler_may_free_the_link_between_two_pieces(void **state)
     AUTO_RIG struct rig rig = {.free_when_received = true};
 
     (void)state;
-    rig_start(&rig, LINK_MULTIPLEXED, LITERAL(STDOUT_OF("\1") "x" STDOUT_OF("\1") "y"));
+    rig_start(&rig, BYTE_STREAM_MULTIPLEXED, LITERAL(STDOUT_OF("\1") "x" STDOUT_OF("\1") "y"));
     event_base_dispatch(rig.base);
     assert_holds(&rig.received, "x");
     assert_null(rig.diagnostics);
@@ -164,9 +164,9 @@ static void writes_that_do_not_fit_arrive_in_order(void **state)
     (void)state;
     for (size_t i = 0; i < SIZE; i++)
         data[i] = i % 251;
-    rig_start(&rig, LINK_RAW, LITERAL(""));
+    rig_start(&rig, BYTE_STREAM_RAW, LITERAL(""));
     for (struct bytes rest = {data, SIZE}; rest.size > 0;)
-        link_write(rig.link, bytes_take(&rest, PIECE));
+        byte_stream_write(rig.link, bytes_take(&rest, PIECE));
     while (arrived.size < SIZE) {
         ssize_t size = read(rig.peer, buffer_reserve(&arrived, SIZE), SIZE);
 
@@ -182,10 +182,10 @@ static void a_failed_write_closes_the_link_after_what_had_arrived(void **state)
     AUTO_RIG struct rig rig = {0};
 
     (void)state;
-    rig_start(&rig, LINK_RAW, LITERAL(""));
+    rig_start(&rig, BYTE_STREAM_RAW, LITERAL(""));
     peer_writes(&rig, LITERAL("last words"));
     assert_int_equal(shutdown(rig.peer, SHUT_RD), 0);
-    link_write(rig.link, LITERAL("x"));
+    byte_stream_write(rig.link, LITERAL("x"));
     assert_null(rig.diagnostics);
     event_base_dispatch(rig.base);
     assert_holds(&rig.received, "last words");

@@ -11,8 +11,8 @@
 #define USER_COUNT 9
 
 struct crowd {
-    struct accounts *accounts;
-    struct account *users[USER_COUNT];
+    struct quotas *quotas;
+    struct quota *users[USER_COUNT];
     size_t charged[USER_COUNT];
 };
 
@@ -20,9 +20,9 @@ static int connect_all(void **state)
 {
     struct crowd *crowd = test_calloc(1, sizeof(*crowd));
 
-    crowd->accounts = accounts_new(1024);
+    crowd->quotas = quotas_new(1024);
     for (uid_t uid = 0; uid < USER_COUNT; uid++)
-        assert_null(account_connect(crowd->accounts, uid, &crowd->users[uid]));
+        assert_null(quota_connect(crowd->quotas, uid, &crowd->users[uid]));
     *state = crowd;
     return 0;
 }
@@ -32,8 +32,8 @@ static int disconnect_all(void **state)
     struct crowd *crowd = *state;
 
     for (size_t i = 0; i < USER_COUNT; i++)
-        account_disconnect(crowd->users[i]);
-    accounts_free(crowd->accounts);
+        quota_disconnect(crowd->users[i]);
+    quotas_free(crowd->quotas);
     test_free(crowd);
     return 0;
 }
@@ -46,11 +46,11 @@ static bool is_refused(struct error *error)
     return refused;
 }
 
-static size_t start_all_calls(struct account *account)
+static size_t start_all_calls(struct quota *quota)
 {
     size_t count = 0;
 
-    while (count <= BOUND_CALLS && !is_refused(account_start_call(account, false)))
+    while (count <= BOUND_CALLS && !is_refused(quota_start_call(quota, false)))
         count++;
     return count;
 }
@@ -63,29 +63,29 @@ static void users_who_take_every_call_leave_a_few_for_a_newcomer(void **state)
     for (size_t i = 1; i < USER_COUNT - 1; i++)
         start_all_calls(crowd->users[i]);
     assert_int_equal(start_all_calls(crowd->users[USER_COUNT - 1]), BOUND_FEW);
-    assert_false(is_refused(account_start_call(crowd->users[0], true)));
+    assert_false(is_refused(quota_start_call(crowd->users[0], true)));
 }
 
 static void a_full_daemon_refuses_bytes_only_to_those_who_hold_much(void **state)
 {
     struct crowd *crowd = *state;
-    struct account *modest = crowd->users[BOUND_FULL_USERS];
+    struct quota *modest = crowd->users[BOUND_FULL_USERS];
     size_t *charged = &crowd->charged[BOUND_FULL_USERS];
 
     for (size_t i = 0; i < BOUND_FULL_USERS; i++)
-        account_charge(crowd->users[i], &crowd->charged[i], BOUND_BYTES_PER_USER - 1);
-    assert_false(is_refused(account_check_room(crowd->users[0], SIZE_MAX)));
+        quota_charge(crowd->users[i], &crowd->charged[i], BOUND_BYTES_PER_USER - 1);
+    assert_false(is_refused(quota_check_room(crowd->users[0], SIZE_MAX)));
 
-    account_charge(modest, charged, BOUND_LEAN_BYTES_PER_USER - 1);
-    assert_true(is_refused(account_check_room(crowd->users[0], SIZE_MAX)));
-    assert_false(is_refused(account_check_room(modest, SIZE_MAX)));
+    quota_charge(modest, charged, BOUND_LEAN_BYTES_PER_USER - 1);
+    assert_true(is_refused(quota_check_room(crowd->users[0], SIZE_MAX)));
+    assert_false(is_refused(quota_check_room(modest, SIZE_MAX)));
 
-    account_charge(modest, charged, BOUND_LEAN_BYTES_PER_USER);
-    assert_true(is_refused(account_check_room(modest, SIZE_MAX)));
-    assert_false(is_refused(account_check_room(modest, BOUND_ALLOWANCE)));
+    quota_charge(modest, charged, BOUND_LEAN_BYTES_PER_USER);
+    assert_true(is_refused(quota_check_room(modest, SIZE_MAX)));
+    assert_false(is_refused(quota_check_room(modest, BOUND_ALLOWANCE)));
 
-    account_charge(crowd->users[0], &crowd->charged[0], 0);
-    assert_false(is_refused(account_check_room(modest, SIZE_MAX)));
+    quota_charge(crowd->users[0], &crowd->charged[0], 0);
+    assert_false(is_refused(quota_check_room(modest, SIZE_MAX)));
 }
 
 static void a_user_who_has_used_up_a_turn_waits_alone_for_the_next(void **state)
@@ -93,11 +93,11 @@ static void a_user_who_has_used_up_a_turn_waits_alone_for_the_next(void **state)
     struct crowd *crowd = *state;
     const struct timeval turn = {1, 0}, next = {1, 1};
 
-    assert_true(account_has_time(crowd->users[0], turn));
-    account_spend(crowd->users[0], BOUND_TURN_SECONDS);
-    assert_false(account_has_time(crowd->users[0], turn));
-    assert_true(account_has_time(crowd->users[1], turn));
-    assert_true(account_has_time(crowd->users[0], next));
+    assert_true(quota_has_time(crowd->users[0], turn));
+    quota_spend(crowd->users[0], BOUND_TURN_SECONDS);
+    assert_false(quota_has_time(crowd->users[0], turn));
+    assert_true(quota_has_time(crowd->users[1], turn));
+    assert_true(quota_has_time(crowd->users[0], next));
 }
 
 #define TEST(name) cmocka_unit_test_setup_teardown(name, connect_all, disconnect_all)

@@ -16,10 +16,10 @@
 #define MAX_REPLY ((size_t)64 << 10)
 
 struct attach {
-    struct backend_job job;
+    struct job job;
     struct docker *docker;
-    struct backend_job *deadline;
-    struct backend_job *pause;
+    struct job *deadline;
+    struct job *pause;
     int fd;
     struct event *ready;
     char *request;
@@ -35,12 +35,12 @@ static void stop_watching(struct attach *attach)
         event_free(TAKE(attach->ready));
 }
 
-static void attach_free(struct backend_job *job)
+static void attach_free(struct job *job)
 {
     struct attach *attach = (struct attach *)job;
 
-    backend_cancel(attach->deadline);
-    backend_cancel(attach->pause);
+    job_cancel(attach->deadline);
+    job_cancel(attach->pause);
     stop_watching(attach);
     memory_close_at(&attach->fd);
     free(attach->request);
@@ -70,11 +70,12 @@ static void finish(struct attach *attach, const struct reply_head *head)
 {
     AUTO_ERROR struct error *error =
         head->status ? reply_refusal(head->status, head->rest) : reply_lacks("an HTTP status");
-    struct link *link = NULL;
+    struct byte_stream *link = NULL;
 
     stop_watching(attach);
     if (!error)
-        link = link_new(attach->docker->base, TAKE_FD(attach->fd), LINK_MULTIPLEXED, head->rest);
+        link = byte_stream_new(attach->docker->base, TAKE_FD(attach->fd), BYTE_STREAM_MULTIPLEXED,
+                               head->rest);
     attach->done(attach->context, error, head->status, link);
     attach_free(&attach->job);
 }
@@ -156,8 +157,7 @@ static char *format_request(const struct engine *engine, const char *name)
         engine_traits(engine)->api_version, escaped, engine_endpoint(engine)->authority);
 }
 
-struct backend_job *attach_start(struct docker *docker, const char *name, attach_fn *done,
-                                 void *context)
+struct job *attach_start(struct docker *docker, const char *name, attach_fn *done, void *context)
 {
     struct attach *attach = xmalloc(sizeof(*attach));
 

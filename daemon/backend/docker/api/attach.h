@@ -5,8 +5,8 @@
 #include "daemon/backend/docker/docker.h"
 
 /* `status` is the engine's, or 0. The callback owns `link`, which is NULL with an error. */
-typedef void attach_fn(void *context, const struct error *error, int status, struct link *link);
+typedef void attach_fn(void *context, const struct error *error, int status,
+                       struct byte_stream *link);
 
 /* The engine must have answered a call before. */
-struct backend_job *attach_start(struct docker *docker, const char *name, attach_fn *done,
-                                 void *context);
+struct job *attach_start(struct docker *docker, const char *name, attach_fn *done, void *context);

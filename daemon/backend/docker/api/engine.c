@@ -23,7 +23,7 @@ struct engine {
     struct endpoint endpoint;
     struct http *http;
     struct event *advance;
-    struct backend_job *probe;
+    struct job *probe;
     struct traits traits;
     struct call_queue waiting[COUNT_OF(lanes)];
     size_t in_flight[COUNT_OF(lanes)];
@@ -37,11 +37,11 @@ struct engine {
 };
 
 struct call {
-    struct backend_job job;
+    struct job job;
     struct engine *engine;
     TAILQ_ENTRY(call) entry;
-    struct call_queue *queue;     /* while it is in one */
-    struct backend_job *exchange; /* while it is in flight */
+    struct call_queue *queue; /* while it is in one */
+    struct job *exchange;     /* while it is in flight */
     struct error *failure;
     enum engine_lane lane;
     double timeout;
@@ -80,13 +80,13 @@ static void call_leave_flight(struct call *call)
     wake(call->engine);
 }
 
-static void call_free(struct backend_job *job)
+static void call_free(struct job *job)
 {
     struct call *call = (struct call *)job;
 
     call_move(call, NULL);
     if (call->exchange) {
-        backend_cancel(call->exchange);
+        job_cancel(call->exchange);
         call_leave_flight(call);
     }
     error_free(call->failure);
@@ -129,7 +129,7 @@ static void on_reply(void *context, const struct http_reply *reply)
     if (reply->failure ? !reply->stalled : refuses_version(reply->status, error))
         engine_forget(call->engine);
     else if (!reply->failure)
-        call->engine->heard_at = alarm_clock();
+        call->engine->heard_at = timer_now();
     call->done(call->context, &(struct engine_reply){error, reply->status, reply->body, json});
     call_free(&call->job);
 }
@@ -217,7 +217,7 @@ static void on_probed(void *context, const struct error *error, struct traits *t
     engine->traits = TAKE_LEAVING(*traits, (struct traits){0});
     engine->absence_logged = false;
     engine->ready = true;
-    engine->heard_at = alarm_clock();
+    engine->heard_at = timer_now();
     wake(engine);
 }
 
@@ -291,8 +291,8 @@ static void call_set_body(struct call *call, const struct engine_request *reques
     }
 }
 
-struct backend_job *engine_call(struct engine *engine, const struct engine_request *request,
-                                engine_reply_fn *done, void *context)
+struct job *engine_call(struct engine *engine, const struct engine_request *request,
+                        engine_reply_fn *done, void *context)
 {
     struct call *call = xmalloc(sizeof(*call));
 
@@ -327,7 +327,7 @@ void engine_forget(struct engine *engine)
 
 bool engine_heard_within(const struct engine *engine, double seconds)
 {
-    return engine->ready && alarm_clock() - engine->heard_at < seconds;
+    return engine->ready && timer_now() - engine->heard_at < seconds;
 }
 
 const struct traits *engine_traits(const struct engine *engine)
@@ -360,7 +360,7 @@ struct engine *engine_new(struct event_base *base, struct endpoint *endpoint,
 
 void engine_free(struct engine *engine)
 {
-    backend_cancel(engine->probe);
+    job_cancel(engine->probe);
     http_free(engine->http);
     event_free(engine->advance);
     traits_clear(&engine->traits);

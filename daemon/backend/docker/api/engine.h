@@ -55,8 +55,8 @@ struct engine *engine_new(struct event_base *base, struct endpoint *endpoint,
 void engine_free(struct engine *engine);
 
 /* Copies the request. */
-struct backend_job *engine_call(struct engine *engine, const struct engine_request *request,
-                                engine_reply_fn *done, void *context);
+struct job *engine_call(struct engine *engine, const struct engine_request *request,
+                        engine_reply_fn *done, void *context);
 
 /* Takes the engine for lost: it may be another version when it comes back. */
 void engine_forget(struct engine *engine);

@@ -14,8 +14,8 @@
 struct events {
     struct event_base *base;
     struct engine *engine;
-    struct backend_job *stream; /* one of these two is set */
-    struct backend_job *pause;
+    struct job *stream; /* one of these two is set */
+    struct job *pause;
     double next_pause;
     double asked_at;
     bool available;
@@ -36,7 +36,7 @@ static void announce(struct events *events)
 
 static void pause_following(struct events *events)
 {
-    if (alarm_clock() - events->asked_at > LONGEST_PAUSE_SECONDS)
+    if (timer_now() - events->asked_at > LONGEST_PAUSE_SECONDS)
         events->next_pause = SHORTEST_PAUSE_SECONDS;
     events->stream = NULL;
     events->had_gap = true;
@@ -112,7 +112,7 @@ static void follow(void *context)
     };
 
     events->pause = NULL;
-    events->asked_at = alarm_clock();
+    events->asked_at = timer_now();
     events->stream = engine_call(events->engine, &request, on_ended, events);
 }
 
@@ -120,7 +120,7 @@ void events_interrupt(struct events *events)
 {
     events->available = false;
     if (events->stream) {
-        backend_cancel(events->stream);
+        job_cancel(events->stream);
         pause_following(events);
     }
 }
@@ -143,7 +143,7 @@ struct events *events_new(struct event_base *base, struct engine *engine,
 
 void events_free(struct events *events)
 {
-    backend_cancel(events->stream);
-    backend_cancel(events->pause);
+    job_cancel(events->stream);
+    job_cancel(events->pause);
     free(events);
 }

@@ -6,8 +6,8 @@
 #include "daemon/backend/docker/api/engine.h"
 
 struct inspection {
-    struct backend_job job;
-    struct backend_job *step;
+    struct job job;
+    struct job *step;
     struct docker *docker;
     enum owned_kind kind;
     char *name;
@@ -15,11 +15,11 @@ struct inspection {
     void *context;
 };
 
-static void inspection_free(struct backend_job *job)
+static void inspection_free(struct job *job)
 {
     struct inspection *inspection = (struct inspection *)job;
 
-    backend_cancel(inspection->step);
+    job_cancel(inspection->step);
     free(inspection->name);
     free(inspection);
 }
@@ -63,8 +63,8 @@ static void on_inspected(void *context, const struct engine_reply *reply)
     inspection_free(&inspection->job);
 }
 
-struct backend_job *inspect_container(struct docker *docker, enum owned_kind kind, const char *name,
-                                      inspect_fn *done, void *context)
+struct job *inspect_container(struct docker *docker, enum owned_kind kind, const char *name,
+                              inspect_fn *done, void *context)
 {
     struct inspection *inspection = xmalloc(sizeof(*inspection));
     /* Not a look-up: it waits for whatever else the engine is doing to that container. */
@@ -88,17 +88,17 @@ struct backend_job *inspect_container(struct docker *docker, enum owned_kind kin
 }
 
 struct examination {
-    struct backend_job job;
-    struct backend_job *step;
+    struct job job;
+    struct job *step;
     backend_examine_fn *done;
     void *context;
 };
 
-static void examination_free(struct backend_job *job)
+static void examination_free(struct job *job)
 {
     struct examination *examination = (struct examination *)job;
 
-    backend_cancel(examination->step);
+    job_cancel(examination->step);
     free(examination);
 }
 
@@ -116,8 +116,8 @@ static void on_examined(void *context, const struct error *error, enum inspect_s
     examination_free(&examination->job);
 }
 
-struct backend_job *inspect_sandbox(struct backend *backend, const char *name,
-                                    backend_examine_fn *done, void *context)
+struct job *inspect_sandbox(struct backend *backend, const char *name, backend_examine_fn *done,
+                            void *context)
 {
     struct examination *examination = xmalloc(sizeof(*examination));
 

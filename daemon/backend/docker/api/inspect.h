@@ -14,9 +14,9 @@ enum inspect_state {
 /* `state` means nothing with an error. */
 typedef void inspect_fn(void *context, const struct error *error, enum inspect_state state);
 
-struct backend_job *inspect_container(struct docker *docker, enum owned_kind kind, const char *name,
-                                      inspect_fn *done, void *context);
+struct job *inspect_container(struct docker *docker, enum owned_kind kind, const char *name,
+                              inspect_fn *done, void *context);
 
 /* The back end's `examine`. */
-struct backend_job *inspect_sandbox(struct backend *backend, const char *name,
-                                    backend_examine_fn *done, void *context);
+struct job *inspect_sandbox(struct backend *backend, const char *name, backend_examine_fn *done,
+                            void *context);

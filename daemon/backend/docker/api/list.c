@@ -13,19 +13,19 @@ static const char *const paths[] = {
 };
 
 struct listing {
-    struct backend_job job;
-    struct backend_job *step;
+    struct job job;
+    struct job *step;
     struct docker *docker;
     enum owned_kind kind;
     backend_list_fn *done;
     void *context;
 };
 
-static void listing_free(struct backend_job *job)
+static void listing_free(struct job *job)
 {
     struct listing *listing = (struct listing *)job;
 
-    backend_cancel(listing->step);
+    job_cancel(listing->step);
     free(listing);
 }
 
@@ -44,8 +44,8 @@ static void on_listed(void *context, const struct engine_reply *reply)
     listing_free(&listing->job);
 }
 
-struct backend_job *list_owned(struct docker *docker, enum owned_kind kind, backend_list_fn *done,
-                               void *context)
+struct job *list_owned(struct docker *docker, enum owned_kind kind, backend_list_fn *done,
+                       void *context)
 {
     struct listing *listing = xmalloc(sizeof(*listing));
     AUTO_FREE char *filter = ownership_filter(&docker->ownership);
@@ -67,7 +67,7 @@ struct backend_job *list_owned(struct docker *docker, enum owned_kind kind, back
     return &listing->job;
 }
 
-struct backend_job *list_sandboxes(struct backend *backend, backend_list_fn *done, void *context)
+struct job *list_sandboxes(struct backend *backend, backend_list_fn *done, void *context)
 {
     return list_owned(docker_of(backend), OWNED_SANDBOX, done, context);
 }

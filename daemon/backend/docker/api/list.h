@@ -3,8 +3,8 @@
 
 #include "daemon/backend/docker/docker.h"
 
-struct backend_job *list_owned(struct docker *docker, enum owned_kind kind, backend_list_fn *done,
-                               void *context);
+struct job *list_owned(struct docker *docker, enum owned_kind kind, backend_list_fn *done,
+                       void *context);
 
 /* The back end's `list`. */
-struct backend_job *list_sandboxes(struct backend *backend, backend_list_fn *done, void *context);
+struct job *list_sandboxes(struct backend *backend, backend_list_fn *done, void *context);

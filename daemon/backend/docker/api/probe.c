@@ -7,19 +7,19 @@
 #define TIMEOUT_SECONDS 10
 
 struct probe {
-    struct backend_job job;
-    struct backend_job *step;
+    struct job job;
+    struct job *step;
     struct http *http;
     struct traits traits;
     probe_fn *done;
     void *context;
 };
 
-static void probe_free(struct backend_job *job)
+static void probe_free(struct job *job)
 {
     struct probe *probe = (struct probe *)job;
 
-    backend_cancel(probe->step);
+    job_cancel(probe->step);
     traits_clear(&probe->traits);
     free(probe);
 }
@@ -74,7 +74,7 @@ static void on_version(void *context, const struct http_reply *reply)
     ask(probe, target, on_info);
 }
 
-struct backend_job *probe_start(struct http *http, probe_fn *done, void *context)
+struct job *probe_start(struct http *http, probe_fn *done, void *context)
 {
     struct probe *probe = xmalloc(sizeof(*probe));
 

@@ -7,4 +7,4 @@
 /* Without an error, the callback may take what `traits` holds, leaving it all zeros. */
 typedef void probe_fn(void *context, const struct error *error, struct traits *traits);
 
-struct backend_job *probe_start(struct http *http, probe_fn *done, void *context);
+struct job *probe_start(struct http *http, probe_fn *done, void *context);

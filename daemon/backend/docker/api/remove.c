@@ -13,8 +13,8 @@
 #define PATIENCE_SECONDS 120
 
 struct removal {
-    struct backend_job job;
-    struct backend_job *step;
+    struct job job;
+    struct job *step;
     struct docker *docker;
     char *name;
     double paused; /* in all */
@@ -24,11 +24,11 @@ struct removal {
 
 static void send_delete(void *context);
 
-static void removal_free(struct backend_job *job)
+static void removal_free(struct job *job)
 {
     struct removal *removal = (struct removal *)job;
 
-    backend_cancel(removal->step);
+    job_cancel(removal->step);
     free(removal->name);
     free(removal);
 }
@@ -93,9 +93,8 @@ static void stop_if_running(void *context, const struct error *error, enum inspe
         send_request(context, "POST", "/containers/{}/stop?t=0", on_ended);
 }
 
-static struct backend_job *removal_start(struct docker *docker, enum owned_kind kind,
-                                         const char *name, inspect_fn *act, backend_done_fn *done,
-                                         void *context)
+static struct job *removal_start(struct docker *docker, enum owned_kind kind, const char *name,
+                                 inspect_fn *act, backend_done_fn *done, void *context)
 {
     struct removal *removal = xmalloc(sizeof(*removal));
 
@@ -110,20 +109,20 @@ static struct backend_job *removal_start(struct docker *docker, enum owned_kind 
     return &removal->job;
 }
 
-struct backend_job *remove_container(struct docker *docker, enum owned_kind kind, const char *name,
-                                     backend_done_fn *done, void *context)
+struct job *remove_container(struct docker *docker, enum owned_kind kind, const char *name,
+                             backend_done_fn *done, void *context)
 {
     return removal_start(docker, kind, name, delete_if_present, done, context);
 }
 
-struct backend_job *remove_sandbox(struct backend *backend, const char *name, backend_done_fn *done,
-                                   void *context)
+struct job *remove_sandbox(struct backend *backend, const char *name, backend_done_fn *done,
+                           void *context)
 {
     return remove_container(docker_of(backend), OWNED_SANDBOX, name, done, context);
 }
 
-struct backend_job *remove_processes(struct backend *backend, const char *name,
-                                     backend_done_fn *done, void *context)
+struct job *remove_processes(struct backend *backend, const char *name, backend_done_fn *done,
+                             void *context)
 {
     return removal_start(docker_of(backend), OWNED_SANDBOX, name, stop_if_running, done, context);
 }

@@ -4,11 +4,11 @@
 #include "daemon/backend/docker/docker.h"
 
 /* With its anonymous volumes. If it is already being removed, this waits until it is gone. */
-struct backend_job *remove_container(struct docker *docker, enum owned_kind kind, const char *name,
-                                     backend_done_fn *done, void *context);
+struct job *remove_container(struct docker *docker, enum owned_kind kind, const char *name,
+                             backend_done_fn *done, void *context);
 
 /* The back end's `remove` and `stop`. */
-struct backend_job *remove_sandbox(struct backend *backend, const char *name, backend_done_fn *done,
-                                   void *context);
-struct backend_job *remove_processes(struct backend *backend, const char *name,
-                                     backend_done_fn *done, void *context);
+struct job *remove_sandbox(struct backend *backend, const char *name, backend_done_fn *done,
+                           void *context);
+struct job *remove_processes(struct backend *backend, const char *name, backend_done_fn *done,
+                             void *context);

@@ -10,20 +10,20 @@
 #define PATIENCE_SECONDS 1.8
 
 struct question {
-    struct backend_job job;
-    struct backend_job *call;
-    struct backend_job *timer;
+    struct job job;
+    struct job *call;
+    struct job *timer;
     struct engine *engine;
     backend_status_fn *done;
     void *context;
 };
 
-static void question_free(struct backend_job *job)
+static void question_free(struct job *job)
 {
     struct question *question = (struct question *)job;
 
-    backend_cancel(question->call);
-    backend_cancel(question->timer);
+    job_cancel(question->call);
+    job_cancel(question->timer);
     free(question);
 }
 
@@ -52,11 +52,11 @@ static void on_timer(void *context)
     question->timer = NULL;
     if (question->call && !engine_heard_within(question->engine, PATIENCE_SECONDS))
         problem = endpoint_unavailable(engine_endpoint(question->engine), "it is hung or slow");
-    backend_cancel(TAKE(question->call));
+    job_cancel(TAKE(question->call));
     finish(question, problem);
 }
 
-struct backend_job *status_ask(struct backend *backend, backend_status_fn *done, void *context)
+struct job *status_ask(struct backend *backend, backend_status_fn *done, void *context)
 {
     const struct engine_request ping = {.lane = ENGINE_LOOKUP, .method = "GET", .path = "/_ping"};
     struct docker *docker = docker_of(backend);

@@ -3,4 +3,4 @@
 
 #include "daemon/backend/backend.h"
 
-struct backend_job *status_ask(struct backend *backend, backend_status_fn *done, void *context);
+struct job *status_ask(struct backend *backend, backend_status_fn *done, void *context);

@@ -12,8 +12,8 @@
 #include "daemon/backend/docker/spec/security_options.h"
 
 struct creation {
-    struct backend_job job;
-    struct backend_job *step;
+    struct job job;
+    struct job *step;
     struct docker *docker;
     struct container_spec spec; /* holds its own references, and borrows the next two */
     char *name;
@@ -29,11 +29,11 @@ struct creation {
 
 static void send_create(struct creation *creation);
 
-static void creation_free(struct backend_job *job)
+static void creation_free(struct job *job)
 {
     struct creation *creation = (struct creation *)job;
 
-    backend_cancel(creation->step);
+    job_cancel(creation->step);
     image_unref(creation->spec.image);
     settings_unref(creation->spec.settings);
     free(creation->name);
@@ -213,8 +213,8 @@ static void on_volume_filled(void *context, const struct error *failure)
         creation->step = survey_start(creation->docker, &creation->spec, on_surveyed, creation);
 }
 
-struct backend_job *create_sandbox(struct backend *backend, const struct container_spec *spec,
-                                   backend_create_fn *done, void *context)
+struct job *create_sandbox(struct backend *backend, const struct container_spec *spec,
+                           backend_create_fn *done, void *context)
 {
     struct docker *docker = docker_of(backend);
     struct creation *creation = xmalloc(sizeof(*creation));

@@ -22,8 +22,8 @@ struct surveys {
 };
 
 struct visit {
-    struct backend_job job;
-    struct backend_job *step;
+    struct job job;
+    struct job *step;
     struct docker *docker;
     const struct container_spec *spec;
     json_t *known;
@@ -55,11 +55,11 @@ static void remember(struct surveys *surveys, const char *id, json_t *known)
     json_object_set(surveys->images, id, known);
 }
 
-static void visit_free(struct backend_job *job)
+static void visit_free(struct job *job)
 {
     struct visit *visit = (struct visit *)job;
 
-    backend_cancel(visit->step);
+    job_cancel(visit->step);
     json_decref(visit->known);
     free(visit);
 }
@@ -221,8 +221,8 @@ static void on_inspected(void *context, const struct engine_reply *reply)
     look_inside(visit);
 }
 
-struct backend_job *survey_start(struct docker *docker, const struct container_spec *spec,
-                                 survey_fn *done, void *context)
+struct job *survey_start(struct docker *docker, const struct container_spec *spec, survey_fn *done,
+                         void *context)
 {
     struct visit *visit = xmalloc(sizeof(*visit));
     const struct engine_request request = {

@@ -19,5 +19,5 @@ typedef void survey_fn(void *context, const struct error *error, const struct su
  * has the sandbox's own name, so whatever a failure or a crash leaves is removed as the sandbox's
  * would be. `spec` must outlive the job.
  */
-struct backend_job *survey_start(struct docker *docker, const struct container_spec *spec,
-                                 survey_fn *done, void *context);
+struct job *survey_start(struct docker *docker, const struct container_spec *spec, survey_fn *done,
+                         void *context);

@@ -12,12 +12,12 @@
 #include "daemon/backend/docker/spec/enforcement.h"
 
 struct opening {
-    struct backend_job job;
-    struct backend_job *step;
+    struct job job;
+    struct job *step;
     struct docker *docker;
     char *name;
     enum backend_open how;
-    struct link *link;
+    struct byte_stream *link;
     bool start_failed;
     bool rejoined;
     backend_open_fn *done;
@@ -27,12 +27,12 @@ struct opening {
 static void wait_for_volume(void *context, const struct error *error);
 static void on_inspected(void *context, const struct error *error, enum inspect_state state);
 
-static void opening_free(struct backend_job *job)
+static void opening_free(struct job *job)
 {
     struct opening *opening = (struct opening *)job;
 
-    backend_cancel(opening->step);
-    link_free(opening->link);
+    job_cancel(opening->step);
+    byte_stream_free(opening->link);
     free(opening->name);
     free(opening);
 }
@@ -40,7 +40,7 @@ static void opening_free(struct backend_job *job)
 static void finish(struct opening *opening, const struct error *error)
 {
     if (error)
-        link_free(TAKE(opening->link));
+        byte_stream_free(TAKE(opening->link));
     opening->step = NULL;
     opening->done(opening->context, error, TAKE(opening->link));
     opening_free(&opening->job);
@@ -86,7 +86,7 @@ static void mend_start(struct opening *opening, const struct engine_reply *reply
     const char *limit = enforcement_note_failed_start(&docker->undelegated, words);
     bool lacks_network = reply->status == REPLY_NOT_FOUND && strstr(words, "network");
 
-    link_free(TAKE(opening->link));
+    byte_stream_free(TAKE(opening->link));
     if (limit && opening->how != BACKEND_RESTART) {
         finish_undelegated(opening, limit, words);
     } else if (lacks_network && !opening->rejoined) {
@@ -133,7 +133,8 @@ static void start(struct opening *opening)
     opening->step = engine_call(opening->docker->engine, &request, on_started, opening);
 }
 
-static void on_attached(void *context, const struct error *error, int status, struct link *link)
+static void on_attached(void *context, const struct error *error, int status,
+                        struct byte_stream *link)
 {
     struct opening *opening = context;
 
@@ -189,8 +190,8 @@ static void on_inspected(void *context, const struct error *error, enum inspect_
         finish(opening, NULL);
 }
 
-struct backend_job *open_sandbox(struct backend *backend, const char *name, enum backend_open how,
-                                 backend_open_fn *done, void *context)
+struct job *open_sandbox(struct backend *backend, const char *name, enum backend_open how,
+                         backend_open_fn *done, void *context)
 {
     struct opening *opening = xmalloc(sizeof(*opening));
 

@@ -11,5 +11,5 @@
 
 #include "daemon/backend/backend.h"
 
-struct backend_job *open_sandbox(struct backend *backend, const char *name, enum backend_open how,
-                                 backend_open_fn *done, void *context);
+struct job *open_sandbox(struct backend *backend, const char *name, enum backend_open how,
+                         backend_open_fn *done, void *context);

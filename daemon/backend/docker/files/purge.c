@@ -8,8 +8,8 @@
 static const enum owned_kind kinds[] = {OWNED_WORKDIR, OWNED_HOME};
 
 struct purge {
-    struct backend_job job;
-    struct backend_job *step;
+    struct job job;
+    struct job *step;
     struct docker *docker;
     char *files;
     size_t current; /* of `kinds` */
@@ -19,11 +19,11 @@ struct purge {
 
 static void on_inspected(void *context, const struct engine_reply *reply);
 
-static void purge_free(struct backend_job *job)
+static void purge_free(struct job *job)
 {
     struct purge *purge = (struct purge *)job;
 
-    backend_cancel(purge->step);
+    job_cancel(purge->step);
     free(purge->files);
     free(purge);
 }
@@ -82,8 +82,8 @@ static void on_inspected(void *context, const struct engine_reply *reply)
         go_on(purge, reply);
 }
 
-struct backend_job *purge_files(struct backend *backend, const char *files, backend_done_fn *done,
-                                void *context)
+struct job *purge_files(struct backend *backend, const char *files, backend_done_fn *done,
+                        void *context)
 {
     struct purge *purge = xmalloc(sizeof(*purge));
 

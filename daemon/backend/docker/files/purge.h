@@ -3,5 +3,5 @@
 
 #include "daemon/backend/backend.h"
 
-struct backend_job *purge_files(struct backend *backend, const char *files, backend_done_fn *done,
-                                void *context);
+struct job *purge_files(struct backend *backend, const char *files, backend_done_fn *done,
+                        void *context);

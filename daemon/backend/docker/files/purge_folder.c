@@ -19,8 +19,8 @@
 #define TAR_BYTES 10240
 
 struct clearing {
-    struct backend_job job;
-    struct backend_job *step;
+    struct job job;
+    struct job *step;
     struct docker *docker;
     char *files;
     char *container;
@@ -32,11 +32,11 @@ struct clearing {
 
 static void find_helper_image(void *context, const struct error *error);
 
-static void clearing_free(struct backend_job *job)
+static void clearing_free(struct job *job)
 {
     struct clearing *clearing = (struct clearing *)job;
 
-    backend_cancel(clearing->step);
+    job_cancel(clearing->step);
     free(clearing->files);
     janitor_release(clearing->docker->janitor, clearing->container);
     free(clearing->container);
@@ -177,8 +177,8 @@ static void begin(void *context)
         finish(clearing, NULL);
 }
 
-struct backend_job *purge_folder_start(struct docker *docker, const char *files,
-                                       backend_done_fn *done, void *context)
+struct job *purge_folder_start(struct docker *docker, const char *files, backend_done_fn *done,
+                               void *context)
 {
     struct clearing *clearing = xmalloc(sizeof(*clearing));
 

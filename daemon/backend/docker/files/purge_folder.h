@@ -9,5 +9,5 @@
 
 #define PURGE_SECONDS 600
 
-struct backend_job *purge_folder_start(struct docker *docker, const char *files,
-                                       backend_done_fn *done, void *context);
+struct job *purge_folder_start(struct docker *docker, const char *files, backend_done_fn *done,
+                               void *context);

@@ -13,9 +13,9 @@
 struct janitor {
     struct docker *docker;
     json_t *claimed; /* a set of names */
-    struct alarm *alarm;
+    struct timer *timer;
     double interval;
-    struct backend_job *sweep;
+    struct job *sweep;
 };
 
 static void on_swept(void *context, const struct error *error)
@@ -25,10 +25,10 @@ static void on_swept(void *context, const struct error *error)
     janitor->sweep = NULL;
     janitor->interval = fmin(2 * janitor->interval, error ? LAST_RETRY_INTERVAL : INFINITY);
     if (janitor->interval <= LAST_INTERVAL)
-        alarm_set(janitor->alarm, janitor->interval);
+        timer_set(janitor->timer, janitor->interval);
 }
 
-static void on_alarm(void *context)
+static void on_timer(void *context)
 {
     struct janitor *janitor = context;
 
@@ -53,21 +53,21 @@ void janitor_release(struct janitor *janitor, const char *name)
 {
     json_object_del(janitor->claimed, name);
     janitor->interval = FIRST_INTERVAL;
-    alarm_set(janitor->alarm, janitor->interval);
+    timer_set(janitor->timer, janitor->interval);
 }
 
 struct janitor *janitor_new(struct docker *docker)
 {
     struct janitor *janitor = xmalloc(sizeof(*janitor));
 
-    *janitor = (struct janitor){docker, json_object(), alarm_new(docker->base, on_alarm, janitor)};
+    *janitor = (struct janitor){docker, json_object(), timer_new(docker->base, on_timer, janitor)};
     return janitor;
 }
 
 void janitor_free(struct janitor *janitor)
 {
-    backend_cancel(janitor->sweep);
-    alarm_free(janitor->alarm);
+    job_cancel(janitor->sweep);
+    timer_free(janitor->timer);
     json_decref(janitor->claimed);
     free(janitor);
 }

@@ -8,8 +8,8 @@
 #include "daemon/backend/docker/gc/helper_containers.h"
 
 struct sweep {
-    struct backend_job job;
-    struct backend_job *step;
+    struct job job;
+    struct job *step;
     struct docker *docker;
     enum owned_kind kind;
     json_t *names;
@@ -21,11 +21,11 @@ struct sweep {
 
 static void go_on(void *context, const struct error *error);
 
-static void sweep_free(struct backend_job *job)
+static void sweep_free(struct job *job)
 {
     struct sweep *sweep = (struct sweep *)job;
 
-    backend_cancel(sweep->step);
+    job_cancel(sweep->step);
     json_decref(sweep->names);
     error_free(sweep->error);
     free(sweep);
@@ -38,7 +38,7 @@ static void on_deleted(void *context, const struct engine_reply *reply)
     go_on(context, gone_or_in_use ? NULL : reply->error);
 }
 
-static struct backend_job *remove_one(struct sweep *sweep, const char *name)
+static struct job *remove_one(struct sweep *sweep, const char *name)
 {
     if (sweep->kind == OWNED_SANDBOX || sweep->kind == OWNED_UPLOAD)
         return remove_container(sweep->docker, sweep->kind, name, go_on, sweep);
@@ -82,8 +82,8 @@ static void on_listed(void *context, const struct error *error, const json_t *na
     go_on(sweep, error);
 }
 
-struct backend_job *sweep_start(struct docker *docker, enum owned_kind kind, backend_done_fn *done,
-                                void *context)
+struct job *sweep_start(struct docker *docker, enum owned_kind kind, backend_done_fn *done,
+                        void *context)
 {
     struct sweep *sweep = xmalloc(sizeof(*sweep));
 

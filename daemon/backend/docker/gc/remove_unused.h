@@ -4,5 +4,5 @@
 #include "daemon/backend/docker/docker.h"
 
 /* It goes on past a refusal, and ends with the last one. */
-struct backend_job *sweep_start(struct docker *docker, enum owned_kind kind, backend_done_fn *done,
-                                void *context);
+struct job *sweep_start(struct docker *docker, enum owned_kind kind, backend_done_fn *done,
+                        void *context);

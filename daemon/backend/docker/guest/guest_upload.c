@@ -14,8 +14,8 @@
 static const uint8_t empty_tar[1024];
 
 struct upload {
-    struct backend_job job;
-    struct backend_job *step;
+    struct job job;
+    struct job *step;
     struct docker *docker;
     char *volume;
     char *image;
@@ -25,11 +25,11 @@ struct upload {
     void *context;
 };
 
-static void upload_free(struct backend_job *job)
+static void upload_free(struct job *job)
 {
     struct upload *upload = (struct upload *)job;
 
-    backend_cancel(upload->step);
+    job_cancel(upload->step);
     janitor_release(upload->docker->janitor, upload->container);
     free(upload->volume);
     free(upload->image);
@@ -202,8 +202,8 @@ static void on_volume_made(void *context, const struct engine_reply *reply)
         upload->step = list_owned(upload->docker, OWNED_HELPER, on_images_listed, upload);
 }
 
-struct backend_job *guest_upload_start(struct docker *docker, const char *volume,
-                                       backend_done_fn *done, void *context)
+struct job *guest_upload_start(struct docker *docker, const char *volume, backend_done_fn *done,
+                               void *context)
 {
     struct upload *upload = xmalloc(sizeof(*upload));
     json_auto_t *body = xcheck(

@@ -8,5 +8,5 @@
 
 #include "daemon/backend/docker/docker.h"
 
-struct backend_job *guest_upload_start(struct docker *docker, const char *volume,
-                                       backend_done_fn *done, void *context);
+struct job *guest_upload_start(struct docker *docker, const char *volume, backend_done_fn *done,
+                               void *context);

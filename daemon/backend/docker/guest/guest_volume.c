@@ -15,17 +15,17 @@
 struct guest_volume {
     struct docker *docker;
     char *name;
-    struct backend_job *upload;
+    struct job *upload;
     TAILQ_HEAD(, waiter) waiters;
     bool filled;
     bool retired;
 };
 
 struct waiter {
-    struct backend_job job;
+    struct job job;
     struct guest_volume *volume; /* while it is among that one's waiters */
     TAILQ_ENTRY(waiter) entry;
-    struct backend_job *release;
+    struct job *release;
     struct error *error;
     backend_done_fn *done;
     void *context;
@@ -38,12 +38,12 @@ static void waiter_leave(struct waiter *waiter)
     waiter->volume = NULL;
 }
 
-static void waiter_free(struct backend_job *job)
+static void waiter_free(struct job *job)
 {
     struct waiter *waiter = (struct waiter *)job;
 
     waiter_leave(waiter);
-    backend_cancel(waiter->release);
+    job_cancel(waiter->release);
     error_free(waiter->error);
     free(waiter);
 }
@@ -68,8 +68,8 @@ static void release_waiters(struct guest_volume *volume, const struct error *err
     }
 }
 
-static struct backend_job *wait_for_upload(struct guest_volume *volume, backend_done_fn *done,
-                                           void *context)
+static struct job *wait_for_upload(struct guest_volume *volume, backend_done_fn *done,
+                                   void *context)
 {
     struct waiter *waiter = xmalloc(sizeof(*waiter));
 
@@ -103,8 +103,7 @@ void guest_volume_prepare(struct guest_volume *volume)
         fill(volume);
 }
 
-struct backend_job *guest_volume_wait(struct guest_volume *volume, backend_done_fn *done,
-                                      void *context)
+struct job *guest_volume_wait(struct guest_volume *volume, backend_done_fn *done, void *context)
 {
     fill(volume);
     return wait_for_upload(volume, done, context);
@@ -115,8 +114,7 @@ void guest_volume_doubt(struct guest_volume *volume)
     volume->filled = false;
 }
 
-struct backend_job *guest_volume_retire(struct guest_volume *volume, backend_done_fn *done,
-                                        void *context)
+struct job *guest_volume_retire(struct guest_volume *volume, backend_done_fn *done, void *context)
 {
     volume->retired = true;
     volume->filled = false;
@@ -155,7 +153,7 @@ struct guest_volume *guest_volume_new(struct docker *docker)
 
 void guest_volume_free(struct guest_volume *volume)
 {
-    backend_cancel(volume->upload);
+    job_cancel(volume->upload);
     free(volume->name);
     free(volume);
 }

@@ -14,12 +14,10 @@ const char *guest_volume_name(const struct guest_volume *volume);
 void guest_volume_prepare(struct guest_volume *volume);
 
 /* Ends when the volume is filled, or a fill has failed. Cancelling it does not end the fill. */
-struct backend_job *guest_volume_wait(struct guest_volume *volume, backend_done_fn *done,
-                                      void *context);
+struct job *guest_volume_wait(struct guest_volume *volume, backend_done_fn *done, void *context);
 
 /* The next wait fills it again: after a prune, the engine makes it anew, empty. */
 void guest_volume_doubt(struct guest_volume *volume);
 
 /* Before the volume is removed. Ends when no fill is under way. */
-struct backend_job *guest_volume_retire(struct guest_volume *volume, backend_done_fn *done,
-                                        void *context);
+struct job *guest_volume_retire(struct guest_volume *volume, backend_done_fn *done, void *context);

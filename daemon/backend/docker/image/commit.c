@@ -86,8 +86,8 @@ static json_t *own_configuration(const struct docker *docker, const json_t *imag
 /* Making an image. */
 
 struct commit {
-    struct backend_job job;
-    struct backend_job *step;
+    struct job job;
+    struct job *step;
     struct docker *docker;
     char *container;
     char *key;
@@ -97,11 +97,11 @@ struct commit {
     void *context;
 };
 
-static void commit_free(struct backend_job *job)
+static void commit_free(struct job *job)
 {
     struct commit *commit = (struct commit *)job;
 
-    backend_cancel(commit->step);
+    job_cancel(commit->step);
     free(commit->container);
     free(commit->key);
     free(commit->image);
@@ -201,8 +201,8 @@ static void on_container_inspected(void *context, const struct engine_reply *rep
     look_up(commit, "/images/{}/json", reply_string(reply->json, "Image"), on_origin_inspected);
 }
 
-struct backend_job *commit_sandbox(struct backend *backend, const struct commit_spec *spec,
-                                   backend_commit_fn *done, void *context)
+struct job *commit_sandbox(struct backend *backend, const struct commit_spec *spec,
+                           backend_commit_fn *done, void *context)
 {
     struct commit *commit = xmalloc(sizeof(*commit));
 
@@ -222,19 +222,19 @@ struct backend_job *commit_sandbox(struct backend *backend, const struct commit_
 /* Removing one. */
 
 struct removal {
-    struct backend_job job;
-    struct backend_job *step;
+    struct job job;
+    struct job *step;
     struct docker *docker;
     char *image;
     backend_done_fn *done;
     void *context;
 };
 
-static void removal_free(struct backend_job *job)
+static void removal_free(struct job *job)
 {
     struct removal *removal = (struct removal *)job;
 
-    backend_cancel(removal->step);
+    job_cancel(removal->step);
     free(removal->image);
     free(removal);
 }
@@ -302,8 +302,8 @@ static void on_listed(void *context, const struct engine_reply *reply)
         removal->step = engine_call(removal->docker->engine, &request, on_deleted, removal);
 }
 
-struct backend_job *commit_remove(struct backend *backend, const char *key, backend_done_fn *done,
-                                  void *context)
+struct job *commit_remove(struct backend *backend, const char *key, backend_done_fn *done,
+                          void *context)
 {
     struct docker *docker = docker_of(backend);
     struct removal *removal = xmalloc(sizeof(*removal));

@@ -4,9 +4,9 @@
 #include "daemon/backend/backend.h"
 
 /* The image gets the configuration of the one that the container was made from. */
-struct backend_job *commit_sandbox(struct backend *backend, const struct commit_spec *spec,
-                                   backend_commit_fn *done, void *context);
+struct job *commit_sandbox(struct backend *backend, const struct commit_spec *spec,
+                           backend_commit_fn *done, void *context);
 
 /* It is `not_found` if there is no such image, and fails while a container or image rests on it. */
-struct backend_job *commit_remove(struct backend *backend, const char *key, backend_done_fn *done,
-                                  void *context);
+struct job *commit_remove(struct backend *backend, const char *key, backend_done_fn *done,
+                          void *context);

@@ -20,9 +20,9 @@
 #define BUILD_SILENCE_SECONDS 1800
 
 struct fetch {
-    struct backend_job job;
-    struct backend_job *step;
-    struct backend_job *packing; /* runs beside the request, which reads what it writes */
+    struct job job;
+    struct job *step;
+    struct job *packing; /* runs beside the request, which reads what it writes */
     int tar_reading;
     /* Held until the packing has succeeded, so that the engine never takes a part for the whole. */
     int tar_writing;
@@ -34,12 +34,12 @@ struct fetch {
     void *context;
 };
 
-static void fetch_free(struct backend_job *job)
+static void fetch_free(struct job *job)
 {
     struct fetch *fetch = (struct fetch *)job;
 
-    backend_cancel(fetch->step);
-    backend_cancel(fetch->packing);
+    job_cancel(fetch->step);
+    job_cancel(fetch->packing);
     memory_close_at(&fetch->tar_reading);
     memory_close_at(&fetch->tar_writing);
     free(fetch->credentials_problem);
@@ -102,7 +102,7 @@ static void on_line(void *context, const json_t *line)
 {
     struct fetch *fetch = context;
 
-    fetch_log_add(fetch->order.log, line, alarm_clock());
+    fetch_log_add(fetch->order.log, line, timer_now());
     fetch->order.logged(fetch->context);
 }
 
@@ -207,9 +207,8 @@ static void on_credentials(void *context, const struct error *error, const json_
         pull(fetch, header);
 }
 
-struct backend_job *fetch_start(struct docker *docker, struct errands *errands,
-                                const struct fetch_order *order, backend_done_fn *done,
-                                void *context)
+struct job *fetch_start(struct docker *docker, struct errands *errands,
+                        const struct fetch_order *order, backend_done_fn *done, void *context)
 {
     struct fetch *fetch = xmalloc(sizeof(*fetch));
     AUTO_FREE char *registry = order->folder ? NULL : image_name_registry(order->name);

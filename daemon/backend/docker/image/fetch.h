@@ -14,6 +14,5 @@ struct fetch_order {
 };
 
 /* A cancel closes the connection, at which the engine stops the work. */
-struct backend_job *fetch_start(struct docker *docker, struct errands *errands,
-                                const struct fetch_order *order, backend_done_fn *done,
-                                void *context);
+struct job *fetch_start(struct docker *docker, struct errands *errands,
+                        const struct fetch_order *order, backend_done_fn *done, void *context);

@@ -19,15 +19,15 @@ struct shared {
     char *name;
     char *folder;
     struct fetch_log *log;
-    struct backend_job *work; /* NULL once it has ended */
-    struct backend_job *rest;
+    struct job *work; /* NULL once it has ended */
+    struct job *rest;
     struct error *error;
     bool wanted_in_background;
     LIST_HEAD(, waiter) waiters;
 };
 
 struct waiter {
-    struct backend_job job;
+    struct job job;
     struct shared *shared;
     LIST_ENTRY(waiter) entry;
     struct event *news;
@@ -46,8 +46,8 @@ struct fetches {
 static void shared_free(struct shared *shared)
 {
     LIST_REMOVE(shared, entry);
-    backend_cancel(shared->work);
-    backend_cancel(shared->rest);
+    job_cancel(shared->work);
+    job_cancel(shared->rest);
     fetch_log_free(shared->log);
     error_free(shared->error);
     free(shared->name);
@@ -126,7 +126,7 @@ static struct shared *shared_find(const struct fetches *fetches, const char *nam
     return shared;
 }
 
-static void waiter_free(struct backend_job *job)
+static void waiter_free(struct job *job)
 {
     struct waiter *waiter = (struct waiter *)job;
 
@@ -155,9 +155,8 @@ static void on_news(evutil_socket_t fd, short what, void *context)
     }
 }
 
-struct backend_job *fetches_wait(struct fetches *fetches, const char *name, const char *folder,
-                                 backend_progress_fn *progress, backend_done_fn *done,
-                                 void *context)
+struct job *fetches_wait(struct fetches *fetches, const char *name, const char *folder,
+                         backend_progress_fn *progress, backend_done_fn *done, void *context)
 {
     struct shared *shared = shared_find(fetches, name, folder, !progress);
     struct waiter *waiter = xmalloc(sizeof(*waiter));

@@ -15,6 +15,5 @@ void fetches_free(struct fetches *fetches);
  * Without `progress`, work that has only just ended is not done again, and its outcome stands: the
  * warm pool looks again at each image event, and the work itself causes such events.
  */
-struct backend_job *fetches_wait(struct fetches *fetches, const char *name, const char *folder,
-                                 backend_progress_fn *progress, backend_done_fn *done,
-                                 void *context);
+struct job *fetches_wait(struct fetches *fetches, const char *name, const char *folder,
+                         backend_progress_fn *progress, backend_done_fn *done, void *context);

@@ -15,8 +15,8 @@
 #define ID_LENGTH 64
 
 struct search {
-    struct backend_job job;
-    struct backend_job *step;
+    struct job job;
+    struct job *step;
     struct docker *docker;
     const struct settings *settings;
     char *name;
@@ -30,11 +30,11 @@ struct search {
 
 static void inspect(struct search *search);
 
-static void search_free(struct backend_job *job)
+static void search_free(struct job *job)
 {
     struct search *search = (struct search *)job;
 
-    backend_cancel(search->step);
+    job_cancel(search->step);
     settings_unref(search->settings);
     free(search->name);
     free(search);
@@ -242,8 +242,8 @@ static char *name_of_build(const struct ownership *ownership, const char *folder
     return xasprintf("sandboxd-build/%s:%.32s", ownership->owner, digest);
 }
 
-struct backend_job *find_image(struct backend *backend, const struct settings *settings,
-                               backend_progress_fn *progress, backend_image_fn *done, void *context)
+struct job *find_image(struct backend *backend, const struct settings *settings,
+                       backend_progress_fn *progress, backend_image_fn *done, void *context)
 {
     struct docker *docker = docker_of(backend);
     struct search *search = xmalloc(sizeof(*search));

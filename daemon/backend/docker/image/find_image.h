@@ -6,6 +6,5 @@
 
 #include "daemon/backend/backend.h"
 
-struct backend_job *find_image(struct backend *backend, const struct settings *settings,
-                               backend_progress_fn *progress, backend_image_fn *done,
-                               void *context);
+struct job *find_image(struct backend *backend, const struct settings *settings,
+                       backend_progress_fn *progress, backend_image_fn *done, void *context);

@@ -11,8 +11,8 @@
 #define MAX_LINKS 8
 
 struct reading {
-    struct backend_job job;
-    struct backend_job *step;
+    struct job job;
+    struct job *step;
     struct docker *docker;
     char *container;
     char *path;
@@ -23,11 +23,11 @@ struct reading {
 
 static void send_request(struct reading *reading);
 
-static void reading_free(struct backend_job *job)
+static void reading_free(struct job *job)
 {
     struct reading *reading = (struct reading *)job;
 
-    backend_cancel(reading->step);
+    job_cancel(reading->step);
     free(reading->container);
     free(reading->path);
     free(reading);
@@ -105,8 +105,8 @@ static void send_request(struct reading *reading)
     reading->step = engine_call(reading->docker->engine, &request, on_reply, reading);
 }
 
-struct backend_job *image_file_read(struct docker *docker, const char *container, const char *path,
-                                    image_file_fn *done, void *context)
+struct job *image_file_read(struct docker *docker, const char *container, const char *path,
+                            image_file_fn *done, void *context)
 {
     struct reading *reading = xmalloc(sizeof(*reading));
 

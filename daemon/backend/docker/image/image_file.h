@@ -6,5 +6,5 @@
 /* `text` is empty where there is no regular file, and NULL with an error. */
 typedef void image_file_fn(void *context, const struct error *error, const char *text);
 
-struct backend_job *image_file_read(struct docker *docker, const char *container, const char *path,
-                                    image_file_fn *done, void *context);
+struct job *image_file_read(struct docker *docker, const char *container, const char *path,
+                            image_file_fn *done, void *context);

@@ -17,13 +17,13 @@ struct bridge {
     struct docker *docker;
     char *name;
     struct waiter_queue waiters;
-    struct backend_job *step;
+    struct job *step;
     json_t *usual;  /* the options of the engine's own bridge */
     bool isolating; /* what the network that is being made is asked for */
 };
 
 struct waiter {
-    struct backend_job job;
+    struct job job;
     struct waiter_queue *queue;
     TAILQ_ENTRY(waiter) entry;
     network_fn *done;
@@ -31,8 +31,8 @@ struct waiter {
 };
 
 struct retirement {
-    struct backend_job job;
-    struct backend_job *step;
+    struct job job;
+    struct job *step;
     struct docker *docker;
     backend_done_fn *done;
     void *context;
@@ -40,8 +40,8 @@ struct retirement {
 
 static void make(struct bridge *bridge, bool isolating);
 
-static struct backend_job *ask(struct docker *docker, const char *method, const char *network,
-                               engine_reply_fn *done, void *context)
+static struct job *ask(struct docker *docker, const char *method, const char *network,
+                       engine_reply_fn *done, void *context)
 {
     const struct engine_request request = {
         .lane = ENGINE_FOREGROUND,
@@ -59,7 +59,7 @@ static bool is_ours(const struct bridge *bridge, const json_t *network)
                             json_object_get(network, "Labels"));
 }
 
-static void waiter_free(struct backend_job *job)
+static void waiter_free(struct job *job)
 {
     struct waiter *waiter = (struct waiter *)job;
 
@@ -166,7 +166,7 @@ static void on_usual_found(void *context, const struct engine_reply *reply)
         bridge->step = ask(bridge->docker, "GET", bridge->name, on_found, bridge);
 }
 
-struct backend_job *bridge_wait(struct bridge *bridge, network_fn *done, void *context)
+struct job *bridge_wait(struct bridge *bridge, network_fn *done, void *context)
 {
     struct waiter *waiter = xmalloc(sizeof(*waiter));
 
@@ -177,11 +177,11 @@ struct backend_job *bridge_wait(struct bridge *bridge, network_fn *done, void *c
     return &waiter->job;
 }
 
-static void retirement_free(struct backend_job *job)
+static void retirement_free(struct job *job)
 {
     struct retirement *retirement = (struct retirement *)job;
 
-    backend_cancel(retirement->step);
+    job_cancel(retirement->step);
     free(retirement);
 }
 
@@ -221,7 +221,7 @@ static void on_listed(void *context, const struct error *error, const json_t *na
         retirement->step = ask(docker, "GET", docker->bridge->name, delete_if_ours, retirement);
 }
 
-struct backend_job *bridge_remove(struct docker *docker, backend_done_fn *done, void *context)
+struct job *bridge_remove(struct docker *docker, backend_done_fn *done, void *context)
 {
     struct retirement *retirement = xmalloc(sizeof(*retirement));
 
@@ -252,7 +252,7 @@ const char *bridge_name(const struct bridge *bridge)
 
 void bridge_free(struct bridge *bridge)
 {
-    backend_cancel(bridge->step);
+    job_cancel(bridge->step);
     json_decref(bridge->usual);
     free(bridge->name);
     free(bridge);

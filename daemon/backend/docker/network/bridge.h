@@ -18,7 +18,7 @@ void bridge_free(struct bridge *bridge);
  * Looks for it each time, as a prune takes it whenever it is empty, and makes it if it is missing.
  * All who wait share one search: an engine that is asked twice at once makes two of one name.
  */
-struct backend_job *bridge_wait(struct bridge *bridge, network_fn *done, void *context);
+struct job *bridge_wait(struct bridge *bridge, network_fn *done, void *context);
 
 /* Leaves it while any sandbox's container exists: a stopped one needs it to start. */
-struct backend_job *bridge_remove(struct docker *docker, backend_done_fn *done, void *context);
+struct job *bridge_remove(struct docker *docker, backend_done_fn *done, void *context);

@@ -7,18 +7,18 @@
 #include "daemon/backend/docker/network/bridge.h"
 
 struct lookup {
-    struct backend_job job;
-    struct backend_job *step;
+    struct job job;
+    struct job *step;
     char *name;
     network_fn *done;
     void *context;
 };
 
-static void lookup_free(struct backend_job *job)
+static void lookup_free(struct job *job)
 {
     struct lookup *lookup = (struct lookup *)job;
 
-    backend_cancel(lookup->step);
+    job_cancel(lookup->step);
     free(lookup->name);
     free(lookup);
 }
@@ -61,8 +61,7 @@ static void on_reply(void *context, const struct engine_reply *reply)
     lookup_free(&lookup->job);
 }
 
-struct backend_job *network_find(struct docker *docker, const char *name, network_fn *done,
-                                 void *context)
+struct job *network_find(struct docker *docker, const char *name, network_fn *done, void *context)
 {
     if (strcmp(name, "bridge") == 0)
         return bridge_wait(docker->bridge, done, context);

@@ -12,5 +12,4 @@ struct network {
 typedef void network_fn(void *context, const struct error *error, const struct network *network);
 
 /* For any name but `none`. */
-struct backend_job *network_find(struct docker *docker, const char *name, network_fn *done,
-                                 void *context);
+struct job *network_find(struct docker *docker, const char *name, network_fn *done, void *context);

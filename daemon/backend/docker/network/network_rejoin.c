@@ -7,19 +7,19 @@
 #include "daemon/backend/docker/network/bridge.h"
 
 struct rejoining {
-    struct backend_job job;
-    struct backend_job *step;
+    struct job job;
+    struct job *step;
     struct docker *docker;
     char *container;
     backend_done_fn *done;
     void *context;
 };
 
-static void rejoining_free(struct backend_job *job)
+static void rejoining_free(struct job *job)
 {
     struct rejoining *rejoining = (struct rejoining *)job;
 
-    backend_cancel(rejoining->step);
+    job_cancel(rejoining->step);
     free(rejoining->container);
     free(rejoining);
 }
@@ -82,8 +82,8 @@ static void on_inspected(void *context, const struct engine_reply *reply)
         rejoining->step = network_find(rejoining->docker, setting, on_network_found, rejoining);
 }
 
-struct backend_job *network_rejoin(struct docker *docker, const char *container,
-                                   backend_done_fn *done, void *context)
+struct job *network_rejoin(struct docker *docker, const char *container, backend_done_fn *done,
+                           void *context)
 {
     struct rejoining *rejoining = xmalloc(sizeof(*rejoining));
     const struct engine_request request = {

@@ -7,5 +7,5 @@
 #include "daemon/backend/docker/docker.h"
 
 /* Joins a stopped container to the network that has that name now. `bridge` is made anew. */
-struct backend_job *network_rejoin(struct docker *docker, const char *container,
-                                   backend_done_fn *done, void *context);
+struct job *network_rejoin(struct docker *docker, const char *container, backend_done_fn *done,
+                           void *context);

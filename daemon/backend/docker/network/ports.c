@@ -8,18 +8,18 @@
 #include "daemon/settings/port.h"
 
 struct search {
-    struct backend_job job;
-    struct backend_job *step;
+    struct job job;
+    struct job *step;
     struct port port;
     backend_port_fn *done;
     void *context;
 };
 
-static void search_free(struct backend_job *job)
+static void search_free(struct job *job)
 {
     struct search *search = (struct search *)job;
 
-    backend_cancel(search->step);
+    job_cancel(search->step);
     free(search);
 }
 
@@ -50,8 +50,8 @@ static void on_inspected(void *context, const struct engine_reply *reply)
     search_free(&search->job);
 }
 
-struct backend_job *ports_find(struct backend *backend, const char *name, struct port port,
-                               backend_port_fn *done, void *context)
+struct job *ports_find(struct backend *backend, const char *name, struct port port,
+                       backend_port_fn *done, void *context)
 {
     struct search *search = xmalloc(sizeof(*search));
     const struct engine_request request = {

@@ -3,5 +3,5 @@
 
 #include "daemon/backend/backend.h"
 
-struct backend_job *ports_find(struct backend *backend, const char *name, struct port port,
-                               backend_port_fn *done, void *context);
+struct job *ports_find(struct backend *backend, const char *name, struct port port,
+                       backend_port_fn *done, void *context);
