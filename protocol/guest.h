@@ -112,8 +112,7 @@ enum operation {
     /* nothing -> ENTRY*, oldest first, each PROCESS COMMAND [RUNNING]. A long COMMAND is cut. */
     OPERATION_LIST_PROCESSES = 13,
 
-    /* nothing -> [WAIT, if it had to], as soon as no background process with a TIMEOUT is running
-     */
+    /* nothing -> [WAIT, if it had to], as soon as no background process with a TIMEOUT runs */
     OPERATION_WAIT_TIMED = 14,
 
     /* PATH [USER] -> MODE SIZE MODIFIED [TARGET]. A link is not followed. MODE has the type's bits.

@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <inttypes.h>
-#include <sha2.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/random.h>
@@ -35,12 +34,4 @@ char *backend_name_container(const char *owner)
         }
     }
     return xasprintf("sandboxd-%s-%016" PRIx64, owner, number);
-}
-
-char *backend_name_files(uid_t uid, const char *task_id)
-{
-    char digest[SHA256_DIGEST_STRING_LENGTH];
-
-    SHA256Data((const uint8_t *)task_id, strlen(task_id), digest);
-    return xasprintf("%08x%.32s", uid, digest);
 }

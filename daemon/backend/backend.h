@@ -33,7 +33,7 @@ struct container_spec {
     const char *name;
     const struct image *image;
     const struct settings *settings;
-    /* With `persistent`: what its files go by, from backend_name_files(). Else NULL. */
+    /* With `persistent`: what its files go by, from caller_name_files(). Else NULL. */
     const char *files;
     bool background; /* no call waits for it: it yields to those that one does */
 };
@@ -169,6 +169,3 @@ struct error *backend_new(const struct backend_options *options, struct backend 
 
 /* A new name, `sandboxd-OWNER-RANDOM`, which the caller frees. */
 char *backend_name_container(const char *owner);
-
-/* A new string of hexadecimal digits that stands for one user's task. The caller frees it. */
-char *backend_name_files(uid_t uid, const char *task_id);

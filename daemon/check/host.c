@@ -11,7 +11,6 @@
 
 #include "daemon/config/env_file.h"
 #include "daemon/config/forward_env.h"
-#include "daemon/config/policy_section.h"
 #include "daemon/settings/user.h"
 #include "daemon/state/store.h"
 
@@ -136,7 +135,7 @@ static bool lends_root(const struct config *config, const struct profile *profil
 
     /* With capabilities, a call may name root as its `user`. */
     return strcmp(config->backend, "local") != 0 &&
-           policy_lists_match(config->policy->profiles, profile->name) &&
+           policy_allows_profile(config->policy, profile->name) &&
            (!settings->user || user_is_root(settings->user) || settings->capabilities);
 }
 

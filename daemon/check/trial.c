@@ -133,7 +133,7 @@ static struct error *add_sandbox(struct trial *trial, const struct profile *prof
                                  struct sandbox **sandbox)
 {
     struct lease lease = {
-        .owner = geteuid(),
+        .owner = caller_new_user(geteuid(), getegid()),
         .task_id = xstrdup(profile->name),
         .profile = xstrdup(profile->name),
         .created_at = timer_wall_clock(),

@@ -94,7 +94,7 @@ static struct error *fill(struct config *config, const struct config_flags *flag
             document, &document->daemon,
             profiles_check_name(config, "default_profile", config->default_profile));
     if (!error)
-        error = policy_lists_build(document, config);
+        error = policy_section_read(document, config);
     return error ? error : fill_locations(config, document->daemon.values, flags);
 }
 
@@ -121,7 +121,7 @@ void config_free(struct config *config)
         settings_unref(config->profiles[i].settings);
     }
     free(config->profiles);
-    policy_lists_free(config->policy);
+    policy_section_free(config->policy);
     json_decref(config->allow_private);
     free(config->path);
     free(config->socket);

@@ -5,16 +5,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#include "daemon/settings/settings.h"
+#include "daemon/policy/policy.h"
 #include "protocol/error.h"
-
-struct policy;
-
-struct profile {
-    char *name;
-    const struct settings *settings;
-    uint64_t warm;
-};
 
 /* Read-only once loaded, with every default filled in. */
 struct config {

@@ -1,6 +1,5 @@
 #include "daemon/config/policy_section.h"
 
-#include <fnmatch.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -30,7 +29,22 @@ static struct error *check_profiles(const struct config *config, const json_t *n
     return error;
 }
 
-struct error *policy_lists_build(const struct document *document, struct config *config)
+/* The name of an image that a profile builds must not be pulled in its place. */
+static json_t *list_profile_images(const struct config *config)
+{
+    json_t *images = xcheck(json_array());
+
+    for (size_t i = 0; i < config->profile_count; i++) {
+        const struct profile *profile = &config->profiles[i];
+
+        if (profile->settings->image && !profile->settings->dockerfile_dir &&
+            policy_allows_profile(config->policy, profile->name))
+            json_array_append_new(images, value_new_text(profile->settings->image));
+    }
+    return images;
+}
+
+struct error *policy_section_read(const struct document *document, struct config *config)
 {
     const json_t *values = document->policy.values;
     const json_t *most = json_object_get(values, "max_sandboxes_per_user");
@@ -45,28 +59,23 @@ struct error *policy_lists_build(const struct document *document, struct config 
         .clone_hosts = list_or(values, "clone_hosts", DEFAULT_CLONE_HOSTS),
         .max_sandboxes_per_user =
             most ? (uint64_t)json_integer_value(most) : DEFAULT_SANDBOXES_PER_USER,
+        .trusted_only = !strcmp(config->backend, "local"),
     };
+    config->policy->profile_images = list_profile_images(config);
     return document_locate(document, &document->policy,
                            check_profiles(config, config->policy->profiles));
 }
 
-void policy_lists_free(struct policy *policy)
+void policy_section_free(struct policy *policy)
 {
     if (!policy)
         return;
     json_decref(policy->profiles);
+    json_decref(policy->profile_images);
     json_decref(policy->images);
     json_decref(policy->mounts);
     json_decref(policy->networks);
     json_decref(policy->allow_hosts);
     json_decref(policy->clone_hosts);
     free(policy);
-}
-
-bool policy_lists_match(const json_t *patterns, const char *name)
-{
-    for (size_t i = 0; i < json_array_size(patterns); i++)
-        if (!fnmatch(json_string_value(json_array_get(patterns, i)), name, 0))
-            return true;
-    return false;
 }

@@ -39,10 +39,10 @@ static struct call_status handle_cleanup(struct call *call, void *context)
     struct error *error;
 
     if (call_boolean(call, "purge", false) &&
-        (error = pool_purge(service->pool, call_uid(call), task_id)))
+        (error = pool_purge(service->pool, call_caller(call), task_id)))
         return call_fail(call, error);
 
-    struct task *task = pool_task(service->pool, call_uid(call), task_id);
+    struct task *task = pool_task(service->pool, call_caller(call), task_id);
     if (!task)
         return answer(call, false);
 

@@ -124,7 +124,7 @@ static struct error *make(struct create *create)
 {
     struct sandbox *sandbox;
     struct lease lease = {
-        .owner = call_uid(create->call),
+        .owner = caller_ref(call_caller(create->call)),
         .task_id = xstrdup(call_string(create->call, "task_id", NULL)),
         .profile = xstrdup(create->recipe.profile),
         .settings = settings_ref(create->recipe.settings),
@@ -163,7 +163,7 @@ static struct error *attempt(struct create *create)
 {
     const char *task_id = call_string(create->call, "task_id", NULL);
     const char *if_exists = call_string(create->call, "if_exists", "reuse");
-    const struct task *task = pool_task(create->pool, call_uid(create->call), task_id);
+    const struct task *task = pool_task(create->pool, call_caller(create->call), task_id);
     struct sandbox *sandbox = task ? task_current(task) : NULL;
 
     if (!sandbox || strcmp(if_exists, "replace") == 0)

@@ -78,7 +78,8 @@ static void add_if_wanted(void *context, struct sandbox *sandbox)
     const struct listing *listing = context;
     const struct lease *lease = sandbox_lease(sandbox);
 
-    if ((lease->owner == call_uid(listing->call) || call_boolean(listing->call, "all", false)) &&
+    if ((caller_same(lease->owner, call_caller(listing->call)) ||
+         call_boolean(listing->call, "all", false)) &&
         has_labels(lease->settings, json_object_get(call_params(listing->call), "labels")))
         json_array_append_new(listing->sandboxes, description_of(sandbox));
 }
@@ -87,7 +88,7 @@ static struct call_status handle_list(struct call *call, void *context)
 {
     const struct service *service = context;
 
-    if (call_boolean(call, "all", false) && !policy_trusts(call_uid(call)))
+    if (call_boolean(call, "all", false) && !caller_is_trusted(call_caller(call)))
         return call_fail(call, error_param(ERROR_FORBIDDEN, "all",
                                            "only root and the daemon's own user may list every "
                                            "user's sandboxes; leave all out"));

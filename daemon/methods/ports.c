@@ -151,7 +151,7 @@ static struct call_status handle_open_port(struct call *call, void *context)
 {
     static const struct hold_handler handler = {on_ready_to_open, on_failed};
 
-    if (call_number(call, "host_port", 0) != 0 && !policy_trusts(call_uid(call)))
+    if (call_number(call, "host_port", 0) != 0 && !caller_is_trusted(call_caller(call)))
         return call_fail(call, error_param(ERROR_FORBIDDEN, "host_port",
                                            "only root and the daemon's own user may choose a port "
                                            "of the host; leave host_port out"));

@@ -51,7 +51,7 @@ static struct call_status handle_snapshot(struct call *call, void *context)
 static struct call_status handle_list_snapshots(struct call *call, void *context)
 {
     const struct service *service = context;
-    json_t *snapshots = snapshot_catalog_describe(service->snapshots, call_uid(call));
+    json_t *snapshots = snapshot_catalog_describe(service->snapshots, call_caller(call));
 
     return call_answer(call, json_pack("{so}", "snapshots", snapshots));
 }
@@ -59,8 +59,8 @@ static struct call_status handle_list_snapshots(struct call *call, void *context
 static struct call_status handle_delete_snapshot(struct call *call, void *context)
 {
     const struct service *service = context;
-    const struct snapshot *snapshot =
-        snapshot_catalog_find(service->snapshots, call_uid(call), call_string(call, "name", NULL));
+    const struct snapshot *snapshot = snapshot_catalog_find(service->snapshots, call_caller(call),
+                                                            call_string(call, "name", NULL));
     bool exists = snapshot != NULL;
     struct error *error = exists ? snapshot_catalog_delete(service->snapshots, snapshot) : NULL;
 

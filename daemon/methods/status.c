@@ -12,10 +12,10 @@ struct status {
     void (*answer)(struct status *status, const struct backend_status *engine);
 };
 
-static json_t *limits_of(const struct service *service, uid_t uid)
+static json_t *limits_of(const struct service *service, const struct caller *caller)
 {
     const struct config *config = service->config;
-    uint64_t share = policy_max_sandboxes(config, uid);
+    uint64_t share = policy_max_sandboxes(config->policy, caller);
     json_t *limits = json_pack(
         "{sI sI sI}", "max_sandboxes", (json_int_t)config->max_sandboxes, "max_sandboxes_per_user",
         (json_int_t)(share < config->max_sandboxes ? share : config->max_sandboxes),
@@ -38,7 +38,7 @@ static void answer_status(struct status *status, const struct backend_status *en
                           problem ? problem->message : NULL, "sandboxes",
                           (json_int_t)pool_sandbox_count(pool), "warm",
                           (json_int_t)warm_ready_count(pool_warm(pool)), "limits",
-                          limits_of(status->service, call_uid(status->call))));
+                          limits_of(status->service, call_caller(status->call))));
 }
 
 static void answer_metrics(struct status *status, const struct backend_status *engine)

@@ -16,10 +16,10 @@ static struct error *check_policy(const struct update *update, const char *profi
 {
     const struct config *config = update->service->config;
     const struct profile *profile = config_profile(config, profile_name);
-    struct caller caller = {call_uid(update->call), call_gid(update->call)};
+    const struct caller *caller = call_caller(update->call);
     AUTO_SETTINGS const struct settings *asked = NULL;
 
-    if (policy_trusts(caller.uid))
+    if (caller_is_trusted(caller))
         return NULL;
     if (!profile)
         return error_param(ERROR_FORBIDDEN, "profile",
@@ -27,7 +27,7 @@ static struct error *check_policy(const struct update *update, const char *profi
                            profile_name);
 
     struct error *error = settings_apply(profile->settings, update->layer, &asked);
-    return error ? error : policy_check(config, caller, profile, update->layer, asked);
+    return error ? error : policy_check(config->policy, caller, profile, update->layer, asked);
 }
 
 static struct error *apply(const struct update *update, struct sandbox *sandbox)

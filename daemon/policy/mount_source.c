@@ -6,17 +6,17 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "daemon/policy/policy.h"
+#include "daemon/policy/caller.h"
 #include "daemon/settings/path.h"
 
 /* `entry` is NULL if it does not exist. */
 static bool others_can_replace(const struct stat *folder, const struct stat *entry)
 {
-    if (!policy_trusts(folder->st_uid))
+    if (!caller_trusts_uid(folder->st_uid))
         return true;
     if (!(folder->st_mode & (S_IWGRP | S_IWOTH)))
         return false;
-    return !(folder->st_mode & S_ISVTX) || !entry || !policy_trusts(entry->st_uid);
+    return !(folder->st_mode & S_ISVTX) || !entry || !caller_trusts_uid(entry->st_uid);
 }
 
 /* `folder` holds the status of the parent of `path`, and is given that of `path`, if it exists. */
@@ -45,7 +45,7 @@ static struct error *check_step(const char *source, const char *path, struct sta
     return NULL;
 }
 
-struct error *policy_source_check(const char *source)
+struct error *mount_source_check(const char *source)
 {
     struct error *error = NULL;
     struct stat folder;
@@ -61,7 +61,7 @@ struct error *policy_source_check(const char *source)
     return error;
 }
 
-bool policy_source_has_writable_mount(const char *source)
+bool mount_source_has_writable_mount(const char *source)
 {
     FILE *table = setmntent("/proc/self/mounts", "re");
     const struct mntent *entry;

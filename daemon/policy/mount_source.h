@@ -9,7 +9,7 @@
  * The engine follows links as root, at each start of a container. So it is not enough that `source`
  * has none now: only trusted users may be able to put one there. The error is `forbidden`.
  */
-struct error *policy_source_check(const char *source) MUST_USE;
+struct error *mount_source_check(const char *source) MUST_USE;
 
 /* Whether something writable is, or may be, mounted below `source`. */
-bool policy_source_has_writable_mount(const char *source);
+bool mount_source_has_writable_mount(const char *source);

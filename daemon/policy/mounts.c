@@ -2,17 +2,16 @@
 
 #include <string.h>
 
-#include "daemon/config/policy_section.h"
 #include "daemon/policy/mount_source.h"
 #include "daemon/settings/image_name.h"
 #include "daemon/settings/path.h"
 #include "daemon/settings/user.h"
 
-static bool runs_as_caller(const struct settings *settings, struct caller caller)
+static bool runs_as_caller(const struct settings *settings, const struct caller *caller)
 {
-    AUTO_FREE char *own = xasprintf("%ju:%ju", (uintmax_t)caller.uid, (uintmax_t)caller.gid);
+    const char *own = caller_user(caller);
 
-    return settings->user && !strcmp(settings->user, own) && !settings->capabilities;
+    return own && settings->user && !strcmp(settings->user, own) && !settings->capabilities;
 }
 
 static bool same_value(const struct value_kind *kind, const char *name, const struct settings *one,
@@ -40,20 +39,22 @@ static struct error *check_listed(const struct policy *policy, struct mount moun
                        mount.source, mount.source);
 }
 
-static struct error *check_read_only(struct mount mount, struct caller caller)
+static struct error *check_read_only(struct mount mount, const struct caller *caller)
 {
     const char *rule;
 
     if (!mount.read_only || mount.relabel)
         rule = "may be mounted only read-only and without relabelling";
     /* Not every engine and kernel carries `ro` over to the mounts below a folder. */
-    else if (*mount.source == '/' && policy_source_has_writable_mount(mount.source))
+    else if (*mount.source == '/' && mount_source_has_writable_mount(mount.source))
         rule = "holds a writable file system, so it may not be mounted even read-only";
     else
         return NULL;
+    if (!caller_user(caller))
+        return error_param(ERROR_FORBIDDEN, "mounts", "`%s` %s", mount.source, rule);
     return error_param(ERROR_FORBIDDEN, "mounts",
-                       "`%s` %s, unless the sandbox runs with `user` %ju:%ju and `cap_drop` ALL",
-                       mount.source, rule, (uintmax_t)caller.uid, (uintmax_t)caller.gid);
+                       "`%s` %s, unless the sandbox runs with `user` %s and `cap_drop` ALL",
+                       mount.source, rule, caller_user(caller));
 }
 
 /* The engine makes a missing mount point as root, which here would be in the host's folder. */
@@ -76,7 +77,7 @@ static struct error *check_not_nested(const struct settings *result, struct moun
  * The operator chose a profile's mounts as a set, in which one may hide or protect part of another,
  * and chose who writes to them. They need no listing while the call keeps that set.
  */
-struct error *policy_mounts_check(const struct policy *policy, struct caller caller,
+struct error *policy_mounts_check(const struct policy *policy, const struct caller *caller,
                                   const struct settings *profile, const struct settings *result)
 {
     bool keeps_all = value_list_within(profile->mounts, result->mounts);
@@ -92,7 +93,7 @@ struct error *policy_mounts_check(const struct policy *policy, struct caller cal
         if (!inherited)
             error = check_listed(policy, mount);
         if (!error && *mount.source == '/')
-            error = policy_source_check(mount.source);
+            error = mount_source_check(mount.source);
         if (!error && !may_write)
             error = check_read_only(mount, caller);
         if (!error && !inherited)

@@ -1,9 +1,8 @@
 #include "daemon/policy/policy.h"
 
+#include <fnmatch.h>
 #include <string.h>
-#include <unistd.h>
 
-#include "daemon/config/policy_section.h"
 #include "daemon/policy/mounts.h"
 #include "daemon/settings/host_pattern.h"
 #include "daemon/settings/image_name.h"
@@ -13,21 +12,30 @@
 
 /* One setting that a call changes. */
 struct change {
-    const struct config *config;
+    const struct policy *policy;
     const struct setting *setting;
     const char *name;
     const json_t *from;
     const json_t *to;
 };
 
-bool policy_trusts(uid_t uid)
+/* Whether `name` is among `patterns`, in which `*` stands for any text. */
+static bool matches(const json_t *patterns, const char *name)
 {
-    return uid == 0 || uid == geteuid();
+    for (size_t i = 0; i < json_array_size(patterns); i++)
+        if (!fnmatch(json_string_value(json_array_get(patterns, i)), name, 0))
+            return true;
+    return false;
 }
 
-uint64_t policy_max_sandboxes(const struct config *config, uid_t uid)
+bool policy_allows_profile(const struct policy *policy, const char *name)
 {
-    return policy_trusts(uid) ? UINT64_MAX : config->policy->max_sandboxes_per_user;
+    return matches(policy->profiles, name);
+}
+
+uint64_t policy_max_sandboxes(const struct policy *policy, const struct caller *caller)
+{
+    return caller_is_trusted(caller) ? UINT64_MAX : policy->max_sandboxes_per_user;
 }
 
 static struct error *not_listed(const char *param, const char *what, const char *key,
@@ -78,19 +86,11 @@ static struct error *check_fewer(const struct change *change)
     return refuse(change, "not add to the profile's list");
 }
 
-static bool image_is_listed(const struct config *config, const char *image)
+static bool image_is_listed(const struct policy *policy, const char *image)
 {
-    const struct policy *policy = config->policy;
-
-    for (size_t i = 0; i < config->profile_count; i++) {
-        const struct settings *settings = config->profiles[i].settings;
-
-        /* The name of an image that a profile builds must not be pulled in its place. */
-        if (settings->image && !settings->dockerfile_dir &&
-            image_name_same(settings->image, image) &&
-            policy_lists_match(policy->profiles, config->profiles[i].name))
+    for (size_t i = 0; i < json_array_size(policy->profile_images); i++)
+        if (image_name_same(json_string_value(json_array_get(policy->profile_images, i)), image))
             return true;
-    }
     for (size_t i = 0; i < json_array_size(policy->images); i++)
         if (image_name_matches(json_string_value(json_array_get(policy->images, i)), image))
             return true;
@@ -110,7 +110,7 @@ static struct error *check_image(const struct change *change)
     if (image_name_is_snapshot(image))
         return error_param(ERROR_FORBIDDEN, "image",
                            "you may not name a snapshot as an image: give it as `snapshot`");
-    return image_is_listed(change->config, image) ? NULL
+    return image_is_listed(change->policy, image) ? NULL
                                                   : not_listed("image", "image", "images", image);
 }
 
@@ -127,14 +127,14 @@ static struct error *check_user(const struct change *change)
 
 static struct error *check_network(const struct change *change)
 {
-    const json_t *networks = change->config->policy->networks;
+    const json_t *networks = change->policy->networks;
     const char *name = json_string_value(change->to);
 
     /* The engine also takes the start of a network's id, and so of the host network's. */
     bool exact_only = !strcmp(name, "host") || !name[strspn(name, VALUE_DIGITS "abcdef")];
 
     if (!strcmp(name, "none") ||
-        (exact_only ? value_list_has(networks, change->to) : policy_lists_match(networks, name)))
+        (exact_only ? value_list_has(networks, change->to) : matches(networks, name)))
         return NULL;
     return not_listed("network", "network", "networks", name);
 }
@@ -145,7 +145,7 @@ static struct error *check_hosts(const struct change *change)
         const char *host = json_string_value(json_array_get(change->to, i));
 
         if (!host_pattern_covered(change->from, host) &&
-            !host_pattern_covered(change->config->policy->allow_hosts, host))
+            !host_pattern_covered(change->policy->allow_hosts, host))
             return not_listed("allow_hosts", "host", "allow_hosts", host);
     }
     return NULL;
@@ -198,7 +198,7 @@ static struct error *check_change(const struct change *change)
 }
 
 /* Every setting is compared, named or not. One that the call names is the better one to report. */
-static struct error *check_settings(const struct config *config, const struct settings *base,
+static struct error *check_settings(const struct policy *policy, const struct settings *base,
                                     const json_t *layer, const struct settings *result)
 {
     AUTO_ERROR struct error *unnamed = NULL;
@@ -206,7 +206,7 @@ static struct error *check_settings(const struct config *config, const struct se
 
     for (size_t i = 0; (setting = setting_at(i)); i++) {
         const char *name = setting->key.name;
-        struct change change = {config, setting, name, settings_value(base, name),
+        struct change change = {policy, setting, name, settings_value(base, name),
                                 settings_value(result, name)};
 
         if (setting->rule == RULE_ANY || value_same(setting->key.kind, change.from, change.to))
@@ -221,27 +221,27 @@ static struct error *check_settings(const struct config *config, const struct se
     return TAKE(unnamed);
 }
 
-struct error *policy_check(const struct config *config, struct caller caller,
+struct error *policy_check(const struct policy *policy, const struct caller *caller,
                            const struct profile *profile, const json_t *layer,
                            const struct settings *result)
 {
-    if (policy_trusts(caller.uid))
+    if (caller_is_trusted(caller))
         return NULL;
-    if (!strcmp(config->backend, "local"))
+    if (policy->trusted_only)
         return error_new(ERROR_FORBIDDEN,
                          "the local back end serves only root and the daemon's own "
                          "user: run a daemon of your own");
-    if (!policy_lists_match(config->policy->profiles, profile->name))
+    if (!policy_allows_profile(policy, profile->name))
         return not_listed("profile", "profile", "profiles", profile->name);
 
-    struct error *error = check_settings(config, profile->settings, layer, result);
-    return error ? error : policy_mounts_check(config->policy, caller, profile->settings, result);
+    struct error *error = check_settings(policy, profile->settings, layer, result);
+    return error ? error : policy_mounts_check(policy, caller, profile->settings, result);
 }
 
-struct error *policy_check_clone_host(const struct config *config, struct caller caller,
+struct error *policy_check_clone_host(const struct policy *policy, const struct caller *caller,
                                       const char *host)
 {
-    if (policy_trusts(caller.uid) || host_pattern_covered(config->policy->clone_hosts, host))
+    if (caller_is_trusted(caller) || host_pattern_covered(policy->clone_hosts, host))
         return NULL;
     return not_listed("repo", "host", "clone_hosts", host);
 }

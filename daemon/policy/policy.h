@@ -1,29 +1,35 @@
-/* What a caller may ask for. Root and the daemon's own user are trusted, and may ask for anything.
- */
+/* What a caller who is not trusted may ask for. A trusted one may ask for anything. */
 #pragma once
 
-#include <sys/types.h>
+#include "daemon/policy/caller.h"
+#include "daemon/settings/settings.h"
 
-#include "daemon/config/config.h"
-
-struct caller {
-    uid_t uid;
-    gid_t gid;
+/* The [policy] section, with its defaults filled in. Each list is of strings. */
+struct policy {
+    json_t *profiles;
+    json_t *profile_images; /* those that the allowed profiles name, and do not build */
+    json_t *images;
+    json_t *mounts;
+    json_t *networks;
+    json_t *allow_hosts;
+    json_t *clone_hosts;
+    uint64_t max_sandboxes_per_user;
+    bool trusted_only; /* the back end cannot keep users apart */
 };
 
-bool policy_trusts(uid_t uid);
+bool policy_allows_profile(const struct policy *policy, const char *name);
 
-/* How many sandboxes this user may hold. UINT64_MAX is no bound of its own. */
-uint64_t policy_max_sandboxes(const struct config *config, uid_t uid);
+/* How many sandboxes this caller may hold. UINT64_MAX is no bound of its own. */
+uint64_t policy_max_sandboxes(const struct policy *policy, const struct caller *caller);
 
 /*
  * Checks a call that puts `layer` over `profile`, which gives `result`. The error is `forbidden`,
  * with the line of [policy] that would allow it, if one would.
  */
-struct error *policy_check(const struct config *config, struct caller caller,
+struct error *policy_check(const struct policy *policy, const struct caller *caller,
                            const struct profile *profile, const json_t *layer,
                            const struct settings *result) MUST_USE;
 
 /* Checks the host, with its port if that is not 80 or 443, that `repo` would be cloned from. */
-struct error *policy_check_clone_host(const struct config *config, struct caller caller,
+struct error *policy_check_clone_host(const struct policy *policy, const struct caller *caller,
                                       const char *host) MUST_USE;

@@ -9,16 +9,15 @@
 #include <event2/buffer.h>
 #include <jansson.h>
 #include <stdint.h>
-#include <sys/types.h>
 
+#include "daemon/policy/caller.h"
 #include "daemon/rpc/message/method.h"
 #include "protocol/buffer.h"
 #include "protocol/error.h"
 
 /* Who calls. */
 
-uid_t call_uid(const struct call *call);
-gid_t call_gid(const struct call *call);
+const struct caller *call_caller(const struct call *call);
 const struct method *call_method(const struct call *call);
 
 /* Asks for the server's `disconnected` when this call's connection closes. Returns its id, not 0.

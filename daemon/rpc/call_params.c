@@ -5,14 +5,9 @@
 #include "daemon/rpc/message/param.h"
 #include "protocol/units.h"
 
-uid_t call_uid(const struct call *call)
+const struct caller *call_caller(const struct call *call)
 {
-    return call->peer->options.uid;
-}
-
-gid_t call_gid(const struct call *call)
-{
-    return call->peer->options.gid;
+    return call->peer->options.caller;
 }
 
 const struct method *call_method(const struct call *call)

@@ -272,8 +272,7 @@ struct connection *connection_new(int fd, const struct connection_options *optio
     connection->peer = peer_new(&(struct peer_options){
         .base = options->base,
         .id = options->id,
-        .uid = options->caller.uid,
-        .gid = options->caller.gid,
+        .caller = options->caller,
         .quota = options->quota,
         .outbox = connection->outbox,
         .server = options->server,

@@ -1,8 +1,6 @@
 /* One client's socket: when it is read, written and closed. */
 #pragma once
 
-#include <sys/socket.h>
-
 #include "daemon/rpc/hangups.h"
 #include "daemon/rpc/quota.h"
 #include "daemon/rpc/server.h"
@@ -15,7 +13,7 @@ struct connection_options {
     const struct server_options *server;
     struct hangups *hangups;
     struct quota *quota;
-    struct ucred caller;
+    const struct caller *caller;
     uint64_t id;
     /* It is over, and its owner must free it. Runs from the loop, never from inside a call. */
     void (*finished)(void *owner);

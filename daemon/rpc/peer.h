@@ -15,8 +15,7 @@ struct peer;
 struct peer_options {
     struct event_base *base;
     uint64_t id;
-    uid_t uid;
-    gid_t gid;
+    const struct caller *caller;
     struct quota *quota;
     struct outbox *outbox;
     const struct server_options *server;

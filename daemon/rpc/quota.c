@@ -15,7 +15,7 @@
 struct quota {
     LIST_ENTRY(quota) link;
     struct quotas *quotas;
-    uid_t uid;
+    const struct caller *caller;
     size_t connections;
     size_t calls;
     size_t bytes;
@@ -130,15 +130,15 @@ json_t *quotas_limits(const struct quotas *quotas)
     return limits;
 }
 
-static struct quota *find_or_add(struct quotas *quotas, uid_t uid)
+static struct quota *find_or_add(struct quotas *quotas, const struct caller *caller)
 {
     struct quota *quota;
 
     LIST_FOREACH(quota, &quotas->users, link)
-        if (quota->uid == uid)
+        if (caller_same(quota->caller, caller))
             return quota;
     quota = xmalloc(sizeof(*quota));
-    *quota = (struct quota){.quotas = quotas, .uid = uid};
+    *quota = (struct quota){.quotas = quotas, .caller = caller_ref(caller)};
     LIST_INSERT_HEAD(&quotas->users, quota, link);
     return quota;
 }
@@ -152,12 +152,13 @@ static struct error *at_limit(const char *holder, uint64_t limit, const char *th
     return error_with(error, "limit", json_integer((json_int_t)limit));
 }
 
-struct error *quota_connect(struct quotas *quotas, uid_t uid, struct quota **quota)
+struct error *quota_connect(struct quotas *quotas, const struct caller *caller,
+                            struct quota **quota)
 {
     if (quotas->connections >= quotas->max_connections)
         return at_limit("the daemon", quotas->max_connections, "connections", "try again later");
 
-    struct quota *found = find_or_add(quotas, uid);
+    struct quota *found = find_or_add(quotas, caller);
     size_t total = open_to(found->connections, quotas->max_connections);
 
     if (found->connections >= connection_share(quotas))
@@ -177,6 +178,7 @@ void quota_disconnect(struct quota *quota)
     if (--quota->connections > 0)
         return;
     LIST_REMOVE(quota, link);
+    caller_unref(quota->caller);
     free(quota);
 }
 

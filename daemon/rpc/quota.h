@@ -3,8 +3,8 @@
 
 #include <jansson.h>
 #include <stdint.h>
-#include <sys/types.h>
 
+#include "daemon/policy/caller.h"
 #include "daemon/rpc/server.h"
 #include "protocol/error.h"
 
@@ -26,7 +26,8 @@ struct server_load quotas_load(const struct quotas *quotas);
 json_t *quotas_limits(const struct quotas *quotas);
 
 /* Counts a connection, or returns `capacity`. `*quota` is valid until it is counted out. */
-struct error *quota_connect(struct quotas *quotas, uid_t uid, struct quota **quota) MUST_USE;
+struct error *quota_connect(struct quotas *quotas, const struct caller *caller,
+                            struct quota **quota) MUST_USE;
 void quota_disconnect(struct quota *quota);
 
 /* Counts a call, or returns `capacity`. */

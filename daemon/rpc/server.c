@@ -17,6 +17,7 @@ struct client {
     LIST_ENTRY(client) link;
     struct server *server;
     uint64_t id;
+    const struct caller *caller;
     struct quota *quota;
     struct connection *connection;
 };
@@ -39,6 +40,7 @@ static void client_free(struct client *client)
     LIST_REMOVE(client, link);
     connection_free(client->connection);
     quota_disconnect(client->quota);
+    caller_unref(client->caller);
     free(client);
 }
 
@@ -54,11 +56,13 @@ static void on_finished(void *owner)
         options->disconnected(options->context, id);
 }
 
-static void add_client(struct server *server, int fd, struct ucred caller, struct quota *quota)
+static void add_client(struct server *server, int fd, const struct caller *caller,
+                       struct quota *quota)
 {
     struct client *client = xmalloc(sizeof(*client));
 
-    *client = (struct client){.server = server, .id = ++server->last_id, .quota = quota};
+    *client = (struct client){
+        .server = server, .id = ++server->last_id, .caller = caller_ref(caller), .quota = quota};
 
     struct connection_options options = {
         .base = server->base,
@@ -87,13 +91,15 @@ static void refuse(int fd, const struct error *error)
     evbuffer_free(line);
 }
 
-static struct error *identify(int fd, struct ucred *caller)
+static struct error *identify(int fd, const struct caller **caller)
 {
-    socklen_t size = sizeof(*caller);
+    struct ucred peer;
+    socklen_t size = sizeof(peer);
 
-    if (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, caller, &size) == 0 && caller->uid != (uid_t)-1)
-        return NULL;
-    return error_new(ERROR_FORBIDDEN, "the caller cannot be identified: use a Unix socket");
+    if (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &size) < 0 || peer.uid == (uid_t)-1)
+        return error_new(ERROR_FORBIDDEN, "the caller cannot be identified: use a Unix socket");
+    *caller = caller_new_user(peer.uid, peer.gid);
+    return NULL;
 }
 
 static void on_accepted(void *owner, int accepted)
@@ -101,11 +107,11 @@ static void on_accepted(void *owner, int accepted)
     struct server *server = owner;
     AUTO_CLOSE int fd = accepted;
     struct quota *quota = NULL;
-    struct ucred caller;
+    AUTO_CALLER const struct caller *caller = NULL;
     AUTO_ERROR struct error *error = identify(fd, &caller);
 
     if (!error)
-        error = quota_connect(server->quotas, caller.uid, &quota);
+        error = quota_connect(server->quotas, caller, &quota);
     if (error)
         refuse(fd, error);
     else

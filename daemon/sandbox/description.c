@@ -68,14 +68,14 @@ json_t *description_of(const struct sandbox *sandbox)
     const struct error *loss = sandbox_loss(sandbox);
     bool is_starting = !info || (!loss && sandbox_state(sandbox) != SANDBOX_READY);
 
-    return xcheck(
-        json_pack("{ss sI ss ss* ss? ss so so so so so}", "task_id", lease->task_id, "owner",
-                  (json_int_t)lease->owner, "state", description_state(sandbox), "cause",
-                  loss ? failure_cause(loss) : NULL, "container_id", is_starting ? NULL : info->id,
-                  "profile", lease->profile, "settings", settings_in_force(sandbox), "unenforced",
-                  info ? json_copy(info->unenforced) : json_array(), "warnings",
-                  warnings_of(sandbox), "created_at", units_time_to_json(lease->created_at),
-                  "last_used_at", units_time_to_json(sandbox_last_used_at(sandbox))));
+    return xcheck(json_pack(
+        "{ss sI ss ss* ss? ss so so so so so}", "task_id", lease->task_id, "owner",
+        (json_int_t)caller_uid(lease->owner), "state", description_state(sandbox), "cause",
+        loss ? failure_cause(loss) : NULL, "container_id", is_starting ? NULL : info->id, "profile",
+        lease->profile, "settings", settings_in_force(sandbox), "unenforced",
+        info ? json_copy(info->unenforced) : json_array(), "warnings", warnings_of(sandbox),
+        "created_at", units_time_to_json(lease->created_at), "last_used_at",
+        units_time_to_json(sandbox_last_used_at(sandbox))));
 }
 
 const char *description_conflict(const struct sandbox *sandbox, const json_t *layer)

@@ -22,7 +22,7 @@ TAILQ_HEAD(slots, slot);
 
 /* A task's place in the pool. */
 struct slot {
-    uid_t owner;
+    const struct caller *owner;
     char *task_id;
     struct pool *pool;
     struct task *task;
@@ -59,13 +59,13 @@ static void wake(void *context)
 static int compare_slots(const void *a, const void *b)
 {
     const struct slot *left = a, *right = b;
+    int order = caller_compare(left->owner, right->owner);
 
-    if (left->owner != right->owner)
-        return left->owner < right->owner ? -1 : 1;
-    return strcmp(left->task_id, right->task_id);
+    return order ? order : strcmp(left->task_id, right->task_id);
 }
 
-static struct slot *find_slot(const struct pool *pool, uid_t owner, const char *task_id)
+static struct slot *find_slot(const struct pool *pool, const struct caller *owner,
+                              const char *task_id)
 {
     const struct slot key = {.owner = owner, .task_id = (char *)task_id};
     struct slot **found = tfind(&key, &pool->index, compare_slots);
@@ -98,6 +98,7 @@ static void free_slot(void *context)
 
     leave_list(slot);
     task_free(slot->task);
+    caller_unref(slot->owner);
     free(slot->task_id);
     free(slot);
 }
@@ -125,14 +126,14 @@ static void on_task_changed(void *context)
         delete_slot(TAILQ_FIRST(&pool->expired));
 }
 
-static struct slot *get_slot(struct pool *pool, uid_t owner, const char *task_id)
+static struct slot *get_slot(struct pool *pool, const struct caller *owner, const char *task_id)
 {
     struct slot *slot = find_slot(pool, owner, task_id);
 
     if (slot)
         return slot;
     slot = xmalloc(sizeof(*slot));
-    *slot = (struct slot){.owner = owner, .task_id = xstrdup(task_id), .pool = pool};
+    *slot = (struct slot){.owner = caller_ref(owner), .task_id = xstrdup(task_id), .pool = pool};
     slot->task = task_new(&pool->site, on_task_changed, slot);
     xcheck(tsearch(slot, &pool->index, compare_slots));
     return slot;
@@ -146,7 +147,7 @@ struct census {
     size_t own_leaving;
 };
 
-static struct census take_census(const struct pool *pool, uid_t owner)
+static struct census take_census(const struct pool *pool, const struct caller *owner)
 {
     struct census census = {0};
     const struct slot *slot;
@@ -155,7 +156,7 @@ static struct census take_census(const struct pool *pool, uid_t owner)
         size_t current = task_current(slot->task) ? 1 : 0;
 
         census.all += current;
-        if (slot->owner == owner) {
+        if (owner && caller_same(slot->owner, owner)) {
             census.own += current;
             census.own_leaving += task_load(slot->task) - current;
         }
@@ -163,10 +164,10 @@ static struct census take_census(const struct pool *pool, uid_t owner)
     return census;
 }
 
-static struct error *check_room(const struct pool *pool, uid_t owner)
+static struct error *check_room(const struct pool *pool, const struct caller *owner)
 {
     struct census census = take_census(pool, owner);
-    uint64_t share = policy_max_sandboxes(pool->site.config, owner);
+    uint64_t share = policy_max_sandboxes(pool->site.config->policy, owner);
 
     if (census.all >= pool->site.config->max_sandboxes)
         return error_new(ERROR_CAPACITY,
@@ -195,14 +196,14 @@ static void admit(struct slot *slot)
 /* In order of arrival, but a user who is at their share holds nobody else up. */
 static void serve_queue(struct pool *pool)
 {
-    uid_t refused = (uid_t)-1;
+    const struct caller *refused = NULL;
     struct slot *next;
 
     for (struct slot *slot = TAILQ_FIRST(&pool->queue); slot; slot = next) {
         next = TAILQ_NEXT(slot, entry);
         if (!task_current(slot->task)) {
             move_slot(slot, &pool->admitted);
-        } else if (slot->owner != refused) {
+        } else if (!refused || !caller_same(slot->owner, refused)) {
             AUTO_ERROR struct error *full = check_room(pool, slot->owner);
 
             if (full)
@@ -234,14 +235,14 @@ struct error *pool_add(struct pool *pool, struct lease *lease, bool queue, struc
     return NULL;
 }
 
-struct error *pool_purge(struct pool *pool, uid_t owner, const char *task_id)
+struct error *pool_purge(struct pool *pool, const struct caller *owner, const char *task_id)
 {
     if (take_census(pool, owner).own_leaving >= MAX_LEAVING_PER_USER)
         return error_new(ERROR_CAPACITY,
                          "%d of your tasks are still being removed; try again later",
                          MAX_LEAVING_PER_USER);
 
-    AUTO_FREE char *files = backend_name_files(owner, task_id);
+    AUTO_FREE char *files = caller_name_files(owner, task_id);
     struct slot *slot = get_slot(pool, owner, task_id);
     move_slot(slot, &pool->admitted);
     task_purge(slot->task, files);
@@ -250,14 +251,14 @@ struct error *pool_purge(struct pool *pool, uid_t owner, const char *task_id)
 
 /* Look-ups. */
 
-struct task *pool_task(const struct pool *pool, uid_t owner, const char *task_id)
+struct task *pool_task(const struct pool *pool, const struct caller *owner, const char *task_id)
 {
     const struct slot *slot = find_slot(pool, owner, task_id);
 
     return slot ? slot->task : NULL;
 }
 
-struct error *pool_find(const struct pool *pool, uid_t owner, const char *task_id,
+struct error *pool_find(const struct pool *pool, const struct caller *owner, const char *task_id,
                         struct sandbox **sandbox)
 {
     const struct task *task = pool_task(pool, owner, task_id);
@@ -297,7 +298,7 @@ struct backend *pool_backend(const struct pool *pool)
 
 size_t pool_sandbox_count(const struct pool *pool)
 {
-    return take_census(pool, 0).all;
+    return take_census(pool, NULL).all;
 }
 
 struct warm *pool_warm(const struct pool *pool)

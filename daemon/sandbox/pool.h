@@ -35,10 +35,10 @@ struct store *pool_store(const struct pool *pool);
 struct warm *pool_warm(const struct pool *pool);
 
 /* NULL if the pool knows nothing of that id. A task may have no current sandbox. */
-struct task *pool_task(const struct pool *pool, uid_t owner, const char *task_id);
+struct task *pool_task(const struct pool *pool, const struct caller *owner, const char *task_id);
 
 /* The task's current sandbox, or else `task_not_found`. */
-struct error *pool_find(const struct pool *pool, uid_t owner, const char *task_id,
+struct error *pool_find(const struct pool *pool, const struct caller *owner, const char *task_id,
                         struct sandbox **sandbox) MUST_USE;
 
 /*
@@ -49,7 +49,8 @@ struct error *pool_add(struct pool *pool, struct lease *lease, bool queue, struc
     MUST_USE;
 
 /* As task_purge(), for a task that the pool may not have known of until now. */
-struct error *pool_purge(struct pool *pool, uid_t owner, const char *task_id) MUST_USE;
+struct error *pool_purge(struct pool *pool, const struct caller *owner, const char *task_id)
+    MUST_USE;
 
 /* Visits each task's current sandbox, oldest task first. */
 void pool_each(const struct pool *pool, void (*visit)(void *context, struct sandbox *sandbox),

@@ -41,7 +41,7 @@ struct port_table {
 /* One sandbox's ports. It goes by names, since it has no hold while the engine is away. */
 struct group {
     struct port_table *table;
-    uid_t owner;
+    const struct caller *owner;
     char *task_id;
     char *container;
     struct sandbox *sandbox; /* while it has a hold */
@@ -106,6 +106,7 @@ static void group_free(void *context)
     LIST_REMOVE(group, entry);
     hold_drop(group->hold);
     timer_free(group->hold_again);
+    caller_unref(group->owner);
     free(group->task_id);
     free(group->container);
     free(group);
@@ -190,7 +191,7 @@ static struct group *group_new(struct port_table *table, struct sandbox *sandbox
 
     *group = (struct group){
         .table = table,
-        .owner = lease->owner,
+        .owner = caller_ref(lease->owner),
         .task_id = xstrdup(lease->task_id),
         .container = xstrdup(container_name(sandbox)),
         .hold_again = timer_new(table->base, on_hold_again, group),
@@ -213,12 +214,12 @@ static bool has_room_for_connection(struct group *group)
     if (group->load.connections < MAX_CONNECTIONS_PER_SANDBOX && !daemon_is_full)
         return true;
     if (!TAKE_LEAVING(group->has_refused, true)) {
-        struct log_subject subject = {group->owner, group->task_id, "open_port"};
+        struct log_subject subject = {caller_uid(group->owner), group->task_id, "open_port"};
         AUTO_FREE char *task = log_quote(group->task_id);
 
         log_about(&subject, LOG_NOTICE,
-                  "refusing connections to the ports of uid %u, task %s: the %s has %zu already",
-                  group->owner, task, daemon_is_full ? "daemon" : "sandbox",
+                  "refusing connections to the ports of %s, task %s: the %s has %zu already",
+                  caller_title(group->owner), task, daemon_is_full ? "daemon" : "sandbox",
                   daemon_is_full ? table->load.connections : group->load.connections);
     }
     return false;

@@ -75,10 +75,10 @@ static void log_event(const struct sandbox *sandbox, int priority, const char *m
                       const char *what)
 {
     const struct lease *lease = &sandbox->lease;
-    struct log_subject subject = {lease->owner, lease->task_id, method};
+    struct log_subject subject = {caller_uid(lease->owner), lease->task_id, method};
     AUTO_FREE char *task = log_quote(lease->task_id);
 
-    log_about(&subject, priority, "task %s of uid %u %s", task, lease->owner, what);
+    log_about(&subject, priority, "task %s of %s %s", task, caller_title(lease->owner), what);
 }
 
 static void forget_record(struct sandbox *sandbox)
@@ -231,7 +231,7 @@ static void acquire_container(struct sandbox *sandbox)
 {
     const struct lease *lease = &sandbox->lease;
     AUTO_FREE char *files =
-        lease->settings->persistent ? backend_name_files(lease->owner, lease->task_id) : NULL;
+        lease->settings->persistent ? caller_name_files(lease->owner, lease->task_id) : NULL;
     struct container_spec spec = {
         .image = sandbox->image, .settings = lease->settings, .files = files};
 

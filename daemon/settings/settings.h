@@ -48,6 +48,13 @@ struct settings {
     const json_t *labels; /* names to strings */
 };
 
+/* Settings with a name, from the configuration. */
+struct profile {
+    char *name;
+    const struct settings *settings;
+    uint64_t warm;
+};
+
 #define AUTO_SETTINGS __attribute__((cleanup(settings_unref_at)))
 
 const struct settings *settings_ref(const struct settings *settings);

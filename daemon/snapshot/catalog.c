@@ -22,37 +22,39 @@ struct snapshot_catalog {
     TAILQ_HEAD(, item) items; /* sorted by name */
 };
 
-const struct snapshot *snapshot_catalog_find(const struct snapshot_catalog *catalog, uid_t owner,
-                                             const char *name)
+const struct snapshot *snapshot_catalog_find(const struct snapshot_catalog *catalog,
+                                             const struct caller *owner, const char *name)
 {
     const struct item *item;
 
     TAILQ_FOREACH(item, &catalog->items, entry)
-        if (item->snapshot.owner == owner && strcmp(item->snapshot.name, name) == 0)
+        if (caller_same(item->snapshot.owner, owner) && strcmp(item->snapshot.name, name) == 0)
             return &item->snapshot;
     return NULL;
 }
 
-json_t *snapshot_catalog_describe(const struct snapshot_catalog *catalog, uid_t owner)
+json_t *snapshot_catalog_describe(const struct snapshot_catalog *catalog,
+                                  const struct caller *owner)
 {
     json_t *list = xcheck(json_array());
     const struct item *item;
 
     TAILQ_FOREACH(item, &catalog->items, entry)
-        if (item->snapshot.owner == owner)
+        if (caller_same(item->snapshot.owner, owner))
             json_array_append_new(list, snapshot_describe(&item->snapshot));
     return list;
 }
 
-struct error *snapshot_catalog_check_room(const struct snapshot_catalog *catalog, uid_t owner,
-                                          const char *name)
+struct error *snapshot_catalog_check_room(const struct snapshot_catalog *catalog,
+                                          const struct caller *owner, const char *name)
 {
-    size_t bound = policy_trusts(owner) ? MAX_SNAPSHOTS_PER_TRUSTED_USER : MAX_SNAPSHOTS_PER_USER;
+    size_t bound =
+        caller_is_trusted(owner) ? MAX_SNAPSHOTS_PER_TRUSTED_USER : MAX_SNAPSHOTS_PER_USER;
     const struct item *item;
     size_t count = 0;
 
     TAILQ_FOREACH(item, &catalog->items, entry)
-        count += item->snapshot.owner == owner;
+        count += caller_same(item->snapshot.owner, owner);
     if (count < bound || snapshot_catalog_find(catalog, owner, name))
         return NULL;
     return error_new(ERROR_CAPACITY,
@@ -129,8 +131,8 @@ struct error *snapshot_catalog_keep(struct snapshot_catalog *catalog, struct sna
     snapshot->generation = old ? old->generation + 1 : 0;
     if (error || (error = store_save_snapshot(catalog->store, snapshot)))
         return error;
-    log_info("snapshot \"%s\" of uid %u was taken, as %s", snapshot->name, snapshot->owner,
-             snapshot->settings->image);
+    log_info("snapshot \"%s\" of %s was taken, as %s", snapshot->name,
+             caller_title(snapshot->owner), snapshot->settings->image);
     admit(catalog, snapshot);
     return NULL;
 }
@@ -147,7 +149,7 @@ struct error *snapshot_catalog_delete(struct snapshot_catalog *catalog,
 
     if (error)
         return error;
-    log_info("snapshot \"%s\" of uid %u was deleted", snapshot->name, snapshot->owner);
+    log_info("snapshot \"%s\" of %s was deleted", snapshot->name, caller_title(snapshot->owner));
     drop(catalog, snapshot);
     return NULL;
 }

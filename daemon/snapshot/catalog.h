@@ -15,15 +15,16 @@ struct error *snapshot_catalog_new(struct event_base *base, struct pool *pool,
 void snapshot_catalog_free(struct snapshot_catalog *catalog); /* accepts NULL */
 
 /* NULL if that user has none of that name. */
-const struct snapshot *snapshot_catalog_find(const struct snapshot_catalog *catalog, uid_t owner,
-                                             const char *name);
+const struct snapshot *snapshot_catalog_find(const struct snapshot_catalog *catalog,
+                                             const struct caller *owner, const char *name);
 
 /* A new array of a user's snapshots as callers see them, sorted by name. */
-json_t *snapshot_catalog_describe(const struct snapshot_catalog *catalog, uid_t owner);
+json_t *snapshot_catalog_describe(const struct snapshot_catalog *catalog,
+                                  const struct caller *owner);
 
 /* `capacity` if the user may not keep a snapshot of this name. */
-struct error *snapshot_catalog_check_room(const struct snapshot_catalog *catalog, uid_t owner,
-                                          const char *name) MUST_USE;
+struct error *snapshot_catalog_check_room(const struct snapshot_catalog *catalog,
+                                          const struct caller *owner, const char *name) MUST_USE;
 
 /*
  * Before an image is made: from now on it is removed however the daemon ends, unless it is kept.

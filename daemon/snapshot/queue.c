@@ -115,7 +115,7 @@ static struct error *keep(const struct snapshot_order *order, const struct commi
     const struct lease *lease = sandbox_lease(order->sandbox);
     __attribute__((cleanup(snapshot_clear))) struct snapshot snapshot = {
         .key = xstrdup(order->key),
-        .owner = lease->owner,
+        .owner = caller_ref(lease->owner),
         .name = xstrdup(order->name),
         .profile = xstrdup(lease->profile),
         .size = facts->size,
@@ -151,7 +151,7 @@ static void on_committed(void *context, const struct error *error, const struct 
 static struct error *begin(struct snapshot_order *order)
 {
     struct snapshot_queue *queue = order->queue;
-    uid_t owner = sandbox_lease(order->sandbox)->owner;
+    const struct caller *owner = sandbox_lease(order->sandbox)->owner;
     struct error *error;
 
     order->key = snapshot_new_key();

@@ -23,6 +23,7 @@ double lease_time_left(const struct lease *lease, double last_used_at, double no
 
 void lease_clear(struct lease *lease)
 {
+    caller_unref(lease->owner);
     free(lease->task_id);
     free(lease->profile);
     settings_unref(lease->settings);

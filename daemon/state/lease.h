@@ -1,12 +1,11 @@
 /* A task's claim on a sandbox: who asked for what, and when. */
 #pragma once
 
-#include <sys/types.h>
-
+#include "daemon/policy/caller.h"
 #include "daemon/settings/settings.h"
 
 struct lease {
-    uid_t owner;
+    const struct caller *owner;
     char *task_id;
     char *profile;
     const struct settings *settings; /* as asked for: the container settles what these leave open */

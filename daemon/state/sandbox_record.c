@@ -8,10 +8,11 @@ json_t *record_to_json(const struct lease *lease, const struct container_info *i
         "command_dir", info->command_dir, "made_at", (json_int_t)info->made_at, "cpus", info->cpus,
         "unenforced", info->unenforced, "warnings", info->warnings);
 
-    return json_pack("{si sI ss ss sf so so}", "version", RECORD_VERSION, "owner",
-                     (json_int_t)lease->owner, "task_id", lease->task_id, "profile", lease->profile,
-                     "created_at", lease->created_at, "settings", settings_to_json(lease->settings),
-                     "container", container);
+    return caller_add_to_record(
+        lease->owner,
+        json_pack("{si ss ss sf so so}", "version", RECORD_VERSION, "task_id", lease->task_id,
+                  "profile", lease->profile, "created_at", lease->created_at, "settings",
+                  settings_to_json(lease->settings), "container", container));
 }
 
 static struct error *container_from_json(json_t *container, struct container_info *info)
@@ -49,30 +50,29 @@ static struct error *container_from_json(json_t *container, struct container_inf
 struct error *record_from_json(json_t *record, struct lease *lease, struct container_info *info)
 {
     AUTO_SETTINGS const struct settings *settings = NULL;
+    AUTO_CALLER const struct caller *owner = NULL;
     json_int_t version = json_integer_value(json_object_get(record, "version"));
     const char *task_id, *profile;
     json_t *stored_settings, *container;
     json_error_t problem;
-    json_int_t owner;
     double created_at;
 
     if (version > RECORD_VERSION)
         return error_new(ERROR_UNSUPPORTED, "a later release wrote it, in version %lld", version);
-    if (json_unpack_ex(record, &problem, 0, "{sI sI ss ss sF so so}", "version", &version, "owner",
-                       &owner, "task_id", &task_id, "profile", &profile, "created_at", &created_at,
-                       "settings", &stored_settings, "container", &container) < 0)
+    if (json_unpack_ex(record, &problem, 0, "{sI ss ss sF so so}", "version", &version, "task_id",
+                       &task_id, "profile", &profile, "created_at", &created_at, "settings",
+                       &stored_settings, "container", &container) < 0)
         return error_new(ERROR_INTERNAL, "%s", problem.text);
     if (version < 1)
         return error_new(ERROR_INTERNAL, "no release wrote version %lld", version);
-    if (owner != (uid_t)owner)
-        return error_new(ERROR_INTERNAL, "its owner is no uid");
 
-    struct error *error = settings_from_json(stored_settings, &settings);
-    if (error || (error = container_from_json(container, info)))
+    struct error *error = caller_from_record(record, &owner);
+    if (error || (error = settings_from_json(stored_settings, &settings)) ||
+        (error = container_from_json(container, info)))
         return error;
     info->settings = settings_ref(settings);
     *lease = (struct lease){
-        .owner = (uid_t)owner,
+        .owner = TAKE(owner),
         .task_id = xstrdup(task_id),
         .profile = xstrdup(profile),
         .settings = TAKE(settings),

@@ -9,6 +9,7 @@
 
 void snapshot_clear(struct snapshot *snapshot)
 {
+    caller_unref(snapshot->owner);
     free(snapshot->key);
     free(snapshot->name);
     free(snapshot->profile);
@@ -43,19 +44,21 @@ json_t *snapshot_describe(const struct snapshot *snapshot)
 
 json_t *snapshot_to_record(const struct snapshot *snapshot)
 {
-    return xcheck(json_pack("{si sI ss sI ss sf sI sO so}", "version", SNAPSHOT_VERSION, "owner",
-                            (json_int_t)snapshot->owner, "name", snapshot->name, "generation",
-                            (json_int_t)snapshot->generation, "profile", snapshot->profile,
-                            "created_at", snapshot->created_at, "size", (json_int_t)snapshot->size,
-                            "excluded", snapshot->excluded, "settings",
-                            settings_to_json(snapshot->settings)));
+    return caller_add_to_record(
+        snapshot->owner,
+        json_pack("{si ss sI ss sf sI sO so}", "version", SNAPSHOT_VERSION, "name", snapshot->name,
+                  "generation", (json_int_t)snapshot->generation, "profile", snapshot->profile,
+                  "created_at", snapshot->created_at, "size", (json_int_t)snapshot->size,
+                  "excluded", snapshot->excluded, "settings",
+                  settings_to_json(snapshot->settings)));
 }
 
 struct error *snapshot_from_record(const char *key, json_t *record, struct snapshot *snapshot)
 {
     AUTO_SETTINGS const struct settings *settings = NULL;
+    AUTO_CALLER const struct caller *owner = NULL;
     json_int_t version = json_integer_value(json_object_get(record, "version"));
-    json_int_t owner, generation, size;
+    json_int_t generation, size;
     json_t *excluded, *stored_settings;
     const char *name, *profile;
     json_error_t problem;
@@ -63,22 +66,22 @@ struct error *snapshot_from_record(const char *key, json_t *record, struct snaps
 
     if (version > SNAPSHOT_VERSION)
         return error_new(ERROR_UNSUPPORTED, "a later release wrote it, in version %lld", version);
-    if (json_unpack_ex(record, &problem, 0, "{sI sI ss sI ss sF sI so so}", "version", &version,
-                       "owner", &owner, "name", &name, "generation", &generation, "profile",
-                       &profile, "created_at", &created_at, "size", &size, "excluded", &excluded,
-                       "settings", &stored_settings) < 0)
+    if (json_unpack_ex(record, &problem, 0, "{sI ss sI ss sF sI so so}", "version", &version,
+                       "name", &name, "generation", &generation, "profile", &profile, "created_at",
+                       &created_at, "size", &size, "excluded", &excluded, "settings",
+                       &stored_settings) < 0)
         return error_new(ERROR_INTERNAL, "%s", problem.text);
-    if (owner != (uid_t)owner || generation < 0 || size < 0 || !json_is_array(excluded))
-        return error_new(ERROR_INTERNAL, "its owner, generation, size or excluded makes no sense");
+    if (generation < 0 || size < 0 || !json_is_array(excluded))
+        return error_new(ERROR_INTERNAL, "its generation, size or excluded makes no sense");
 
-    struct error *error = settings_from_json(stored_settings, &settings);
-    if (error)
+    struct error *error = caller_from_record(record, &owner);
+    if (error || (error = settings_from_json(stored_settings, &settings)))
         return error;
     if (!settings->image || !strstr(settings->image, key))
         return error_new(ERROR_INTERNAL, "it names another snapshot's image");
     *snapshot = (struct snapshot){
         .key = xstrdup(key),
-        .owner = (uid_t)owner,
+        .owner = TAKE(owner),
         .name = xstrdup(name),
         .generation = (uint64_t)generation,
         .profile = xstrdup(profile),

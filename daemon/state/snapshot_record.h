@@ -1,15 +1,14 @@
 /* One snapshot, and its stored form, which every later release must read. */
 #pragma once
 
-#include <sys/types.h>
-
+#include "daemon/policy/caller.h"
 #include "daemon/settings/settings.h"
 
 #define SNAPSHOT_VERSION 1
 
 struct snapshot {
     char *key; /* what the back end and the state directory know it by */
-    uid_t owner;
+    const struct caller *owner;
     char *name;
     uint64_t generation; /* how many of that name it has replaced */
     char *profile;

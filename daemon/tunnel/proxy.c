@@ -103,11 +103,11 @@ static bool admits_address(void *context, const struct destination *destination,
 static void log_refusal(const struct proxy *proxy, const char *what)
 {
     const struct lease *lease = proxy->lease;
-    struct log_subject subject = {lease->owner, lease->task_id};
+    struct log_subject subject = {caller_uid(lease->owner), lease->task_id};
     AUTO_FREE char *task = log_quote(lease->task_id);
 
-    log_about(&subject, LOG_NOTICE, "the proxy refused task %s of uid %u: %s", task, lease->owner,
-              what);
+    log_about(&subject, LOG_NOTICE, "the proxy refused task %s of %s: %s", task,
+              caller_title(lease->owner), what);
 }
 
 static void end_log_period(void *context)

@@ -7,7 +7,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "daemon/policy/policy.h"
+#include "daemon/config/config.h"
 #include "daemon/settings/table.h"
 #include "tests/fuzz/harness.h"
 
@@ -49,11 +49,12 @@ static void check_is_no_looser(const struct settings *settings, const struct set
 static void check_policy(const struct config *config, const struct profile *profile,
                          const json_t *layer, const struct settings *settings)
 {
-    struct caller root = {0, 0};
-    struct caller stranger = {geteuid() + 1, getegid() + 1};
-    AUTO_ERROR struct error *error = policy_check(config, stranger, profile, layer, settings);
+    AUTO_CALLER const struct caller *root = caller_new_user(0, 0);
+    AUTO_CALLER const struct caller *stranger = caller_new_user(geteuid() + 1, getegid() + 1);
+    AUTO_ERROR struct error *error =
+        policy_check(config->policy, stranger, profile, layer, settings);
 
-    REQUIRE(!policy_check(config, root, profile, layer, settings));
+    REQUIRE(!policy_check(config->policy, root, profile, layer, settings));
     if (error)
         harness_check_error(error, ERROR_FORBIDDEN);
     else

@@ -10,9 +10,6 @@
 #include "daemon/container/warm/warm_set.h"
 #include "daemon/policy/policy.h"
 
-/* The uid under which the profiles and all trusted users keep their counts. */
-#define TRUSTED 0
-
 struct warm_wait {
     struct order *order; /* NULL once it has been called back */
     uint64_t earlier_count;
@@ -23,7 +20,7 @@ struct warm_wait {
 
 /* One user's standing order for containers of one kind. */
 struct order {
-    uid_t uid;
+    const struct caller *owner;
     struct reserve *reserve;
     uint64_t configured; /* what the profiles ask for */
     TAILQ_HEAD(, warm_wait) waits;
@@ -33,6 +30,7 @@ struct order {
 struct warm {
     struct fleet *fleet;
     const struct config *config;
+    const struct caller *trusted; /* under whom the profiles and all trusted users keep counts */
     TAILQ_HEAD(, order) orders;
     struct spares leaving;
     struct timer *advance;
@@ -60,16 +58,17 @@ static void on_discard(void *warm, struct container *container)
 
 /* Orders. */
 
-static struct order *get_order(struct warm *warm, uid_t uid, const struct settings *settings)
+static struct order *get_order(struct warm *warm, const struct caller *owner,
+                               const struct settings *settings)
 {
     static const struct reserve_handler handler = {wake, on_discard};
     struct order *order;
 
     TAILQ_FOREACH(order, &warm->orders, entry)
-        if (order->uid == uid && reserve_is_for(order->reserve, settings))
+        if (caller_same(order->owner, owner) && reserve_is_for(order->reserve, settings))
             return order;
     order = xmalloc(sizeof(*order));
-    *order = (struct order){uid, reserve_new(warm->fleet, settings, &handler, warm)};
+    *order = (struct order){caller_ref(owner), reserve_new(warm->fleet, settings, &handler, warm)};
     TAILQ_INIT(&order->waits);
     TAILQ_INSERT_TAIL(&warm->orders, order, entry);
     wake(warm);
@@ -80,6 +79,7 @@ static void free_order(struct warm *warm, struct order *order)
 {
     TAILQ_REMOVE(&warm->orders, order, entry);
     reserve_free(order->reserve);
+    caller_unref(order->owner);
     free(order);
 }
 
@@ -132,7 +132,7 @@ static const char *find_obstacle(const struct settings *settings)
 static struct error *check_room(const struct warm *warm, const struct order *changed,
                                 uint64_t count)
 {
-    uint64_t share = policy_max_sandboxes(warm->config, changed->uid);
+    uint64_t share = policy_max_sandboxes(warm->config->policy, changed->owner);
     uint64_t bound = warm->config->max_sandboxes;
     uint64_t all = count, own = count;
     const struct order *order;
@@ -143,9 +143,10 @@ static struct error *check_room(const struct warm *warm, const struct order *cha
         uint64_t wanted = order == changed ? 0 : reserve_wanted(order->reserve);
 
         all += wanted;
-        own += order->uid == changed->uid ? wanted : 0;
+        own += caller_same(order->owner, changed->owner) ? wanted : 0;
     }
-    if (all <= bound && own <= share && (changed->uid == TRUSTED || warm->leaving.count <= bound))
+    if (all <= bound && own <= share &&
+        (caller_is_trusted(changed->owner) || warm->leaving.count <= bound))
         return NULL;
     return error_new(ERROR_CAPACITY,
                      "at most %" PRIu64 " containers may be kept warm, or be on their way out; ask "
@@ -153,8 +154,9 @@ static struct error *check_room(const struct warm *warm, const struct order *cha
                      own > share ? share : bound);
 }
 
-struct error *warm_keep(struct warm *warm, uid_t uid, const struct settings *settings,
-                        uint64_t count, warm_done_fn *done, void *context, struct warm_wait **wait)
+struct error *warm_keep(struct warm *warm, const struct caller *caller,
+                        const struct settings *settings, uint64_t count, warm_done_fn *done,
+                        void *context, struct warm_wait **wait)
 {
     const char *obstacle = find_obstacle(settings);
 
@@ -164,7 +166,8 @@ struct error *warm_keep(struct warm *warm, uid_t uid, const struct settings *set
                            "one task, and cannot be kept warm; leave %s out",
                            obstacle);
 
-    struct order *order = get_order(warm, policy_trusts(uid) ? TRUSTED : uid, settings);
+    struct order *order =
+        get_order(warm, caller_is_trusted(caller) ? warm->trusted : caller, settings);
     struct error *error = check_room(warm, order, count);
     if (error)
         return error;
@@ -248,7 +251,7 @@ static void order_for_profile(struct warm *warm, const struct profile *profile)
     if (obstacle)
         log_info("profile %s keeps no warm container, because of its %s", profile->name, obstacle);
     else
-        get_order(warm, TRUSTED, profile->settings);
+        get_order(warm, warm->trusted, profile->settings);
 }
 
 void warm_reconfigure(struct warm *warm)
@@ -260,7 +263,8 @@ void warm_reconfigure(struct warm *warm)
         if (config->profiles[i].warm > 0)
             order_for_profile(warm, &config->profiles[i]);
     TAILQ_FOREACH(order, &warm->orders, entry) {
-        uint64_t count = order->uid == TRUSTED ? count_configured(config, order->reserve) : 0;
+        uint64_t count =
+            caller_is_trusted(order->owner) ? count_configured(config, order->reserve) : 0;
 
         if (count != order->configured)
             reserve_want(order->reserve, count, false);
@@ -276,6 +280,7 @@ struct warm *warm_new(struct fleet *fleet, const struct config *config,
     *warm = (struct warm){
         .fleet = fleet,
         .config = config,
+        .trusted = caller_new_user(0, 0),
         .advance = timer_new(fleet_base(fleet), advance, warm),
         .changed = changed,
         .context = context,
@@ -294,5 +299,6 @@ void warm_free(struct warm *warm)
         free_order(warm, TAILQ_FIRST(&warm->orders));
     spares_clear(&warm->leaving);
     timer_free(warm->advance);
+    caller_unref(warm->trusted);
     free(warm);
 }

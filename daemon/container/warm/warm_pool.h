@@ -4,8 +4,6 @@
  */
 #pragma once
 
-#include <sys/types.h>
-
 #include "daemon/container/container.h"
 
 struct warm;
@@ -29,9 +27,9 @@ typedef void warm_done_fn(void *context, const struct error *error, size_t ready
  * or when that has failed and the earlier count is back in force. The caller drops the wait, before
  * that or after.
  */
-struct error *warm_keep(struct warm *warm, uid_t uid, const struct settings *settings,
-                        uint64_t count, warm_done_fn *done, void *context, struct warm_wait **wait)
-    MUST_USE;
+struct error *warm_keep(struct warm *warm, const struct caller *caller,
+                        const struct settings *settings, uint64_t count, warm_done_fn *done,
+                        void *context, struct warm_wait **wait) MUST_USE;
 void warm_wait_drop(struct warm_wait *wait); /* accepts NULL */
 
 /* Follows a change to the profiles. A count that they did not change stays as it was last set. */

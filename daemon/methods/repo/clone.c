@@ -144,7 +144,7 @@ static void on_initialised(struct sequence *sequence, void *state, const struct 
     if (clone->source.is_remote && strcmp(sandbox_lease(sandbox)->settings->network, "none") == 0)
         clone->pass =
             proxy_pass_new(sandbox_proxy(sandbox), &clone->source.destination,
-                           policy_trusts(call_uid(sequence_call(sequence))), on_pass, clone);
+                           caller_is_trusted(call_caller(sequence_call(sequence))), on_pass, clone);
     else
         fetch_directly(clone);
 }
@@ -218,7 +218,7 @@ static struct error *check_host(const struct call *call, const struct config *co
     AUTO_FREE char *host = is_usual ? xstrdup(destination->host)
                                     : xasprintf("%s:%d", destination->host, destination->port);
 
-    return policy_check_clone_host(config, (struct caller){call_uid(call), call_gid(call)}, host);
+    return policy_check_clone_host(config->policy, call_caller(call), host);
 }
 
 static struct call_status handle_clone(struct call *call, void *context)

@@ -35,7 +35,7 @@ static struct error *find_snapshot(const struct service *service, const struct c
             return error_param(ERROR_INVALID_PARAMS, sources[i],
                                "a snapshot is its own image; leave out `%s` or `snapshot`",
                                sources[i]);
-    if ((*snapshot = snapshot_catalog_find(service->snapshots, call_uid(call), name)))
+    if ((*snapshot = snapshot_catalog_find(service->snapshots, call_caller(call), name)))
         return NULL;
     return error_param(ERROR_NOT_FOUND, "snapshot",
                        "you have no snapshot \"%s\"; list_snapshots names those that you have",
@@ -79,11 +79,11 @@ static struct error *apply_to_snapshot(struct recipe *recipe, const struct snaps
  * A caller may run their own snapshot. But its files are theirs, /etc/passwd too, so it does not
  * get the writable mounts that the operator has entrusted to the profile's image.
  */
-static struct error *check_snapshot_policy(const struct config *config, struct caller caller,
+static struct error *check_snapshot_policy(const struct config *config, const struct caller *caller,
                                            const struct profile *profile,
                                            const struct recipe *recipe)
 {
-    if (policy_trusts(caller.uid))
+    if (caller_is_trusted(caller))
         return NULL;
 
     json_auto_t *source =
@@ -93,7 +93,7 @@ static struct error *check_snapshot_policy(const struct config *config, struct c
     struct error *error;
 
     if ((error = settings_apply(recipe->settings, source, &image_aside)) ||
-        (error = policy_check(config, caller, profile, recipe->layer, image_aside)))
+        (error = policy_check(config->policy, caller, profile, recipe->layer, image_aside)))
         return error;
     return policy_mounts_check(config->policy, caller, profile->settings, recipe->settings);
 }
@@ -103,11 +103,11 @@ static struct error *check_snapshot_policy(const struct config *config, struct c
 static struct error *check_policy(const struct config *config, const struct call *call,
                                   const struct profile *profile, const struct recipe *recipe)
 {
-    struct caller caller = {call_uid(call), call_gid(call)};
+    const struct caller *caller = call_caller(call);
 
     if (recipe->snapshot)
         return check_snapshot_policy(config, caller, profile, recipe);
-    return policy_check(config, caller, profile, recipe->layer, recipe->settings);
+    return policy_check(config->policy, caller, profile, recipe->layer, recipe->settings);
 }
 
 struct error *recipe_from_call(const struct service *service, const struct call *call,

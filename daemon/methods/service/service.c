@@ -13,7 +13,7 @@ static const struct method *const families[] = {
 struct error *service_find_sandbox(const struct service *service, const struct call *call,
                                    struct sandbox **sandbox)
 {
-    return pool_find(service->pool, call_uid(call), call_string(call, "task_id", NULL), sandbox);
+    return pool_find(service->pool, call_caller(call), call_string(call, "task_id", NULL), sandbox);
 }
 
 struct error *service_check_snapshots(const struct service *service)
@@ -34,16 +34,17 @@ static void on_disconnected(void *context, uint64_t connection)
 
 static void log_refusal(const struct call *call, const struct error *error)
 {
-    struct log_subject subject = {call_uid(call), call_string(call, "task_id", NULL),
+    const struct caller *caller = call_caller(call);
+    struct log_subject subject = {caller_uid(caller), call_string(call, "task_id", NULL),
                                   call_method(call)->name};
     AUTO_FREE char *task = subject.task ? log_quote(subject.task) : NULL;
 
     if (task)
-        log_about(&subject, LOG_NOTICE, "refused %s for uid %u, task %s: %s", subject.method,
-                  subject.uid, task, error->message);
+        log_about(&subject, LOG_NOTICE, "refused %s for %s, task %s: %s", subject.method,
+                  caller_title(caller), task, error->message);
     else
-        log_about(&subject, LOG_NOTICE, "refused %s for uid %u: %s", subject.method, subject.uid,
-                  error->message);
+        log_about(&subject, LOG_NOTICE, "refused %s for %s: %s", subject.method,
+                  caller_title(caller), error->message);
 }
 
 static void on_call_ended(void *context, const struct call *call, const struct call_ending *ending)

@@ -2,7 +2,6 @@
 
 #include "daemon/config/ini_file.h"
 #include "daemon/config/locations.h"
-#include "daemon/config/policy_section.h"
 #include "tests/unit/config/fixtures.h"
 
 #define SAMPLE "etc/sandboxd.conf"

@@ -21,8 +21,11 @@ static int connect_all(void **state)
     struct crowd *crowd = test_calloc(1, sizeof(*crowd));
 
     crowd->quotas = quotas_new(1024);
-    for (uid_t uid = 0; uid < USER_COUNT; uid++)
-        assert_null(quota_connect(crowd->quotas, uid, &crowd->users[uid]));
+    for (uid_t uid = 0; uid < USER_COUNT; uid++) {
+        AUTO_CALLER const struct caller *caller = caller_new_user(uid, 0);
+
+        assert_null(quota_connect(crowd->quotas, caller, &crowd->users[uid]));
+    }
     *state = crowd;
     return 0;
 }

@@ -4,7 +4,7 @@
 #define AS_CALLER "'user': '54321:54322', 'cap_drop': ['ALL']"
 #define DIGEST "sha256:0123456789abcdef0123456789abcdef0123456789abcdef0123456789abcdef"
 
-static const struct caller stranger = {.uid = 54321, .gid = 54322};
+static const struct caller *stranger, *root, *self;
 
 static const char configuration[] =
     "[profile private]\nimage = private\n"
@@ -19,15 +19,15 @@ static const char configuration[] =
     "networks = bridge\n"
     "allow_hosts = pypi.org, *.b.org:8443\n";
 
-static struct error *check(const struct config *config, struct caller caller, const char *name,
-                           const char *params)
+static struct error *check(const struct config *config, const struct caller *caller,
+                           const char *name, const char *params)
 {
     const struct profile *profile = xcheck((void *)config_profile(config, name));
     AUTO_SETTINGS const struct settings *result = NULL;
     json_auto_t *layer = make_layer(params);
 
     assert_no_error(settings_apply(profile->settings, layer, &result));
-    return policy_check(config, caller, profile, layer, result);
+    return policy_check(config->policy, caller, profile, layer, result);
 }
 
 static void a_caller_may_tighten_and_pick_what_is_listed(void **state)
@@ -121,8 +121,8 @@ static void anything_else_is_forbidden_except_to_the_trusted(void **state)
         AUTO_ERROR struct error *error = check(config, stranger, cases[i][0], cases[i][1]);
 
         assert_refusal(cases[i][1], error, ERROR_FORBIDDEN, cases[i][2], cases[i][3]);
-        assert_no_error(check(config, (struct caller){0}, cases[i][0], cases[i][1]));
-        assert_no_error(check(config, (struct caller){.uid = geteuid()}, cases[i][0], cases[i][1]));
+        assert_no_error(check(config, root, cases[i][0], cases[i][1]));
+        assert_no_error(check(config, self, cases[i][0], cases[i][1]));
     }
 }
 
@@ -160,20 +160,21 @@ static void the_local_back_end_serves_only_the_trusted(void **state)
 
     (void)state;
     assert_true(error && error->kind == ERROR_FORBIDDEN);
-    assert_no_error(check(config, (struct caller){0}, "standard", "{}"));
+    assert_no_error(check(config, root, "standard", "{}"));
 }
 
 static void clone_hosts_and_the_share_bind_only_the_untrusted(void **state)
 {
     AUTO_CONFIG struct config *config = make_config("");
-    AUTO_ERROR struct error *error = policy_check_clone_host(config, stranger, "github.com:22");
+    AUTO_ERROR struct error *error =
+        policy_check_clone_host(config->policy, stranger, "github.com:22");
 
     (void)state;
     assert_refusal("another port", error, ERROR_FORBIDDEN, "repo", "`clone_hosts = github.com:22`");
-    assert_no_error(policy_check_clone_host(config, stranger, "GitHub.com"));
-    assert_no_error(policy_check_clone_host(config, (struct caller){0}, "a.example"));
-    assert_int_equal(policy_max_sandboxes(config, stranger.uid), 64);
-    assert_int_equal(policy_max_sandboxes(config, 0), UINT64_MAX);
+    assert_no_error(policy_check_clone_host(config->policy, stranger, "GitHub.com"));
+    assert_no_error(policy_check_clone_host(config->policy, root, "a.example"));
+    assert_int_equal(policy_max_sandboxes(config->policy, stranger), 64);
+    assert_int_equal(policy_max_sandboxes(config->policy, root), UINT64_MAX);
 }
 
 int main(void)
@@ -186,5 +187,8 @@ int main(void)
         cmocka_unit_test(clone_hosts_and_the_share_bind_only_the_untrusted),
     };
 
+    stranger = caller_new_user(54321, 54322);
+    root = caller_new_user(0, 0);
+    self = caller_new_user(geteuid(), 0);
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
