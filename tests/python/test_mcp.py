@@ -35,7 +35,7 @@ async def serving(*arguments, command="sandboxd-mcp"):
 
 
 async def test_the_manuals_server_runs_commands_in_one_session_and_ends_with_its_client(tasks):
-    [entry] = json.loads(re.search(r"^\{.*", (ROOT / "docs/mcp.md").read_text(), re.M)[0])[
+    [entry] = json.loads(re.search(r"^\{.*", (ROOT / "docs/guides/mcp.md").read_text(), re.M)[0])[
         "mcpServers"
     ].values()
     before = tasks()

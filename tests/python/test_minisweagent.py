@@ -10,7 +10,7 @@ from minisweagent.models.test_models import DeterministicModel, make_output
 
 from harness import ROOT
 
-MANUAL = (ROOT / "docs/frameworks.md").read_text()
+MANUAL = (ROOT / "docs/guides/frameworks.md").read_text()
 CONFIG = yaml.safe_load(re.search(r"```yaml\n(.*?)```", MANUAL, re.DOTALL)[1])["environment"]
 
 

@@ -52,7 +52,7 @@ def installed(request, tmp_path_factory):
 
 
 def test_the_installed_package_is_typed_and_runs_the_first_example(installed, tmp_path):
-    succeed(installed / "python", "-c", examples("docs/python.md")[0], cwd=tmp_path)
+    succeed(installed / "python", "-c", examples("docs/guides/python.md")[0], cwd=tmp_path)
 
     assert list(installed.parent.glob("lib/*/site-packages/sandboxd/py.typed"))
 
@@ -78,7 +78,7 @@ def test_a_missing_extra_names_what_to_install(installed, extra, words):
 PAGES = [
     "README.md",
     "client/python/README.md",
-    *(f"docs/{p.name}" for p in ROOT.glob("docs/*.md")),
+    *(str(page.relative_to(ROOT)) for page in ROOT.glob("docs/**/*.md")),
 ]
 
 

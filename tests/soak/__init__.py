@@ -1,1 +1,1 @@
-"""Long runs under crashes, faults and load. docs/reliability.md gives the method."""
+"""Long runs under crashes, faults and load. docs/internals/reliability.md gives the method."""

@@ -1,4 +1,7 @@
-/* The server's bounds. `status` reports them through quota.c, and docs/limits.md lists them. */
+/*
+ * The server's bounds. `status` reports them through quota.c, and docs/reference/limits.md lists
+ * them.
+ */
 #pragma once
 
 #include <stddef.h>

@@ -307,7 +307,7 @@ def test_a_daemon_with_no_descriptor_left_rests_and_keeps_its_sandboxes(new_daem
 
 
 def test_the_manual_has_each_limit_that_status_reports(daemon):
-    page = (ROOT / "docs/limits.md").read_text()
+    page = (ROOT / "docs/reference/limits.md").read_text()
     rows = re.findall(r"^\| `(\w+)` \| ([\d,]+)( [KMG]iB)? \|", page, re.MULTILINE)
     units = {"": 1, " KiB": 1 << 10, " MiB": MIB, " GiB": 1 << 30}
     listed = {name: int(number.replace(",", "")) * units[unit] for name, number, unit in rows}
