@@ -10,7 +10,7 @@ ifneq ($(filter test,$(MAKECMDGOALS)),)
 test-e2e: | test-unit test-fuzz
 endif
 
-test-e2e: image sanitized venv test-packages ## run the end-to-end tests alone, with PYTEST_ARGS
+test-e2e: image all sanitized releases venv test-packages ## run the end-to-end tests alone, with PYTEST_ARGS
 	@SANDBOXD_BIN_DIR=$(abspath $(SANITIZED)/bin) \
 		$(VENV)/bin/pytest -n 4 --dist loadfile $(PYTEST_ARGS)
 

@@ -12,9 +12,10 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
+from harness import programs
 from harness.client import Client
 from harness.engine import Engine
-from harness.programs import Sandboxctl, check_sanitizers, environment, program
+from harness.programs import Sandboxctl, check_sanitizers, environment
 from harness.waiting import PATIENCE, wait_until
 
 
@@ -47,6 +48,7 @@ class Daemon:
         instance: str | None = None,
         launcher: Sequence[str] = (),
         check: bool = True,
+        program: Path | None = None,
     ) -> None:
         self.engine = Engine()
         self.instance = instance or f"test-{secrets.token_hex(6)}"
@@ -59,6 +61,7 @@ class Daemon:
         self.config_file = self.directory / "sandboxd.conf"
         self.sandboxctl = Sandboxctl(self.socket)
         self.env = {"DOCKER_HOST": docker_host or self.engine.host, **(env or {})}
+        self.program = program or programs.program("sandboxd")
         self._log_file = self.directory / "log"
         self._log_file.touch()
         self._launcher = launcher
@@ -113,7 +116,7 @@ class Daemon:
         """Returns once it answers `status`. Other `flags` must lead to the same socket."""
         with self._log_file.open("ab") as log:
             self._process = subprocess.Popen(
-                [*self._launcher, program("sandboxd"), *(flags or self.flags)],
+                [*self._launcher, self.program, *(flags or self.flags)],
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,

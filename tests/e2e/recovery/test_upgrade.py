@@ -1,0 +1,118 @@
+"""Each earlier release, built from git history, beside today's programs."""
+
+import os
+import re
+import subprocess
+import sys
+
+import pytest
+
+from harness import ROOT, Box, program
+
+RELEASES = re.findall(r"RELEASES := (.*)", (ROOT / "mk/releases.mk").read_text())[0].split()
+
+PYTHON_PROGRAM = """
+import sys
+from sandboxd import Sandbox, errors
+
+with Sandbox(socket=sys.argv[1], memory="256m") as box:
+    box.write_file("a.txt", "42")
+    try:
+        box.read_file("missing")
+    except errors.SandboxError as error:
+        print(box.exec("cat a.txt").stdout, error.code)
+"""
+
+
+@pytest.fixture(scope="module", params=RELEASES)
+def release(request):
+    """The release's tree, built."""
+    found = subprocess.run(["git", "cat-file", "-e", request.param], cwd=ROOT, check=False)
+    if found.returncode != 0:
+        pytest.skip(f"this checkout's history lacks {request.param}")
+    tree = program("sandboxd").parents[2] / "releases" / request.param
+    assert (tree / "built").exists(), "run `make releases`"
+    return tree
+
+
+def upgrade(daemon):
+    daemon.stop()
+    daemon.program = program("sandboxd")
+    daemon.start()
+    return daemon.connect()
+
+
+def output(*command, env=None, stdin=""):
+    done = subprocess.run(
+        command, env=os.environ | (env or {}), input=stdin, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+@pytest.mark.parametrize("backend", ["docker", "local"])
+def test_a_running_sandbox_keeps_its_files_sessions_and_processes(new_daemon, release, backend):
+    config = f"[daemon]\non_stop = keep\nbackend = {backend}"
+    daemon = new_daemon(config, program=release / "build/bin/sandboxd")
+    old = Box(daemon.connect()).create(env={"TOKEN": "secret"}, labels={"k": "v"})
+    old.write("file", "kept")
+    old.run("cd /tmp; x=1; f() { echo function; }", session="s")
+    process = old.call("spawn", command="cat", stream_input=True)["process"]
+
+    box = Box(upgrade(daemon), old.task_id)
+    sandbox = box.call("inspect")
+    assert sandbox["container_id"] == old.container_id
+    assert sandbox["settings"].items() >= old.created["settings"].items()
+    assert box.run("cat file; echo $TOKEN") == "keptsecret\n"
+    assert box.run("echo $PWD $x $(f)", session="s") == "/tmp 1 function\n"
+    box.call("input", process=process, data="fed", eof=True)
+    assert box.call("follow", process=process)["stdout"] == "fed"
+    assert box.exec("sleep 60", timeout=0.1)["reason"] == "timeout"
+    box.write("new", "written")
+    assert box.read("new") == "written"
+
+
+def test_snapshots_and_persistent_files_open(new_daemon, release):
+    daemon = new_daemon("[daemon]\non_stop = keep", program=release / "build/bin/sandboxd")
+    client = daemon.connect()
+    source, lasting = Box(client).create(pids=99), Box(client).create(persistent=True)
+    for box in (source, lasting):
+        box.write("file", box.task_id)
+    snapshot = source.call("snapshot", name="old")
+    for box in (source, lasting):
+        box.call("cleanup")
+
+    client = upgrade(daemon)
+    assert client.call("list_snapshots")["snapshots"] == [snapshot]
+    child = Box(client).create(snapshot="old")
+    assert (child.read("file"), child.created["settings"]["pids"]) == (source.task_id, 99)
+    assert Box(client, lasting.task_id).create(persistent=True).read("file") == lasting.task_id
+
+
+def test_its_sandboxctl_works(release, daemon, container, tmp_path):
+    def sandboxctl(command, *words):
+        path = release / "build/bin/sandboxctl"
+        return output(path, "--socket", daemon.socket, command, container.task_id, *words)
+
+    (tmp_path / "in/folder").mkdir(parents=True)
+    (tmp_path / "in/folder/file").write_text("there and back")
+    sandboxctl("put", tmp_path / "in", "copy")
+    assert sandboxctl("exec", "--", "cat", "copy/folder/file") == "there and back"
+    sandboxctl("get", "copy", tmp_path / "out")
+    assert (tmp_path / "out/folder/file").read_text() == "there and back"
+
+
+def test_its_python_package_works(release, daemon):
+    env = {"PYTHONPATH": str(release / "client/python/src")}
+    where = output(sys.executable, "-c", "import sandboxd; print(sandboxd.__file__)", env=env)
+    assert where.startswith(str(release))
+    assert output(sys.executable, "-c", PYTHON_PROGRAM, daemon.socket, env=env) == "42 -32012\n"
+
+
+def test_a_c_program_built_with_it_works_with_its_library_and_with_ours(release, daemon, tmp_path):
+    library = release / "build/lib/libsandboxd.so.0"
+    source = release / "examples/hello.c"
+    output("cc", source, f"-I{release}/client/lib", library, "-ljansson", "-o", tmp_path / "hello")
+    for folder in (library.parent, release.parents[1] / "lib"):
+        env = {"SANDBOXD_SOCKET": str(daemon.socket), "LD_LIBRARY_PATH": str(folder)}
+        assert output(tmp_path / "hello", env=env) == "hello from sandbox\n"
