@@ -2,11 +2,15 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "daemon/backend/docker/docker.h"
+#include "daemon/backend/local/local.h"
 #include "daemon/base/log.h"
 #include "daemon/check/check.h"
 #include "daemon/daemon.h"
 
 #define EXIT_USAGE 2
+
+static const struct backend_type *const backends[] = {&docker_backend, &local_backend, NULL};
 
 static const char usage[] =
     "Usage: sandboxd [--config FILE] [--socket PATH] [--state-dir DIR] [--check]\n"
@@ -88,7 +92,7 @@ static bool serve(const struct config_flags *flags)
 
 int main(int argc, char **argv)
 {
-    struct arguments arguments = {0};
+    struct arguments arguments = {.flags.backends = backends};
 
     parse_arguments(argc, argv, &arguments);
     log_open();

@@ -11,16 +11,10 @@
 #include <jansson.h>
 
 #include "daemon/backend/image.h"
+#include "daemon/base/job.h"
 #include "daemon/config/config.h"
 #include "daemon/net/byte_stream.h"
 #include "protocol/error.h"
-
-struct job {
-    void (*cancel)(struct job *job);
-};
-
-/* No callback follows. What the engine has begun, it may still finish. Accepts NULL. */
-void job_cancel(struct job *job);
 
 struct backend_status {
     const struct error *problem; /* NULL while the engine is available */
@@ -163,9 +157,6 @@ struct backend_options {
     const struct backend_listener *listener;
     void *context;
 };
-
-/* Makes the configured back end. An engine that is away is no failure: it may come later. */
-struct error *backend_new(const struct backend_options *options, struct backend **backend) MUST_USE;
 
 /* A new name, `sandboxd-OWNER-RANDOM`, which the caller frees. */
 char *backend_name_container(const char *owner);

@@ -1,7 +1,9 @@
 /* A wait, as a job. */
 #pragma once
 
-#include "daemon/backend/backend.h"
+#include <event2/event.h>
+
+#include "daemon/base/job.h"
 
 typedef void delay_fn(void *context);
 

@@ -134,7 +134,7 @@ static bool lends_root(const struct config *config, const struct profile *profil
     const struct settings *settings = profile->settings;
 
     /* With capabilities, a call may name root as its `user`. */
-    return strcmp(config->backend, "local") != 0 &&
+    return config->backend_type->has_real_root &&
            policy_allows_profile(config->policy, profile->name) &&
            (!settings->user || user_is_root(settings->user) || settings->capabilities);
 }

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "daemon/config/document.h"
@@ -9,6 +10,7 @@
 #include "daemon/config/policy_section.h"
 #include "daemon/config/profiles.h"
 
+#define MAX_BACKENDS 8
 #define DEFAULT_MAX_SANDBOXES 256
 #define DEFAULT_MAX_REQUEST_SIZE (UINT64_C(32) << 20)
 
@@ -54,11 +56,28 @@ static void fill_daemon(struct config *config, const json_t *values)
     config->persist_dir = text_or(values, "persist_dir", NULL);
     config->default_profile = text_or(values, "default_profile", "standard");
     config->instance = text_or(values, "instance", "default");
-    config->backend = text_or(values, "backend", "docker");
     config->on_stop = text_or(values, "on_stop", "keep");
     config->allow_private = allow_private ? value_share(allow_private) : xcheck(json_array());
     config->max_sandboxes = number_or(values, "max_sandboxes", DEFAULT_MAX_SANDBOXES);
     config->max_request_size = number_or(values, "max_request_size", DEFAULT_MAX_REQUEST_SIZE);
+}
+
+static struct error *fill_backend(struct config *config, const json_t *values,
+                                  const struct backend_type *const *types)
+{
+    const json_t *given = json_object_get(values, "backend");
+    const char *name = json_string_value(given);
+    const char *names[MAX_BACKENDS + 1] = {0};
+    json_auto_t *chosen = NULL;
+
+    for (size_t i = 0; i < MAX_BACKENDS && types[i]; i++) {
+        names[i] = types[i]->name;
+        if (i == 0 || (name && strcmp(names[i], name) == 0)) {
+            config->backend = names[i];
+            config->backend_type = types[i];
+        }
+    }
+    return given ? value_parse_choice("backend", given, names, &chosen) : NULL;
 }
 
 static struct error *fill_locations(struct config *config, const json_t *values,
@@ -88,7 +107,10 @@ static struct error *fill(struct config *config, const struct config_flags *flag
     if (error)
         return error;
     fill_daemon(config, document->daemon.values);
-    error = profiles_build(document, config);
+    error = document_locate(document, &document->daemon,
+                            fill_backend(config, document->daemon.values, flags->backends));
+    if (!error)
+        error = profiles_build(document, config);
     if (!error)
         error = document_locate(
             document, &document->daemon,
@@ -131,7 +153,6 @@ void config_free(struct config *config)
     free(config->persist_dir);
     free(config->default_profile);
     free(config->instance);
-    free(config->backend);
     free(config->on_stop);
     free(config);
 }

@@ -5,6 +5,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "daemon/config/backend_type.h"
 #include "daemon/policy/policy.h"
 #include "protocol/error.h"
 
@@ -18,7 +19,8 @@ struct config {
     char *persist_dir; /* or NULL */
     char *default_profile;
     char *instance;
-    char *backend;         /* "docker" or "local" */
+    const char *backend; /* its name */
+    const struct backend_type *backend_type;
     char *on_stop;         /* "keep" or "remove" */
     json_t *allow_private; /* strings */
     uint64_t max_sandboxes;
@@ -28,11 +30,12 @@ struct config {
     struct policy *policy;
 };
 
-/* What the command line gives. Each may be NULL. */
+/* What the program and its command line give. Each string may be NULL. */
 struct config_flags {
     const char *path;
     const char *socket;
     const char *state_dir;
+    const struct backend_type *const *backends; /* the default first, and NULL last */
 };
 
 /*

@@ -14,11 +14,12 @@
 #define MIN_REQUEST_SIZE (UINT64_C(1) << 10)
 #define MAX_REQUEST_SIZE (UINT64_C(1) << 30)
 
+/* Only config_load() knows the choices. */
 static struct error *parse_backend(const char *name, const json_t *value, json_t **result)
 {
-    static const char *const choices[] = {"docker", "local", NULL};
-
-    return value_parse_choice(name, value, choices, result);
+    (void)name;
+    *result = value_share(value);
+    return NULL;
 }
 
 static struct error *parse_on_stop(const char *name, const json_t *value, json_t **result)

@@ -59,7 +59,7 @@ struct error *policy_section_read(const struct document *document, struct config
         .clone_hosts = list_or(values, "clone_hosts", DEFAULT_CLONE_HOSTS),
         .max_sandboxes_per_user =
             most ? (uint64_t)json_integer_value(most) : DEFAULT_SANDBOXES_PER_USER,
-        .trusted_only = !strcmp(config->backend, "local"),
+        .trusted_only = !config->backend_type->separates_users,
     };
     config->policy->profile_images = list_profile_images(config);
     return document_locate(document, &document->policy,

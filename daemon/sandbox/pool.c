@@ -448,7 +448,7 @@ static struct error *open_site(struct pool *pool, struct event_base *base)
         .listener = &listener,
         .context = pool,
     };
-    if ((error = backend_new(&options, &pool->backend)))
+    if ((error = options.config->backend_type->new (&options, &pool->backend)))
         return error;
     site->fleet = fleet_new(base, pool->backend, options.owner);
     site->warm = warm_new(site->fleet, pool->site.config, wake, pool);

@@ -88,7 +88,10 @@ static struct config *load_config(struct bytes text)
 {
     AUTO_CLOSE int file = memfd_create("sandboxd.conf", MFD_CLOEXEC);
     AUTO_FREE char *path = xasprintf("/proc/self/fd/%d", file);
-    struct config_flags flags = {.path = path, .socket = "/socket", .state_dir = "/state"};
+    static const struct backend_type docker = {"docker", .separates_users = true};
+    static const struct backend_type local = {"local", .separates_users = false};
+    static const struct backend_type *const backends[] = {&docker, &local, NULL};
+    struct config_flags flags = {path, "/socket", "/state", backends};
     struct config *config = NULL;
 
     REQUIRE(file >= 0 && write(file, text.data, text.size) == (ssize_t)text.size);

@@ -1,6 +1,7 @@
 #include "daemon/backend/docker/docker.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "daemon/backend/docker/api/engine.h"
 #include "daemon/backend/docker/api/events.h"
@@ -122,7 +123,7 @@ static const struct backend_ops docker_ops = {
     .free = docker_free,
 };
 
-struct error *docker_new(const struct backend_options *options, struct backend **backend)
+static struct error *docker_new(const struct backend_options *options, struct backend **backend)
 {
     struct endpoint endpoint;
     struct error *error = endpoint_choose(options->config->docker_host, &endpoint);
@@ -151,3 +152,28 @@ struct error *docker_new(const struct backend_options *options, struct backend *
     *backend = &docker->backend;
     return NULL;
 }
+
+static const char *remedy_for(const char *setting)
+{
+    static const char *const remedies[][2] = {
+        {"cpus", "enable the cpu cgroup controller, and delegate it to a rootless engine"},
+        {"memory", "enable the memory cgroup controller with swap accounting, and delegate it to a "
+                   "rootless engine"},
+        {"pids", "enable the pids cgroup controller, and delegate it to a rootless engine"},
+        {"disk", "for a hard quota, keep the engine's data on XFS with pquota, btrfs or ZFS"},
+        {"network", "use `network = none`, or an engine that keeps a bridge's containers apart"},
+    };
+
+    for (size_t i = 0; i < COUNT_OF(remedies); i++)
+        if (strcmp(remedies[i][0], setting) == 0)
+            return remedies[i][1];
+    return "use an engine that supports it, or do not rely on it";
+}
+
+const struct backend_type docker_backend = {
+    .name = "docker",
+    .new = docker_new,
+    .separates_users = true,
+    .has_real_root = true,
+    .remedy_for = remedy_for,
+};

@@ -30,7 +30,7 @@ struct docker {
     void *context;
 };
 
-struct error *docker_new(const struct backend_options *options, struct backend **backend) MUST_USE;
+extern const struct backend_type docker_backend;
 
 static inline struct docker *docker_of(struct backend *backend)
 {

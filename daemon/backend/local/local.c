@@ -45,7 +45,7 @@ static void on_first_probe(void *context, const struct backend_status *status)
         log_warning("%s", status->problem->message);
 }
 
-struct error *local_new(const struct backend_options *options, struct backend **backend)
+static struct error *local_new(const struct backend_options *options, struct backend **backend)
 {
     const struct config *config = options->config;
     struct local *local = xmalloc(sizeof(*local));
@@ -66,3 +66,11 @@ struct error *local_new(const struct backend_options *options, struct backend **
     *backend = &local->backend;
     return NULL;
 }
+
+static const char *remedy_for(const char *setting)
+{
+    (void)setting;
+    return "use `backend = docker` where that matters";
+}
+
+const struct backend_type local_backend = {"local", local_new, .remedy_for = remedy_for};

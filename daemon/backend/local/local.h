@@ -8,7 +8,7 @@
 
 #include "daemon/backend/backend.h"
 
-struct error *local_new(const struct backend_options *options, struct backend **backend) MUST_USE;
+extern const struct backend_type local_backend;
 
 /* For this folder's files. */
 

@@ -11,9 +11,13 @@
 
 #include <cmocka.h>
 
+#include "daemon/backend/docker/docker.h"
+#include "daemon/backend/local/local.h"
 #include "daemon/config/config.h"
 
 #define AUTO_CONFIG __attribute__((cleanup(free_config_at)))
+
+static const struct backend_type *const backends[] = {&docker_backend, &local_backend, NULL};
 
 static inline void free_config_at(struct config **config)
 {
@@ -76,6 +80,8 @@ static inline struct error *load_bytes(const char *bytes, size_t size, struct co
 
     assert_int_equal(write(file, bytes, size), size);
     flags.path = path;
+    if (!flags.backends)
+        flags.backends = backends;
     return config_load(&flags, config);
 }
 

@@ -178,8 +178,8 @@ static void flags_beat_the_environment_and_the_file(void **state)
     setenv("SANDBOXD_SOCKET", "/variable", 1);
     setenv("STATE_DIRECTORY", "/variable:/second", 1);
     setenv("DOCKER_HOST", "/variable", 1);
-    assert_no_error(
-        load_bytes(text, strlen(text), (struct config_flags){NULL, "/flag", "/flag"}, &flagged));
+    assert_no_error(load_bytes(text, strlen(text),
+                               (struct config_flags){NULL, "/flag", "/flag", backends}, &flagged));
     assert_no_error(load_bytes(text, strlen(text), (struct config_flags){0}, &plain));
     assert_no_error(load_bytes("", 0, (struct config_flags){0}, &empty));
     assert_string_equal(flagged->socket, "/flag");
@@ -237,7 +237,7 @@ static void the_sample_loads_and_shows_the_defaults(void **state)
     AUTO_CONFIG struct config *shown = make_config(text);
 
     (void)state;
-    assert_no_error(config_load(&(struct config_flags){SAMPLE, "/s", "/d"}, &defaults));
+    assert_no_error(config_load(&(struct config_flags){SAMPLE, "/s", "/d", backends}, &defaults));
 
     json_auto_t *standard = settings_to_json(profile_settings(defaults, "standard"));
     json_auto_t *shown_standard = settings_to_json(profile_settings(shown, "standard"));

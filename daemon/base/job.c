@@ -1,0 +1,40 @@
+#include "daemon/base/job.h"
+
+#include <stdlib.h>
+
+void job_cancel(struct job *job)
+{
+    if (job)
+        job->cancel(job);
+}
+
+static void chain_cancel(struct job *job)
+{
+    job_cancel(((struct chain *)job)->step);
+    chain_free(job);
+}
+
+void *chain_new(size_t size, void (*clear)(void *chain), job_done_fn *done, void *context)
+{
+    struct chain *chain = xcalloc(1, size);
+
+    *chain = (struct chain){{chain_cancel}, .done = done, .context = context, .clear = clear};
+    return chain;
+}
+
+void chain_free(void *context)
+{
+    struct chain *chain = context;
+
+    if (chain->clear)
+        chain->clear(chain);
+    free(chain);
+}
+
+void chain_finish(void *context, const struct error *error)
+{
+    struct chain *chain = context;
+
+    chain->done(chain->context, error);
+    chain_free(chain);
+}
