@@ -77,7 +77,7 @@ static struct error *fill_backend(struct config *config, const json_t *values,
             config->backend_type = types[i];
         }
     }
-    return given ? value_parse_choice("backend", given, names, &chosen) : NULL;
+    return name ? value_parse_choice("backend", given, names, &chosen) : NULL;
 }
 
 static struct error *fill_locations(struct config *config, const json_t *values,

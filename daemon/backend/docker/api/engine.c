@@ -316,6 +316,14 @@ struct job *engine_call(struct engine *engine, const struct engine_request *requ
     return &call->job;
 }
 
+struct job *engine_ask(struct engine *engine, const char *method, const char *path,
+                       const char *name, engine_reply_fn *done, void *context)
+{
+    const struct engine_request request = {ENGINE_FOREGROUND, method, path, .names = {name}};
+
+    return engine_call(engine, &request, done, context);
+}
+
 void engine_forget(struct engine *engine)
 {
     if (!engine->ready)

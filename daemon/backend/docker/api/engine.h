@@ -58,6 +58,10 @@ void engine_free(struct engine *engine);
 struct job *engine_call(struct engine *engine, const struct engine_request *request,
                         engine_reply_fn *done, void *context);
 
+/* The usual call: in ENGINE_FOREGROUND, with one name and no body. */
+struct job *engine_ask(struct engine *engine, const char *method, const char *path,
+                       const char *name, engine_reply_fn *done, void *context);
+
 /* Takes the engine for lost: it may be another version when it comes back. */
 void engine_forget(struct engine *engine);
 

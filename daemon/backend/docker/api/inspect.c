@@ -6,22 +6,18 @@
 #include "daemon/backend/docker/api/engine.h"
 
 struct inspection {
-    struct job job;
-    struct job *step;
+    struct chain chain;
     struct docker *docker;
     enum owned_kind kind;
     char *name;
     inspect_fn *done;
-    void *context;
 };
 
-static void inspection_free(struct job *job)
+static void inspection_clear(void *chain)
 {
-    struct inspection *inspection = (struct inspection *)job;
+    struct inspection *inspection = chain;
 
-    job_cancel(inspection->step);
     free(inspection->name);
-    free(inspection);
 }
 
 static enum inspect_state state_of(const struct inspection *inspection, const json_t *container)
@@ -58,49 +54,29 @@ static void on_inspected(void *context, const struct engine_reply *reply)
     struct inspection *inspection = context;
     AUTO_ERROR struct error *error = check_reply(reply);
 
-    inspection->step = NULL;
-    inspection->done(inspection->context, error, state_of(inspection, reply->json));
-    inspection_free(&inspection->job);
+    inspection->done(inspection->chain.context, error, state_of(inspection, reply->json));
+    chain_free(inspection);
 }
 
 struct job *inspect_container(struct docker *docker, enum owned_kind kind, const char *name,
                               inspect_fn *done, void *context)
 {
-    struct inspection *inspection = xmalloc(sizeof(*inspection));
+    struct inspection *inspection = chain_new(sizeof(*inspection), inspection_clear, NULL, context);
     /* Not a look-up: it waits for whatever else the engine is doing to that container. */
-    const struct engine_request request = {
-        .lane = ENGINE_FOREGROUND,
-        .method = "GET",
-        .path = "/containers/{}/json",
-        .names = {name},
-    };
 
-    *inspection = (struct inspection){
-        .job = {inspection_free},
-        .step = engine_call(docker->engine, &request, on_inspected, inspection),
-        .docker = docker,
-        .kind = kind,
-        .name = xstrdup(name),
-        .done = done,
-        .context = context,
-    };
-    return &inspection->job;
+    inspection->docker = docker;
+    inspection->kind = kind;
+    inspection->name = xstrdup(name);
+    inspection->done = done;
+    inspection->chain.step =
+        engine_ask(docker->engine, "GET", "/containers/{}/json", name, on_inspected, inspection);
+    return &inspection->chain.job;
 }
 
 struct examination {
-    struct job job;
-    struct job *step;
+    struct chain chain;
     backend_examine_fn *done;
-    void *context;
 };
-
-static void examination_free(struct job *job)
-{
-    struct examination *examination = (struct examination *)job;
-
-    job_cancel(examination->step);
-    free(examination);
-}
 
 static void on_examined(void *context, const struct error *error, enum inspect_state state)
 {
@@ -111,22 +87,17 @@ static void on_examined(void *context, const struct error *error, enum inspect_s
     };
     struct examination *examination = context;
 
-    examination->step = NULL;
-    examination->done(examination->context, error, conditions[state]);
-    examination_free(&examination->job);
+    examination->done(examination->chain.context, error, conditions[state]);
+    chain_free(examination);
 }
 
 struct job *inspect_sandbox(struct backend *backend, const char *name, backend_examine_fn *done,
                             void *context)
 {
-    struct examination *examination = xmalloc(sizeof(*examination));
+    struct examination *examination = chain_new(sizeof(*examination), NULL, NULL, context);
 
-    *examination = (struct examination){
-        .job = {examination_free},
-        .step =
-            inspect_container(docker_of(backend), OWNED_SANDBOX, name, on_examined, examination),
-        .done = done,
-        .context = context,
-    };
-    return &examination->job;
+    examination->done = done;
+    examination->chain.step =
+        inspect_container(docker_of(backend), OWNED_SANDBOX, name, on_examined, examination);
+    return &examination->chain.job;
 }

@@ -1,7 +1,5 @@
 #include "daemon/backend/docker/api/list.h"
 
-#include <stdlib.h>
-
 #include "daemon/backend/docker/api/engine.h"
 
 static const char *const paths[] = {
@@ -13,21 +11,11 @@ static const char *const paths[] = {
 };
 
 struct listing {
-    struct job job;
-    struct job *step;
+    struct chain chain;
     struct docker *docker;
     enum owned_kind kind;
     backend_list_fn *done;
-    void *context;
 };
-
-static void listing_free(struct job *job)
-{
-    struct listing *listing = (struct listing *)job;
-
-    job_cancel(listing->step);
-    free(listing);
-}
 
 static void on_listed(void *context, const struct engine_reply *reply)
 {
@@ -39,32 +27,22 @@ static void on_listed(void *context, const struct engine_reply *reply)
         error = error_copy(reply->error);
     else if (!(names = ownership_select(&listing->docker->ownership, listing->kind, reply->json)))
         error = reply_lacks("the list that was asked for");
-    listing->step = NULL;
-    listing->done(listing->context, error, names);
-    listing_free(&listing->job);
+    listing->done(listing->chain.context, error, names);
+    chain_free(listing);
 }
 
 struct job *list_owned(struct docker *docker, enum owned_kind kind, backend_list_fn *done,
                        void *context)
 {
-    struct listing *listing = xmalloc(sizeof(*listing));
+    struct listing *listing = chain_new(sizeof(*listing), NULL, NULL, context);
     AUTO_FREE char *filter = ownership_filter(&docker->ownership);
-    const struct engine_request request = {
-        .lane = ENGINE_FOREGROUND,
-        .method = "GET",
-        .path = paths[kind],
-        .names = {filter},
-    };
 
-    *listing = (struct listing){
-        .job = {listing_free},
-        .step = engine_call(docker->engine, &request, on_listed, listing),
-        .docker = docker,
-        .kind = kind,
-        .done = done,
-        .context = context,
-    };
-    return &listing->job;
+    listing->docker = docker;
+    listing->kind = kind;
+    listing->done = done;
+    listing->chain.step =
+        engine_ask(docker->engine, "GET", paths[kind], filter, on_listed, listing);
+    return &listing->chain.job;
 }
 
 struct job *list_sandboxes(struct backend *backend, backend_list_fn *done, void *context)

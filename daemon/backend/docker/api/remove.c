@@ -13,36 +13,24 @@
 #define PATIENCE_SECONDS 120
 
 struct removal {
-    struct job job;
-    struct job *step;
+    struct chain chain;
     struct docker *docker;
     char *name;
     double paused; /* in all */
-    backend_done_fn *done;
-    void *context;
 };
 
 static void send_delete(void *context);
 
-static void removal_free(struct job *job)
+static void removal_clear(void *chain)
 {
-    struct removal *removal = (struct removal *)job;
+    struct removal *removal = chain;
 
-    job_cancel(removal->step);
     free(removal->name);
-    free(removal);
-}
-
-static void finish(struct removal *removal, const struct error *error)
-{
-    removal->step = NULL;
-    removal->done(removal->context, error);
-    removal_free(&removal->job);
 }
 
 static void on_ended(void *context, const struct engine_reply *reply)
 {
-    finish(context, reply->status == REPLY_NOT_FOUND ? NULL : reply->error);
+    chain_finish(context, reply->status == REPLY_NOT_FOUND ? NULL : reply->error);
 }
 
 static void on_deleted(void *context, const struct engine_reply *reply)
@@ -53,7 +41,7 @@ static void on_deleted(void *context, const struct engine_reply *reply)
     if (reply->error && strstr(reply->error->message, "in progress") &&
         removal->paused < PATIENCE_SECONDS) {
         removal->paused += pause;
-        removal->step = delay_start(removal->docker->base, pause, send_delete, removal);
+        removal->chain.step = delay_start(removal->docker->base, pause, send_delete, removal);
     } else {
         on_ended(removal, reply);
     }
@@ -62,14 +50,8 @@ static void on_deleted(void *context, const struct engine_reply *reply)
 static void send_request(struct removal *removal, const char *method, const char *path,
                          engine_reply_fn *done)
 {
-    const struct engine_request request = {
-        .lane = ENGINE_FOREGROUND,
-        .method = method,
-        .path = path,
-        .names = {removal->name},
-    };
-
-    removal->step = engine_call(removal->docker->engine, &request, done, removal);
+    removal->chain.step =
+        engine_ask(removal->docker->engine, method, path, removal->name, done, removal);
 }
 
 static void send_delete(void *context)
@@ -80,7 +62,7 @@ static void send_delete(void *context)
 static void delete_if_present(void *context, const struct error *error, enum inspect_state state)
 {
     if (error || state == INSPECT_ABSENT)
-        finish(context, error);
+        chain_finish(context, error);
     else
         send_delete(context);
 }
@@ -88,7 +70,7 @@ static void delete_if_present(void *context, const struct error *error, enum ins
 static void stop_if_running(void *context, const struct error *error, enum inspect_state state)
 {
     if (error || (state != INSPECT_RUNNING && state != INSPECT_PAUSED))
-        finish(context, error);
+        chain_finish(context, error);
     else
         send_request(context, "POST", "/containers/{}/stop?t=0", on_ended);
 }
@@ -96,17 +78,12 @@ static void stop_if_running(void *context, const struct error *error, enum inspe
 static struct job *removal_start(struct docker *docker, enum owned_kind kind, const char *name,
                                  inspect_fn *act, backend_done_fn *done, void *context)
 {
-    struct removal *removal = xmalloc(sizeof(*removal));
+    struct removal *removal = chain_new(sizeof(*removal), removal_clear, done, context);
 
-    *removal = (struct removal){
-        .job = {removal_free},
-        .step = inspect_container(docker, kind, name, act, removal),
-        .docker = docker,
-        .name = xstrdup(name),
-        .done = done,
-        .context = context,
-    };
-    return &removal->job;
+    removal->docker = docker;
+    removal->name = xstrdup(name);
+    removal->chain.step = inspect_container(docker, kind, name, act, removal);
+    return &removal->chain.job;
 }
 
 struct job *remove_container(struct docker *docker, enum owned_kind kind, const char *name,

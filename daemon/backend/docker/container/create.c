@@ -12,8 +12,7 @@
 #include "daemon/backend/docker/spec/security_options.h"
 
 struct creation {
-    struct job job;
-    struct job *step;
+    struct chain chain;
     struct docker *docker;
     struct container_spec spec; /* holds its own references, and borrows the next two */
     char *name;
@@ -24,16 +23,14 @@ struct creation {
     struct enforcement enforcement;
     bool asked_for_quota;
     backend_create_fn *done;
-    void *context;
 };
 
 static void send_create(struct creation *creation);
 
-static void creation_free(struct job *job)
+static void creation_clear(void *chain)
 {
-    struct creation *creation = (struct creation *)job;
+    struct creation *creation = chain;
 
-    job_cancel(creation->step);
     image_unref(creation->spec.image);
     settings_unref(creation->spec.settings);
     free(creation->name);
@@ -42,15 +39,13 @@ static void creation_free(struct job *job)
     layout_clear(&creation->layout);
     free(creation->network);
     enforcement_clear(&creation->enforcement);
-    free(creation);
 }
 
 static void finish(struct creation *creation, const struct error *error,
                    const struct container_facts *facts)
 {
-    creation->step = NULL;
-    creation->done(creation->context, error, facts);
-    creation_free(&creation->job);
+    creation->done(creation->chain.context, error, facts);
+    chain_free(creation);
 }
 
 static void succeed(struct creation *creation, const json_t *created)
@@ -115,7 +110,7 @@ static void send_create(struct creation *creation)
         .json = body,
     };
 
-    creation->step = engine_call(docker->engine, &request, on_created, creation);
+    creation->chain.step = engine_call(docker->engine, &request, on_created, creation);
 }
 
 static void on_network_found(void *context, const struct error *error,
@@ -188,7 +183,7 @@ static void on_surveyed(void *context, const struct error *failure, const struct
     else if (strcmp(network, "none") == 0)
         send_create(creation);
     else
-        creation->step = network_find(creation->docker, network, on_network_found, creation);
+        creation->chain.step = network_find(creation->docker, network, on_network_found, creation);
 }
 
 static struct error *check_settings(struct creation *creation)
@@ -210,24 +205,21 @@ static void on_volume_filled(void *context, const struct error *failure)
     if (error)
         finish(creation, error, NULL);
     else
-        creation->step = survey_start(creation->docker, &creation->spec, on_surveyed, creation);
+        creation->chain.step =
+            survey_start(creation->docker, &creation->spec, on_surveyed, creation);
 }
 
 struct job *create_sandbox(struct backend *backend, const struct container_spec *spec,
                            backend_create_fn *done, void *context)
 {
     struct docker *docker = docker_of(backend);
-    struct creation *creation = xmalloc(sizeof(*creation));
+    struct creation *creation = chain_new(sizeof(*creation), creation_clear, NULL, context);
 
-    *creation = (struct creation){
-        .job = {creation_free},
-        .step = guest_volume_wait(docker->volume, on_volume_filled, creation),
-        .docker = docker,
-        .name = xstrdup(spec->name),
-        .files = xstrdup(spec->files),
-        .done = done,
-        .context = context,
-    };
+    creation->docker = docker;
+    creation->name = xstrdup(spec->name);
+    creation->files = xstrdup(spec->files);
+    creation->done = done;
+    creation->chain.step = guest_volume_wait(docker->volume, on_volume_filled, creation);
     creation->spec = (struct container_spec){
         .name = creation->name,
         .image = image_ref(spec->image),
@@ -235,5 +227,5 @@ struct job *create_sandbox(struct backend *backend, const struct container_spec 
         .files = creation->files,
         .background = spec->background,
     };
-    return &creation->job;
+    return &creation->chain.job;
 }

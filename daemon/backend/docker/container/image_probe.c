@@ -22,14 +22,12 @@ struct surveys {
 };
 
 struct visit {
-    struct job job;
-    struct job *step;
+    struct chain chain;
     struct docker *docker;
     const struct container_spec *spec;
     json_t *known;
     const char *reading;
     survey_fn *done;
-    void *context;
 };
 
 static void read_next(struct visit *visit);
@@ -55,13 +53,11 @@ static void remember(struct surveys *surveys, const char *id, json_t *known)
     json_object_set(surveys->images, id, known);
 }
 
-static void visit_free(struct job *job)
+static void visit_clear(void *chain)
 {
-    struct visit *visit = (struct visit *)job;
+    struct visit *visit = chain;
 
-    job_cancel(visit->step);
     json_decref(visit->known);
-    free(visit);
 }
 
 static const char *user_of(const struct container_spec *spec)
@@ -91,10 +87,9 @@ static void finish(void *context, const struct error *error)
     struct survey survey = {.volumes = json_object_get(visit->known, "volumes")};
     AUTO_ERROR struct error *unresolved = error ? NULL : resolve_user(visit, &survey.user);
 
-    visit->step = NULL;
-    visit->done(visit->context, error ? error : unresolved, &survey);
+    visit->done(visit->chain.context, error ? error : unresolved, &survey);
     free(survey.user.home);
-    visit_free(&visit->job);
+    chain_free(visit);
 }
 
 /* The next file that is needed and not known, or NULL. */
@@ -129,9 +124,9 @@ static void read_next(struct visit *visit)
 
     visit->reading = missing_file(visit);
     if (visit->reading)
-        visit->step = image_file_read(visit->docker, name, visit->reading, on_read, visit);
+        visit->chain.step = image_file_read(visit->docker, name, visit->reading, on_read, visit);
     else
-        visit->step = remove_container(visit->docker, OWNED_SANDBOX, name, finish, visit);
+        visit->chain.step = remove_container(visit->docker, OWNED_SANDBOX, name, finish, visit);
 }
 
 static void on_container_made(void *context, const struct engine_reply *reply)
@@ -159,7 +154,7 @@ static void make_container(struct visit *visit)
         .json = body,
     };
 
-    visit->step = engine_call(visit->docker->engine, &request, on_container_made, visit);
+    visit->chain.step = engine_call(visit->docker->engine, &request, on_container_made, visit);
 }
 
 static void look_inside(void *context)
@@ -224,23 +219,15 @@ static void on_inspected(void *context, const struct engine_reply *reply)
 struct job *survey_start(struct docker *docker, const struct container_spec *spec, survey_fn *done,
                          void *context)
 {
-    struct visit *visit = xmalloc(sizeof(*visit));
-    const struct engine_request request = {
-        .lane = ENGINE_LOOKUP,
-        .method = "GET",
-        .path = "/images/{}/json",
-        .names = {spec->image->id},
-    };
+    struct visit *visit = chain_new(sizeof(*visit), visit_clear, NULL, context);
+    const struct engine_request request = {ENGINE_LOOKUP, "GET", "/images/{}/json",
+                                           .names = {spec->image->id}};
 
-    *visit = (struct visit){
-        .job = {visit_free},
-        .docker = docker,
-        .spec = spec,
-        .known = json_incref(json_object_get(docker->surveys->images, spec->image->id)),
-        .done = done,
-        .context = context,
-    };
-    visit->step = visit->known ? delay_start(docker->base, 0, look_inside, visit)
-                               : engine_call(docker->engine, &request, on_inspected, visit);
-    return &visit->job;
+    visit->docker = docker;
+    visit->spec = spec;
+    visit->known = json_incref(json_object_get(docker->surveys->images, spec->image->id));
+    visit->done = done;
+    visit->chain.step = visit->known ? delay_start(docker->base, 0, look_inside, visit)
+                                     : engine_call(docker->engine, &request, on_inspected, visit);
+    return &visit->chain.job;
 }

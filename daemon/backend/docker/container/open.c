@@ -12,8 +12,7 @@
 #include "daemon/backend/docker/spec/enforcement.h"
 
 struct opening {
-    struct job job;
-    struct job *step;
+    struct chain chain;
     struct docker *docker;
     char *name;
     enum backend_open how;
@@ -21,29 +20,25 @@ struct opening {
     bool start_failed;
     bool rejoined;
     backend_open_fn *done;
-    void *context;
 };
 
 static void wait_for_volume(void *context, const struct error *error);
 static void on_inspected(void *context, const struct error *error, enum inspect_state state);
 
-static void opening_free(struct job *job)
+static void opening_clear(void *chain)
 {
-    struct opening *opening = (struct opening *)job;
+    struct opening *opening = chain;
 
-    job_cancel(opening->step);
     byte_stream_free(opening->link);
     free(opening->name);
-    free(opening);
 }
 
 static void finish(struct opening *opening, const struct error *error)
 {
     if (error)
         byte_stream_free(TAKE(opening->link));
-    opening->step = NULL;
-    opening->done(opening->context, error, TAKE(opening->link));
-    opening_free(&opening->job);
+    opening->done(opening->chain.context, error, TAKE(opening->link));
+    chain_free(opening);
 }
 
 static void finish_lost(struct opening *opening, const char *cause, const char *what_happened)
@@ -61,7 +56,7 @@ static void finish_removed(struct opening *opening)
 
 static void inspect(struct opening *opening)
 {
-    opening->step =
+    opening->chain.step =
         inspect_container(opening->docker, OWNED_SANDBOX, opening->name, on_inspected, opening);
 }
 
@@ -91,7 +86,7 @@ static void mend_start(struct opening *opening, const struct engine_reply *reply
         finish_undelegated(opening, limit, words);
     } else if (lacks_network && !opening->rejoined) {
         opening->rejoined = true;
-        opening->step = network_rejoin(docker, opening->name, wait_for_volume, opening);
+        opening->chain.step = network_rejoin(docker, opening->name, wait_for_volume, opening);
     } else if (lacks_network || opening->start_failed) {
         finish(opening, reply->error);
     } else {
@@ -130,7 +125,7 @@ static void start(struct opening *opening)
         .names = {opening->name},
     };
 
-    opening->step = engine_call(opening->docker->engine, &request, on_started, opening);
+    opening->chain.step = engine_call(opening->docker->engine, &request, on_started, opening);
 }
 
 static void on_attached(void *context, const struct error *error, int status,
@@ -156,7 +151,7 @@ static void attach(void *context, const struct error *error)
     if (error)
         finish(opening, error);
     else
-        opening->step = attach_start(opening->docker, opening->name, on_attached, opening);
+        opening->chain.step = attach_start(opening->docker, opening->name, on_attached, opening);
 }
 
 static void wait_for_volume(void *context, const struct error *error)
@@ -166,7 +161,7 @@ static void wait_for_volume(void *context, const struct error *error)
     if (error)
         finish(opening, error);
     else
-        opening->step = guest_volume_wait(opening->docker->volume, attach, opening);
+        opening->chain.step = guest_volume_wait(opening->docker->volume, attach, opening);
 }
 
 static void on_inspected(void *context, const struct error *error, enum inspect_state state)
@@ -178,7 +173,7 @@ static void on_inspected(void *context, const struct error *error, enum inspect_
     else if (state == INSPECT_ABSENT || state == INSPECT_REMOVING)
         finish_removed(opening);
     else if (opening->how == BACKEND_RESTART)
-        opening->step =
+        opening->chain.step =
             remove_processes(&opening->docker->backend, opening->name, wait_for_volume, opening);
     else if (state == INSPECT_STOPPED)
         finish_lost(opening, "died", "has stopped");
@@ -193,19 +188,15 @@ static void on_inspected(void *context, const struct error *error, enum inspect_
 struct job *open_sandbox(struct backend *backend, const char *name, enum backend_open how,
                          backend_open_fn *done, void *context)
 {
-    struct opening *opening = xmalloc(sizeof(*opening));
+    struct opening *opening = chain_new(sizeof(*opening), opening_clear, NULL, context);
 
-    *opening = (struct opening){
-        .job = {opening_free},
-        .docker = docker_of(backend),
-        .name = xstrdup(name),
-        .how = how,
-        .done = done,
-        .context = context,
-    };
+    opening->docker = docker_of(backend);
+    opening->name = xstrdup(name);
+    opening->how = how;
+    opening->done = done;
     if (how == BACKEND_START || how == BACKEND_BACKGROUND)
         wait_for_volume(opening, NULL);
     else
         inspect(opening);
-    return &opening->job;
+    return &opening->chain.job;
 }

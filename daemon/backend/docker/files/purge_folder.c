@@ -19,36 +19,24 @@
 #define TAR_BYTES 10240
 
 struct clearing {
-    struct job job;
-    struct job *step;
+    struct chain chain;
     struct docker *docker;
     char *files;
     char *container;
     bool refilled;
     struct error *error;
-    backend_done_fn *done;
-    void *context;
 };
 
 static void find_helper_image(void *context, const struct error *error);
 
-static void clearing_free(struct job *job)
+static void clearing_clear(void *chain)
 {
-    struct clearing *clearing = (struct clearing *)job;
+    struct clearing *clearing = chain;
 
-    job_cancel(clearing->step);
     free(clearing->files);
     janitor_release(clearing->docker->janitor, clearing->container);
     free(clearing->container);
     error_free(clearing->error);
-    free(clearing);
-}
-
-static void finish(struct clearing *clearing, const struct error *error)
-{
-    clearing->step = NULL;
-    clearing->done(clearing->context, error);
-    clearing_free(&clearing->job);
 }
 
 static void on_container_removed(void *context, const struct error *error)
@@ -57,7 +45,7 @@ static void on_container_removed(void *context, const struct error *error)
 
     if (!clearing->error)
         clearing->error = persistence_remove(clearing->docker->persist_dir, clearing->files);
-    finish(clearing, clearing->error ? clearing->error : error);
+    chain_finish(clearing, clearing->error ? clearing->error : error);
 }
 
 static void conclude(void *context, const struct engine_reply *reply)
@@ -65,8 +53,8 @@ static void conclude(void *context, const struct engine_reply *reply)
     struct clearing *clearing = context;
 
     clearing->error = reply->error ? error_copy(reply->error) : NULL;
-    clearing->step = remove_container(clearing->docker, OWNED_UPLOAD, clearing->container,
-                                      on_container_removed, clearing);
+    clearing->chain.step = remove_container(clearing->docker, OWNED_UPLOAD, clearing->container,
+                                            on_container_removed, clearing);
 }
 
 static bool write_empty_file(struct archive *archive, const char *name)
@@ -117,7 +105,7 @@ static void on_container_made(void *context, const struct engine_reply *reply)
     if (reply->error)
         conclude(clearing, reply);
     else
-        clearing->step = engine_call(clearing->docker->engine, &request, conclude, clearing);
+        clearing->chain.step = engine_call(clearing->docker->engine, &request, conclude, clearing);
 }
 
 static void make_container(struct clearing *clearing, const char *image)
@@ -125,15 +113,10 @@ static void make_container(struct clearing *clearing, const char *image)
     struct docker *docker = clearing->docker;
     AUTO_FREE char *folder = persistence_folder(docker->persist_dir, clearing->files);
     json_auto_t *body = container_body_for_folder(&docker->ownership, image, folder, TARGET);
-    const struct engine_request request = {
-        .lane = ENGINE_FOREGROUND,
-        .method = "POST",
-        .path = "/containers/create?name={}",
-        .names = {clearing->container},
-        .json = body,
-    };
+    const struct engine_request request = {ENGINE_FOREGROUND, "POST", "/containers/create?name={}",
+                                           .names = {clearing->container}, .json = body};
 
-    clearing->step = engine_call(docker->engine, &request, on_container_made, clearing);
+    clearing->chain.step = engine_call(docker->engine, &request, on_container_made, clearing);
 }
 
 static void on_images_listed(void *context, const struct error *error, const json_t *names)
@@ -145,12 +128,13 @@ static void on_images_listed(void *context, const struct error *error, const jso
     if (image) {
         make_container(clearing, image);
     } else if (error || clearing->refilled) {
-        finish(clearing, error ? error : lack);
+        chain_finish(clearing, error ? error : lack);
     } else {
         /* It was pruned, and filling the guest's volume makes it again. */
         clearing->refilled = true;
         guest_volume_doubt(clearing->docker->volume);
-        clearing->step = guest_volume_wait(clearing->docker->volume, find_helper_image, clearing);
+        clearing->chain.step =
+            guest_volume_wait(clearing->docker->volume, find_helper_image, clearing);
     }
 }
 
@@ -159,9 +143,10 @@ static void find_helper_image(void *context, const struct error *error)
     struct clearing *clearing = context;
 
     if (error)
-        finish(clearing, error);
+        chain_finish(clearing, error);
     else
-        clearing->step = list_owned(clearing->docker, OWNED_HELPER, on_images_listed, clearing);
+        clearing->chain.step =
+            list_owned(clearing->docker, OWNED_HELPER, on_images_listed, clearing);
 }
 
 /* A folder that is absent or empty takes no container. */
@@ -172,24 +157,19 @@ static void begin(void *context)
     AUTO_ERROR struct error *error = persistence_remove(docker->persist_dir, clearing->files);
 
     if (error)
-        clearing->step = guest_volume_wait(docker->volume, find_helper_image, clearing);
+        clearing->chain.step = guest_volume_wait(docker->volume, find_helper_image, clearing);
     else
-        finish(clearing, NULL);
+        chain_finish(clearing, NULL);
 }
 
 struct job *purge_folder_start(struct docker *docker, const char *files, backend_done_fn *done,
                                void *context)
 {
-    struct clearing *clearing = xmalloc(sizeof(*clearing));
+    struct clearing *clearing = chain_new(sizeof(*clearing), clearing_clear, done, context);
 
-    *clearing = (struct clearing){
-        .job = {clearing_free},
-        .step = delay_start(docker->base, 0, begin, clearing),
-        .docker = docker,
-        .files = xstrdup(files),
-        .container = janitor_claim(docker->janitor),
-        .done = done,
-        .context = context,
-    };
-    return &clearing->job;
+    clearing->docker = docker;
+    clearing->files = xstrdup(files);
+    clearing->container = janitor_claim(docker->janitor);
+    clearing->chain.step = delay_start(docker->base, 0, begin, clearing);
+    return &clearing->chain.job;
 }

@@ -1,34 +1,27 @@
 #include "daemon/backend/docker/gc/remove_unused.h"
 
-#include <stdlib.h>
-
 #include "daemon/backend/docker/api/engine.h"
 #include "daemon/backend/docker/api/list.h"
 #include "daemon/backend/docker/api/remove.h"
 #include "daemon/backend/docker/gc/helper_containers.h"
 
 struct sweep {
-    struct job job;
-    struct job *step;
+    struct chain chain;
     struct docker *docker;
     enum owned_kind kind;
     json_t *names;
     size_t next;
     struct error *error;
-    backend_done_fn *done;
-    void *context;
 };
 
 static void go_on(void *context, const struct error *error);
 
-static void sweep_free(struct job *job)
+static void sweep_clear(void *chain)
 {
-    struct sweep *sweep = (struct sweep *)job;
+    struct sweep *sweep = chain;
 
-    job_cancel(sweep->step);
     json_decref(sweep->names);
     error_free(sweep->error);
-    free(sweep);
 }
 
 static void on_deleted(void *context, const struct engine_reply *reply)
@@ -43,14 +36,9 @@ static struct job *remove_one(struct sweep *sweep, const char *name)
     if (sweep->kind == OWNED_SANDBOX || sweep->kind == OWNED_UPLOAD)
         return remove_container(sweep->docker, sweep->kind, name, go_on, sweep);
 
-    const struct engine_request request = {
-        .lane = ENGINE_FOREGROUND,
-        .method = "DELETE",
-        .path = sweep->kind == OWNED_HELPER ? "/images/{}" : "/volumes/{}",
-        .names = {name},
-    };
-
-    return engine_call(sweep->docker->engine, &request, on_deleted, sweep);
+    return engine_ask(sweep->docker->engine, "DELETE",
+                      sweep->kind == OWNED_HELPER ? "/images/{}" : "/volumes/{}", name, on_deleted,
+                      sweep);
 }
 
 static void go_on(void *context, const struct error *error)
@@ -66,12 +54,10 @@ static void go_on(void *context, const struct error *error)
         sweep->error = error_copy(error);
     }
     if (name && !(error && error->kind == ERROR_ENGINE_UNAVAILABLE)) {
-        sweep->step = remove_one(sweep, name);
+        sweep->chain.step = remove_one(sweep, name);
         return;
     }
-    sweep->step = NULL;
-    sweep->done(sweep->context, sweep->error);
-    sweep_free(&sweep->job);
+    chain_finish(sweep, sweep->error);
 }
 
 static void on_listed(void *context, const struct error *error, const json_t *names)
@@ -85,15 +71,10 @@ static void on_listed(void *context, const struct error *error, const json_t *na
 struct job *sweep_start(struct docker *docker, enum owned_kind kind, backend_done_fn *done,
                         void *context)
 {
-    struct sweep *sweep = xmalloc(sizeof(*sweep));
+    struct sweep *sweep = chain_new(sizeof(*sweep), sweep_clear, done, context);
 
-    *sweep = (struct sweep){
-        .job = {sweep_free},
-        .step = list_owned(docker, kind, on_listed, sweep),
-        .docker = docker,
-        .kind = kind,
-        .done = done,
-        .context = context,
-    };
-    return &sweep->job;
+    sweep->docker = docker;
+    sweep->kind = kind;
+    sweep->chain.step = list_owned(docker, kind, on_listed, sweep);
+    return &sweep->chain.job;
 }

@@ -14,28 +14,23 @@
 static const uint8_t empty_tar[1024];
 
 struct upload {
-    struct job job;
-    struct job *step;
+    struct chain chain;
     struct docker *docker;
     char *volume;
     char *image;
     char *container;
     struct error *error;
-    backend_done_fn *done;
-    void *context;
 };
 
-static void upload_free(struct job *job)
+static void upload_clear(void *chain)
 {
-    struct upload *upload = (struct upload *)job;
+    struct upload *upload = chain;
 
-    job_cancel(upload->step);
     janitor_release(upload->docker->janitor, upload->container);
     free(upload->volume);
     free(upload->image);
     free(upload->container);
     error_free(upload->error);
-    free(upload);
 }
 
 static void finish(void *context, const struct error *sweep_error)
@@ -43,9 +38,7 @@ static void finish(void *context, const struct error *sweep_error)
     struct upload *upload = context;
 
     (void)sweep_error; /* the janitor tries again */
-    upload->step = NULL;
-    upload->done(upload->context, upload->error);
-    upload_free(&upload->job);
+    chain_finish(upload, upload->error);
 }
 
 /* The sweep also takes what an earlier upload left when it lost the engine, or was killed. */
@@ -57,13 +50,13 @@ static void conclude(struct upload *upload, const struct error *error)
     if (error && error->kind == ERROR_ENGINE_UNAVAILABLE)
         finish(upload, NULL);
     else
-        upload->step = sweep_start(upload->docker, OWNED_UPLOAD, finish, upload);
+        upload->chain.step = sweep_start(upload->docker, OWNED_UPLOAD, finish, upload);
 }
 
 static void call(struct upload *upload, struct engine_request request, engine_reply_fn *done)
 {
     request.lane = ENGINE_FOREGROUND;
-    upload->step = engine_call(upload->docker->engine, &request, done, upload);
+    upload->chain.step = engine_call(upload->docker->engine, &request, done, upload);
 }
 
 static void on_written(void *context, const struct engine_reply *reply)
@@ -199,25 +192,20 @@ static void on_volume_made(void *context, const struct engine_reply *reply)
     if (error)
         conclude(upload, error);
     else
-        upload->step = list_owned(upload->docker, OWNED_HELPER, on_images_listed, upload);
+        upload->chain.step = list_owned(upload->docker, OWNED_HELPER, on_images_listed, upload);
 }
 
 struct job *guest_upload_start(struct docker *docker, const char *volume, backend_done_fn *done,
                                void *context)
 {
-    struct upload *upload = xmalloc(sizeof(*upload));
+    struct upload *upload = chain_new(sizeof(*upload), upload_clear, done, context);
     json_auto_t *body = xcheck(
         json_pack("{s:s, s:o}", "Name", volume, "Labels", ownership_labels(&docker->ownership)));
 
-    *upload = (struct upload){
-        .job = {upload_free},
-        .docker = docker,
-        .volume = xstrdup(volume),
-        .container = janitor_claim(docker->janitor),
-        .done = done,
-        .context = context,
-    };
+    upload->docker = docker;
+    upload->volume = xstrdup(volume);
+    upload->container = janitor_claim(docker->janitor);
     call(upload, (struct engine_request){.method = "POST", .path = "/volumes/create", .json = body},
          on_volume_made);
-    return &upload->job;
+    return &upload->chain.job;
 }

@@ -86,48 +86,36 @@ static json_t *own_configuration(const struct docker *docker, const json_t *imag
 /* Making an image. */
 
 struct commit {
-    struct job job;
-    struct job *step;
+    struct chain chain;
     struct docker *docker;
     char *container;
     char *key;
     char *image;
     json_t *excluded;
     backend_commit_fn *done;
-    void *context;
 };
 
-static void commit_free(struct job *job)
+static void commit_clear(void *chain)
 {
-    struct commit *commit = (struct commit *)job;
+    struct commit *commit = chain;
 
-    job_cancel(commit->step);
     free(commit->container);
     free(commit->key);
     free(commit->image);
     json_decref(commit->excluded);
-    free(commit);
 }
 
 static void commit_finish(struct commit *commit, const struct error *error,
                           const struct commit_facts *facts)
 {
-    commit->step = NULL;
-    commit->done(commit->context, error, facts);
-    commit_free(&commit->job);
+    commit->done(commit->chain.context, error, facts);
+    chain_free(commit);
 }
 
 static void look_up(struct commit *commit, const char *path, const char *name,
                     engine_reply_fn *done)
 {
-    const struct engine_request request = {
-        .lane = ENGINE_FOREGROUND,
-        .method = "GET",
-        .path = path,
-        .names = {name},
-    };
-
-    commit->step = engine_call(commit->docker->engine, &request, done, commit);
+    commit->chain.step = engine_ask(commit->docker->engine, "GET", path, name, done, commit);
 }
 
 static void on_measured(void *context, const struct engine_reply *reply)
@@ -172,7 +160,7 @@ static void on_origin_inspected(void *context, const struct engine_reply *reply)
     if (reply->error)
         commit_finish(commit, reply->error, NULL);
     else
-        commit->step = engine_call(commit->docker->engine, &request, on_committed, commit);
+        commit->chain.step = engine_call(commit->docker->engine, &request, on_committed, commit);
 }
 
 static struct error *check_container(const struct commit *commit, const struct engine_reply *reply)
@@ -204,46 +192,30 @@ static void on_container_inspected(void *context, const struct engine_reply *rep
 struct job *commit_sandbox(struct backend *backend, const struct commit_spec *spec,
                            backend_commit_fn *done, void *context)
 {
-    struct commit *commit = xmalloc(sizeof(*commit));
+    struct commit *commit = chain_new(sizeof(*commit), commit_clear, NULL, context);
 
-    *commit = (struct commit){
-        .job = {commit_free},
-        .docker = docker_of(backend),
-        .container = xstrdup(spec->container),
-        .key = xstrdup(spec->key),
-        .image = name_image(docker_of(backend), spec->key),
-        .done = done,
-        .context = context,
-    };
+    commit->docker = docker_of(backend);
+    commit->container = xstrdup(spec->container);
+    commit->key = xstrdup(spec->key);
+    commit->image = name_image(docker_of(backend), spec->key);
+    commit->done = done;
     look_up(commit, "/containers/{}/json", commit->container, on_container_inspected);
-    return &commit->job;
+    return &commit->chain.job;
 }
 
 /* Removing one. */
 
 struct removal {
-    struct job job;
-    struct job *step;
+    struct chain chain;
     struct docker *docker;
     char *image;
-    backend_done_fn *done;
-    void *context;
 };
 
-static void removal_free(struct job *job)
+static void removal_clear(void *chain)
 {
-    struct removal *removal = (struct removal *)job;
+    struct removal *removal = chain;
 
-    job_cancel(removal->step);
     free(removal->image);
-    free(removal);
-}
-
-static void removal_finish(struct removal *removal, const struct error *error)
-{
-    removal->step = NULL;
-    removal->done(removal->context, error);
-    removal_free(&removal->job);
 }
 
 /* Podman puts a host before the name. */
@@ -280,7 +252,7 @@ static struct error *check_removable(const json_t *images, const char *name)
 
 static void on_deleted(void *context, const struct engine_reply *reply)
 {
-    removal_finish(context, reply->status == REPLY_NOT_FOUND ? NULL : reply->error);
+    chain_finish(context, reply->status == REPLY_NOT_FOUND ? NULL : reply->error);
 }
 
 static void on_listed(void *context, const struct engine_reply *reply)
@@ -289,39 +261,25 @@ static void on_listed(void *context, const struct engine_reply *reply)
     AUTO_ERROR struct error *error =
         reply->error ? error_copy(reply->error) : check_removable(reply->json, removal->image);
     /* Pruning would also take a parent that has no name, which need not be this daemon's. */
-    const struct engine_request request = {
-        .lane = ENGINE_FOREGROUND,
-        .method = "DELETE",
-        .path = "/images/{}?noprune=1",
-        .names = {removal->image},
-    };
 
     if (error)
-        removal_finish(removal, error);
+        chain_finish(removal, error);
     else
-        removal->step = engine_call(removal->docker->engine, &request, on_deleted, removal);
+        removal->chain.step = engine_ask(removal->docker->engine, "DELETE", "/images/{}?noprune=1",
+                                         removal->image, on_deleted, removal);
 }
 
 struct job *commit_remove(struct backend *backend, const char *key, backend_done_fn *done,
                           void *context)
 {
     struct docker *docker = docker_of(backend);
-    struct removal *removal = xmalloc(sizeof(*removal));
+    struct removal *removal = chain_new(sizeof(*removal), removal_clear, done, context);
     AUTO_FREE char *filter = ownership_filter(&docker->ownership);
-    const struct engine_request request = {
-        .lane = ENGINE_BACKGROUND,
-        .method = "GET",
-        .path = "/images/json?filters={}",
-        .names = {filter},
-    };
+    const struct engine_request request = {ENGINE_BACKGROUND, "GET", "/images/json?filters={}",
+                                           .names = {filter}};
 
-    *removal = (struct removal){
-        .job = {removal_free},
-        .step = engine_call(docker->engine, &request, on_listed, removal),
-        .docker = docker,
-        .image = name_image(docker, key),
-        .done = done,
-        .context = context,
-    };
-    return &removal->job;
+    removal->docker = docker;
+    removal->image = name_image(docker, key);
+    removal->chain.step = engine_call(docker->engine, &request, on_listed, removal);
+    return &removal->chain.job;
 }

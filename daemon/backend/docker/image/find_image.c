@@ -15,8 +15,7 @@
 #define ID_LENGTH 64
 
 struct search {
-    struct job job;
-    struct job *step;
+    struct chain chain;
     struct docker *docker;
     const struct settings *settings;
     char *name;
@@ -25,28 +24,24 @@ struct search {
     bool fetched;
     backend_progress_fn *progress;
     backend_image_fn *done;
-    void *context;
 };
 
 static void inspect(struct search *search);
 
-static void search_free(struct job *job)
+static void search_clear(void *chain)
 {
-    struct search *search = (struct search *)job;
+    struct search *search = chain;
 
-    job_cancel(search->step);
     settings_unref(search->settings);
     free(search->name);
-    free(search);
 }
 
 /* Takes the reference to `image`, which may be NULL. */
 static void finish(struct search *search, const struct error *error, const struct image *image)
 {
-    search->step = NULL;
-    search->done(search->context, error, image);
+    search->done(search->chain.context, error, image);
     image_unref(image);
-    search_free(&search->job);
+    chain_free(search);
 }
 
 static struct error *not_found(const struct search *search)
@@ -140,7 +135,7 @@ static void on_progress(void *context, struct bytes text)
 {
     struct search *search = context;
 
-    search->progress(search->context, text);
+    search->progress(search->chain.context, text);
 }
 
 static void on_fetched(void *context, const struct error *error)
@@ -156,7 +151,7 @@ static void on_fetched(void *context, const struct error *error)
 
 static void fetch(struct search *search)
 {
-    search->step =
+    search->chain.step =
         fetches_wait(search->docker->fetches, search->name, search->settings->dockerfile_dir,
                      search->progress ? on_progress : NULL, on_fetched, search);
 }
@@ -194,15 +189,11 @@ static void on_inspected(void *context, const struct engine_reply *reply)
 
 static void inspect(struct search *search)
 {
-    const struct engine_request request = {
-        .lane = ENGINE_LOOKUP,
-        .method = "GET",
-        .path = "/images/{}/json",
-        .names = {search->name},
-    };
+    const struct engine_request request = {ENGINE_LOOKUP, "GET", "/images/{}/json",
+                                           .names = {search->name}};
 
     search->epoch = image_cache_epoch(search->docker->images);
-    search->step = engine_call(search->docker->engine, &request, on_inspected, search);
+    search->chain.step = engine_call(search->docker->engine, &request, on_inspected, search);
 }
 
 static struct error *check_settings(const struct settings *settings)
@@ -246,19 +237,15 @@ struct job *find_image(struct backend *backend, const struct settings *settings,
                        backend_progress_fn *progress, backend_image_fn *done, void *context)
 {
     struct docker *docker = docker_of(backend);
-    struct search *search = xmalloc(sizeof(*search));
+    struct search *search = chain_new(sizeof(*search), search_clear, NULL, context);
 
-    *search = (struct search){
-        .job = {search_free},
-        /* By then, an event that had already arrived has emptied the cache. */
-        .step = delay_start(docker->base, 0, begin, search),
-        .docker = docker,
-        .settings = settings_ref(settings),
-        .name = settings->image ? xstrdup(settings->image)
-                                : name_of_build(&docker->ownership, settings->dockerfile_dir),
-        .progress = progress,
-        .done = done,
-        .context = context,
-    };
-    return &search->job;
+    search->docker = docker;
+    search->settings = settings_ref(settings);
+    search->name = settings->image ? xstrdup(settings->image)
+                                   : name_of_build(&docker->ownership, settings->dockerfile_dir);
+    search->progress = progress;
+    search->done = done;
+    /* By then, an event that had already arrived has emptied the cache. */
+    search->chain.step = delay_start(docker->base, 0, begin, search);
+    return &search->chain.job;
 }

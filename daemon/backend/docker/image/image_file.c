@@ -11,33 +11,28 @@
 #define MAX_LINKS 8
 
 struct reading {
-    struct job job;
-    struct job *step;
+    struct chain chain;
     struct docker *docker;
     char *container;
     char *path;
     unsigned links;
     image_file_fn *done;
-    void *context;
 };
 
 static void send_request(struct reading *reading);
 
-static void reading_free(struct job *job)
+static void reading_clear(void *chain)
 {
-    struct reading *reading = (struct reading *)job;
+    struct reading *reading = chain;
 
-    job_cancel(reading->step);
     free(reading->container);
     free(reading->path);
-    free(reading);
 }
 
 static void finish(struct reading *reading, const struct error *error, const char *text)
 {
-    reading->step = NULL;
-    reading->done(reading->context, error, text);
-    reading_free(&reading->job);
+    reading->done(reading->chain.context, error, text);
+    chain_free(reading);
 }
 
 /* The engine resolves every part of a path but the last. */
@@ -95,29 +90,22 @@ static void on_reply(void *context, const struct engine_reply *reply)
 
 static void send_request(struct reading *reading)
 {
-    const struct engine_request request = {
-        .lane = ENGINE_FOREGROUND,
-        .method = "GET",
-        .path = "/containers/{}/archive?path={}",
-        .names = {reading->container, reading->path},
-    };
+    const struct engine_request request = {ENGINE_FOREGROUND, "GET",
+                                           "/containers/{}/archive?path={}",
+                                           .names = {reading->container, reading->path}};
 
-    reading->step = engine_call(reading->docker->engine, &request, on_reply, reading);
+    reading->chain.step = engine_call(reading->docker->engine, &request, on_reply, reading);
 }
 
 struct job *image_file_read(struct docker *docker, const char *container, const char *path,
                             image_file_fn *done, void *context)
 {
-    struct reading *reading = xmalloc(sizeof(*reading));
+    struct reading *reading = chain_new(sizeof(*reading), reading_clear, NULL, context);
 
-    *reading = (struct reading){
-        .job = {reading_free},
-        .docker = docker,
-        .container = xstrdup(container),
-        .path = xstrdup(path),
-        .done = done,
-        .context = context,
-    };
+    reading->docker = docker;
+    reading->container = xstrdup(container);
+    reading->path = xstrdup(path);
+    reading->done = done;
     send_request(reading);
-    return &reading->job;
+    return &reading->chain.job;
 }

@@ -31,11 +31,8 @@ struct waiter {
 };
 
 struct retirement {
-    struct job job;
-    struct job *step;
+    struct chain chain;
     struct docker *docker;
-    backend_done_fn *done;
-    void *context;
 };
 
 static void make(struct bridge *bridge, bool isolating);
@@ -43,14 +40,7 @@ static void make(struct bridge *bridge, bool isolating);
 static struct job *ask(struct docker *docker, const char *method, const char *network,
                        engine_reply_fn *done, void *context)
 {
-    const struct engine_request request = {
-        .lane = ENGINE_FOREGROUND,
-        .method = method,
-        .path = "/networks/{}",
-        .names = {network},
-    };
-
-    return engine_call(docker->engine, &request, done, context);
+    return engine_ask(docker->engine, method, "/networks/{}", network, done, context);
 }
 
 static bool is_ours(const struct bridge *bridge, const json_t *network)
@@ -119,12 +109,8 @@ static void make(struct bridge *bridge, bool isolating)
                                          "Labels", ownership_labels(&bridge->docker->ownership),
                                          "Options", ICC_OPTION, isolating ? "false" : NULL,
                                          MTU_OPTION, json_object_get(bridge->usual, MTU_OPTION)));
-    const struct engine_request request = {
-        .lane = ENGINE_FOREGROUND,
-        .method = "POST",
-        .path = "/networks/create",
-        .json = body,
-    };
+    const struct engine_request request = {ENGINE_FOREGROUND, "POST", "/networks/create",
+                                           .json = body};
 
     bridge->isolating = isolating;
     bridge->step = engine_call(bridge->docker->engine, &request, on_made, bridge);
@@ -177,25 +163,10 @@ struct job *bridge_wait(struct bridge *bridge, network_fn *done, void *context)
     return &waiter->job;
 }
 
-static void retirement_free(struct job *job)
-{
-    struct retirement *retirement = (struct retirement *)job;
-
-    job_cancel(retirement->step);
-    free(retirement);
-}
-
-static void end_retirement(struct retirement *retirement, const struct error *error)
-{
-    retirement->step = NULL;
-    retirement->done(retirement->context, error);
-    retirement_free(&retirement->job);
-}
-
 /* A refusal means that it is gone, or that someone else has joined it. */
 static void on_deleted(void *context, const struct engine_reply *reply)
 {
-    end_retirement(context, reply->status == 0 ? reply->error : NULL);
+    chain_finish(context, reply->status == 0 ? reply->error : NULL);
 }
 
 static void delete_if_ours(void *context, const struct engine_reply *reply)
@@ -204,7 +175,7 @@ static void delete_if_ours(void *context, const struct engine_reply *reply)
     struct docker *docker = retirement->docker;
 
     if (is_ours(docker->bridge, reply->json))
-        retirement->step =
+        retirement->chain.step =
             ask(docker, "DELETE", reply_string(reply->json, "Id"), on_deleted, retirement);
     else
         on_deleted(retirement, reply);
@@ -216,23 +187,19 @@ static void on_listed(void *context, const struct error *error, const json_t *na
     struct docker *docker = retirement->docker;
 
     if (error || json_array_size(names) > 0)
-        end_retirement(retirement, error);
+        chain_finish(retirement, error);
     else
-        retirement->step = ask(docker, "GET", docker->bridge->name, delete_if_ours, retirement);
+        retirement->chain.step =
+            ask(docker, "GET", docker->bridge->name, delete_if_ours, retirement);
 }
 
 struct job *bridge_remove(struct docker *docker, backend_done_fn *done, void *context)
 {
-    struct retirement *retirement = xmalloc(sizeof(*retirement));
+    struct retirement *retirement = chain_new(sizeof(*retirement), NULL, done, context);
 
-    *retirement = (struct retirement){
-        .job = {retirement_free},
-        .step = list_owned(docker, OWNED_SANDBOX, on_listed, retirement),
-        .docker = docker,
-        .done = done,
-        .context = context,
-    };
-    return &retirement->job;
+    retirement->docker = docker;
+    retirement->chain.step = list_owned(docker, OWNED_SANDBOX, on_listed, retirement);
+    return &retirement->chain.job;
 }
 
 struct bridge *bridge_new(struct docker *docker)

@@ -7,20 +7,16 @@
 #include "daemon/backend/docker/network/bridge.h"
 
 struct lookup {
-    struct job job;
-    struct job *step;
+    struct chain chain;
     char *name;
     network_fn *done;
-    void *context;
 };
 
-static void lookup_free(struct job *job)
+static void lookup_clear(void *chain)
 {
-    struct lookup *lookup = (struct lookup *)job;
+    struct lookup *lookup = chain;
 
-    job_cancel(lookup->step);
     free(lookup->name);
-    free(lookup);
 }
 
 /* The engine also answers with a network whose id merely starts with the name. */
@@ -56,9 +52,8 @@ static void on_reply(void *context, const struct engine_reply *reply)
         .ignores_ports = ignores_ports(reply->json),
     };
 
-    lookup->step = NULL;
-    lookup->done(lookup->context, error, &network);
-    lookup_free(&lookup->job);
+    lookup->done(lookup->chain.context, error, &network);
+    chain_free(lookup);
 }
 
 struct job *network_find(struct docker *docker, const char *name, network_fn *done, void *context)
@@ -66,20 +61,11 @@ struct job *network_find(struct docker *docker, const char *name, network_fn *do
     if (strcmp(name, "bridge") == 0)
         return bridge_wait(docker->bridge, done, context);
 
-    struct lookup *lookup = xmalloc(sizeof(*lookup));
-    const struct engine_request request = {
-        .lane = ENGINE_LOOKUP,
-        .method = "GET",
-        .path = "/networks/{}",
-        .names = {name},
-    };
+    struct lookup *lookup = chain_new(sizeof(*lookup), lookup_clear, NULL, context);
+    const struct engine_request request = {ENGINE_LOOKUP, "GET", "/networks/{}", .names = {name}};
 
-    *lookup = (struct lookup){
-        .job = {lookup_free},
-        .step = engine_call(docker->engine, &request, on_reply, lookup),
-        .name = xstrdup(name),
-        .done = done,
-        .context = context,
-    };
-    return &lookup->job;
+    lookup->name = xstrdup(name);
+    lookup->done = done;
+    lookup->chain.step = engine_call(docker->engine, &request, on_reply, lookup);
+    return &lookup->chain.job;
 }

@@ -7,33 +7,21 @@
 #include "daemon/backend/docker/network/bridge.h"
 
 struct rejoining {
-    struct job job;
-    struct job *step;
+    struct chain chain;
     struct docker *docker;
     char *container;
-    backend_done_fn *done;
-    void *context;
 };
 
-static void rejoining_free(struct job *job)
+static void rejoining_clear(void *chain)
 {
-    struct rejoining *rejoining = (struct rejoining *)job;
+    struct rejoining *rejoining = chain;
 
-    job_cancel(rejoining->step);
     free(rejoining->container);
-    free(rejoining);
-}
-
-static void finish(struct rejoining *rejoining, const struct error *error)
-{
-    rejoining->step = NULL;
-    rejoining->done(rejoining->context, error);
-    rejoining_free(&rejoining->job);
 }
 
 static void on_joined(void *context, const struct engine_reply *reply)
 {
-    finish(context, reply->error);
+    chain_finish(context, reply->error);
 }
 
 static void on_network_found(void *context, const struct error *error,
@@ -42,20 +30,15 @@ static void on_network_found(void *context, const struct error *error,
     struct rejoining *rejoining = context;
 
     if (error) {
-        finish(rejoining, error);
+        chain_finish(rejoining, error);
         return;
     }
 
     json_auto_t *body = xcheck(json_pack("{s:s}", "Container", rejoining->container));
-    const struct engine_request request = {
-        .lane = ENGINE_FOREGROUND,
-        .method = "POST",
-        .path = "/networks/{}/connect",
-        .names = {network->mode},
-        .json = body,
-    };
+    const struct engine_request request = {ENGINE_FOREGROUND, "POST", "/networks/{}/connect",
+                                           .names = {network->mode}, .json = body};
 
-    rejoining->step = engine_call(rejoining->docker->engine, &request, on_joined, rejoining);
+    rejoining->chain.step = engine_call(rejoining->docker->engine, &request, on_joined, rejoining);
 }
 
 /* The `network` that the container was made with. Its mode names any but `bridge`, which is an id.
@@ -77,29 +60,20 @@ static void on_inspected(void *context, const struct engine_reply *reply)
     AUTO_ERROR struct error *lack = *setting ? NULL : reply_lacks("the container's network");
 
     if (reply->error || lack)
-        finish(rejoining, reply->error ? reply->error : lack);
+        chain_finish(rejoining, reply->error ? reply->error : lack);
     else
-        rejoining->step = network_find(rejoining->docker, setting, on_network_found, rejoining);
+        rejoining->chain.step =
+            network_find(rejoining->docker, setting, on_network_found, rejoining);
 }
 
 struct job *network_rejoin(struct docker *docker, const char *container, backend_done_fn *done,
                            void *context)
 {
-    struct rejoining *rejoining = xmalloc(sizeof(*rejoining));
-    const struct engine_request request = {
-        .lane = ENGINE_FOREGROUND,
-        .method = "GET",
-        .path = "/containers/{}/json",
-        .names = {container},
-    };
+    struct rejoining *rejoining = chain_new(sizeof(*rejoining), rejoining_clear, done, context);
 
-    *rejoining = (struct rejoining){
-        .job = {rejoining_free},
-        .step = engine_call(docker->engine, &request, on_inspected, rejoining),
-        .docker = docker,
-        .container = xstrdup(container),
-        .done = done,
-        .context = context,
-    };
-    return &rejoining->job;
+    rejoining->docker = docker;
+    rejoining->container = xstrdup(container);
+    rejoining->chain.step = engine_ask(docker->engine, "GET", "/containers/{}/json", container,
+                                       on_inspected, rejoining);
+    return &rejoining->chain.job;
 }

@@ -1,6 +1,5 @@
 #include "daemon/backend/docker/network/ports.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 #include "daemon/backend/docker/api/engine.h"
@@ -8,20 +7,10 @@
 #include "daemon/settings/port.h"
 
 struct search {
-    struct job job;
-    struct job *step;
+    struct chain chain;
     struct port port;
     backend_port_fn *done;
-    void *context;
 };
-
-static void search_free(struct job *job)
-{
-    struct search *search = (struct search *)job;
-
-    job_cancel(search->step);
-    free(search);
-}
 
 static struct error *read_mapping(const json_t *container, struct port port, uint16_t *host_port)
 {
@@ -45,28 +34,18 @@ static void on_inspected(void *context, const struct engine_reply *reply)
                                          ? error_copy(reply->error)
                                          : read_mapping(reply->json, search->port, &host_port);
 
-    search->step = NULL;
-    search->done(search->context, error, host_port);
-    search_free(&search->job);
+    search->done(search->chain.context, error, host_port);
+    chain_free(search);
 }
 
 struct job *ports_find(struct backend *backend, const char *name, struct port port,
                        backend_port_fn *done, void *context)
 {
-    struct search *search = xmalloc(sizeof(*search));
-    const struct engine_request request = {
-        .lane = ENGINE_FOREGROUND,
-        .method = "GET",
-        .path = "/containers/{}/json",
-        .names = {name},
-    };
+    struct search *search = chain_new(sizeof(*search), NULL, NULL, context);
 
-    *search = (struct search){
-        .job = {search_free},
-        .step = engine_call(docker_of(backend)->engine, &request, on_inspected, search),
-        .port = port,
-        .done = done,
-        .context = context,
-    };
-    return &search->job;
+    search->port = port;
+    search->done = done;
+    search->chain.step = engine_ask(docker_of(backend)->engine, "GET", "/containers/{}/json", name,
+                                    on_inspected, search);
+    return &search->chain.job;
 }
