@@ -170,7 +170,7 @@ static char *describe(void *context)
 
     return xasprintf("%s; sandboxes: %zu, warm: %zu",
                      daemon->phase <= PHASE_SERVING ? "Serving" : "Stopping",
-                     pool_sandbox_count(pool), warm_ready_count(pool_warm(pool)));
+                     pool_sandbox_count(pool), warm_pool_ready_count(pool_warm(pool)));
 }
 
 /* Each connection and each sandbox takes a descriptor, and the usual soft limit is 1,024. */

@@ -22,11 +22,11 @@
  */
 #define MAX_PAUSED_SECONDS 600.0
 #define PAUSED_RETRY_INTERVAL 1.0
-#define MAX_FRUITLESS_ATTACHES 5
+#define MAX_FAILED_ATTACHES 5
 #define MAX_GUEST_WARNINGS 16
 
 struct container {
-    struct fleet *fleet;
+    struct container_registry *registry;
     struct backend *backend;
     struct container_info info;
     json_t *guest_warnings;
@@ -35,13 +35,13 @@ struct container {
 
     enum container_state state;
     enum backend_open opening; /* how the present link was, or is being, opened */
-    bool doomed;
+    bool remove_wanted;
     bool is_new;             /* it was made by this daemon, and no guest has been set up in it */
     bool maybe_created_late; /* the engine never answered the create */
     unsigned attaches;       /* since it was last ready */
     double retry_interval;
     double paused_since; /* 0 unless an attach has found it paused since it was last ready */
-    struct lookout *lookout;
+    struct container_watch *watch;
 
     /* The present state's work, and its outcome. */
     struct job *job;
@@ -132,7 +132,7 @@ static void on_opened(void *context, const struct error *error, struct byte_stre
     struct container *container = context;
 
     if (!error)
-        container->channel = channel_new(fleet_base(container->fleet), link,
+        container->channel = channel_new(container_registry_base(container->registry), link,
                                          container->opening == BACKEND_ATTACH, &handler, container);
     on_job_done(container, error);
 }
@@ -216,12 +216,12 @@ static void retry_later(struct container *container)
 }
 
 /* Nothing may go on running where no guest can be told to kill it, or after its task has ended. */
-static void stop_if_out_of_hand(struct container *container)
+static void stop_if_uncontrolled(struct container *container)
 {
     struct backend *backend = container->backend;
 
-    if (container->doomed ? container->error->kind != ERROR_ENGINE_UNAVAILABLE
-                          : has_cause(container->error, "unresponsive"))
+    if (container->remove_wanted ? container->error->kind != ERROR_ENGINE_UNAVAILABLE
+                                 : has_cause(container->error, "unresponsive"))
         container->job = backend->ops->stop(backend, container->info.name, on_stopped, container);
 }
 
@@ -243,7 +243,7 @@ static void begin_work(struct container *container)
         timer_set(container->timer, PAUSED_RETRY_INTERVAL);
         break;
     case CONTAINER_STUCK:
-        stop_if_out_of_hand(container);
+        stop_if_uncontrolled(container);
         retry_later(container);
         break;
     case CONTAINER_PREPARING:
@@ -256,16 +256,16 @@ static void begin_work(struct container *container)
         break;
     case CONTAINER_LOST:
         container->opening = BACKEND_RESTART;
-        stop_if_out_of_hand(container);
+        stop_if_uncontrolled(container);
         break;
     case CONTAINER_REMOVING:
         container->job =
             backend->ops->remove(backend, container->info.name, on_job_done, container);
         break;
     case CONTAINER_GONE:
-        fleet_discharge(container->fleet, container->info.name);
+        container_registry_remove(container->registry, container->info.name);
         if (container->maybe_created_late)
-            fleet_sweep(container->fleet);
+            container_registry_find_strays(container->registry);
         break;
     case CONTAINER_CREATING:
     case CONTAINER_GREETING:
@@ -291,7 +291,8 @@ static void set_state(struct container *container, enum container_state state)
     container->error = TAKE(container->outcome);
     container->finished = container->link_closed = false;
     container->state = state;
-    lookout_set_duty(container->lookout, state == CONTAINER_READY || state == CONTAINER_LOST);
+    container_watch_set_enabled(container->watch,
+                                state == CONTAINER_READY || state == CONTAINER_LOST);
 
     begin_work(container);
     if (container->changed)
@@ -329,7 +330,7 @@ static bool may_attach_again(struct container *container)
         return false;
     if (container->state != CONTAINER_READY && container->opening != BACKEND_ATTACH)
         return false;
-    return ++container->attaches <= MAX_FRUITLESS_ATTACHES;
+    return ++container->attaches <= MAX_FAILED_ATTACHES;
 }
 
 static bool may_resume(struct container *container)
@@ -362,7 +363,7 @@ static void advance(void *context)
      */
     if (container->job)
         return;
-    if (container->doomed && container->state < CONTAINER_REMOVING)
+    if (container->remove_wanted && container->state < CONTAINER_REMOVING)
         set_state(container, CONTAINER_REMOVING);
     else if (container->finished)
         set_state(container,
@@ -379,7 +380,7 @@ void container_recover(struct container *container)
 
 void container_remove(struct container *container)
 {
-    container->doomed = true;
+    container->remove_wanted = true;
     if (container->state == CONTAINER_STUCK)
         set_state(container, CONTAINER_REMOVING);
     else
@@ -388,34 +389,36 @@ void container_remove(struct container *container)
 
 /* Making and freeing. */
 
-static struct container *container_new(struct fleet *fleet, struct container_info *info)
+static struct container *container_new(struct container_registry *registry,
+                                       struct container_info *info)
 {
-    static const struct lookout_handler handler = {expects_pause, on_seen};
+    static const struct container_watch_handler handler = {expects_pause, on_seen};
     struct container *container = xmalloc(sizeof(*container));
 
     *container = (struct container){
-        .fleet = fleet,
-        .backend = fleet_backend(fleet),
+        .registry = registry,
+        .backend = container_registry_backend(registry),
         .info = TAKE_LEAVING(*info, (struct container_info){0}),
         .guest_warnings = json_array(),
         .retry_interval = FIRST_RETRY_INTERVAL,
-        .timer = timer_new(fleet_base(fleet), on_timer, container),
-        .advance = timer_new(fleet_base(fleet), advance, container),
+        .timer = timer_new(container_registry_base(registry), on_timer, container),
+        .advance = timer_new(container_registry_base(registry), advance, container),
     };
-    container->lookout = lookout_new(fleet, container->info.name, &handler, container);
-    fleet_enlist(fleet, container->info.name);
+    container->watch = container_watch_new(registry, container->info.name, &handler, container);
+    container_registry_add(registry, container->info.name);
     return container;
 }
 
-struct container *container_create(struct fleet *fleet, const struct container_spec *spec)
+struct container *container_create(struct container_registry *registry,
+                                   const struct container_spec *spec)
 {
-    AUTO_FREE char *name = fleet_new_name(fleet);
+    AUTO_FREE char *name = container_registry_new_name(registry);
     struct container_spec named = *spec;
 
     named.name = name;
 
     struct container_info info = container_info_new(&named);
-    struct container *container = container_new(fleet, &info);
+    struct container *container = container_new(registry, &info);
     container->is_new = true;
     container->opening = spec->background ? BACKEND_BACKGROUND : BACKEND_START;
     container->job =
@@ -423,9 +426,9 @@ struct container *container_create(struct fleet *fleet, const struct container_s
     return container;
 }
 
-struct container *container_adopt(struct fleet *fleet, struct container_info *info)
+struct container *container_adopt(struct container_registry *registry, struct container_info *info)
 {
-    struct container *container = container_new(fleet, info);
+    struct container *container = container_new(registry, info);
 
     set_state(container, CONTAINER_ATTACHING);
     return container;
@@ -436,7 +439,7 @@ void container_free(struct container *container)
     if (!container)
         return;
     job_cancel(container->job);
-    lookout_free(container->lookout);
+    container_watch_free(container->watch);
     channel_free(container->channel);
     stream_free(container->setup);
     timer_free(container->timer);
@@ -448,7 +451,7 @@ void container_free(struct container *container)
     free(container);
 }
 
-void container_watch(struct container *container, void (*changed)(void *context), void *context)
+void container_set_owner(struct container *container, void (*changed)(void *context), void *context)
 {
     container->changed = changed;
     container->context = context;

@@ -28,16 +28,18 @@ enum container_state {
 };
 
 /* It chooses the name itself. */
-struct container *container_create(struct fleet *fleet, const struct container_spec *spec);
+struct container *container_create(struct container_registry *registry,
+                                   const struct container_spec *spec);
 
 /* One that an earlier daemon left. Takes what `info` holds. */
-struct container *container_adopt(struct fleet *fleet, struct container_info *info);
+struct container *container_adopt(struct container_registry *registry, struct container_info *info);
 
 /* Forgets the container, and leaves it as it is. Accepts NULL. */
 void container_free(struct container *container);
 
 /* Names the owner. */
-void container_watch(struct container *container, void (*changed)(void *context), void *context);
+void container_set_owner(struct container *container, void (*changed)(void *context),
+                         void *context);
 
 enum container_state container_state(const struct container *container);
 const struct container_info *container_info(const struct container *container);

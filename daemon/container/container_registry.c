@@ -13,26 +13,26 @@
 #define FIRST_SWEEP_INTERVAL 0.5
 #define LAST_SWEEP_INTERVAL 300.0
 
-struct fleet_watch {
+struct container_subscription {
     const char *name;
     void (*changed)(void *context);
     void *context;
-    LIST_ENTRY(fleet_watch) entry;
+    LIST_ENTRY(container_subscription) entry;
 };
 
-struct fleet {
+struct container_registry {
     struct event_base *base;
     struct backend *backend;
     char *owner;
     json_t *names; /* a set */
-    LIST_HEAD(, fleet_watch) watches;
+    LIST_HEAD(, container_subscription) subscriptions;
     struct timer *timer;
     double interval;
     struct job *job;
     json_t *listed; /* what the sweep has still to look at */
 };
 
-static void remove_next_stray(struct fleet *fleet);
+static void remove_next_stray(struct container_registry *registry);
 
 static void on_removed(void *context, const struct error *error)
 {
@@ -41,129 +41,134 @@ static void on_removed(void *context, const struct error *error)
     remove_next_stray(context);
 }
 
-static void remove_next_stray(struct fleet *fleet)
+static void remove_next_stray(struct container_registry *registry)
 {
-    fleet->job = NULL;
-    while (!fleet->job && json_array_size(fleet->listed) > 0) {
-        size_t last = json_array_size(fleet->listed) - 1;
-        const char *name = json_string_value(json_array_get(fleet->listed, last));
+    registry->job = NULL;
+    while (!registry->job && json_array_size(registry->listed) > 0) {
+        size_t last = json_array_size(registry->listed) - 1;
+        const char *name = json_string_value(json_array_get(registry->listed, last));
 
-        if (!json_object_get(fleet->names, name)) {
+        if (!json_object_get(registry->names, name)) {
             log_info("removing the stray container %s", name);
-            fleet->job = fleet->backend->ops->remove(fleet->backend, name, on_removed, fleet);
+            registry->job =
+                registry->backend->ops->remove(registry->backend, name, on_removed, registry);
         }
-        json_array_remove(fleet->listed, last);
+        json_array_remove(registry->listed, last);
     }
-    if (fleet->job)
+    if (registry->job)
         return;
-    timer_set(fleet->timer, fleet->interval);
-    fleet->interval = fmin(2 * fleet->interval, LAST_SWEEP_INTERVAL);
+    timer_set(registry->timer, registry->interval);
+    registry->interval = fmin(2 * registry->interval, LAST_SWEEP_INTERVAL);
 }
 
 static void on_listed(void *context, const struct error *error, const json_t *names)
 {
-    struct fleet *fleet = context;
+    struct container_registry *registry = context;
 
-    json_decref(fleet->listed);
-    fleet->listed = error ? NULL : json_deep_copy(names);
-    remove_next_stray(fleet);
+    json_decref(registry->listed);
+    registry->listed = error ? NULL : json_deep_copy(names);
+    remove_next_stray(registry);
 }
 
 static void on_timer(void *context)
 {
-    struct fleet *fleet = context;
+    struct container_registry *registry = context;
 
-    if (!fleet->job)
-        fleet->job = fleet->backend->ops->list(fleet->backend, on_listed, fleet);
+    if (!registry->job)
+        registry->job = registry->backend->ops->list(registry->backend, on_listed, registry);
 }
 
-void fleet_sweep(struct fleet *fleet)
+void container_registry_find_strays(struct container_registry *registry)
 {
-    fleet->interval = FIRST_SWEEP_INTERVAL;
-    timer_wake(fleet->timer);
+    registry->interval = FIRST_SWEEP_INTERVAL;
+    timer_wake(registry->timer);
 }
 
-struct fleet_watch *fleet_watch(struct fleet *fleet, const char *name,
-                                void (*changed)(void *context), void *context)
+struct container_subscription *container_registry_subscribe(struct container_registry *registry,
+                                                            const char *name,
+                                                            void (*changed)(void *context),
+                                                            void *context)
 {
-    struct fleet_watch *watch = xmalloc(sizeof(*watch));
+    struct container_subscription *subscription = xmalloc(sizeof(*subscription));
 
-    *watch = (struct fleet_watch){.name = name, .changed = changed, .context = context};
-    LIST_INSERT_HEAD(&fleet->watches, watch, entry);
-    return watch;
+    *subscription =
+        (struct container_subscription){.name = name, .changed = changed, .context = context};
+    LIST_INSERT_HEAD(&registry->subscriptions, subscription, entry);
+    return subscription;
 }
 
-void fleet_watch_drop(struct fleet_watch *watch)
+void container_registry_unsubscribe(struct container_subscription *subscription)
 {
-    LIST_REMOVE(watch, entry);
-    free(watch);
+    LIST_REMOVE(subscription, entry);
+    free(subscription);
 }
 
-void fleet_note_appeared(struct fleet *fleet, const char *name)
+void container_registry_note_appeared(struct container_registry *registry, const char *name)
 {
-    if (!json_object_get(fleet->names, name))
-        fleet_sweep(fleet);
+    if (!json_object_get(registry->names, name))
+        container_registry_find_strays(registry);
 }
 
-void fleet_note_changed(struct fleet *fleet, const char *name)
+void container_registry_note_changed(struct container_registry *registry, const char *name)
 {
-    struct fleet_watch *watch;
+    struct container_subscription *subscription;
 
-    LIST_FOREACH(watch, &fleet->watches, entry)
-        if (!name || strcmp(watch->name, name) == 0)
-            watch->changed(watch->context);
+    LIST_FOREACH(subscription, &registry->subscriptions, entry)
+        if (!name || strcmp(subscription->name, name) == 0)
+            subscription->changed(subscription->context);
     if (!name)
-        fleet_sweep(fleet);
+        container_registry_find_strays(registry);
 }
 
-struct fleet *fleet_new(struct event_base *base, struct backend *backend, const char *owner)
+struct container_registry *container_registry_new(struct event_base *base, struct backend *backend,
+                                                  const char *owner)
 {
-    struct fleet *fleet = xmalloc(sizeof(*fleet));
+    struct container_registry *registry = xmalloc(sizeof(*registry));
 
-    *fleet = (struct fleet){
+    *registry = (struct container_registry){
         .base = base,
         .backend = backend,
         .owner = xstrdup(owner),
         .names = json_object(),
-        .timer = timer_new(base, on_timer, fleet),
+        .timer = timer_new(base, on_timer, registry),
         .interval = FIRST_SWEEP_INTERVAL,
     };
-    return fleet;
+    return registry;
 }
 
-void fleet_free(struct fleet *fleet)
+void container_registry_free(struct container_registry *registry)
 {
-    if (!fleet)
+    if (!registry)
         return;
-    job_cancel(fleet->job);
-    timer_free(fleet->timer);
-    json_decref(fleet->listed);
-    json_decref(fleet->names);
-    free(fleet->owner);
-    free(fleet);
+    job_cancel(registry->job);
+    timer_free(registry->timer);
+    json_decref(registry->listed);
+    json_decref(registry->names);
+    free(registry->owner);
+    free(registry);
 }
 
-struct event_base *fleet_base(const struct fleet *fleet)
+struct event_base *container_registry_base(const struct container_registry *registry)
 {
-    return fleet->base;
+    return registry->base;
 }
 
-struct backend *fleet_backend(const struct fleet *fleet)
+struct backend *container_registry_backend(const struct container_registry *registry)
 {
-    return fleet->backend;
+    return registry->backend;
 }
 
-char *fleet_new_name(const struct fleet *fleet)
+char *container_registry_new_name(const struct container_registry *registry)
 {
-    return backend_name_container(fleet->owner);
+    return backend_name_container(registry->owner);
 }
 
-void fleet_enlist(struct fleet *fleet, const char *name)
+void container_registry_add(struct container_registry *registry, const char *name)
 {
-    json_object_set_new_nocheck(fleet->names, name, json_true());
+    json_object_set_new_nocheck(registry->names, name, json_true());
 }
 
-void fleet_discharge(struct fleet *fleet, const char *name)
+void container_registry_remove(struct container_registry *registry, const char *name)
 {
-    json_object_del(fleet->names, name);
+    json_object_del(registry->names, name);
 }

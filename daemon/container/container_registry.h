@@ -1,36 +1,39 @@
 /*
  * The containers that this daemon knows of, by name. Any other container that its state directory
- * owns is a stray, left by a crash or by a lost reply, and the fleet sweeps it away.
+ * owns is a stray, left by a crash or by a lost reply, and the registry sweeps it away.
  */
 #pragma once
 
 #include "daemon/backend/backend.h"
 
-struct fleet;
-struct fleet_watch;
+struct container_registry;
+struct container_subscription;
 
-/* Borrows `backend`, and copies `owner`. Enlist what must stay before the loop next runs. */
-struct fleet *fleet_new(struct event_base *base, struct backend *backend, const char *owner);
-void fleet_free(struct fleet *fleet); /* accepts NULL */
+/* Borrows `backend`, and copies `owner`. Add what must stay before the loop next runs. */
+struct container_registry *container_registry_new(struct event_base *base, struct backend *backend,
+                                                  const char *owner);
+void container_registry_free(struct container_registry *registry); /* accepts NULL */
 
-struct event_base *fleet_base(const struct fleet *fleet);
-struct backend *fleet_backend(const struct fleet *fleet);
+struct event_base *container_registry_base(const struct container_registry *registry);
+struct backend *container_registry_backend(const struct container_registry *registry);
 
-/* A new name, which is not yet enlisted. The caller frees it. */
-char *fleet_new_name(const struct fleet *fleet);
+/* A new name, which is not yet registered. The caller frees it. */
+char *container_registry_new_name(const struct container_registry *registry);
 
-/* A name is enlisted from before its container is made until that is gone. */
-void fleet_enlist(struct fleet *fleet, const char *name);
-void fleet_discharge(struct fleet *fleet, const char *name);
+/* A name is registered from before its container is made until that is gone. */
+void container_registry_add(struct container_registry *registry, const char *name);
+void container_registry_remove(struct container_registry *registry, const char *name);
 
 /* `changed` hears that the container may not be as it was, and only takes note. Borrows `name`. */
-struct fleet_watch *fleet_watch(struct fleet *fleet, const char *name,
-                                void (*changed)(void *context), void *context);
-void fleet_watch_drop(struct fleet_watch *watch);
+struct container_subscription *container_registry_subscribe(struct container_registry *registry,
+                                                            const char *name,
+                                                            void (*changed)(void *context),
+                                                            void *context);
+void container_registry_unsubscribe(struct container_subscription *subscription);
 
 /* The back end's news, as `struct backend_listener` gives it. */
-void fleet_note_appeared(struct fleet *fleet, const char *name);
-void fleet_note_changed(struct fleet *fleet, const char *name);
+void container_registry_note_appeared(struct container_registry *registry, const char *name);
+void container_registry_note_changed(struct container_registry *registry, const char *name);
 
 /* Looks for strays now, and then less and less often. */
-void fleet_sweep(struct fleet *fleet);
+void container_registry_find_strays(struct container_registry *registry);

@@ -9,100 +9,101 @@
 #define PAUSE_CHECK_SECONDS 1.0
 #define RETRY_SECONDS 10.0
 
-struct lookout {
+struct container_watch {
     struct backend *backend;
     const char *name;
-    struct fleet_watch *watch;
-    struct job *question;
-    struct timer *ask;
-    bool on_duty;
-    bool in_doubt;       /* a question is still to be asked */
+    struct container_subscription *subscription;
+    struct job *check;
+    struct timer *timer;
+    bool enabled;
+    bool check_due;      /* a question is still to be asked */
     double paused_since; /* 0 unless it was last seen in a pause that is not expected */
-    const struct lookout_handler *handler;
+    const struct container_watch_handler *handler;
     void *context;
 };
 
-static void ask_after(struct lookout *lookout, double seconds)
+static void check_after(struct container_watch *watch, double seconds)
 {
-    lookout->in_doubt = true;
-    timer_set(lookout->ask, seconds);
+    watch->check_due = true;
+    timer_set(watch->timer, seconds);
 }
 
-static bool pause_has_lasted(struct lookout *lookout)
+static bool pause_has_lasted(struct container_watch *watch)
 {
-    if (lookout->handler->expects_pause(lookout->context)) {
-        lookout->paused_since = 0;
+    if (watch->handler->expects_pause(watch->context)) {
+        watch->paused_since = 0;
         return false;
     }
-    if (lookout->paused_since == 0)
-        lookout->paused_since = timer_now();
-    return timer_now() - lookout->paused_since >= MAX_PAUSE_SECONDS;
+    if (watch->paused_since == 0)
+        watch->paused_since = timer_now();
+    return timer_now() - watch->paused_since >= MAX_PAUSE_SECONDS;
 }
 
-static void on_answer(void *context, const struct error *error, enum backend_condition condition)
+static void on_checked(void *context, const struct error *error, enum backend_condition condition)
 {
-    struct lookout *lookout = context;
+    struct container_watch *watch = context;
 
-    lookout->question = NULL;
+    watch->check = NULL;
     if (error) {
-        ask_after(lookout, RETRY_SECONDS);
-    } else if (condition == BACKEND_PAUSED && !pause_has_lasted(lookout)) {
-        ask_after(lookout, PAUSE_CHECK_SECONDS);
+        check_after(watch, RETRY_SECONDS);
+    } else if (condition == BACKEND_PAUSED && !pause_has_lasted(watch)) {
+        check_after(watch, PAUSE_CHECK_SECONDS);
     } else {
-        lookout->paused_since = 0;
-        timer_wake(lookout->ask);
-        lookout->handler->seen(lookout->context, condition);
+        watch->paused_since = 0;
+        timer_wake(watch->timer);
+        watch->handler->seen(watch->context, condition);
     }
 }
 
-static void ask(void *context)
+static void start_check(void *context)
 {
-    struct lookout *lookout = context;
-    struct backend *backend = lookout->backend;
+    struct container_watch *watch = context;
+    struct backend *backend = watch->backend;
 
-    if (!lookout->on_duty || !lookout->in_doubt || lookout->question)
+    if (!watch->enabled || !watch->check_due || watch->check)
         return;
-    lookout->in_doubt = false;
-    lookout->question = backend->ops->examine(backend, lookout->name, on_answer, lookout);
+    watch->check_due = false;
+    watch->check = backend->ops->examine(backend, watch->name, on_checked, watch);
 }
 
-static void on_news(void *context)
+static void on_event(void *context)
 {
-    struct lookout *lookout = context;
+    struct container_watch *watch = context;
 
-    lookout->in_doubt = true;
-    timer_wake(lookout->ask);
+    watch->check_due = true;
+    timer_wake(watch->timer);
 }
 
-void lookout_set_duty(struct lookout *lookout, bool on_duty)
+void container_watch_set_enabled(struct container_watch *watch, bool enabled)
 {
-    lookout->in_doubt |= lookout->question != NULL;
-    job_cancel(TAKE(lookout->question));
-    lookout->on_duty = on_duty;
-    lookout->paused_since = 0;
-    timer_wake(lookout->ask);
+    watch->check_due |= watch->check != NULL;
+    job_cancel(TAKE(watch->check));
+    watch->enabled = enabled;
+    watch->paused_since = 0;
+    timer_wake(watch->timer);
 }
 
-struct lookout *lookout_new(struct fleet *fleet, const char *name,
-                            const struct lookout_handler *handler, void *context)
+struct container_watch *container_watch_new(struct container_registry *registry, const char *name,
+                                            const struct container_watch_handler *handler,
+                                            void *context)
 {
-    struct lookout *lookout = xmalloc(sizeof(*lookout));
+    struct container_watch *watch = xmalloc(sizeof(*watch));
 
-    *lookout = (struct lookout){
-        .backend = fleet_backend(fleet),
+    *watch = (struct container_watch){
+        .backend = container_registry_backend(registry),
         .name = name,
-        .watch = fleet_watch(fleet, name, on_news, lookout),
-        .ask = timer_new(fleet_base(fleet), ask, lookout),
+        .subscription = container_registry_subscribe(registry, name, on_event, watch),
+        .timer = timer_new(container_registry_base(registry), start_check, watch),
         .handler = handler,
         .context = context,
     };
-    return lookout;
+    return watch;
 }
 
-void lookout_free(struct lookout *lookout)
+void container_watch_free(struct container_watch *watch)
 {
-    job_cancel(lookout->question);
-    fleet_watch_drop(lookout->watch);
-    timer_free(lookout->ask);
-    free(lookout);
+    job_cancel(watch->check);
+    container_registry_unsubscribe(watch->subscription);
+    timer_free(watch->timer);
+    free(watch);
 }

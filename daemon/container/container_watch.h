@@ -6,10 +6,10 @@
 
 #include "daemon/container/container_registry.h"
 
-struct lookout;
+struct container_watch;
 
-/* Neither may free the lookout. */
-struct lookout_handler {
+/* Neither may free the watch. */
+struct container_watch_handler {
     /* Whether the daemon itself has had the container paused. */
     bool (*expects_pause)(void *context);
     /* BACKEND_PAUSED comes only for a pause that is not expected, and has lasted. */
@@ -17,9 +17,10 @@ struct lookout_handler {
 };
 
 /* Borrows `name` and `handler`. It starts off duty. */
-struct lookout *lookout_new(struct fleet *fleet, const char *name,
-                            const struct lookout_handler *handler, void *context);
-void lookout_free(struct lookout *lookout);
+struct container_watch *container_watch_new(struct container_registry *registry, const char *name,
+                                            const struct container_watch_handler *handler,
+                                            void *context);
+void container_watch_free(struct container_watch *watch);
 
 /* Off duty, it keeps news for later. Either way, no answer to an earlier question is reported. */
-void lookout_set_duty(struct lookout *lookout, bool on_duty);
+void container_watch_set_enabled(struct container_watch *watch, bool enabled);

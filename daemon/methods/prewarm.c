@@ -38,8 +38,9 @@ static struct call_status handle_prewarm(struct call *call, void *context)
 
     *prewarm = (struct prewarm){.call = call};
     if ((error = recipe_from_call(service, call, &prewarm->recipe)) ||
-        (error = warm_keep(pool_warm(service->pool), call_caller(call), prewarm->recipe.settings,
-                           call_number(call, "count", 1), on_warm, prewarm, &prewarm->wait))) {
+        (error =
+             warm_pool_keep(pool_warm(service->pool), call_caller(call), prewarm->recipe.settings,
+                            call_number(call, "count", 1), on_warm, prewarm, &prewarm->wait))) {
         release(prewarm);
         return call_fail(call, error);
     }

@@ -6,14 +6,14 @@
 
 struct taking {
     struct call *call;
-    struct snapshot_order *order;
+    struct snapshot_request *request;
 };
 
 static void on_taken(void *context, const struct error *error, const struct snapshot *snapshot)
 {
     struct taking *taking = context;
 
-    taking->order = NULL;
+    taking->request = NULL;
     if (error)
         call_fail(taking->call, error_copy(error));
     else
@@ -24,7 +24,7 @@ static void release(void *state)
 {
     struct taking *taking = state;
 
-    snapshot_queue_cancel(taking->order);
+    snapshot_queue_cancel(taking->request);
     free(taking);
 }
 
@@ -42,8 +42,8 @@ static struct call_status handle_snapshot(struct call *call, void *context)
     struct taking *taking = xmalloc(sizeof(*taking));
     *taking = (struct taking){
         .call = call,
-        .order = snapshot_queue_add(service->snapshot_queue, sandbox,
-                                    call_string(call, "name", NULL), on_taken, taking),
+        .request = snapshot_queue_add(service->snapshot_queue, sandbox,
+                                      call_string(call, "name", NULL), on_taken, taking),
     };
     return call_defer(call, &handler, taking);
 }

@@ -37,7 +37,7 @@ static void answer_status(struct status *status, const struct backend_status *en
                           text_to_json(problem ? NULL : engine->api_version), "problem",
                           problem ? problem->message : NULL, "sandboxes",
                           (json_int_t)pool_sandbox_count(pool), "warm",
-                          (json_int_t)warm_ready_count(pool_warm(pool)), "limits",
+                          (json_int_t)warm_pool_ready_count(pool_warm(pool)), "limits",
                           limits_of(status->service, call_caller(status->call))));
 }
 

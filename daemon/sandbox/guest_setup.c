@@ -15,7 +15,7 @@
 
 #define ENTRYPOINT_PROCESS "entrypoint"
 
-struct briefing {
+struct guest_setup {
     const struct container *container;
     const struct settings *settings;
     const char *env_file;
@@ -24,21 +24,21 @@ struct briefing {
     char *warning;
     struct stream *stream;
     struct timer *patience;
-    briefing_done_fn *done;
+    guest_setup_done_fn *done;
     void *context;
 };
 
 static void ask(void *context);
 
 /* Takes `problem`, which is why the image's command does not run, or NULL. */
-static void finish(struct briefing *briefing, struct error *problem)
+static void finish(struct guest_setup *setup, struct error *problem)
 {
     AUTO_FREE char *warning =
         problem ? xasprintf("the image's own command is not running: %s", problem->message) : NULL;
 
     error_free(problem);
-    timer_clear(briefing->patience);
-    briefing->done(briefing->context, briefing->settings, warning ? warning : briefing->warning);
+    timer_clear(setup->patience);
+    setup->done(setup->context, setup->settings, warning ? warning : setup->warning);
 }
 
 static enum operation operation_after_recall(const struct settings *settings)
@@ -46,14 +46,14 @@ static enum operation operation_after_recall(const struct settings *settings)
     return json_array_size(settings->allow_hosts) > 0 ? OPERATION_LISTEN : OPERATION_SET_ENV;
 }
 
-static void note_listener(struct briefing *briefing, struct bytes result)
+static void note_listener(struct guest_setup *setup, struct bytes result)
 {
     AUTO_ERROR struct error *error = failure_from_result(result);
 
     if (error)
-        briefing->warning = xasprintf("no host of allow_hosts can be reached: %s", error->message);
+        setup->warning = xasprintf("no host of allow_hosts can be reached: %s", error->message);
     else
-        briefing->proxy_port = (uint16_t)message_number(result, FIELD_PORT, 0);
+        setup->proxy_port = (uint16_t)message_number(result, FIELD_PORT, 0);
 }
 
 static struct error *check_spawned(struct bytes result)
@@ -65,33 +65,33 @@ static struct error *check_spawned(struct bytes result)
 
 static void on_result(void *context, struct bytes result)
 {
-    struct briefing *briefing = context;
+    struct guest_setup *setup = context;
 
-    if (briefing->operation == OPERATION_SPAWN) {
-        finish(briefing, check_spawned(result));
-    } else if (briefing->operation == OPERATION_LISTEN) {
-        note_listener(briefing, result);
-        briefing->operation = OPERATION_SET_ENV;
-        ask(briefing);
+    if (setup->operation == OPERATION_SPAWN) {
+        finish(setup, check_spawned(result));
+    } else if (setup->operation == OPERATION_LISTEN) {
+        note_listener(setup, result);
+        setup->operation = OPERATION_SET_ENV;
+        ask(setup);
     } else if (message_has(result, FIELD_FAILURE)) {
         return; /* it is asked again when patience runs out */
-    } else if (briefing->operation == OPERATION_GET_ENV) {
+    } else if (setup->operation == OPERATION_GET_ENV) {
         json_auto_t *recalled = env_from_result(result);
 
-        env_fill(&briefing->settings, recalled);
-        briefing->operation = operation_after_recall(briefing->settings);
-        ask(briefing);
-    } else if (briefing->settings->run_entrypoint) {
-        briefing->operation = OPERATION_SPAWN;
-        ask(briefing);
+        env_fill(&setup->settings, recalled);
+        setup->operation = operation_after_recall(setup->settings);
+        ask(setup);
+    } else if (setup->settings->run_entrypoint) {
+        setup->operation = OPERATION_SPAWN;
+        ask(setup);
     } else {
-        finish(briefing, NULL);
+        finish(setup, NULL);
     }
 }
 
-static struct error *put_entrypoint(struct buffer *request, const struct briefing *briefing)
+static struct error *put_entrypoint(struct buffer *request, const struct guest_setup *setup)
 {
-    const struct container_info *info = container_info(briefing->container);
+    const struct container_info *info = container_info(setup->container);
 
     if (json_array_size(info->command) == 0)
         return error_new(ERROR_UNSUPPORTED, "the image has neither an entrypoint nor a command");
@@ -100,66 +100,66 @@ static struct error *put_entrypoint(struct buffer *request, const struct briefin
     for (size_t i = 0; i < json_array_size(info->command); i++)
         message_put_string(request, FIELD_ARGUMENT,
                            json_string_value(json_array_get(info->command, i)));
-    return env_put_forwarded(request, briefing->settings, briefing->env_file);
+    return env_put_forwarded(request, setup->settings, setup->env_file);
 }
 
 static void ask(void *context)
 {
     static const struct stream_handler handler = {.finished = on_result};
-    struct briefing *briefing = context;
-    struct channel *channel = container_channel(briefing->container);
+    struct guest_setup *setup = context;
+    struct channel *channel = container_channel(setup->container);
     AUTO_BUFFER struct buffer request = {0};
     struct error *error = NULL;
 
-    stream_free(TAKE(briefing->stream));
-    message_put_number(&request, FIELD_OPERATION, briefing->operation);
-    if (briefing->operation == OPERATION_LISTEN)
+    stream_free(TAKE(setup->stream));
+    message_put_number(&request, FIELD_OPERATION, setup->operation);
+    if (setup->operation == OPERATION_LISTEN)
         message_put_number(&request, FIELD_PORT, PROXY_PORT);
-    if (briefing->operation == OPERATION_SET_ENV && briefing->proxy_port)
-        env_put_proxy(&request, briefing->settings, briefing->proxy_port);
-    if (briefing->operation == OPERATION_SET_ENV)
-        env_put(&request, briefing->settings->env);
-    if (briefing->operation == OPERATION_SPAWN && (error = put_entrypoint(&request, briefing))) {
-        finish(briefing, error);
+    if (setup->operation == OPERATION_SET_ENV && setup->proxy_port)
+        env_put_proxy(&request, setup->settings, setup->proxy_port);
+    if (setup->operation == OPERATION_SET_ENV)
+        env_put(&request, setup->settings->env);
+    if (setup->operation == OPERATION_SPAWN && (error = put_entrypoint(&request, setup))) {
+        finish(setup, error);
         return;
     }
     if (channel)
-        briefing->stream = stream_open(channel, buffer_bytes(&request), &handler, briefing);
-    timer_set(briefing->patience, PATIENCE_SECONDS);
+        setup->stream = stream_open(channel, buffer_bytes(&request), &handler, setup);
+    timer_set(setup->patience, PATIENCE_SECONDS);
 }
 
-struct briefing *briefing_start(struct event_base *base, const struct container *container,
-                                const struct settings *settings, const char *env_file,
-                                briefing_done_fn *done, void *context)
+struct guest_setup *guest_setup_start(struct event_base *base, const struct container *container,
+                                      const struct settings *settings, const char *env_file,
+                                      guest_setup_done_fn *done, void *context)
 {
     AUTO_FREE char *unknown = env_unknown_names(settings);
-    struct briefing *briefing = xmalloc(sizeof(*briefing));
+    struct guest_setup *setup = xmalloc(sizeof(*setup));
 
-    *briefing = (struct briefing){
+    *setup = (struct guest_setup){
         .container = container,
         .settings = settings_ref(settings),
         .env_file = env_file,
         .operation = unknown ? OPERATION_GET_ENV : operation_after_recall(settings),
-        .patience = timer_new(base, ask, briefing),
+        .patience = timer_new(base, ask, setup),
         .done = done,
         .context = context,
     };
-    ask(briefing);
-    return briefing;
+    ask(setup);
+    return setup;
 }
 
-bool briefing_has_listener(const struct briefing *briefing)
+bool guest_setup_has_listener(const struct guest_setup *setup)
 {
-    return briefing->proxy_port != 0;
+    return setup->proxy_port != 0;
 }
 
-void briefing_free(struct briefing *briefing)
+void guest_setup_free(struct guest_setup *setup)
 {
-    if (!briefing)
+    if (!setup)
         return;
-    stream_free(briefing->stream);
-    timer_free(briefing->patience);
-    settings_unref(briefing->settings);
-    free(briefing->warning);
-    free(briefing);
+    stream_free(setup->stream);
+    timer_free(setup->patience);
+    settings_unref(setup->settings);
+    free(setup->warning);
+    free(setup);
 }

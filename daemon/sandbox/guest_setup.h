@@ -7,17 +7,18 @@
 
 #include "daemon/container/container.h"
 
-struct briefing;
+struct guest_setup;
 
 /* `settings` has every value that could be recalled. `warning` may be NULL. */
-typedef void briefing_done_fn(void *context, const struct settings *settings, const char *warning);
+typedef void guest_setup_done_fn(void *context, const struct settings *settings,
+                                 const char *warning);
 
 /* Free it when `done` has run, or as soon as the container is no longer ready. */
-struct briefing *briefing_start(struct event_base *base, const struct container *container,
-                                const struct settings *settings, const char *env_file,
-                                briefing_done_fn *done, void *context);
+struct guest_setup *guest_setup_start(struct event_base *base, const struct container *container,
+                                      const struct settings *settings, const char *env_file,
+                                      guest_setup_done_fn *done, void *context);
 
 /* Whether the guest listens for the proxy's clients. */
-bool briefing_has_listener(const struct briefing *briefing);
+bool guest_setup_has_listener(const struct guest_setup *setup);
 
-void briefing_free(struct briefing *briefing); /* accepts NULL */
+void guest_setup_free(struct guest_setup *setup); /* accepts NULL */

@@ -32,7 +32,7 @@ struct slot {
 
 struct pool {
     struct backend *backend;
-    struct sandbox_site site;
+    struct sandbox_shared shared;
     struct proxy_budget proxy_budget;
     void *index;           /* a tree of every slot */
     struct slots admitted; /* tasks that have a sandbox, if only one that is ending */
@@ -134,56 +134,56 @@ static struct slot *get_slot(struct pool *pool, const struct caller *owner, cons
         return slot;
     slot = xmalloc(sizeof(*slot));
     *slot = (struct slot){.owner = caller_ref(owner), .task_id = xstrdup(task_id), .pool = pool};
-    slot->task = task_new(&pool->site, on_task_changed, slot);
+    slot->task = task_new(&pool->shared, on_task_changed, slot);
     xcheck(tsearch(slot, &pool->index, compare_slots));
     return slot;
 }
 
 /* Room. */
 
-struct census {
+struct counts {
     size_t all;
     size_t own;
     size_t own_leaving;
 };
 
-static struct census take_census(const struct pool *pool, const struct caller *owner)
+static struct counts count_sandboxes(const struct pool *pool, const struct caller *owner)
 {
-    struct census census = {0};
+    struct counts counts = {0};
     const struct slot *slot;
 
     TAILQ_FOREACH(slot, &pool->admitted, entry) {
         size_t current = task_current(slot->task) ? 1 : 0;
 
-        census.all += current;
+        counts.all += current;
         if (owner && caller_same(slot->owner, owner)) {
-            census.own += current;
-            census.own_leaving += task_load(slot->task) - current;
+            counts.own += current;
+            counts.own_leaving += task_load(slot->task) - current;
         }
     }
-    return census;
+    return counts;
 }
 
 static struct error *check_room(const struct pool *pool, const struct caller *owner)
 {
-    struct census census = take_census(pool, owner);
-    uint64_t share = policy_max_sandboxes(pool->site.config->policy, owner);
+    struct counts counts = count_sandboxes(pool, owner);
+    uint64_t share = policy_max_sandboxes(pool->shared.config->policy, owner);
 
-    if (census.all >= pool->site.config->max_sandboxes)
+    if (counts.all >= pool->shared.config->max_sandboxes)
         return error_new(ERROR_CAPACITY,
                          "the daemon holds its max_sandboxes of %" PRIu64 "; clean one up, or pass "
                          "queue: true to wait",
-                         pool->site.config->max_sandboxes);
-    if (census.own >= share)
+                         pool->shared.config->max_sandboxes);
+    if (counts.own >= share)
         return error_new(ERROR_CAPACITY,
                          "you hold your max_sandboxes_per_user of %" PRIu64 "; clean one up, or "
                          "pass queue: true to wait",
                          share);
-    if (census.own_leaving >= MAX_LEAVING_PER_USER)
+    if (counts.own_leaving >= MAX_LEAVING_PER_USER)
         return error_new(ERROR_CAPACITY,
                          "%zu of your sandboxes are still being removed; try again later, or pass "
                          "queue: true to wait",
-                         census.own_leaving);
+                         counts.own_leaving);
     return NULL;
 }
 
@@ -237,7 +237,7 @@ struct error *pool_add(struct pool *pool, struct lease *lease, bool queue, struc
 
 struct error *pool_purge(struct pool *pool, const struct caller *owner, const char *task_id)
 {
-    if (take_census(pool, owner).own_leaving >= MAX_LEAVING_PER_USER)
+    if (count_sandboxes(pool, owner).own_leaving >= MAX_LEAVING_PER_USER)
         return error_new(ERROR_CAPACITY,
                          "%d of your tasks are still being removed; try again later",
                          MAX_LEAVING_PER_USER);
@@ -298,17 +298,17 @@ struct backend *pool_backend(const struct pool *pool)
 
 size_t pool_sandbox_count(const struct pool *pool)
 {
-    return take_census(pool, NULL).all;
+    return count_sandboxes(pool, NULL).all;
 }
 
-struct warm *pool_warm(const struct pool *pool)
+struct warm_pool *pool_warm(const struct pool *pool)
 {
-    return pool->site.warm;
+    return pool->shared.warm;
 }
 
 struct store *pool_store(const struct pool *pool)
 {
-    return pool->site.store;
+    return pool->shared.store;
 }
 
 /* Starting and stopping. */
@@ -338,7 +338,7 @@ bool pool_is_removing(const struct pool *pool)
     TAILQ_FOREACH(slot, &pool->admitted, entry)
         if (task_leaving_count(slot->task) > 0)
             return true;
-    return warm_leaving_count(pool->site.warm) > 0;
+    return warm_pool_leaving_count(pool->shared.warm) > 0;
 }
 
 static void on_tidied(void *context, const struct error *error)
@@ -368,8 +368,8 @@ void pool_stop(struct pool *pool, void (*stopped)(void *context))
 
     pool->settled = NULL;
     pool->stopped = stopped;
-    warm_drain(pool->site.warm, NULL);
-    if (strcmp(pool->site.config->on_stop, "remove") == 0)
+    warm_pool_drain(pool->shared.warm, NULL);
+    if (strcmp(pool->shared.config->on_stop, "remove") == 0)
         TAILQ_FOREACH(slot, &pool->admitted, entry)
             task_end(slot->task, "was cleaned up, as the daemon stopped");
     wake(pool);
@@ -377,7 +377,7 @@ void pool_stop(struct pool *pool, void (*stopped)(void *context))
 
 void pool_reconfigure(struct pool *pool)
 {
-    warm_reconfigure(pool->site.warm);
+    warm_pool_reconfigure(pool->shared.warm);
     wake(pool);
 }
 
@@ -385,29 +385,29 @@ static void on_images_changed(void *context)
 {
     struct pool *pool = context;
 
-    warm_refresh(pool->site.warm);
+    warm_pool_refresh(pool->shared.warm);
 }
 
 static void on_engine_available(void *context)
 {
     struct pool *pool = context;
 
-    fleet_sweep(pool->site.fleet);
-    warm_refresh(pool->site.warm);
+    container_registry_find_strays(pool->shared.registry);
+    warm_pool_refresh(pool->shared.warm);
 }
 
 static void on_container_appeared(void *context, const char *name)
 {
     struct pool *pool = context;
 
-    fleet_note_appeared(pool->site.fleet, name);
+    container_registry_note_appeared(pool->shared.registry, name);
 }
 
 static void on_container_changed(void *context, const char *name)
 {
     struct pool *pool = context;
 
-    fleet_note_changed(pool->site.fleet, name);
+    container_registry_note_changed(pool->shared.registry, name);
 }
 
 static void adopt_record(void *context, struct lease *lease, struct container_info *info)
@@ -419,14 +419,14 @@ static void adopt_record(void *context, struct lease *lease, struct container_in
     task_adopt(slot->task, lease, info);
 }
 
-static void spare_container(void *context, const char *container)
+static void keep_container(void *context, const char *container)
 {
     struct pool *pool = context;
 
-    fleet_enlist(pool->site.fleet, container);
+    container_registry_add(pool->shared.registry, container);
 }
 
-static struct error *open_site(struct pool *pool, struct event_base *base)
+static struct error *open_shared(struct pool *pool, struct event_base *base)
 {
     static const struct backend_listener listener = {
         .available = on_engine_available,
@@ -434,25 +434,25 @@ static struct error *open_site(struct pool *pool, struct event_base *base)
         .container_appeared = on_container_appeared,
         .container_changed = on_container_changed,
     };
-    static const struct store_visitor visitor = {adopt_record, spare_container};
-    struct sandbox_site *site = &pool->site;
+    static const struct store_visitor visitor = {adopt_record, keep_container};
+    struct sandbox_shared *shared = &pool->shared;
 
-    struct error *error = store_open(pool->site.config, &site->store);
+    struct error *error = store_open(pool->shared.config, &shared->store);
     if (error)
         return error;
 
     struct backend_options options = {
         .base = base,
-        .config = pool->site.config,
-        .owner = store_id(site->store),
+        .config = pool->shared.config,
+        .owner = store_id(shared->store),
         .listener = &listener,
         .context = pool,
     };
     if ((error = options.config->backend_type->new (&options, &pool->backend)))
         return error;
-    site->fleet = fleet_new(base, pool->backend, options.owner);
-    site->warm = warm_new(site->fleet, pool->site.config, wake, pool);
-    return store_load(site->store, &visitor, pool);
+    shared->registry = container_registry_new(base, pool->backend, options.owner);
+    shared->warm = warm_pool_new(shared->registry, pool->shared.config, wake, pool);
+    return store_load(shared->store, &visitor, pool);
 }
 
 struct error *pool_new(struct event_base *base, const struct config *config,
@@ -461,8 +461,8 @@ struct error *pool_new(struct event_base *base, const struct config *config,
     struct pool *pool = xmalloc(sizeof(*pool));
 
     *pool = (struct pool){
-        .site.config = config,
-        .site.proxy_budget = &pool->proxy_budget,
+        .shared.config = config,
+        .shared.proxy_budget = &pool->proxy_budget,
         .advance = timer_new(base, advance, pool),
         .settled = settled,
         .context = context,
@@ -471,7 +471,7 @@ struct error *pool_new(struct event_base *base, const struct config *config,
     TAILQ_INIT(&pool->queue);
     TAILQ_INIT(&pool->expired);
 
-    struct error *error = open_site(pool, base);
+    struct error *error = open_shared(pool, base);
     if (error) {
         pool_free(pool);
         return error;
@@ -487,11 +487,11 @@ void pool_free(struct pool *pool)
         return;
     job_cancel(pool->tidying);
     tdestroy(pool->index, free_slot);
-    warm_free(pool->site.warm);
-    fleet_free(pool->site.fleet);
+    warm_pool_free(pool->shared.warm);
+    container_registry_free(pool->shared.registry);
     if (pool->backend)
         pool->backend->ops->free(pool->backend);
-    store_free(pool->site.store);
+    store_free(pool->shared.store);
     timer_free(pool->advance);
     free(pool);
 }

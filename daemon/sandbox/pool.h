@@ -32,7 +32,7 @@ void pool_free(struct pool *pool);
 
 struct backend *pool_backend(const struct pool *pool);
 struct store *pool_store(const struct pool *pool);
-struct warm *pool_warm(const struct pool *pool);
+struct warm_pool *pool_warm(const struct pool *pool);
 
 /* NULL if the pool knows nothing of that id. A task may have no current sandbox. */
 struct task *pool_task(const struct pool *pool, const struct caller *owner, const char *task_id);

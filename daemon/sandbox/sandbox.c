@@ -16,14 +16,14 @@
 #include "protocol/message.h"
 
 /* How long calls in flight wait to learn why the stream to their guest ended. */
-#define VERDICT_SECONDS 5.0
+#define LOSS_CAUSE_SECONDS 5.0
 /* How long cancelled calls may take to collect their last output, before the removal. */
 #define DRAIN_SECONDS 1.0
 #define MAX_RETRIES 3
 #define SHORTEST_EXPIRY_CHECK 0.01
 
 struct sandbox {
-    const struct sandbox_site *site;
+    const struct sandbox_shared *shared;
     struct lease lease;
     struct container *container;
     struct holds holds;
@@ -45,7 +45,7 @@ struct sandbox {
     /* The present state's work, and its outcome. */
     struct job *lookup;
     const struct image *image;
-    struct briefing *briefing;
+    struct guest_setup *setup;
     struct timer *timer;
     struct timer *advance;
     bool finished;
@@ -84,13 +84,13 @@ static void log_event(const struct sandbox *sandbox, int priority, const char *m
 static void forget_record(struct sandbox *sandbox)
 {
     if (sandbox->recorded)
-        store_forget(sandbox->site->store, container_info(sandbox->container)->name);
+        store_forget(sandbox->shared->store, container_info(sandbox->container)->name);
     sandbox->recorded = false;
 }
 
 void sandbox_end(struct sandbox *sandbox, const char *why)
 {
-    if (sandbox_obstacle(sandbox))
+    if (sandbox_removal_error(sandbox))
         container_remove(sandbox->container);
     if (sandbox->ending)
         return;
@@ -144,20 +144,20 @@ static void replace_settings(struct sandbox *sandbox, const struct settings *set
 
 struct proxy *sandbox_proxy(struct sandbox *sandbox)
 {
-    const struct sandbox_site *site = sandbox->site;
+    const struct sandbox_shared *shared = sandbox->shared;
 
     if (!sandbox->proxy)
-        sandbox->proxy = proxy_new(fleet_base(site->fleet), sandbox->container, &sandbox->lease,
-                                   site->config, site->proxy_budget);
+        sandbox->proxy = proxy_new(container_registry_base(shared->registry), sandbox->container,
+                                   &sandbox->lease, shared->config, shared->proxy_budget);
     return sandbox->proxy;
 }
 
-static void on_briefed(void *context, const struct settings *settings, const char *warning)
+static void on_configured(void *context, const struct settings *settings, const char *warning)
 {
     struct sandbox *sandbox = context;
 
     replace_settings(sandbox, settings);
-    if (briefing_has_listener(sandbox->briefing))
+    if (guest_setup_has_listener(sandbox->setup))
         proxy_serve(sandbox_proxy(sandbox));
     free(sandbox->warning);
     sandbox->warning = xstrdup(warning);
@@ -235,11 +235,11 @@ static void acquire_container(struct sandbox *sandbox)
     struct container_spec spec = {
         .image = sandbox->image, .settings = lease->settings, .files = files};
 
-    sandbox->container = warm_take(sandbox->site->warm, spec.image, spec.settings);
+    sandbox->container = warm_pool_lease(sandbox->shared->warm, spec.image, spec.settings);
     sandbox->origin = (struct sandbox_origin){.created = true, .warm = sandbox->container != NULL};
     if (!sandbox->container)
-        sandbox->container = container_create(sandbox->site->fleet, &spec);
-    container_watch(sandbox->container, wake, sandbox);
+        sandbox->container = container_create(sandbox->shared->registry, &spec);
+    container_set_owner(sandbox->container, wake, sandbox);
 }
 
 static void cancel_calls(struct sandbox *sandbox)
@@ -264,25 +264,25 @@ static void report_failure(struct sandbox *sandbox)
 
 static void begin_work(struct sandbox *sandbox)
 {
-    const struct sandbox_site *site = sandbox->site;
-    struct backend *backend = fleet_backend(site->fleet);
+    const struct sandbox_shared *shared = sandbox->shared;
+    struct backend *backend = container_registry_backend(shared->registry);
 
     switch (sandbox->state) {
-    case SANDBOX_FINDING:
+    case SANDBOX_FINDING_IMAGE:
         sandbox->lookup = backend->ops->find_image(backend, sandbox->lease.settings, on_progress,
                                                    on_image, sandbox);
         break;
-    case SANDBOX_AWAITING:
+    case SANDBOX_CONNECTING:
         if (!sandbox->container)
             acquire_container(sandbox);
         if (!TAILQ_EMPTY(&sandbox->holds.active))
-            timer_set(sandbox->timer, VERDICT_SECONDS);
+            timer_set(sandbox->timer, LOSS_CAUSE_SECONDS);
         break;
-    case SANDBOX_BRIEFING:
+    case SANDBOX_CONFIGURING:
         sandbox->env_changed = false;
-        sandbox->briefing =
-            briefing_start(fleet_base(site->fleet), sandbox->container, sandbox->lease.settings,
-                           site->config->env_file, on_briefed, sandbox);
+        sandbox->setup = guest_setup_start(container_registry_base(shared->registry),
+                                           sandbox->container, sandbox->lease.settings,
+                                           shared->config->env_file, on_configured, sandbox);
         break;
     case SANDBOX_READY:
         if (!sandbox->origin.created)
@@ -309,9 +309,9 @@ static void begin_work(struct sandbox *sandbox)
 static bool set_state(struct sandbox *sandbox, enum sandbox_state state)
 {
     job_cancel(TAKE(sandbox->lookup));
-    briefing_free(TAKE(sandbox->briefing));
+    guest_setup_free(TAKE(sandbox->setup));
     stream_free(TAKE(sandbox->timed_wait));
-    if (state != SANDBOX_BRIEFING && state != SANDBOX_READY)
+    if (state != SANDBOX_CONFIGURING && state != SANDBOX_READY)
         proxy_free(TAKE(sandbox->proxy));
     timer_clear(sandbox->timer);
     sandbox->finished = sandbox->timed_out = false;
@@ -327,9 +327,9 @@ static bool set_state(struct sandbox *sandbox, enum sandbox_state state)
 static bool start_over(struct sandbox *sandbox)
 {
     forget_record(sandbox);
-    warm_discard(sandbox->site->warm, TAKE(sandbox->container));
+    warm_pool_discard(sandbox->shared->warm, TAKE(sandbox->container));
     sandbox->reviving = false;
-    return set_state(sandbox, SANDBOX_FINDING);
+    return set_state(sandbox, SANDBOX_FINDING_IMAGE);
 }
 
 /* The back end marks a refusal as retryable when it has learnt what not to ask the engine for. */
@@ -380,7 +380,7 @@ static void fail_interrupted_calls(struct sandbox *sandbox)
     holds_fail_active(&sandbox->holds, error);
 }
 
-static bool step_awaiting(struct sandbox *sandbox)
+static bool step_connecting(struct sandbox *sandbox)
 {
     enum container_state state = container_state(sandbox->container);
 
@@ -396,7 +396,7 @@ static bool step_awaiting(struct sandbox *sandbox)
         holds_fail_waiting(&sandbox->holds, error, NULL);
         sandbox->changed(sandbox->context);
     }
-    return state == CONTAINER_READY && set_state(sandbox, SANDBOX_BRIEFING);
+    return state == CONTAINER_READY && set_state(sandbox, SANDBOX_CONFIGURING);
 }
 
 static bool become_ready(struct sandbox *sandbox)
@@ -407,7 +407,7 @@ static bool become_ready(struct sandbox *sandbox)
     if (!sandbox->recorded) {
         lease->created_at = sandbox->last_used_at = timer_wall_clock();
 
-        struct error *error = store_save(sandbox->site->store, lease, info);
+        struct error *error = store_save(sandbox->shared->store, lease, info);
         if (error) {
             sandbox_fail(sandbox, error);
             return true;
@@ -427,10 +427,10 @@ static bool become_ready(struct sandbox *sandbox)
 static bool step_attached(struct sandbox *sandbox)
 {
     if (container_state(sandbox->container) != CONTAINER_READY)
-        return set_state(sandbox, SANDBOX_AWAITING);
-    if (sandbox->state == SANDBOX_BRIEFING)
+        return set_state(sandbox, SANDBOX_CONNECTING);
+    if (sandbox->state == SANDBOX_CONFIGURING)
         return sandbox->finished && become_ready(sandbox);
-    return sandbox->env_changed ? set_state(sandbox, SANDBOX_BRIEFING)
+    return sandbox->env_changed ? set_state(sandbox, SANDBOX_CONFIGURING)
                                 : holds_grant_next(&sandbox->holds, sandbox);
 }
 
@@ -450,7 +450,7 @@ static bool step_lost(struct sandbox *sandbox)
     if (sandbox->reviving) {
         sandbox->origin = (struct sandbox_origin){.revived = true};
         container_recover(sandbox->container);
-        return set_state(sandbox, SANDBOX_AWAITING);
+        return set_state(sandbox, SANDBOX_CONNECTING);
     }
     if (TAILQ_EMPTY(&sandbox->holds.waiting))
         return false;
@@ -481,14 +481,14 @@ static bool step(struct sandbox *sandbox)
 
     switch (sandbox->state) {
     case SANDBOX_QUEUED:
-        return sandbox->finished && set_state(sandbox, SANDBOX_FINDING);
-    case SANDBOX_FINDING:
-        return sandbox->finished && set_state(sandbox, SANDBOX_PARKED);
-    case SANDBOX_PARKED:
-        return sandbox->finished && set_state(sandbox, SANDBOX_AWAITING);
-    case SANDBOX_AWAITING:
-        return step_awaiting(sandbox);
-    case SANDBOX_BRIEFING:
+        return sandbox->finished && set_state(sandbox, SANDBOX_FINDING_IMAGE);
+    case SANDBOX_FINDING_IMAGE:
+        return sandbox->finished && set_state(sandbox, SANDBOX_REPLACING);
+    case SANDBOX_REPLACING:
+        return sandbox->finished && set_state(sandbox, SANDBOX_CONNECTING);
+    case SANDBOX_CONNECTING:
+        return step_connecting(sandbox);
+    case SANDBOX_CONFIGURING:
     case SANDBOX_READY:
         return step_attached(sandbox);
     case SANDBOX_LOST:
@@ -511,14 +511,14 @@ static void advance(void *context)
 
 /* Making and freeing. */
 
-struct sandbox *sandbox_new(const struct sandbox_site *site, struct lease *lease,
+struct sandbox *sandbox_new(const struct sandbox_shared *shared, struct lease *lease,
                             void (*changed)(void *context), void *context)
 {
-    struct event_base *base = fleet_base(site->fleet);
+    struct event_base *base = container_registry_base(shared->registry);
     struct sandbox *sandbox = xmalloc(sizeof(*sandbox));
 
     *sandbox = (struct sandbox){
-        .site = site,
+        .shared = shared,
         .lease = TAKE_LEAVING(*lease, (struct lease){0}),
         .changed = changed,
         .context = context,
@@ -531,16 +531,16 @@ struct sandbox *sandbox_new(const struct sandbox_site *site, struct lease *lease
     return sandbox;
 }
 
-struct sandbox *sandbox_adopt(const struct sandbox_site *site, struct lease *lease,
+struct sandbox *sandbox_adopt(const struct sandbox_shared *shared, struct lease *lease,
                               struct container_info *info, void (*changed)(void *context),
                               void *context)
 {
-    struct sandbox *sandbox = sandbox_new(site, lease, changed, context);
+    struct sandbox *sandbox = sandbox_new(shared, lease, changed, context);
 
-    sandbox->container = container_adopt(site->fleet, info);
-    container_watch(sandbox->container, wake, sandbox);
+    sandbox->container = container_adopt(shared->registry, info);
+    container_set_owner(sandbox->container, wake, sandbox);
     sandbox->recorded = true;
-    sandbox->state = SANDBOX_AWAITING;
+    sandbox->state = SANDBOX_CONNECTING;
     timer_wake(sandbox->expiry);
     return sandbox;
 }
@@ -548,7 +548,7 @@ struct sandbox *sandbox_adopt(const struct sandbox_site *site, struct lease *lea
 void sandbox_free(struct sandbox *sandbox)
 {
     job_cancel(sandbox->lookup);
-    briefing_free(sandbox->briefing);
+    guest_setup_free(sandbox->setup);
     stream_free(sandbox->timed_wait);
     proxy_free(sandbox->proxy);
     container_free(sandbox->container);
@@ -568,7 +568,7 @@ void sandbox_free(struct sandbox *sandbox)
 
 void sandbox_proceed(struct sandbox *sandbox)
 {
-    if (sandbox->state == SANDBOX_QUEUED || sandbox->state == SANDBOX_PARKED)
+    if (sandbox->state == SANDBOX_QUEUED || sandbox->state == SANDBOX_REPLACING)
         finish(sandbox);
 }
 
@@ -599,7 +599,7 @@ struct error *sandbox_update(struct sandbox *sandbox, const struct settings *set
     updated.settings = settings;
 
     struct error *error =
-        store_save(sandbox->site->store, &updated, container_info(sandbox->container));
+        store_save(sandbox->shared->store, &updated, container_info(sandbox->container));
     if (error)
         return error;
     sandbox->env_changed |=
@@ -631,7 +631,7 @@ const char *sandbox_ending(const struct sandbox *sandbox)
     return sandbox->ending;
 }
 
-const struct error *sandbox_obstacle(const struct sandbox *sandbox)
+const struct error *sandbox_removal_error(const struct sandbox *sandbox)
 {
     const struct container *container = sandbox->container;
 
@@ -651,7 +651,7 @@ enum sandbox_state sandbox_state(const struct sandbox *sandbox)
 
 const struct config *sandbox_config(const struct sandbox *sandbox)
 {
-    return sandbox->site->config;
+    return sandbox->shared->config;
 }
 
 const char *sandbox_warning(const struct sandbox *sandbox)

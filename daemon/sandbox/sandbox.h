@@ -12,20 +12,20 @@
 #include "daemon/tunnel/proxy.h"
 
 /* What every sandbox draws on. It outlives them. */
-struct sandbox_site {
+struct sandbox_shared {
     const struct config *config;
-    struct fleet *fleet;
-    struct warm *warm;
+    struct container_registry *registry;
+    struct warm_pool *warm;
     struct store *store;
     struct proxy_budget *proxy_budget;
 };
 
 enum sandbox_state {
-    SANDBOX_QUEUED,   /* until sandbox_proceed(): there is no room for it */
-    SANDBOX_FINDING,  /* its image */
-    SANDBOX_PARKED,   /* until sandbox_proceed(): its task's earlier sandboxes must go first */
-    SANDBOX_AWAITING, /* its container, which is starting or being attached to again */
-    SANDBOX_BRIEFING, /* its guest */
+    SANDBOX_QUEUED,        /* until sandbox_proceed(): there is no room for it */
+    SANDBOX_FINDING_IMAGE, /* its image */
+    SANDBOX_REPLACING,     /* until sandbox_proceed(): its task's earlier sandboxes must go first */
+    SANDBOX_CONNECTING,    /* its container, which is starting or being attached to again */
+    SANDBOX_CONFIGURING,   /* its guest */
     SANDBOX_READY,
     SANDBOX_LOST,
     SANDBOX_DRAINING, /* its calls are being cancelled */
@@ -42,9 +42,9 @@ struct sandbox_origin {
 
 /* For the owner. `changed` only takes note. Both take what `lease` and `info` hold. */
 
-struct sandbox *sandbox_new(const struct sandbox_site *site, struct lease *lease,
+struct sandbox *sandbox_new(const struct sandbox_shared *shared, struct lease *lease,
                             void (*changed)(void *context), void *context);
-struct sandbox *sandbox_adopt(const struct sandbox_site *site, struct lease *lease,
+struct sandbox *sandbox_adopt(const struct sandbox_shared *shared, struct lease *lease,
                               struct container_info *info, void (*changed)(void *context),
                               void *context);
 
@@ -67,7 +67,7 @@ const char *sandbox_ending(const struct sandbox *sandbox);
 bool sandbox_has_expired(const struct sandbox *sandbox);
 
 /* Why its container could not be removed, while it is stuck so; else NULL. */
-const struct error *sandbox_obstacle(const struct sandbox *sandbox);
+const struct error *sandbox_removal_error(const struct sandbox *sandbox);
 
 /* For calls. */
 
@@ -95,7 +95,7 @@ uint64_t sandbox_connection(const struct sandbox *sandbox);
 
 enum sandbox_state sandbox_state(const struct sandbox *sandbox);
 const struct config *sandbox_config(const struct sandbox *sandbox);
-const char *sandbox_warning(const struct sandbox *sandbox); /* from its briefing, or NULL */
+const char *sandbox_warning(const struct sandbox *sandbox); /* from its setup, or NULL */
 const struct lease *sandbox_lease(const struct sandbox *sandbox);
 double sandbox_last_used_at(const struct sandbox *sandbox);
 

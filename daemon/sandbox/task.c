@@ -18,11 +18,11 @@ struct task_wait {
 };
 
 struct task {
-    const struct sandbox_site *site;
+    const struct sandbox_shared *shared;
     TAILQ_HEAD(, member) members; /* newest first */
     TAILQ_HEAD(, task_wait) waits;
     char *expiry;
-    char *doomed_files; /* until they are purged */
+    char *files_to_purge; /* until they are purged */
     struct job *purge;
     struct error *purge_error; /* until the waits are told */
     struct timer *advance;
@@ -63,33 +63,33 @@ static void end_all_but(struct task *task, const struct sandbox *kept, const cha
             sandbox_end(member->sandbox, why);
 }
 
-static const struct error *find_obstacle(const struct task *task)
+static const struct error *find_removal_error(const struct task *task)
 {
     const struct member *member;
 
     TAILQ_FOREACH(member, &task->members, entry)
-        if (sandbox_obstacle(member->sandbox))
-            return sandbox_obstacle(member->sandbox);
+        if (sandbox_removal_error(member->sandbox))
+            return sandbox_removal_error(member->sandbox);
     return NULL;
 }
 
 /* Two containers of one task must not run at once: they may share files and ports. */
-static void make_way(struct task *task)
+static void replace_earlier(struct task *task)
 {
     struct sandbox *current = task_current(task);
 
-    if (!current || sandbox_state(current) != SANDBOX_PARKED)
+    if (!current || sandbox_state(current) != SANDBOX_REPLACING)
         return;
     end_all_but(task, current, "was replaced");
     if (task_leaving_count(task) > 0)
         return;
 
-    const struct error *obstacle = find_obstacle(task);
-    if (obstacle && sandbox_lease(current)->settings->persistent)
-        sandbox_fail(current, error_new(obstacle->kind,
+    const struct error *stuck = find_removal_error(task);
+    if (stuck && sandbox_lease(current)->settings->persistent)
+        sandbox_fail(current, error_new(stuck->kind,
                                         "the task's earlier container may still be using its "
                                         "files, and cannot be removed: %s",
-                                        obstacle->message));
+                                        stuck->message));
     else
         sandbox_proceed(current);
 }
@@ -99,7 +99,7 @@ static void on_purged(void *context, const struct error *error)
     struct task *task = context;
 
     if (error) {
-        log_warning("the persistent files %s were not deleted: %s", task->doomed_files,
+        log_warning("the persistent files %s were not deleted: %s", task->files_to_purge,
                     error->message);
         error_free(task->purge_error);
         task->purge_error = error_new(
@@ -108,20 +108,20 @@ static void on_purged(void *context, const struct error *error)
             error->message);
     }
     task->purge = NULL;
-    free(TAKE(task->doomed_files));
+    free(TAKE(task->files_to_purge));
     wake(task);
 }
 
 static void purge_when_clear(struct task *task)
 {
-    struct backend *backend = fleet_backend(task->site->fleet);
+    struct backend *backend = container_registry_backend(task->shared->registry);
 
-    if (!task->doomed_files || task->purge || task_leaving_count(task) > 1)
+    if (!task->files_to_purge || task->purge || task_leaving_count(task) > 1)
         return;
-    if (find_obstacle(task))
-        on_purged(task, find_obstacle(task));
+    if (find_removal_error(task))
+        on_purged(task, find_removal_error(task));
     else
-        task->purge = backend->ops->purge(backend, task->doomed_files, on_purged, task);
+        task->purge = backend->ops->purge(backend, task->files_to_purge, on_purged, task);
 }
 
 static void serve_waits(struct task *task)
@@ -129,15 +129,15 @@ static void serve_waits(struct task *task)
     if (task_leaving_count(task) > 0)
         return;
 
-    const struct error *obstacle = find_obstacle(task);
+    const struct error *stuck = find_removal_error(task);
     AUTO_ERROR struct error *error = TAKE(task->purge_error);
     struct task_wait *wait;
 
-    if (obstacle && !error)
+    if (stuck && !error)
         error =
-            error_new(obstacle->kind,
+            error_new(stuck->kind,
                       "the task has ended, and the daemon keeps trying to remove its container: %s",
-                      obstacle->message);
+                      stuck->message);
     while ((wait = TAILQ_FIRST(&task->waits))) {
         TAILQ_REMOVE(&task->waits, wait, entry);
         wait->task = NULL;
@@ -158,19 +158,19 @@ static void advance(void *context)
         free_member(task, gone);
     }
     purge_when_clear(task);
-    make_way(task);
+    replace_earlier(task);
     serve_waits(task);
     task->changed(task->context);
 }
 
-struct task *task_new(const struct sandbox_site *site, void (*changed)(void *context),
+struct task *task_new(const struct sandbox_shared *shared, void (*changed)(void *context),
                       void *context)
 {
     struct task *task = xmalloc(sizeof(*task));
 
     *task = (struct task){
-        .site = site,
-        .advance = timer_new(fleet_base(site->fleet), advance, task),
+        .shared = shared,
+        .advance = timer_new(container_registry_base(shared->registry), advance, task),
         .changed = changed,
         .context = context,
     };
@@ -185,7 +185,7 @@ void task_free(struct task *task)
         free_member(task, TAILQ_FIRST(&task->members));
     job_cancel(task->purge);
     error_free(task->purge_error);
-    free(task->doomed_files);
+    free(task->files_to_purge);
     timer_free(task->advance);
     free(task->expiry);
     free(task);
@@ -203,12 +203,12 @@ static struct sandbox *add_member(struct task *task, struct sandbox *sandbox)
 
 struct sandbox *task_add(struct task *task, struct lease *lease)
 {
-    return add_member(task, sandbox_new(task->site, lease, wake, task));
+    return add_member(task, sandbox_new(task->shared, lease, wake, task));
 }
 
 struct sandbox *task_adopt(struct task *task, struct lease *lease, struct container_info *info)
 {
-    return add_member(task, sandbox_adopt(task->site, lease, info, wake, task));
+    return add_member(task, sandbox_adopt(task->shared, lease, info, wake, task));
 }
 
 struct sandbox *task_current(const struct task *task)
@@ -240,15 +240,15 @@ void task_disconnect(struct task *task, uint64_t connection)
 
 void task_purge(struct task *task, const char *files)
 {
-    if (!task->doomed_files)
-        task->doomed_files = xstrdup(files);
+    if (!task->files_to_purge)
+        task->files_to_purge = xstrdup(files);
     wake(task);
 }
 
 size_t task_load(const struct task *task)
 {
     const struct member *member;
-    size_t count = task->doomed_files ? 1 : 0;
+    size_t count = task->files_to_purge ? 1 : 0;
 
     TAILQ_FOREACH(member, &task->members, entry)
         count++;
@@ -258,10 +258,10 @@ size_t task_load(const struct task *task)
 size_t task_leaving_count(const struct task *task)
 {
     const struct member *member;
-    size_t count = task->doomed_files ? 1 : 0;
+    size_t count = task->files_to_purge ? 1 : 0;
 
     TAILQ_FOREACH(member, &task->members, entry)
-        count += sandbox_ending(member->sandbox) && !sandbox_obstacle(member->sandbox);
+        count += sandbox_ending(member->sandbox) && !sandbox_removal_error(member->sandbox);
     return count;
 }
 

@@ -10,7 +10,7 @@ struct task;
 struct task_wait;
 
 /* `changed` runs from the loop after any of its sandboxes has changed, and may free the task. */
-struct task *task_new(const struct sandbox_site *site, void (*changed)(void *context),
+struct task *task_new(const struct sandbox_shared *shared, void (*changed)(void *context),
                       void *context);
 
 /* Nothing may wait on it any longer. */

@@ -17,7 +17,7 @@ struct item {
 
 struct snapshot_catalog {
     struct store *store;
-    struct warm *warm;
+    struct warm_pool *warm;
     struct snapshot_reaper *reaper;
     TAILQ_HEAD(, item) items; /* sorted by name */
 };
@@ -92,7 +92,7 @@ static struct error *retire(struct snapshot_catalog *catalog, const struct snaps
 
     if (error)
         return error;
-    warm_drain(catalog->warm, snapshot->settings->image);
+    warm_pool_drain(catalog->warm, snapshot->settings->image);
     snapshot_reaper_add(catalog->reaper, snapshot->key, false);
     return NULL;
 }

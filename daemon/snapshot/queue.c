@@ -9,7 +9,7 @@
 /* Commits are slow, and must leave the engine room to make and remove containers. */
 #define MAX_COMMITS 4
 
-struct snapshot_order {
+struct snapshot_request {
     struct snapshot_queue *queue;
     char *name;
     struct hold *hold;
@@ -18,13 +18,13 @@ struct snapshot_order {
     struct job *commit;
     snapshot_done_fn *done; /* NULL once nobody waits */
     void *context;
-    TAILQ_ENTRY(snapshot_order) entry;
+    TAILQ_ENTRY(snapshot_request) entry;
 };
 
 struct snapshot_queue {
     struct backend *backend;
     struct snapshot_catalog *catalog;
-    TAILQ_HEAD(, snapshot_order) orders;
+    TAILQ_HEAD(, snapshot_request) requests;
     struct timer *advance;
 };
 
@@ -68,34 +68,34 @@ static struct error *check_workdir(const struct sandbox *sandbox, const json_t *
                      workdir, cause);
 }
 
-/* An order's life. */
+/* A request's life. */
 
-static void set_frozen(const struct snapshot_order *order, bool frozen)
+static void set_frozen(const struct snapshot_request *request, bool frozen)
 {
     struct channel *channel =
-        order->sandbox ? container_channel(sandbox_container(order->sandbox)) : NULL;
+        request->sandbox ? container_channel(sandbox_container(request->sandbox)) : NULL;
 
     if (channel)
         channel_set_frozen(channel, frozen);
 }
 
-static void order_free(struct snapshot_order *order)
+static void request_free(struct snapshot_request *request)
 {
-    TAILQ_REMOVE(&order->queue->orders, order, entry);
-    timer_wake(order->queue->advance);
-    job_cancel(order->commit);
-    hold_drop(order->hold);
-    free(order->name);
-    free(order->key);
-    free(order);
+    TAILQ_REMOVE(&request->queue->requests, request, entry);
+    timer_wake(request->queue->advance);
+    job_cancel(request->commit);
+    hold_drop(request->hold);
+    free(request->name);
+    free(request->key);
+    free(request);
 }
 
-static void report(struct snapshot_order *order, const struct error *error,
+static void report(struct snapshot_request *request, const struct error *error,
                    const struct snapshot *snapshot)
 {
-    if (order->done)
-        TAKE(order->done)(order->context, error, snapshot);
-    timer_wake(order->queue->advance);
+    if (request->done)
+        TAKE(request->done)(request->context, error, snapshot);
+    timer_wake(request->queue->advance);
 }
 
 static struct error *settings_to_keep(const struct settings *in_force, const char *image,
@@ -110,13 +110,13 @@ static struct error *settings_to_keep(const struct settings *in_force, const cha
     return error ? error : snapshot_settings(without_env, image, result);
 }
 
-static struct error *keep(const struct snapshot_order *order, const struct commit_facts *facts)
+static struct error *keep(const struct snapshot_request *request, const struct commit_facts *facts)
 {
-    const struct lease *lease = sandbox_lease(order->sandbox);
+    const struct lease *lease = sandbox_lease(request->sandbox);
     __attribute__((cleanup(snapshot_clear))) struct snapshot snapshot = {
-        .key = xstrdup(order->key),
+        .key = xstrdup(request->key),
         .owner = caller_ref(lease->owner),
-        .name = xstrdup(order->name),
+        .name = xstrdup(request->name),
         .profile = xstrdup(lease->profile),
         .size = facts->size,
         .excluded = xcheck(json_deep_copy(facts->excluded)),
@@ -124,89 +124,90 @@ static struct error *keep(const struct snapshot_order *order, const struct commi
     };
     struct error *error;
 
-    if ((error = check_workdir(order->sandbox, facts->excluded)) ||
+    if ((error = check_workdir(request->sandbox, facts->excluded)) ||
         (error = settings_to_keep(lease->settings, facts->image, &snapshot.settings)))
         return error;
-    return snapshot_catalog_keep(order->queue->catalog, &snapshot);
+    return snapshot_catalog_keep(request->queue->catalog, &snapshot);
 }
 
 static void on_committed(void *context, const struct error *error, const struct commit_facts *facts)
 {
-    struct snapshot_order *order = context;
-    struct snapshot_catalog *catalog = order->queue->catalog;
-    AUTO_ERROR struct error *refusal = !error && order->done ? keep(order, facts) : NULL;
+    struct snapshot_request *request = context;
+    struct snapshot_catalog *catalog = request->queue->catalog;
+    AUTO_ERROR struct error *refusal = !error && request->done ? keep(request, facts) : NULL;
 
-    order->commit = NULL;
-    set_frozen(order, false);
-    if (error || refusal || !order->done) {
-        snapshot_catalog_abandon(catalog, order->key,
+    request->commit = NULL;
+    set_frozen(request, false);
+    if (error || refusal || !request->done) {
+        snapshot_catalog_abandon(catalog, request->key,
                                  error && error->kind == ERROR_ENGINE_UNAVAILABLE);
-        report(order, error ? error : refusal, NULL);
+        report(request, error ? error : refusal, NULL);
     } else {
-        report(order, NULL,
-               snapshot_catalog_find(catalog, sandbox_lease(order->sandbox)->owner, order->name));
+        report(
+            request, NULL,
+            snapshot_catalog_find(catalog, sandbox_lease(request->sandbox)->owner, request->name));
     }
 }
 
-static struct error *begin(struct snapshot_order *order)
+static struct error *begin(struct snapshot_request *request)
 {
-    struct snapshot_queue *queue = order->queue;
-    const struct caller *owner = sandbox_lease(order->sandbox)->owner;
+    struct snapshot_queue *queue = request->queue;
+    const struct caller *owner = sandbox_lease(request->sandbox)->owner;
     struct error *error;
 
-    order->key = snapshot_new_key();
-    if ((error = check_workdir(order->sandbox, NULL)) ||
-        (error = snapshot_catalog_check_room(queue->catalog, owner, order->name)) ||
-        (error = snapshot_catalog_announce(queue->catalog, order->key)))
+    request->key = snapshot_new_key();
+    if ((error = check_workdir(request->sandbox, NULL)) ||
+        (error = snapshot_catalog_check_room(queue->catalog, owner, request->name)) ||
+        (error = snapshot_catalog_announce(queue->catalog, request->key)))
         return error;
 
     struct commit_spec spec = {
-        .container = container_info(sandbox_container(order->sandbox))->name,
-        .key = order->key,
+        .container = container_info(sandbox_container(request->sandbox))->name,
+        .key = request->key,
     };
-    set_frozen(order, true);
-    order->commit = queue->backend->ops->commit(queue->backend, &spec, on_committed, order);
+    set_frozen(request, true);
+    request->commit = queue->backend->ops->commit(queue->backend, &spec, on_committed, request);
     return NULL;
 }
 
 static void on_ready(void *context, struct sandbox *sandbox)
 {
-    struct snapshot_order *order = context;
+    struct snapshot_request *request = context;
 
-    order->sandbox = sandbox;
-    timer_wake(order->queue->advance);
+    request->sandbox = sandbox;
+    timer_wake(request->queue->advance);
 }
 
 /* An image whose container went away during the commit may hold only some of its files. */
 static void on_failed(void *context, const struct error *error)
 {
-    struct snapshot_order *order = context;
+    struct snapshot_request *request = context;
 
-    order->sandbox = NULL;
-    hold_drop(TAKE(order->hold));
-    report(order, error, NULL);
+    request->sandbox = NULL;
+    hold_drop(TAKE(request->hold));
+    report(request, error, NULL);
 }
 
 static void on_ending(void *context)
 {
-    struct snapshot_order *order = context;
+    struct snapshot_request *request = context;
     AUTO_ERROR struct error *error =
-        error_new(ERROR_CANCELLED, "the task %s", sandbox_ending(order->sandbox));
+        error_new(ERROR_CANCELLED, "the task %s", sandbox_ending(request->sandbox));
 
-    on_failed(order, error);
+    on_failed(request, error);
 }
 
 /* The queue. */
 
-static bool may_begin(const struct snapshot_order *order)
+static bool may_begin(const struct snapshot_request *request)
 {
-    const struct snapshot_order *other;
+    const struct snapshot_request *other;
     size_t commits = 0;
 
-    if (!order->done || !order->sandbox || order->commit)
+    if (!request->done || !request->sandbox || request->commit)
         return false;
-    TAILQ_FOREACH(other, &order->queue->orders, entry)
-        if (other->commit && (other->sandbox == order->sandbox || ++commits == MAX_COMMITS))
+    TAILQ_FOREACH(other, &request->queue->requests, entry)
+        if (other->commit && (other->sandbox == request->sandbox || ++commits == MAX_COMMITS))
             return false;
     return true;
 }
@@ -214,46 +215,47 @@ static bool may_begin(const struct snapshot_order *order)
 static void advance(void *context)
 {
     struct snapshot_queue *queue = context;
-    struct snapshot_order *next;
+    struct snapshot_request *next;
 
-    for (struct snapshot_order *order = TAILQ_FIRST(&queue->orders); order; order = next) {
-        AUTO_ERROR struct error *error = may_begin(order) ? begin(order) : NULL;
+    for (struct snapshot_request *request = TAILQ_FIRST(&queue->requests); request;
+         request = next) {
+        AUTO_ERROR struct error *error = may_begin(request) ? begin(request) : NULL;
 
         if (error)
-            report(order, error, NULL);
-        next = TAILQ_NEXT(order, entry);
-        if (!order->done && !order->commit)
-            order_free(order);
+            report(request, error, NULL);
+        next = TAILQ_NEXT(request, entry);
+        if (!request->done && !request->commit)
+            request_free(request);
     }
 }
 
-struct snapshot_order *snapshot_queue_add(struct snapshot_queue *queue, struct sandbox *sandbox,
-                                          const char *name, snapshot_done_fn *done, void *context)
+struct snapshot_request *snapshot_queue_add(struct snapshot_queue *queue, struct sandbox *sandbox,
+                                            const char *name, snapshot_done_fn *done, void *context)
 {
     static const struct hold_handler handler = {
         .ready = on_ready,
         .failed = on_failed,
         .ending = on_ending,
     };
-    struct snapshot_order *order = xmalloc(sizeof(*order));
+    struct snapshot_request *request = xmalloc(sizeof(*request));
 
-    *order = (struct snapshot_order){
+    *request = (struct snapshot_request){
         .queue = queue,
         .name = xstrdup(name),
-        .hold = sandbox_hold(sandbox, HOLD_USE, &handler, order),
+        .hold = sandbox_hold(sandbox, HOLD_USE, &handler, request),
         .done = done,
         .context = context,
     };
-    TAILQ_INSERT_TAIL(&queue->orders, order, entry);
-    return order;
+    TAILQ_INSERT_TAIL(&queue->requests, request, entry);
+    return request;
 }
 
-void snapshot_queue_cancel(struct snapshot_order *order)
+void snapshot_queue_cancel(struct snapshot_request *request)
 {
-    if (!order)
+    if (!request)
         return;
-    order->done = NULL;
-    timer_wake(order->queue->advance);
+    request->done = NULL;
+    timer_wake(request->queue->advance);
 }
 
 struct snapshot_queue *snapshot_queue_new(struct event_base *base, struct backend *backend,
@@ -266,19 +268,20 @@ struct snapshot_queue *snapshot_queue_new(struct event_base *base, struct backen
         .catalog = catalog,
         .advance = timer_new(base, advance, queue),
     };
-    TAILQ_INIT(&queue->orders);
+    TAILQ_INIT(&queue->requests);
     return queue;
 }
 
 void snapshot_queue_free(struct snapshot_queue *queue)
 {
-    struct snapshot_order *next;
+    struct snapshot_request *next;
 
     if (!queue)
         return;
-    for (struct snapshot_order *order = TAILQ_FIRST(&queue->orders); order; order = next) {
-        next = TAILQ_NEXT(order, entry);
-        order_free(order);
+    for (struct snapshot_request *request = TAILQ_FIRST(&queue->requests); request;
+         request = next) {
+        next = TAILQ_NEXT(request, entry);
+        request_free(request);
     }
     timer_free(queue->advance);
     free(queue);

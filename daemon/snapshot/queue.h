@@ -1,7 +1,7 @@
 /*
  * The snapshots that are being taken: one at a time of each sandbox, and a few at a time in all.
  *
- * The queue owns each order. The engine cannot be stopped in a commit, so an order outlives a
+ * The queue owns each request. The engine cannot be stopped in a commit, so a request outlives a
  * caller who cancels it, and goes on excusing the frozen guest until the engine has finished.
  */
 #pragma once
@@ -9,7 +9,7 @@
 #include "daemon/snapshot/catalog.h"
 
 struct snapshot_queue;
-struct snapshot_order;
+struct snapshot_request;
 
 typedef void snapshot_done_fn(void *context, const struct error *error,
                               const struct snapshot *snapshot);
@@ -18,12 +18,13 @@ typedef void snapshot_done_fn(void *context, const struct error *error,
 struct snapshot_queue *snapshot_queue_new(struct event_base *base, struct backend *backend,
                                           struct snapshot_catalog *catalog);
 
-/* Every order must have ended or been cancelled. The next start tidies up. Accepts NULL. */
+/* Every request must have ended or been cancelled. The next start tidies up. Accepts NULL. */
 void snapshot_queue_free(struct snapshot_queue *queue);
 
-/* Calls back once, from the loop, unless it is cancelled. The order is then no longer valid. */
-struct snapshot_order *snapshot_queue_add(struct snapshot_queue *queue, struct sandbox *sandbox,
-                                          const char *name, snapshot_done_fn *done, void *context);
+/* Calls back once, from the loop, unless it is cancelled. The request is then no longer valid. */
+struct snapshot_request *snapshot_queue_add(struct snapshot_queue *queue, struct sandbox *sandbox,
+                                            const char *name, snapshot_done_fn *done,
+                                            void *context);
 
 /* No callback follows, and no snapshot is kept. Accepts NULL. */
-void snapshot_queue_cancel(struct snapshot_order *order);
+void snapshot_queue_cancel(struct snapshot_request *request);

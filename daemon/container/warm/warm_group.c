@@ -15,14 +15,14 @@
 #define FIRST_RETRY_INTERVAL 1.0
 #define LAST_RETRY_INTERVAL 300.0
 
-struct reserve {
-    struct fleet *fleet;
-    const struct reserve_handler *handler;
+struct warm_group {
+    struct container_registry *registry;
+    const struct warm_group_handler *handler;
     void *context;
     const struct settings *settings;
     char *key;
     uint64_t wanted;
-    struct spares spares;
+    struct warm_set containers;
 
     const struct image *image; /* NULL until it is found */
     struct job *lookup;
@@ -36,55 +36,55 @@ struct reserve {
     struct error *last_error;
 };
 
-static void shrink(struct reserve *reserve, uint64_t count)
+static void shrink(struct warm_group *group, uint64_t count)
 {
-    while (reserve->spares.count > count)
-        reserve->handler->discard(reserve->context, spares_take_newest(&reserve->spares));
+    while (group->containers.count > count)
+        group->handler->discard(group->context, warm_set_take_newest(&group->containers));
 }
 
-static void pause_for(struct reserve *reserve, double seconds)
+static void pause_for(struct warm_group *group, double seconds)
 {
-    reserve->paused = true;
-    timer_set(reserve->pause, seconds);
+    group->paused = true;
+    timer_set(group->pause, seconds);
 }
 
 static void resume(void *context)
 {
-    struct reserve *reserve = context;
+    struct warm_group *group = context;
 
-    reserve->paused = reserve->failed = false;
-    reserve->handler->wake(reserve->context);
+    group->paused = group->failed = false;
+    group->handler->wake(group->context);
 }
 
-static void back_off(struct reserve *reserve, const struct error *error)
+static void back_off(struct warm_group *group, const struct error *error)
 {
-    if (!reserve->last_error || strcmp(reserve->last_error->message, error->message) != 0)
+    if (!group->last_error || strcmp(group->last_error->message, error->message) != 0)
         log_warning("a warm container is missing: %s", error->message);
-    error_free(reserve->last_error);
-    reserve->last_error = error_copy(error);
-    reserve->failed = true;
-    pause_for(reserve, reserve->retry_interval);
-    reserve->retry_interval = fmin(2 * reserve->retry_interval, LAST_RETRY_INTERVAL);
+    error_free(group->last_error);
+    group->last_error = error_copy(error);
+    group->failed = true;
+    pause_for(group, group->retry_interval);
+    group->retry_interval = fmin(2 * group->retry_interval, LAST_RETRY_INTERVAL);
 }
 
 static void on_image(void *context, const struct error *error, const struct image *image)
 {
-    struct reserve *reserve = context;
+    struct warm_group *group = context;
 
-    reserve->lookup = NULL;
-    reserve->asked = false;
-    reserve->handler->wake(reserve->context);
+    group->lookup = NULL;
+    group->asked = false;
+    group->handler->wake(group->context);
     if (error) {
-        reserve->lookup_due = true;
-        back_off(reserve, error);
+        group->lookup_due = true;
+        back_off(group, error);
     }
     /* While the engine is away, the image is as likely the same as not. */
     if (error && error->retryable)
         return;
-    if (!image || !reserve->image || strcmp(image->id, reserve->image->id) != 0) {
-        shrink(reserve, 0);
-        image_unref(reserve->image);
-        reserve->image = image ? image_ref(image) : NULL;
+    if (!image || !group->image || strcmp(image->id, group->image->id) != 0) {
+        shrink(group, 0);
+        image_unref(group->image);
+        group->image = image ? image_ref(image) : NULL;
     }
 }
 
@@ -94,56 +94,56 @@ static void ignore_progress(void *context, struct bytes text)
     (void)text;
 }
 
-void reserve_advance(struct reserve *reserve)
+void warm_group_advance(struct warm_group *group)
 {
-    struct backend *backend = fleet_backend(reserve->fleet);
+    struct backend *backend = container_registry_backend(group->registry);
     struct container *lost;
 
-    while ((lost = spares_take(&reserve->spares, CONTAINER_LOST))) {
-        back_off(reserve, container_error(lost));
-        reserve->handler->discard(reserve->context, lost);
+    while ((lost = warm_set_take(&group->containers, CONTAINER_LOST))) {
+        back_off(group, container_error(lost));
+        group->handler->discard(group->context, lost);
     }
-    if (reserve->wanted == 0 || reserve->paused || reserve->lookup)
+    if (group->wanted == 0 || group->paused || group->lookup)
         return;
-    if (reserve->lookup_due) {
-        reserve->lookup_due = false;
-        reserve->lookup = backend->ops->find_image(
-            backend, reserve->settings, reserve->asked ? ignore_progress : NULL, on_image, reserve);
+    if (group->lookup_due) {
+        group->lookup_due = false;
+        group->lookup = backend->ops->find_image(
+            backend, group->settings, group->asked ? ignore_progress : NULL, on_image, group);
         return;
     }
-    while (reserve->spares.count < reserve->wanted)
-        spares_add(&reserve->spares,
-                   container_create(reserve->fleet, &(struct container_spec){
-                                                        .image = reserve->image,
-                                                        .settings = reserve->settings,
-                                                        .background = true,
-                                                    }));
+    while (group->containers.count < group->wanted)
+        warm_set_add(&group->containers,
+                     container_create(group->registry, &(struct container_spec){
+                                                           .image = group->image,
+                                                           .settings = group->settings,
+                                                           .background = true,
+                                                       }));
 }
 
-void reserve_refresh(struct reserve *reserve)
+void warm_group_refresh(struct warm_group *group)
 {
-    reserve->lookup_due = true;
-    resume(reserve);
+    group->lookup_due = true;
+    resume(group);
 }
 
-void reserve_want(struct reserve *reserve, uint64_t count, bool asked)
+void warm_group_resize(struct warm_group *group, uint64_t count, bool asked)
 {
-    reserve->wanted = count;
-    reserve->asked = asked;
-    shrink(reserve, count);
-    reserve_refresh(reserve);
+    group->wanted = count;
+    group->asked = asked;
+    shrink(group, count);
+    warm_group_refresh(group);
 }
 
-struct container *reserve_take(struct reserve *reserve, const struct image *image, const char *key)
+struct container *warm_group_lease(struct warm_group *group, const struct image *image,
+                                   const char *key)
 {
-    if (!reserve->image || strcmp(reserve->image->id, image->id) != 0 ||
-        strcmp(reserve->key, key) != 0)
+    if (!group->image || strcmp(group->image->id, image->id) != 0 || strcmp(group->key, key) != 0)
         return NULL;
 
-    struct container *container = spares_take(&reserve->spares, CONTAINER_READY);
-    if (container && !reserve->paused) {
-        reserve->retry_interval = FIRST_RETRY_INTERVAL;
-        pause_for(reserve, REFILL_DELAY);
+    struct container *container = warm_set_take(&group->containers, CONTAINER_READY);
+    if (container && !group->paused) {
+        group->retry_interval = FIRST_RETRY_INTERVAL;
+        pause_for(group, REFILL_DELAY);
     }
     return container;
 }
@@ -153,60 +153,61 @@ static bool has_same(const struct settings *a, const struct settings *b, const c
     return json_equal(settings_value(a, name), settings_value(b, name));
 }
 
-bool reserve_is_for(const struct reserve *reserve, const struct settings *settings)
+bool warm_group_is_for(const struct warm_group *group, const struct settings *settings)
 {
     AUTO_FREE char *key = settings_start_key(settings);
 
-    return strcmp(reserve->key, key) == 0 && has_same(reserve->settings, settings, "image") &&
-           has_same(reserve->settings, settings, "dockerfile_dir");
+    return strcmp(group->key, key) == 0 && has_same(group->settings, settings, "image") &&
+           has_same(group->settings, settings, "dockerfile_dir");
 }
 
-const struct settings *reserve_settings(const struct reserve *reserve)
+const struct settings *warm_group_settings(const struct warm_group *group)
 {
-    return reserve->settings;
+    return group->settings;
 }
 
-uint64_t reserve_wanted(const struct reserve *reserve)
+uint64_t warm_group_wanted(const struct warm_group *group)
 {
-    return reserve->wanted;
+    return group->wanted;
 }
 
-size_t reserve_ready_count(const struct reserve *reserve)
+size_t warm_group_ready_count(const struct warm_group *group)
 {
-    return reserve->asked ? 0 : spares_count(&reserve->spares, CONTAINER_READY);
+    return group->asked ? 0 : warm_set_count(&group->containers, CONTAINER_READY);
 }
 
-const struct error *reserve_error(const struct reserve *reserve)
+const struct error *warm_group_error(const struct warm_group *group)
 {
-    return reserve->failed ? reserve->last_error : NULL;
+    return group->failed ? group->last_error : NULL;
 }
 
-struct reserve *reserve_new(struct fleet *fleet, const struct settings *settings,
-                            const struct reserve_handler *handler, void *context)
+struct warm_group *warm_group_new(struct container_registry *registry,
+                                  const struct settings *settings,
+                                  const struct warm_group_handler *handler, void *context)
 {
-    struct reserve *reserve = xmalloc(sizeof(*reserve));
+    struct warm_group *group = xmalloc(sizeof(*group));
 
-    *reserve = (struct reserve){
-        .fleet = fleet,
+    *group = (struct warm_group){
+        .registry = registry,
         .handler = handler,
         .context = context,
         .settings = settings_ref(settings),
         .key = settings_start_key(settings),
-        .pause = timer_new(fleet_base(fleet), resume, reserve),
+        .pause = timer_new(container_registry_base(registry), resume, group),
         .retry_interval = FIRST_RETRY_INTERVAL,
     };
-    spares_init(&reserve->spares, handler->wake, context);
-    return reserve;
+    warm_set_init(&group->containers, handler->wake, context);
+    return group;
 }
 
-void reserve_free(struct reserve *reserve)
+void warm_group_free(struct warm_group *group)
 {
-    spares_clear(&reserve->spares);
-    job_cancel(reserve->lookup);
-    timer_free(reserve->pause);
-    image_unref(reserve->image);
-    settings_unref(reserve->settings);
-    error_free(reserve->last_error);
-    free(reserve->key);
-    free(reserve);
+    warm_set_clear(&group->containers);
+    job_cancel(group->lookup);
+    timer_free(group->pause);
+    image_unref(group->image);
+    settings_unref(group->settings);
+    error_free(group->last_error);
+    free(group->key);
+    free(group);
 }

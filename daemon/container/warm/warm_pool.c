@@ -11,28 +11,28 @@
 #include "daemon/policy/policy.h"
 
 struct warm_wait {
-    struct order *order; /* NULL once it has been called back */
+    struct target *target; /* NULL once it has been called back */
     uint64_t earlier_count;
     warm_done_fn *done;
     void *context;
     TAILQ_ENTRY(warm_wait) entry;
 };
 
-/* One user's standing order for containers of one kind. */
-struct order {
+/* One user's standing target for containers of one kind. */
+struct target {
     const struct caller *owner;
-    struct reserve *reserve;
+    struct warm_group *group;
     uint64_t configured; /* what the profiles ask for */
     TAILQ_HEAD(, warm_wait) waits;
-    TAILQ_ENTRY(order) entry;
+    TAILQ_ENTRY(target) entry;
 };
 
-struct warm {
-    struct fleet *fleet;
+struct warm_pool {
+    struct container_registry *registry;
     const struct config *config;
     const struct caller *trusted; /* under whom the profiles and all trusted users keep counts */
-    TAILQ_HEAD(, order) orders;
-    struct spares leaving;
+    TAILQ_HEAD(, target) targets;
+    struct warm_set leaving;
     struct timer *advance;
     void (*changed)(void *context);
     void *context;
@@ -40,87 +40,88 @@ struct warm {
 
 static void wake(void *context)
 {
-    struct warm *warm = context;
+    struct warm_pool *warm = context;
 
     timer_wake(warm->advance);
 }
 
-void warm_discard(struct warm *warm, struct container *container)
+void warm_pool_discard(struct warm_pool *warm, struct container *container)
 {
-    spares_add(&warm->leaving, container);
+    warm_set_add(&warm->leaving, container);
     container_remove(container);
 }
 
 static void on_discard(void *warm, struct container *container)
 {
-    warm_discard(warm, container);
+    warm_pool_discard(warm, container);
 }
 
-/* Orders. */
+/* Targets. */
 
-static struct order *get_order(struct warm *warm, const struct caller *owner,
-                               const struct settings *settings)
+static struct target *get_target(struct warm_pool *warm, const struct caller *owner,
+                                 const struct settings *settings)
 {
-    static const struct reserve_handler handler = {wake, on_discard};
-    struct order *order;
+    static const struct warm_group_handler handler = {wake, on_discard};
+    struct target *target;
 
-    TAILQ_FOREACH(order, &warm->orders, entry)
-        if (caller_same(order->owner, owner) && reserve_is_for(order->reserve, settings))
-            return order;
-    order = xmalloc(sizeof(*order));
-    *order = (struct order){caller_ref(owner), reserve_new(warm->fleet, settings, &handler, warm)};
-    TAILQ_INIT(&order->waits);
-    TAILQ_INSERT_TAIL(&warm->orders, order, entry);
+    TAILQ_FOREACH(target, &warm->targets, entry)
+        if (caller_same(target->owner, owner) && warm_group_is_for(target->group, settings))
+            return target;
+    target = xmalloc(sizeof(*target));
+    *target = (struct target){caller_ref(owner),
+                              warm_group_new(warm->registry, settings, &handler, warm)};
+    TAILQ_INIT(&target->waits);
+    TAILQ_INSERT_TAIL(&warm->targets, target, entry);
     wake(warm);
-    return order;
+    return target;
 }
 
-static void free_order(struct warm *warm, struct order *order)
+static void free_target(struct warm_pool *warm, struct target *target)
 {
-    TAILQ_REMOVE(&warm->orders, order, entry);
-    reserve_free(order->reserve);
-    caller_unref(order->owner);
-    free(order);
+    TAILQ_REMOVE(&warm->targets, target, entry);
+    warm_group_free(target->group);
+    caller_unref(target->owner);
+    free(target);
 }
 
-static void serve_waits(struct order *order)
+static void serve_waits(struct target *target)
 {
-    const struct error *failure = reserve_error(order->reserve);
+    const struct error *failure = warm_group_error(target->group);
     AUTO_ERROR struct error *error = failure ? error_copy(failure) : NULL;
-    size_t ready = reserve_ready_count(order->reserve);
-    struct warm_wait *wait = TAILQ_FIRST(&order->waits);
+    size_t ready = warm_group_ready_count(target->group);
+    struct warm_wait *wait = TAILQ_FIRST(&target->waits);
 
-    if (!wait || (!error && ready < reserve_wanted(order->reserve)))
+    if (!wait || (!error && ready < warm_group_wanted(target->group)))
         return;
     if (error)
-        reserve_want(order->reserve, wait->earlier_count, false);
-    while ((wait = TAILQ_FIRST(&order->waits))) {
-        TAILQ_REMOVE(&order->waits, wait, entry);
-        wait->order = NULL;
+        warm_group_resize(target->group, wait->earlier_count, false);
+    while ((wait = TAILQ_FIRST(&target->waits))) {
+        TAILQ_REMOVE(&target->waits, wait, entry);
+        wait->target = NULL;
         wait->done(wait->context, error, ready);
     }
 }
 
 static void advance(void *context)
 {
-    struct warm *warm = context;
+    struct warm_pool *warm = context;
     struct container *gone;
-    struct order *next;
+    struct target *next;
 
-    for (struct order *order = TAILQ_FIRST(&warm->orders); order; order = next) {
-        next = TAILQ_NEXT(order, entry);
-        reserve_advance(order->reserve);
-        serve_waits(order);
-        if (reserve_wanted(order->reserve) == 0)
-            free_order(warm, order);
+    for (struct target *target = TAILQ_FIRST(&warm->targets); target; target = next) {
+        next = TAILQ_NEXT(target, entry);
+        warm_group_advance(target->group);
+        serve_waits(target);
+        if (warm_group_wanted(target->group) == 0)
+            free_target(warm, target);
     }
-    while ((gone = spares_take(&warm->leaving, CONTAINER_GONE)))
+    while ((gone = warm_set_take(&warm->leaving, CONTAINER_GONE)))
         container_free(gone);
     warm->changed(warm->context);
 }
 
 /* The setting that ties a container to one task from its start, or NULL. */
-static const char *find_obstacle(const struct settings *settings)
+static const char *find_task_setting(const struct settings *settings)
 {
     for (size_t i = 0; i < json_array_size(settings->ports); i++)
         if (settings_port(settings, i).host_port != 0)
@@ -129,21 +130,21 @@ static const char *find_obstacle(const struct settings *settings)
 }
 
 /* Warm containers do not count as sandboxes, but are held to the same numbers. */
-static struct error *check_room(const struct warm *warm, const struct order *changed,
+static struct error *check_room(const struct warm_pool *warm, const struct target *changed,
                                 uint64_t count)
 {
     uint64_t share = policy_max_sandboxes(warm->config->policy, changed->owner);
     uint64_t bound = warm->config->max_sandboxes;
     uint64_t all = count, own = count;
-    const struct order *order;
+    const struct target *target;
 
-    if (count <= reserve_wanted(changed->reserve))
+    if (count <= warm_group_wanted(changed->group))
         return NULL;
-    TAILQ_FOREACH(order, &warm->orders, entry) {
-        uint64_t wanted = order == changed ? 0 : reserve_wanted(order->reserve);
+    TAILQ_FOREACH(target, &warm->targets, entry) {
+        uint64_t wanted = target == changed ? 0 : warm_group_wanted(target->group);
 
         all += wanted;
-        own += caller_same(order->owner, changed->owner) ? wanted : 0;
+        own += caller_same(target->owner, changed->owner) ? wanted : 0;
     }
     if (all <= bound && own <= share &&
         (caller_is_trusted(changed->owner) || warm->leaving.count <= bound))
@@ -154,150 +155,150 @@ static struct error *check_room(const struct warm *warm, const struct order *cha
                      own > share ? share : bound);
 }
 
-struct error *warm_keep(struct warm *warm, const struct caller *caller,
-                        const struct settings *settings, uint64_t count, warm_done_fn *done,
-                        void *context, struct warm_wait **wait)
+struct error *warm_pool_keep(struct warm_pool *warm, const struct caller *caller,
+                             const struct settings *settings, uint64_t count, warm_done_fn *done,
+                             void *context, struct warm_wait **wait)
 {
-    const char *obstacle = find_obstacle(settings);
+    const char *setting = find_task_setting(settings);
 
-    if (obstacle)
-        return error_param(ERROR_INVALID_PARAMS, obstacle,
+    if (setting)
+        return error_param(ERROR_INVALID_PARAMS, setting,
                            "a container with persistent files or a fixed host port is made for "
                            "one task, and cannot be kept warm; leave %s out",
-                           obstacle);
+                           setting);
 
-    struct order *order =
-        get_order(warm, caller_is_trusted(caller) ? warm->trusted : caller, settings);
-    struct error *error = check_room(warm, order, count);
+    struct target *target =
+        get_target(warm, caller_is_trusted(caller) ? warm->trusted : caller, settings);
+    struct error *error = check_room(warm, target, count);
     if (error)
         return error;
     *wait = xmalloc(sizeof(**wait));
-    **wait = (struct warm_wait){order, reserve_wanted(order->reserve), done, context};
-    TAILQ_INSERT_TAIL(&order->waits, *wait, entry);
-    reserve_want(order->reserve, count, true);
+    **wait = (struct warm_wait){target, warm_group_wanted(target->group), done, context};
+    TAILQ_INSERT_TAIL(&target->waits, *wait, entry);
+    warm_group_resize(target->group, count, true);
     return NULL;
 }
 
 void warm_wait_drop(struct warm_wait *wait)
 {
-    if (wait && wait->order)
-        TAILQ_REMOVE(&wait->order->waits, wait, entry);
+    if (wait && wait->target)
+        TAILQ_REMOVE(&wait->target->waits, wait, entry);
     free(wait);
 }
 
-void warm_drain(struct warm *warm, const char *image)
+void warm_pool_drain(struct warm_pool *warm, const char *image)
 {
-    struct order *order;
+    struct target *target;
 
-    TAILQ_FOREACH(order, &warm->orders, entry) {
-        const char *own = reserve_settings(order->reserve)->image;
+    TAILQ_FOREACH(target, &warm->targets, entry) {
+        const char *own = warm_group_settings(target->group)->image;
 
         if (!image || (own && strcmp(own, image) == 0))
-            reserve_want(order->reserve, 0, false);
+            warm_group_resize(target->group, 0, false);
     }
 }
 
-void warm_refresh(struct warm *warm)
+void warm_pool_refresh(struct warm_pool *warm)
 {
-    struct order *order;
+    struct target *target;
 
-    TAILQ_FOREACH(order, &warm->orders, entry)
-        reserve_refresh(order->reserve);
+    TAILQ_FOREACH(target, &warm->targets, entry)
+        warm_group_refresh(target->group);
 }
 
-struct container *warm_take(struct warm *warm, const struct image *image,
-                            const struct settings *settings)
+struct container *warm_pool_lease(struct warm_pool *warm, const struct image *image,
+                                  const struct settings *settings)
 {
     AUTO_FREE char *key = settings_start_key(settings);
     struct container *container = NULL;
-    struct order *order;
+    struct target *target;
 
-    TAILQ_FOREACH(order, &warm->orders, entry)
-        if ((container = reserve_take(order->reserve, image, key)))
+    TAILQ_FOREACH(target, &warm->targets, entry)
+        if ((container = warm_group_lease(target->group, image, key)))
             break;
     return container;
 }
 
-size_t warm_ready_count(const struct warm *warm)
+size_t warm_pool_ready_count(const struct warm_pool *warm)
 {
-    const struct order *order;
+    const struct target *target;
     size_t count = 0;
 
-    TAILQ_FOREACH(order, &warm->orders, entry)
-        count += reserve_ready_count(order->reserve);
+    TAILQ_FOREACH(target, &warm->targets, entry)
+        count += warm_group_ready_count(target->group);
     return count;
 }
 
-size_t warm_leaving_count(const struct warm *warm)
+size_t warm_pool_leaving_count(const struct warm_pool *warm)
 {
-    return warm->leaving.count - spares_count(&warm->leaving, CONTAINER_STUCK) -
-           spares_count(&warm->leaving, CONTAINER_GONE);
+    return warm->leaving.count - warm_set_count(&warm->leaving, CONTAINER_STUCK) -
+           warm_set_count(&warm->leaving, CONTAINER_GONE);
 }
 
-static uint64_t count_configured(const struct config *config, const struct reserve *reserve)
+static uint64_t count_configured(const struct config *config, const struct warm_group *group)
 {
     uint64_t count = 0;
 
     for (size_t i = 0; i < config->profile_count; i++)
-        if (reserve_is_for(reserve, config->profiles[i].settings))
+        if (warm_group_is_for(group, config->profiles[i].settings))
             count += config->profiles[i].warm;
     return count;
 }
 
-static void order_for_profile(struct warm *warm, const struct profile *profile)
+static void add_profile_target(struct warm_pool *warm, const struct profile *profile)
 {
-    const char *obstacle = find_obstacle(profile->settings);
+    const char *setting = find_task_setting(profile->settings);
 
-    if (obstacle)
-        log_info("profile %s keeps no warm container, because of its %s", profile->name, obstacle);
+    if (setting)
+        log_info("profile %s keeps no warm container, because of its %s", profile->name, setting);
     else
-        get_order(warm, warm->trusted, profile->settings);
+        get_target(warm, warm->trusted, profile->settings);
 }
 
-void warm_reconfigure(struct warm *warm)
+void warm_pool_reconfigure(struct warm_pool *warm)
 {
     const struct config *config = warm->config;
-    struct order *order;
+    struct target *target;
 
     for (size_t i = 0; i < config->profile_count; i++)
         if (config->profiles[i].warm > 0)
-            order_for_profile(warm, &config->profiles[i]);
-    TAILQ_FOREACH(order, &warm->orders, entry) {
+            add_profile_target(warm, &config->profiles[i]);
+    TAILQ_FOREACH(target, &warm->targets, entry) {
         uint64_t count =
-            caller_is_trusted(order->owner) ? count_configured(config, order->reserve) : 0;
+            caller_is_trusted(target->owner) ? count_configured(config, target->group) : 0;
 
-        if (count != order->configured)
-            reserve_want(order->reserve, count, false);
-        order->configured = count;
+        if (count != target->configured)
+            warm_group_resize(target->group, count, false);
+        target->configured = count;
     }
 }
 
-struct warm *warm_new(struct fleet *fleet, const struct config *config,
-                      void (*changed)(void *context), void *context)
+struct warm_pool *warm_pool_new(struct container_registry *registry, const struct config *config,
+                                void (*changed)(void *context), void *context)
 {
-    struct warm *warm = xmalloc(sizeof(*warm));
+    struct warm_pool *warm = xmalloc(sizeof(*warm));
 
-    *warm = (struct warm){
-        .fleet = fleet,
+    *warm = (struct warm_pool){
+        .registry = registry,
         .config = config,
         .trusted = caller_new_user(0, 0),
-        .advance = timer_new(fleet_base(fleet), advance, warm),
+        .advance = timer_new(container_registry_base(registry), advance, warm),
         .changed = changed,
         .context = context,
     };
-    TAILQ_INIT(&warm->orders);
-    spares_init(&warm->leaving, wake, warm);
-    warm_reconfigure(warm);
+    TAILQ_INIT(&warm->targets);
+    warm_set_init(&warm->leaving, wake, warm);
+    warm_pool_reconfigure(warm);
     return warm;
 }
 
-void warm_free(struct warm *warm)
+void warm_pool_free(struct warm_pool *warm)
 {
     if (!warm)
         return;
-    while (!TAILQ_EMPTY(&warm->orders))
-        free_order(warm, TAILQ_FIRST(&warm->orders));
-    spares_clear(&warm->leaving);
+    while (!TAILQ_EMPTY(&warm->targets))
+        free_target(warm, TAILQ_FIRST(&warm->targets));
+    warm_set_clear(&warm->leaving);
     timer_free(warm->advance);
     caller_unref(warm->trusted);
     free(warm);

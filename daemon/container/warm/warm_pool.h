@@ -6,18 +6,18 @@
 
 #include "daemon/container/container.h"
 
-struct warm;
+struct warm_pool;
 struct warm_wait;
 
 /*
  * Keeps what the profiles ask for. `config` must outlive it. `changed` runs from the loop after
  * either of the counts below may have changed.
  */
-struct warm *warm_new(struct fleet *fleet, const struct config *config,
-                      void (*changed)(void *context), void *context);
+struct warm_pool *warm_pool_new(struct container_registry *registry, const struct config *config,
+                                void (*changed)(void *context), void *context);
 
 /* Forgets the containers. The next daemon finds them as strays. Accepts NULL. */
-void warm_free(struct warm *warm);
+void warm_pool_free(struct warm_pool *warm);
 
 typedef void warm_done_fn(void *context, const struct error *error, size_t ready);
 
@@ -27,28 +27,28 @@ typedef void warm_done_fn(void *context, const struct error *error, size_t ready
  * or when that has failed and the earlier count is back in force. The caller drops the wait, before
  * that or after.
  */
-struct error *warm_keep(struct warm *warm, const struct caller *caller,
-                        const struct settings *settings, uint64_t count, warm_done_fn *done,
-                        void *context, struct warm_wait **wait) MUST_USE;
+struct error *warm_pool_keep(struct warm_pool *warm, const struct caller *caller,
+                             const struct settings *settings, uint64_t count, warm_done_fn *done,
+                             void *context, struct warm_wait **wait) MUST_USE;
 void warm_wait_drop(struct warm_wait *wait); /* accepts NULL */
 
 /* Follows a change to the profiles. A count that they did not change stays as it was last set. */
-void warm_reconfigure(struct warm *warm);
+void warm_pool_reconfigure(struct warm_pool *warm);
 
 /* From now on, keeps none of the image of that name, or for NULL, of any. */
-void warm_drain(struct warm *warm, const char *image);
+void warm_pool_drain(struct warm_pool *warm, const char *image);
 
 /* Looks the images up again, and tries again where it had failed. */
-void warm_refresh(struct warm *warm);
+void warm_pool_refresh(struct warm_pool *warm);
 
 /* A ready container that can serve these settings, which the caller then owns, or NULL. */
-struct container *warm_take(struct warm *warm, const struct image *image,
-                            const struct settings *settings);
+struct container *warm_pool_lease(struct warm_pool *warm, const struct image *image,
+                                  const struct settings *settings);
 
 /* Takes a container that nobody wants, and removes it. */
-void warm_discard(struct warm *warm, struct container *container);
+void warm_pool_discard(struct warm_pool *warm, struct container *container);
 
-size_t warm_ready_count(const struct warm *warm);
+size_t warm_pool_ready_count(const struct warm_pool *warm);
 
 /* Those whose removal has neither ended nor failed. */
-size_t warm_leaving_count(const struct warm *warm);
+size_t warm_pool_leaving_count(const struct warm_pool *warm);

@@ -2,66 +2,66 @@
 
 #include <stdlib.h>
 
-struct spare {
+struct warm_member {
     struct container *container;
-    TAILQ_ENTRY(spare) entry;
+    TAILQ_ENTRY(warm_member) entry;
 };
 
-void spares_init(struct spares *spares, void (*changed)(void *context), void *context)
+void warm_set_init(struct warm_set *set, void (*changed)(void *context), void *context)
 {
-    *spares = (struct spares){.changed = changed, .context = context};
-    TAILQ_INIT(&spares->list);
+    *set = (struct warm_set){.changed = changed, .context = context};
+    TAILQ_INIT(&set->list);
 }
 
-void spares_clear(struct spares *spares)
+void warm_set_clear(struct warm_set *set)
 {
-    while (spares->count > 0)
-        container_free(spares_take_newest(spares));
+    while (set->count > 0)
+        container_free(warm_set_take_newest(set));
 }
 
-void spares_add(struct spares *spares, struct container *container)
+void warm_set_add(struct warm_set *set, struct container *container)
 {
-    struct spare *spare = xmalloc(sizeof(*spare));
+    struct warm_member *member = xmalloc(sizeof(*member));
 
-    spare->container = container;
-    container_watch(container, spares->changed, spares->context);
-    TAILQ_INSERT_TAIL(&spares->list, spare, entry);
-    spares->count++;
+    member->container = container;
+    container_set_owner(container, set->changed, set->context);
+    TAILQ_INSERT_TAIL(&set->list, member, entry);
+    set->count++;
 }
 
-static struct container *take(struct spares *spares, struct spare *spare)
+static struct container *take(struct warm_set *set, struct warm_member *member)
 {
-    if (!spare)
+    if (!member)
         return NULL;
 
-    struct container *container = spare->container;
-    TAILQ_REMOVE(&spares->list, spare, entry);
-    spares->count--;
-    free(spare);
+    struct container *container = member->container;
+    TAILQ_REMOVE(&set->list, member, entry);
+    set->count--;
+    free(member);
     return container;
 }
 
-struct container *spares_take(struct spares *spares, enum container_state state)
+struct container *warm_set_take(struct warm_set *set, enum container_state state)
 {
-    struct spare *spare;
+    struct warm_member *member;
 
-    TAILQ_FOREACH(spare, &spares->list, entry)
-        if (container_state(spare->container) == state)
+    TAILQ_FOREACH(member, &set->list, entry)
+        if (container_state(member->container) == state)
             break;
-    return take(spares, spare);
+    return take(set, member);
 }
 
-struct container *spares_take_newest(struct spares *spares)
+struct container *warm_set_take_newest(struct warm_set *set)
 {
-    return take(spares, TAILQ_LAST(&spares->list, spare_list));
+    return take(set, TAILQ_LAST(&set->list, warm_members));
 }
 
-size_t spares_count(const struct spares *spares, enum container_state state)
+size_t warm_set_count(const struct warm_set *set, enum container_state state)
 {
-    const struct spare *spare;
+    const struct warm_member *member;
     size_t count = 0;
 
-    TAILQ_FOREACH(spare, &spares->list, entry)
-        count += container_state(spare->container) == state;
+    TAILQ_FOREACH(member, &set->list, entry)
+        count += container_state(member->container) == state;
     return count;
 }

@@ -5,22 +5,22 @@
 
 #include "daemon/container/container.h"
 
-struct spares {
-    TAILQ_HEAD(spare_list, spare) list;
+struct warm_set {
+    TAILQ_HEAD(warm_members, warm_member) list;
     size_t count;
     void (*changed)(void *context); /* told of each container's changes of state */
     void *context;
 };
 
-void spares_init(struct spares *spares, void (*changed)(void *context), void *context);
+void warm_set_init(struct warm_set *set, void (*changed)(void *context), void *context);
 
 /* Forgets the containers, and leaves them as they are. */
-void spares_clear(struct spares *spares);
+void warm_set_clear(struct warm_set *set);
 
-void spares_add(struct spares *spares, struct container *container);
+void warm_set_add(struct warm_set *set, struct container *container);
 
 /* Each hands a container to the caller, or returns NULL. */
-struct container *spares_take(struct spares *spares, enum container_state state); /* the oldest */
-struct container *spares_take_newest(struct spares *spares);
+struct container *warm_set_take(struct warm_set *set, enum container_state state); /* the oldest */
+struct container *warm_set_take_newest(struct warm_set *set);
 
-size_t spares_count(const struct spares *spares, enum container_state state);
+size_t warm_set_count(const struct warm_set *set, enum container_state state);

@@ -43,7 +43,7 @@ static void print_pool(FILE *out, const struct service *service)
     print_value(out, "sandboxd_max_sandboxes", "gauge", "The bound on sandboxes.",
                 (double)service->config->max_sandboxes);
     print_value(out, "sandboxd_warm_containers", "gauge", "Containers that wait for a task.",
-                (double)warm_ready_count(pool_warm(service->pool)));
+                (double)warm_pool_ready_count(pool_warm(service->pool)));
 }
 
 static void print_server(FILE *out, const struct server *server)
