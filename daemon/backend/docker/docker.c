@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "daemon/backend/docker/api/engine.h"
+#include "daemon/backend/docker/api/context.h"
 #include "daemon/backend/docker/api/events.h"
 #include "daemon/backend/docker/api/inspect.h"
 #include "daemon/backend/docker/api/list.h"

@@ -2,7 +2,7 @@
  */
 #pragma once
 
-#include "daemon/backend/docker/docker.h"
+#include "daemon/backend/docker/api/context.h"
 
 /* `status` is the engine's, or 0. The callback owns `link`, which is NULL with an error. */
 typedef void attach_fn(void *context, const struct error *error, int status,

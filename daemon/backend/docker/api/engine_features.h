@@ -22,6 +22,13 @@ struct traits {
     int peer_port;
 };
 
+/* Limits that the engine accepts for a container, and then cannot start it with. */
+struct undelegated {
+    bool cpus;
+    bool memory;
+    bool pids;
+};
+
 /* Chooses the API's version, too. */
 struct error *traits_read_version(struct traits *traits, const json_t *version) MUST_USE;
 struct error *traits_read_info(struct traits *traits, const json_t *info) MUST_USE;

@@ -3,8 +3,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "daemon/backend/docker/api/engine.h"
-
 struct inspection {
     struct chain chain;
     struct docker *docker;

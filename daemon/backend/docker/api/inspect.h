@@ -1,7 +1,7 @@
 /* Looks at a container before anything is done to it. */
 #pragma once
 
-#include "daemon/backend/docker/docker.h"
+#include "daemon/backend/docker/api/context.h"
 
 enum inspect_state {
     INSPECT_ABSENT, /* or not this daemon's */

@@ -1,7 +1,5 @@
 #include "daemon/backend/docker/api/list.h"
 
-#include "daemon/backend/docker/api/engine.h"
-
 static const char *const paths[] = {
     [OWNED_SANDBOX] = "/containers/json?all=1&filters={}",
     [OWNED_UPLOAD] = "/containers/json?all=1&filters={}",

@@ -1,7 +1,7 @@
 /* Lists what this daemon owns, by name. */
 #pragma once
 
-#include "daemon/backend/docker/docker.h"
+#include "daemon/backend/docker/api/context.h"
 
 struct job *list_owned(struct docker *docker, enum owned_kind kind, backend_list_fn *done,
                        void *context);

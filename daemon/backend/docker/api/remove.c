@@ -4,7 +4,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "daemon/backend/docker/api/engine.h"
 #include "daemon/backend/docker/api/inspect.h"
 #include "daemon/base/delay.h"
 

@@ -1,7 +1,7 @@
 /* Ends containers. One that is not there, or not this daemon's, leaves nothing to do. */
 #pragma once
 
-#include "daemon/backend/docker/docker.h"
+#include "daemon/backend/docker/api/context.h"
 
 /* With its anonymous volumes. If it is already being removed, this waits until it is gone. */
 struct job *remove_container(struct docker *docker, enum owned_kind kind, const char *name,

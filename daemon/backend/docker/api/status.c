@@ -2,8 +2,7 @@
 
 #include <stdlib.h>
 
-#include "daemon/backend/docker/api/engine.h"
-#include "daemon/backend/docker/docker.h"
+#include "daemon/backend/docker/api/context.h"
 #include "daemon/base/delay.h"
 
 #define FRESH_SECONDS 1.0

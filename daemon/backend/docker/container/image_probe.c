@@ -3,7 +3,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "daemon/backend/docker/api/engine.h"
 #include "daemon/backend/docker/api/remove.h"
 #include "daemon/backend/docker/container/refusal.h"
 #include "daemon/backend/docker/image/image_file.h"

@@ -1,7 +1,7 @@
 /* What must be known of an image before a sandbox's mounts can be settled, kept by image id. */
 #pragma once
 
-#include "daemon/backend/docker/docker.h"
+#include "daemon/backend/docker/api/context.h"
 #include "daemon/backend/docker/spec/image_user.h"
 
 struct surveys *surveys_new(void);

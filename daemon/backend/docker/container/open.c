@@ -4,7 +4,6 @@
 #include <string.h>
 
 #include "daemon/backend/docker/api/attach.h"
-#include "daemon/backend/docker/api/engine.h"
 #include "daemon/backend/docker/api/inspect.h"
 #include "daemon/backend/docker/api/remove.h"
 #include "daemon/backend/docker/guest/guest_volume.h"

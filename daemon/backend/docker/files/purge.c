@@ -2,7 +2,6 @@
 
 #include <stdlib.h>
 
-#include "daemon/backend/docker/api/engine.h"
 #include "daemon/backend/docker/files/purge_folder.h"
 
 static const enum owned_kind kinds[] = {OWNED_WORKDIR, OWNED_HOME};

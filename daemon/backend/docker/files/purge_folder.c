@@ -4,7 +4,6 @@
 #include <archive_entry.h>
 #include <stdlib.h>
 
-#include "daemon/backend/docker/api/engine.h"
 #include "daemon/backend/docker/api/list.h"
 #include "daemon/backend/docker/api/remove.h"
 #include "daemon/backend/docker/gc/helper_containers.h"

@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "daemon/backend/docker/docker.h"
+#include "daemon/backend/docker/api/context.h"
 
 #define PURGE_SECONDS 600
 

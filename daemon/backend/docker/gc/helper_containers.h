@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "daemon/backend/docker/docker.h"
+#include "daemon/backend/docker/api/context.h"
 
 struct janitor *janitor_new(struct docker *docker);
 void janitor_free(struct janitor *janitor);

@@ -1,6 +1,5 @@
 #include "daemon/backend/docker/gc/remove_unused.h"
 
-#include "daemon/backend/docker/api/engine.h"
 #include "daemon/backend/docker/api/list.h"
 #include "daemon/backend/docker/api/remove.h"
 #include "daemon/backend/docker/gc/helper_containers.h"

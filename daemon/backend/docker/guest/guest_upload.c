@@ -2,7 +2,6 @@
 
 #include <stdlib.h>
 
-#include "daemon/backend/docker/api/engine.h"
 #include "daemon/backend/docker/api/list.h"
 #include "daemon/backend/docker/gc/helper_containers.h"
 #include "daemon/backend/docker/gc/remove_unused.h"

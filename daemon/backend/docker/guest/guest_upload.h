@@ -6,7 +6,7 @@
  */
 #pragma once
 
-#include "daemon/backend/docker/docker.h"
+#include "daemon/backend/docker/api/context.h"
 
 struct job *guest_upload_start(struct docker *docker, const char *volume, backend_done_fn *done,
                                void *context);

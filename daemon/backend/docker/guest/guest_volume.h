@@ -1,7 +1,7 @@
 /* The volume from which every sandbox runs the guest. It has one fill, however many wait for it. */
 #pragma once
 
-#include "daemon/backend/docker/docker.h"
+#include "daemon/backend/docker/api/context.h"
 
 struct guest_volume *guest_volume_new(struct docker *docker);
 

@@ -3,8 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "daemon/backend/docker/api/engine.h"
-#include "daemon/backend/docker/docker.h"
+#include "daemon/backend/docker/api/context.h"
 #include "daemon/backend/docker/spec/guest_archive.h"
 #include "daemon/settings/path.h"
 

@@ -1,7 +1,7 @@
 /* One pull or build: it finds the credentials, sends the folder, and reads the engine's report. */
 #pragma once
 
-#include "daemon/backend/docker/docker.h"
+#include "daemon/backend/docker/api/context.h"
 #include "daemon/backend/docker/image/fetch_log.h"
 #include "daemon/base/blocking_job.h"
 

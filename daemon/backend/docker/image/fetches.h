@@ -1,7 +1,7 @@
 /* The pulls and builds in flight: one for each image, however many wait for it. */
 #pragma once
 
-#include "daemon/backend/docker/docker.h"
+#include "daemon/backend/docker/api/context.h"
 
 struct fetches *fetches_new(struct docker *docker);
 

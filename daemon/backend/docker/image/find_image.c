@@ -4,8 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "daemon/backend/docker/api/engine.h"
-#include "daemon/backend/docker/docker.h"
+#include "daemon/backend/docker/api/context.h"
 #include "daemon/backend/docker/image/fetches.h"
 #include "daemon/backend/docker/image/image_cache.h"
 #include "daemon/backend/docker/image/pull_name.h"

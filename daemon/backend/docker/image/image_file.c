@@ -5,8 +5,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "daemon/backend/docker/api/engine.h"
-
 #define MAX_FILE_BYTES (1 << 20)
 #define MAX_LINKS 8
 

@@ -4,7 +4,6 @@
 #include <string.h>
 #include <sys/queue.h>
 
-#include "daemon/backend/docker/api/engine.h"
 #include "daemon/backend/docker/api/list.h"
 
 #define ICC_OPTION "com.docker.network.bridge.enable_icc"

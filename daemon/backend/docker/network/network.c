@@ -3,7 +3,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "daemon/backend/docker/api/engine.h"
 #include "daemon/backend/docker/network/bridge.h"
 
 struct lookup {

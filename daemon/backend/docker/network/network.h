@@ -1,7 +1,7 @@
 /* Finds the network that a sandbox's `network` names. */
 #pragma once
 
-#include "daemon/backend/docker/docker.h"
+#include "daemon/backend/docker/api/context.h"
 
 struct network {
     const char *mode; /* for `NetworkMode` */

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "daemon/backend/docker/docker.h"
+#include "daemon/backend/docker/api/context.h"
 
 /* Joins a stopped container to the network that has that name now. `bridge` is made anew. */
 struct job *network_rejoin(struct docker *docker, const char *container, backend_done_fn *done,

@@ -2,8 +2,7 @@
 
 #include <string.h>
 
-#include "daemon/backend/docker/api/engine.h"
-#include "daemon/backend/docker/docker.h"
+#include "daemon/backend/docker/api/context.h"
 #include "daemon/settings/port.h"
 
 struct search {

@@ -16,13 +16,6 @@ struct enforcement {
     json_t *warnings;   /* sentences */
 };
 
-/* Limits that the engine accepts for a container, and then cannot start it with. */
-struct undelegated {
-    bool cpus;
-    bool memory;
-    bool pids;
-};
-
 /* Clear the result with enforcement_clear(). */
 struct enforcement enforcement_plan(const struct settings *settings, const struct traits *traits);
 void enforcement_clear(struct enforcement *enforcement);

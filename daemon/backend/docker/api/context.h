@@ -1,0 +1,30 @@
+/* The state that all the Docker back end's operations share. docker.c creates and frees it. */
+#pragma once
+
+#include "daemon/backend/backend.h"
+#include "daemon/backend/docker/api/engine.h"
+#include "daemon/backend/docker/api/ownership.h"
+
+struct docker {
+    struct backend backend;
+    struct event_base *base;
+    struct ownership ownership;
+    struct engine *engine;
+    struct events *events;
+    struct image_cache *images;
+    struct fetches *fetches;
+    struct guest_volume *volume;
+    struct janitor *janitor;
+    struct surveys *surveys;
+    struct bridge *bridge;
+    char *persist_dir; /* or NULL */
+    bool lacks_quota;  /* the engine has refused one */
+    struct undelegated undelegated;
+    struct backend_listener listener;
+    void *context;
+};
+
+static inline struct docker *docker_of(struct backend *backend)
+{
+    return (struct docker *)backend;
+}
