@@ -74,7 +74,8 @@ $(BUILD)/guest/obj/%.o: %.c | build-packages
 	$(call say,CC)$(GUEST_CC) $(LANGUAGE) $(WARNINGS) $(HARDENING) -O2 -ffunction-sections \
 		-MMD -MP -c -o $@ $<
 
-$(BUILD)/guest/obj/daemon/guest/worker/session_script.o: $(wildcard daemon/guest/worker/*.sh)
+$(BUILD)/guest/obj/daemon/guest/worker/exec/session_script.o: \
+	$(wildcard daemon/guest/worker/exec/*.sh)
 
 $(GUEST): $(GUEST_SOURCES:%.c=$(BUILD)/guest/obj/%.o)
 	$(call say,LINK)$(GUEST_CC) -static -s -Wl,--gc-sections,-z,noexecstack -o $@ $^

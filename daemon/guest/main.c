@@ -11,9 +11,9 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "daemon/guest/init.h"
-#include "daemon/guest/mode.h"
-#include "daemon/guest/worker/login.h"
+#include "daemon/guest/init/init.h"
+#include "daemon/guest/ipc/mode.h"
+#include "daemon/guest/worker/exec/login.h"
 #include "daemon/guest/worker/worker.h"
 
 int main(int argc, char **argv)

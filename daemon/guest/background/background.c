@@ -5,9 +5,9 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "daemon/guest/background/feeder.h"
-#include "daemon/guest/failure.h"
-#include "daemon/guest/run.h"
+#include "daemon/guest/background/stdin_queue.h"
+#include "daemon/guest/base/failure.h"
+#include "daemon/guest/operation/run.h"
 
 #define LONGEST_SHOWN_COMMAND 4096
 

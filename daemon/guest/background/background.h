@@ -4,8 +4,8 @@
  */
 #pragma once
 
-#include "daemon/guest/background/backlog.h"
-#include "daemon/guest/operation.h"
+#include "daemon/guest/background/output_buffer.h"
+#include "daemon/guest/operation/operation.h"
 
 #define BACKGROUND_OUTPUTS 2
 

@@ -2,7 +2,7 @@
 
 #include <sys/param.h>
 
-#include "daemon/guest/disk/meter.h"
+#include "daemon/guest/disk/usage_thread.h"
 
 #define MEBIBYTE ((uint64_t)1 << 20)
 /* Polls are spaced so that a writer this fast is seen at about the time it reaches the ceiling. */

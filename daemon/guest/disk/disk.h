@@ -8,8 +8,8 @@
  */
 #pragma once
 
-#include "daemon/guest/crew.h"
-#include "daemon/guest/mounts.h"
+#include "daemon/guest/process/worker_pool.h"
+#include "daemon/guest/system/mounts.h"
 
 /* A command's or a write's use of the disk. It lives inside its owner, who fills in two fields. */
 struct disk_user {

@@ -1,7 +1,7 @@
 /* The files in watched places that the sandbox's processes hold open, each counted once. */
 #pragma once
 
-#include "daemon/guest/disk/tally.h"
+#include "daemon/guest/disk/disk_usage.h"
 
 struct open_files {
     uint64_t deleted; /* bytes that no walk can find */

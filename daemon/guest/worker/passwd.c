@@ -5,9 +5,9 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "daemon/guest/descriptor.h"
-#include "daemon/guest/failure.h"
-#include "daemon/guest/worker/regular.h"
+#include "daemon/guest/base/descriptor.h"
+#include "daemon/guest/base/failure.h"
+#include "daemon/guest/worker/files/regular_file.h"
 
 #define MAX_FILE_SIZE ((size_t)16 << 20)
 #define MAX_GROUPS 1024

@@ -7,18 +7,18 @@
 #include <sys/prctl.h>
 #include <unistd.h>
 
-#include "daemon/guest/descriptor.h"
-#include "daemon/guest/failure.h"
-#include "daemon/guest/identity.h"
-#include "daemon/guest/mode.h"
-#include "daemon/guest/worker/exec.h"
-#include "daemon/guest/worker/launch.h"
-#include "daemon/guest/worker/login.h"
-#include "daemon/guest/worker/prepare.h"
-#include "daemon/guest/worker/read_file.h"
-#include "daemon/guest/worker/session_shell.h"
-#include "daemon/guest/worker/tree.h"
-#include "daemon/guest/worker/write_file.h"
+#include "daemon/guest/base/descriptor.h"
+#include "daemon/guest/base/failure.h"
+#include "daemon/guest/ipc/mode.h"
+#include "daemon/guest/system/identity.h"
+#include "daemon/guest/worker/exec/exec.h"
+#include "daemon/guest/worker/exec/launch.h"
+#include "daemon/guest/worker/exec/login.h"
+#include "daemon/guest/worker/exec/session_shell.h"
+#include "daemon/guest/worker/files/file_ops.h"
+#include "daemon/guest/worker/files/read_file.h"
+#include "daemon/guest/worker/files/write_file.h"
+#include "daemon/guest/worker/prepare_account.h"
 
 #define SMALL_ORDER ((size_t)64 << 10)
 

@@ -1,0 +1,202 @@
+#include "daemon/guest/background/process_table.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "daemon/guest/background/follower.h"
+#include "daemon/guest/background/stdin_queue.h"
+#include "daemon/guest/base/failure.h"
+#include "daemon/guest/operation/run.h"
+#include "daemon/guest/process/worker_call.h"
+
+/* Past this many, the oldest that has ended is forgotten. */
+#define MAX_PROCESSES 256
+
+struct roster {
+    struct list processes;     /* the oldest first */
+    struct stream *timed_wait; /* or NULL */
+};
+
+static struct roster *roster_of(struct guest *guest)
+{
+    if (!guest->roster) {
+        guest->roster = xcalloc(1, sizeof(*guest->roster));
+        list_init(&guest->roster->processes);
+    }
+    return guest->roster;
+}
+
+static struct background *find(struct guest *guest, const char *name)
+{
+    LIST_FOREACH(process, &roster_of(guest)->processes, struct background, link)
+        if (strcmp(process->name, name) == 0)
+            return process;
+    return NULL;
+}
+
+static void refuse(struct stream *stream, enum failure failure, const char *message)
+{
+    AUTO_BUFFER struct buffer result = {0};
+
+    failure_set(&result, failure, "%s", message);
+    stream_finish(stream, buffer_bytes(&result));
+}
+
+/* NULL, once the stream is finished, if the request names no process. */
+static struct background *find_or_refuse(struct guest *guest, struct stream *stream,
+                                         const struct buffer *request)
+{
+    const char *name = message_string(buffer_bytes(request), FIELD_PROCESS);
+    struct background *process = name ? find(guest, name) : NULL;
+
+    if (process && !process->spawner)
+        return process;
+    refuse(stream, FAILURE_NOT_FOUND,
+           "this sandbox has no such process; list_processes shows those that it has");
+    return NULL;
+}
+
+static bool make_room(struct roster *roster)
+{
+    struct background *oldest = NULL;
+    size_t count = 0;
+
+    LIST_FOREACH(process, &roster->processes, struct background, link) {
+        count++;
+        if (!oldest && background_has_ended(process) && list_empty(&process->watchers))
+            oldest = process;
+    }
+    if (count >= MAX_PROCESSES && oldest)
+        background_free(oldest);
+    return count < MAX_PROCESSES || oldest;
+}
+
+static bool has_timed_process(const struct roster *roster)
+{
+    LIST_FOREACH(process, &roster->processes, struct background, link)
+        if (process->timeout > 0 && !background_has_ended(process))
+            return true;
+    return false;
+}
+
+static void end_timed_wait(struct roster *roster)
+{
+    AUTO_BUFFER struct buffer result = {0};
+
+    message_put_number(&result, FIELD_WAIT, 1);
+    if (roster->timed_wait)
+        stream_finish(TAKE(roster->timed_wait), buffer_bytes(&result));
+}
+
+static void on_ended(void *guest)
+{
+    if (!has_timed_process(roster_of(guest)))
+        end_timed_wait(roster_of(guest));
+}
+
+static void on_timed_wait_cancelled(void *roster, uint64_t grace)
+{
+    (void)grace;
+    end_timed_wait(roster);
+}
+
+void roster_wait_timed(struct guest *guest, struct stream *stream, struct buffer *request)
+{
+    static const struct stream_handler handler = {.cancel = on_timed_wait_cancelled};
+    struct roster *roster = roster_of(guest);
+
+    (void)request;
+    if (!has_timed_process(roster)) {
+        stream_finish(stream, (struct bytes){0});
+        return;
+    }
+    end_timed_wait(roster);
+    roster->timed_wait = stream;
+    stream_attach(stream, &handler, roster);
+}
+
+void roster_spawn(struct guest *guest, struct stream *stream, struct buffer *request)
+{
+    const char *name = message_string(buffer_bytes(request), FIELD_PROCESS);
+    AUTO_BUFFER struct buffer result = {0};
+
+    if (!name) {
+        failure_set(&result, FAILURE_INTERNAL, "a background process was asked for with no name");
+    } else if (!find(guest, name)) {
+        if (make_room(guest->roster)) {
+            background_spawn(guest, &guest->roster->processes, stream, request, on_ended);
+            return;
+        }
+        failure_set(&result, FAILURE_CAPACITY,
+                    "the sandbox already runs %d background processes; end one with `signal`",
+                    MAX_PROCESSES);
+    }
+    stream_finish(stream, buffer_bytes(&result));
+}
+
+void roster_follow(struct guest *guest, struct stream *stream, struct buffer *request)
+{
+    struct background *process = find_or_refuse(guest, stream, request);
+
+    if (process)
+        follower_start(process, stream, buffer_bytes(request));
+}
+
+void roster_feed(struct guest *guest, struct stream *stream, struct buffer *request)
+{
+    struct background *process = find_or_refuse(guest, stream, request);
+
+    if (process)
+        feeder_serve(process->feeder, stream, message_has(buffer_bytes(request), FIELD_CLOSE));
+}
+
+void roster_resize(struct guest *guest, struct stream *stream, struct buffer *request)
+{
+    struct background *process = find_or_refuse(guest, stream, request);
+    struct bytes fields = buffer_bytes(request);
+
+    if (!process)
+        return;
+    if (!process->terminal) {
+        refuse(stream, FAILURE_NOT_FOUND,
+               "that process has no terminal: it has ended, or was spawned without `tty`");
+        return;
+    }
+    terminal_resize(process->terminal, (uint16_t)message_number(fields, FIELD_ROWS, 0),
+                    (uint16_t)message_number(fields, FIELD_COLUMNS, 0));
+    stream_finish(stream, (struct bytes){0});
+}
+
+void roster_signal(struct guest *guest, struct stream *stream, struct buffer *request)
+{
+    struct background *process = find_or_refuse(guest, stream, request);
+
+    if (!process)
+        return;
+    if (process->run && run_task(process->run))
+        task_signal(run_task(process->run),
+                    (int)message_number(buffer_bytes(request), FIELD_SIGNAL, SIGTERM));
+    stream_finish(stream, (struct bytes){0});
+}
+
+static void put_entry(struct buffer *result, const struct background *process)
+{
+    AUTO_BUFFER struct buffer entry = {0};
+
+    message_put_string(&entry, FIELD_PROCESS, process->name);
+    message_put_string(&entry, FIELD_COMMAND, process->command);
+    if (!background_has_ended(process))
+        message_put_number(&entry, FIELD_RUNNING, 1);
+    message_put_bytes(result, FIELD_ENTRY, buffer_bytes(&entry));
+}
+
+void roster_list(struct guest *guest, struct stream *stream, struct buffer *request)
+{
+    AUTO_BUFFER struct buffer result = {0};
+
+    (void)request;
+    LIST_FOREACH(process, &roster_of(guest)->processes, struct background, link)
+        if (!process->spawner)
+            put_entry(&result, process);
+    stream_finish(stream, buffer_bytes(&result));
+}

@@ -1,0 +1,44 @@
+#include "daemon/guest/base/descriptor.h"
+
+#include <errno.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "protocol/memory.h"
+
+#define SMALLEST_READ ((size_t)8 << 10)
+
+bool descriptor_write_all(int fd, struct bytes data)
+{
+    while (data.size > 0) {
+        ssize_t size = write(fd, data.data, data.size);
+
+        if (size == 0)
+            errno = EIO;
+        if (size <= 0)
+            return false;
+        bytes_take(&data, (size_t)size);
+    }
+    return true;
+}
+
+bool descriptor_read_all(int fd, size_t limit, struct buffer *content)
+{
+    while (content->size <= limit) {
+        uint8_t *room = buffer_reserve(content, SMALLEST_READ);
+        ssize_t size = read(fd, room, content->capacity - content->size);
+
+        if (size <= 0)
+            return size == 0;
+        content->size += (size_t)size;
+    }
+    errno = EFBIG;
+    return false;
+}
+
+int descriptor_in_memory(struct bytes content)
+{
+    AUTO_CLOSE int fd = memfd_create("sandboxd", MFD_CLOEXEC);
+
+    return fd >= 0 && descriptor_write_all(fd, content) ? TAKE_FD(fd) : -1;
+}

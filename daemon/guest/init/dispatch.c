@@ -1,0 +1,87 @@
+#include "daemon/guest/operation/operation.h"
+
+#include <inttypes.h>
+
+#include "daemon/guest/background/process_table.h"
+#include "daemon/guest/base/failure.h"
+#include "daemon/guest/init/setup.h"
+#include "daemon/guest/operation/foreground.h"
+#include "daemon/guest/tunnel/tunnel.h"
+
+static void set_env(struct guest *guest, struct stream *stream, struct buffer *request)
+{
+    AUTO_BUFFER struct buffer variables = {0};
+    AUTO_BUFFER struct buffer result = {0};
+    struct bytes cursor = buffer_bytes(request);
+
+    for (const char *variable; (variable = message_next_string(&cursor, FIELD_VARIABLE));)
+        message_put_string(&variables, FIELD_VARIABLE, variable);
+
+    /* They must fit in the result of GET_ENV. */
+    if (variables.size > GUEST_MAX_RESULT) {
+        failure_set_too_large(
+            &result, GUEST_MAX_RESULT,
+            "`env` is over %zu bytes, more than a program can be given; use a file",
+            GUEST_MAX_RESULT);
+    } else {
+        buffer_clear(&guest->variables);
+        guest->variables = TAKE_LEAVING(variables, (struct buffer){0});
+    }
+    stream_finish(stream, buffer_bytes(&result));
+}
+
+static void get_env(struct guest *guest, struct stream *stream, struct buffer *request)
+{
+    (void)request;
+    stream_finish(stream, buffer_bytes(&guest->variables));
+}
+
+static void usage(struct guest *guest, struct stream *stream, struct buffer *request)
+{
+    AUTO_BUFFER struct buffer result = {0};
+
+    (void)request;
+    cgroup_put_usage(guest->cgroup, &result);
+    stream_finish(stream, buffer_bytes(&result));
+}
+
+static operation_fn *const operations[] = {
+    [OPERATION_SETUP] = setup_start,
+    [OPERATION_SET_ENV] = set_env,
+    [OPERATION_GET_ENV] = get_env,
+    [OPERATION_USAGE] = usage,
+    [OPERATION_EXEC] = job_start_exec,
+    [OPERATION_READ_FILE] = job_start_read_file,
+    [OPERATION_WRITE_FILE] = job_start_write_file,
+    [OPERATION_SPAWN] = roster_spawn,
+    [OPERATION_FOLLOW] = roster_follow,
+    [OPERATION_FEED] = roster_feed,
+    [OPERATION_RESIZE] = roster_resize,
+    [OPERATION_SIGNAL] = roster_signal,
+    [OPERATION_LIST_PROCESSES] = roster_list,
+    [OPERATION_WAIT_TIMED] = roster_wait_timed,
+    [OPERATION_STAT] = job_start_tree,
+    [OPERATION_LIST_DIR] = job_start_tree,
+    [OPERATION_MAKE_DIR] = job_start_tree,
+    [OPERATION_MAKE_LINK] = job_start_tree,
+    [OPERATION_REMOVE] = job_start_tree,
+    [OPERATION_CONNECT] = tunnel_connect,
+    [OPERATION_LISTEN] = tunnel_listen,
+    [OPERATION_ACCEPT] = tunnel_accept,
+};
+
+void operation_start(void *guest, struct stream *stream, struct buffer *request)
+{
+    uint64_t operation = message_number(buffer_bytes(request), FIELD_OPERATION, 0);
+    AUTO_BUFFER struct buffer result = {0};
+
+    if (operation < COUNT_OF(operations) && operations[operation]) {
+        operations[operation](guest, stream, request);
+        return;
+    }
+    failure_set(&result, FAILURE_UNSUPPORTED,
+                "this sandbox was started by an older sandboxd, which lacks operation %" PRIu64
+                "; create a new one",
+                operation);
+    stream_finish(stream, buffer_bytes(&result));
+}

@@ -1,0 +1,55 @@
+#include "daemon/guest/init/init.h"
+
+#include <signal.h>
+#include <sys/param.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "daemon/guest/operation/operation.h"
+#include "daemon/guest/system/identity.h"
+
+/* What PID 1 holds counts against the sandbox's memory, and must not be what fills it. */
+#define TAIL_SHARE_OF_MEMORY 4
+#define MAX_TAIL_BUDGET ((uint64_t)512 << 20)
+
+/* For kernels and seccomp profiles without close_range(). */
+#define INHERITED_FD_LIMIT 1024
+#ifndef SYS_close_range
+#define SYS_close_range 436
+#endif
+
+/* Commands must not inherit what the guest did. */
+static void shed_inheritance(void)
+{
+    if (syscall(SYS_close_range, STDERR_FILENO + 1, ~0U, 0) < 0)
+        for (int fd = STDERR_FILENO + 1; fd < INHERITED_FD_LIMIT; fd++)
+            close(fd);
+    /* The kernel drops a signal for which PID 1 has no handler, SIGPIPE included. */
+    for (int number = 1; number < NSIG; number++)
+        signal(number, SIG_DFL);
+    umask(022);
+}
+
+void init_run(void)
+{
+    struct guest guest = {0};
+
+    identity_shield();
+    shed_inheritance();
+
+    guest.loop = loop_new();
+    guest.cgroup = cgroup_open();
+    guest.crew = crew_new(guest.loop, guest.cgroup);
+    guest.accounts = accounts_new(guest.loop, guest.crew);
+    guest.disk = disk_new(guest.loop, guest.crew);
+
+    uint64_t share = cgroup_memory_limit(guest.cgroup) / TAIL_SHARE_OF_MEMORY;
+    guest.tail_budget = (size_t)MIN(share, MAX_TAIL_BUDGET);
+
+    struct streams *streams = streams_new(guest.loop, operation_start, &guest);
+    for (;;) {
+        loop_turn(guest.loop);
+        streams_flush(streams);
+    }
+}

@@ -1,0 +1,68 @@
+#include "daemon/guest/init/setup.h"
+
+#include <errno.h>
+
+#include "daemon/guest/base/failure.h"
+
+struct setup {
+    struct stream *stream;
+    struct account_request request;
+    struct guest *guest;
+    uint64_t disk;
+    int64_t since;
+    bool is_new;
+};
+
+static void complete(const struct setup *setup, const struct account *account,
+                     struct buffer *result)
+{
+    struct guest *guest = setup->guest;
+
+    if (!disk_set_up(guest->disk, guest->mounts, setup->disk, setup->since, setup->is_new)) {
+        failure_set_capacity(result, errno);
+        return;
+    }
+    account_put_setup_result(account, result);
+    if (disk_lacks_quota(guest->disk))
+        message_put_number(result, FIELD_WATCHED, 1);
+}
+
+static void on_account(void *context, const struct account *account, struct bytes failure)
+{
+    AUTO_FREE struct setup *setup = context;
+    AUTO_BUFFER struct buffer result = {0};
+
+    if (account)
+        complete(setup, account, &result);
+    stream_finish(setup->stream, account ? buffer_bytes(&result) : failure);
+}
+
+static void on_cancel(void *context, uint64_t grace)
+{
+    struct setup *setup = context;
+    AUTO_BUFFER struct buffer failure = {0};
+
+    (void)grace;
+    account_withdraw(&setup->request);
+    failure_set_cancelled(&failure);
+    on_account(setup, NULL, buffer_bytes(&failure));
+}
+
+void setup_start(struct guest *guest, struct stream *stream, struct buffer *request)
+{
+    static const struct stream_handler handler = {.cancel = on_cancel};
+    struct setup *setup = xmalloc(sizeof(*setup));
+
+    *setup = (struct setup){stream, {on_account, setup, .needs_variables = true}, guest};
+    setup->disk = message_number(buffer_bytes(request), FIELD_DISK, 0);
+    setup->since = (int64_t)message_number(buffer_bytes(request), FIELD_SINCE, 0);
+    setup->is_new = message_has(buffer_bytes(request), FIELD_NEW);
+    stream_attach(stream, &handler, setup);
+    if (!guest->mounts)
+        guest->mounts = mounts_read(buffer_bytes(request));
+    accounts_set_up(guest->accounts, buffer_bytes(request), guest->mounts);
+
+    const struct account *account = accounts_find(guest->accounts, NULL, &setup->request);
+    if (account)
+        on_account(setup, account, (struct bytes){0});
+}

@@ -1,0 +1,175 @@
+#include "daemon/guest/io/channel.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "daemon/guest/base/failure.h"
+
+#define CONGESTED_SIZE ((size_t)128 << 10)
+#define IDLE_CAPACITY ((size_t)64 << 10)
+#define SHRINK_DELAY SECOND
+#define OUTPUT_PIPE_SIZE (256 << 10)
+
+struct channel {
+    struct loop *loop;
+    const struct channel_listener *listener;
+    void *context;
+
+    struct watch input;
+    struct frame_reader reader;
+    size_t unacknowledged;
+
+    struct watch output; /* active only while a write would block */
+    struct buffer unsent;
+    struct timer shrink;
+    bool has_filled;
+
+    uint8_t received[FRAME_INPUT_WINDOW];
+};
+
+void channel_send(struct channel *channel, uint32_t stream, enum frame_type type,
+                  struct bytes payload)
+{
+    frame_append(&channel->unsent, channel->reader.marker, stream, type, payload);
+}
+
+void channel_send_count(struct channel *channel, uint32_t stream, enum frame_type type,
+                        uint32_t count)
+{
+    frame_append_count(&channel->unsent, channel->reader.marker, stream, type, count);
+}
+
+uint8_t *channel_reserve(struct channel *channel, size_t size)
+{
+    return buffer_reserve(&channel->unsent, size + FRAME_OVERHEAD) + FRAME_HEADER_SIZE;
+}
+
+void channel_commit(struct channel *channel, uint32_t stream, enum frame_type type, size_t size)
+{
+    struct buffer *unsent = &channel->unsent;
+
+    frame_seal(unsent->data + unsent->size, channel->reader.marker, stream, type, size);
+    unsent->size += size + FRAME_OVERHEAD;
+}
+
+bool channel_is_congested(const struct channel *channel)
+{
+    return channel->unsent.size >= CONGESTED_SIZE;
+}
+
+static void drop_unsent(struct channel *channel, size_t size)
+{
+    struct buffer *unsent = &channel->unsent;
+    bool was_congested = channel_is_congested(channel);
+
+    unsent->size -= size;
+    if (unsent->size > 0)
+        memmove(unsent->data, unsent->data + size, unsent->size);
+    if (unsent->capacity > IDLE_CAPACITY)
+        loop_set_timer(channel->loop, &channel->shrink, loop_now() + SHRINK_DELAY);
+    if (was_congested && !channel_is_congested(channel))
+        channel->listener->drained(channel->context);
+}
+
+void channel_flush(struct channel *channel)
+{
+    if (channel->unsent.size == 0 || channel->output.active)
+        return;
+
+    ssize_t written = write(channel->output.fd, channel->unsent.data, channel->unsent.size);
+    if (written >= 0)
+        drop_unsent(channel, (size_t)written);
+    else if (errno != EAGAIN && errno != EINTR)
+        drop_unsent(channel, channel->unsent.size); /* nobody listens */
+
+    /* Only for speed, and only once it is needed: all of root's pipes on a host share a quota. */
+    if (channel->unsent.size > 0 && !TAKE_LEAVING(channel->has_filled, true))
+        fcntl(channel->output.fd, F_SETPIPE_SZ, OUTPUT_PIPE_SIZE);
+    if (channel->unsent.size > 0 && !loop_watch(channel->loop, &channel->output, EPOLLOUT))
+        failure_fatal("cannot watch standard output");
+}
+
+static void on_writable(void *context)
+{
+    struct channel *channel = context;
+
+    loop_unwatch(channel->loop, &channel->output);
+}
+
+static void on_shrink(void *context)
+{
+    struct channel *channel = context;
+
+    if (channel->unsent.size == 0)
+        buffer_clear(&channel->unsent);
+}
+
+static void greet(struct channel *channel, struct bytes hello)
+{
+    AUTO_BUFFER struct buffer welcome = {0};
+    uint64_t marker = message_number(hello, FIELD_MARKER, 0);
+
+    if (marker == 0)
+        return;
+    if (marker != channel->reader.marker) {
+        channel->listener->reset(channel->context);
+        drop_unsent(channel, channel->unsent.size);
+        channel->reader.marker = marker;
+        channel->unacknowledged = 0;
+    }
+    message_put_number(&welcome, FIELD_VERSION, GUEST_VERSION);
+    channel_send(channel, 0, FRAME_WELCOME, buffer_bytes(&welcome));
+}
+
+static void take_frames(struct channel *channel, struct bytes input)
+{
+    struct frame frame;
+
+    while (frame_reader_next(&channel->reader, &input, &frame)) {
+        if (frame.type == FRAME_HELLO) {
+            greet(channel, frame.payload);
+            continue;
+        }
+        channel->unacknowledged += frame.payload.size + FRAME_OVERHEAD;
+        channel->listener->frame(channel->context, &frame);
+    }
+    if (channel->unacknowledged >= FRAME_ACK_STEP) {
+        channel_send_count(channel, 0, FRAME_ACK, (uint32_t)channel->unacknowledged);
+        channel->unacknowledged = 0;
+    }
+}
+
+static void on_readable(void *context)
+{
+    struct channel *channel = context;
+    ssize_t size = read(channel->input.fd, channel->received, sizeof(channel->received));
+
+    if (size > 0)
+        take_frames(channel, (struct bytes){channel->received, (size_t)size});
+    else if (size == 0 || errno == ECONNRESET)
+        exit(EXIT_SUCCESS);
+    else if (errno != EAGAIN && errno != EINTR)
+        failure_fatal("cannot read standard input");
+}
+
+struct channel *channel_new(struct loop *loop, const struct channel_listener *listener,
+                            void *context)
+{
+    struct channel *channel = xcalloc(1, sizeof(*channel));
+
+    channel->loop = loop;
+    channel->listener = listener;
+    channel->context = context;
+    channel->input = (struct watch){on_readable, channel, STDIN_FILENO};
+    channel->output = (struct watch){on_writable, channel, STDOUT_FILENO};
+    channel->shrink = (struct timer){on_shrink, channel};
+
+    if (fcntl(STDIN_FILENO, F_SETFL, O_NONBLOCK) < 0 ||
+        fcntl(STDOUT_FILENO, F_SETFL, O_NONBLOCK) < 0 ||
+        !loop_watch(loop, &channel->input, EPOLLIN))
+        failure_fatal("standard input and output must be pipes or a socket");
+    return channel;
+}

@@ -1,0 +1,29 @@
+/* The guest's end of the channel, on standard input and output: greetings, frames and acks. */
+#pragma once
+
+#include "daemon/guest/base/loop.h"
+#include "protocol/frame.h"
+
+struct channel_listener {
+    void (*reset)(void *context); /* a new daemon has greeted: the old one's streams are void */
+    void (*frame)(void *context, const struct frame *frame);
+    void (*drained)(void *context); /* it is no longer congested */
+};
+
+/* Lives as long as the guest, which exits when its input ends. */
+struct channel *channel_new(struct loop *loop, const struct channel_listener *listener,
+                            void *context);
+
+/* Frames are gathered until channel_flush(), so that a turn of the loop costs one write. */
+void channel_send(struct channel *channel, uint32_t stream, enum frame_type type,
+                  struct bytes payload);
+void channel_send_count(struct channel *channel, uint32_t stream, enum frame_type type,
+                        uint32_t count);
+void channel_flush(struct channel *channel);
+
+/* Room to read a payload into, which is sent only if channel_commit() comes next. */
+uint8_t *channel_reserve(struct channel *channel, size_t size);
+void channel_commit(struct channel *channel, uint32_t stream, enum frame_type type, size_t size);
+
+/* So much is waiting that bulk data should not be added. */
+bool channel_is_congested(const struct channel *channel);

@@ -1,0 +1,14 @@
+/* Passes a stream's data into a pipe, and credits it once it is there or nobody can read it. */
+#pragma once
+
+#include "daemon/guest/io/stream.h"
+#include "daemon/guest/io/terminal.h"
+
+/* See inlet_new(). */
+struct input *input_new(struct loop *loop, struct stream *stream, struct terminal *terminal,
+                        int *far_end);
+void input_free(struct input *input); /* accepts NULL */
+
+void input_write(struct input *input, struct bytes data);
+void input_end(struct input *input);   /* closes the pipe once all is written */
+void input_close(struct input *input); /* closes it now, and discards from here on */

@@ -1,0 +1,23 @@
+/* The pipes between PID 1 and a job's processes. */
+#pragma once
+
+#include "daemon/guest/io/terminal.h"
+
+/*
+ * Only the guest's end is non-blocking. With a `terminal`, the ends are its two sides. False, with
+ * errno, if there is none to be had.
+ */
+bool pipe_open_input(const struct terminal *terminal, int *guest_end, int *far_end);
+bool pipe_open_output(const struct terminal *terminal, int *guest_end, int *far_end);
+
+/*
+ * How much to read from the guest's end, unless a read fails first, to have all that was written
+ * so far.
+ */
+size_t pipe_pending(int guest_end, bool is_terminal);
+
+/*
+ * Takes the guest's end of an output pipe, and throws away what comes through it until its last
+ * writer is gone, so that a process in the background meets neither SIGPIPE nor a full pipe.
+ */
+void pipe_discard(struct loop *loop, int guest_end);

@@ -1,0 +1,155 @@
+#include "daemon/guest/io/terminal.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <sys/param.h>
+#include <sys/stat.h>
+#include <termios.h>
+#include <unistd.h>
+
+#include "daemon/guest/base/failure.h"
+
+/* The host has only a few thousand, for all its containers. */
+#define MAX_TERMINALS 64
+#define DEFAULT_TERM "TERM=xterm"
+#define FIRST_EOF_INTERVAL MILLISECOND
+#define LONGEST_EOF_INTERVAL (200 * MILLISECOND)
+
+struct terminal {
+    struct loop *loop;
+    int master;
+    int slave;
+    struct timer eof;
+    uint64_t eof_interval;
+};
+
+bool terminal_is_wanted(struct bytes request)
+{
+    return message_has(request, FIELD_ROWS);
+}
+
+/*
+ * Unlike a pipe's end, an EOF character serves one read, and is lost if a line editor changes the
+ * mode before reading it. So another is typed whenever nothing is left to read.
+ */
+static void type_eof(void *context)
+{
+    struct terminal *terminal = context;
+    struct pollfd unread = {terminal->slave, POLLIN};
+    struct termios modes;
+
+    if (poll(&unread, 1, 0) == 0 && tcgetattr(terminal->slave, &modes) == 0 &&
+        modes.c_cc[VEOF] != _POSIX_VDISABLE && write(terminal->master, &modes.c_cc[VEOF], 1) < 0 &&
+        errno != EAGAIN)
+        return;
+    loop_set_timer(terminal->loop, &terminal->eof, loop_now() + terminal->eof_interval);
+    terminal->eof_interval = MIN(2 * terminal->eof_interval, LONGEST_EOF_INTERVAL);
+}
+
+void terminal_end_input(struct terminal *terminal)
+{
+    type_eof(terminal);
+}
+
+/* A sandbox numbers its terminals itself, lowest first, so the number is also a count. */
+static bool open_ends(struct terminal *terminal)
+{
+    unsigned number;
+
+    terminal->master = posix_openpt(O_RDWR | O_NOCTTY | O_NONBLOCK | O_CLOEXEC);
+    if (terminal->master < 0 || unlockpt(terminal->master) < 0 ||
+        ioctl(terminal->master, TIOCGPTN, &number) < 0)
+        return false;
+    if (number >= MAX_TERMINALS) {
+        errno = ENOSPC;
+        return false;
+    }
+
+    AUTO_FREE char *path = xasprintf("/dev/pts/%u", number);
+    terminal->slave = open(path, O_RDWR | O_NOCTTY | O_NOFOLLOW | O_CLOEXEC);
+    return terminal->slave >= 0;
+}
+
+/* So that erasing takes back a whole character. */
+static bool expect_utf8(const struct terminal *terminal)
+{
+    struct termios modes;
+
+    if (tcgetattr(terminal->slave, &modes) < 0)
+        return false;
+    modes.c_iflag |= IUTF8;
+    return tcsetattr(terminal->slave, TCSANOW, &modes) == 0;
+}
+
+static void explain(struct buffer *failure, int error)
+{
+    if (error == ENOSPC)
+        failure_set(failure, FAILURE_CAPACITY,
+                    "the sandbox has its %d terminals, or the host has no more; end a command "
+                    "that has one",
+                    MAX_TERMINALS);
+    else if (error == EMFILE || error == ENFILE || error == ENOMEM)
+        failure_set_capacity(failure, error);
+    else
+        failure_set(failure, FAILURE_UNSUPPORTED,
+                    "this sandbox cannot open a terminal (%s); leave `tty` out", strerror(error));
+}
+
+struct terminal *terminal_new(struct loop *loop, struct bytes request, struct order *order,
+                              struct buffer *failure)
+{
+    struct terminal *terminal = xmalloc(sizeof(*terminal));
+
+    *terminal = (struct terminal){loop, -1, -1, {type_eof, terminal}, FIRST_EOF_INTERVAL};
+    if (!open_ends(terminal) || !expect_utf8(terminal)) {
+        explain(failure, errno);
+        terminal_free(terminal);
+        return NULL;
+    }
+    terminal_resize(terminal, (uint16_t)message_number(request, FIELD_ROWS, 0),
+                    (uint16_t)message_number(request, FIELD_COLUMNS, 0));
+    /* It is the order's first variable, so any other TERM wins. */
+    message_put_string(&order->message, FIELD_VARIABLE, DEFAULT_TERM);
+    return terminal;
+}
+
+void terminal_free(struct terminal *terminal)
+{
+    if (!terminal)
+        return;
+    loop_stop_timer(&terminal->eof);
+    memory_close_at(&terminal->slave);
+    memory_close_at(&terminal->master);
+    free(terminal);
+}
+
+bool terminal_connect(const struct terminal *terminal, int *guest_end, int *far_end)
+{
+    *guest_end = fcntl(terminal->master, F_DUPFD_CLOEXEC, 0);
+    *far_end = fcntl(terminal->slave, F_DUPFD_CLOEXEC, 0);
+    return *guest_end >= 0 && *far_end >= 0;
+}
+
+void terminal_hand_over(const struct order *order)
+{
+    struct bytes message = buffer_bytes(&order->message);
+    int slave = order->streams[STDOUT_FILENO];
+    struct bytes identity;
+
+    if (!terminal_is_wanted(message) || !message_next_bytes(&message, ORDER_IDENTITY, &identity))
+        return;
+    /* Without CAP_CHOWN it is opened to all, as the pipes are, or /dev/stdout would not work. */
+    if (fchown(slave, (uid_t)message_number(identity, ORDER_UID, getuid()), (gid_t)-1) < 0)
+        fchmod(slave, 0666);
+}
+
+void terminal_resize(struct terminal *terminal, uint16_t rows, uint16_t columns)
+{
+    struct winsize size = {.ws_row = rows, .ws_col = columns};
+
+    ioctl(terminal->master, TIOCSWINSZ, &size);
+}

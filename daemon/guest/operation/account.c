@@ -1,0 +1,348 @@
+#include "daemon/guest/operation/account.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "daemon/guest/base/failure.h"
+#include "daemon/guest/process/worker_call.h"
+#include "daemon/guest/system/identity.h"
+
+/* Past this many, the oldest is forgotten, and found out again if it is asked for. */
+#define MAX_ACCOUNTS 32
+#define LOGIN_SECONDS 3
+#define DEFAULT_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+
+struct accounts {
+    struct loop *loop;
+    struct crew *crew;
+    const struct mounts *mounts;
+    uint64_t capabilities;
+    struct account *own;
+    struct list others; /* the oldest first */
+    size_t other_count;
+
+    struct list premature; /* requests that came before the sandbox was set up */
+    struct step refuse_premature;
+};
+
+struct account {
+    struct accounts *accounts;
+    struct list link;
+    char *user;
+    struct list requests;
+    struct task *task;
+
+    struct buffer facts; /* the reply to ORDER_PREPARE, and later warnings; empty until then */
+    struct buffer variables;
+    bool has_variables;
+    bool can_log_in;
+    struct timer login_timer;
+};
+
+static const char *fact(const struct account *account, enum field field)
+{
+    return message_string(buffer_bytes(&account->facts), field);
+}
+
+struct bytes account_identity(const struct account *account)
+{
+    struct bytes facts = buffer_bytes(&account->facts);
+    struct bytes identity;
+
+    return message_next_bytes(&facts, ORDER_IDENTITY, &identity) ? identity : (struct bytes){0};
+}
+
+static bool is_alias(const struct account *account)
+{
+    return message_has(buffer_bytes(&account->facts), ORDER_OWN);
+}
+
+void account_put(const struct account *account, struct buffer *order)
+{
+    message_put_bytes(order, ORDER_IDENTITY, account_identity(account));
+    message_put_string(order, FIELD_HOME, fact(account, FIELD_HOME));
+    message_put_string(order, FIELD_WORKDIR, fact(account->accounts->own, FIELD_WORKDIR));
+    message_put_string(order, ORDER_SHELL, fact(account, ORDER_SHELL));
+}
+
+void account_put_variables(const struct account *account, struct buffer *order)
+{
+    buffer_append(order, account->variables.data, account->variables.size);
+}
+
+static void copy_strings(struct buffer *to, struct bytes from, enum field field)
+{
+    for (const char *value; (value = message_next_string(&from, field));)
+        message_put_string(to, field, value);
+}
+
+void account_put_setup_result(const struct account *account, struct buffer *result)
+{
+    message_put_string(result, FIELD_WORKDIR, fact(account, FIELD_WORKDIR));
+    message_put_string(result, FIELD_HOME, fact(account, FIELD_HOME));
+    copy_strings(result, buffer_bytes(&account->facts), FIELD_WARNING);
+}
+
+static struct account *new_account(struct accounts *accounts, const char *user)
+{
+    struct account *account = xcalloc(1, sizeof(*account));
+
+    account->accounts = accounts;
+    account->user = xstrdup(user);
+    list_init(&account->requests);
+    return account;
+}
+
+static void free_account(struct account *account)
+{
+    if (account == account->accounts->own)
+        account->accounts->own = NULL;
+    else
+        account->accounts->other_count--;
+    list_remove(&account->link);
+    buffer_clear(&account->facts);
+    buffer_clear(&account->variables);
+    free(account->user);
+    free(account);
+}
+
+static void refuse(struct list *requests, struct bytes failure)
+{
+    LIST_FOREACH(request, requests, struct account_request, link) {
+        list_remove(&request->link);
+        request->ready(request->context, NULL, failure);
+    }
+}
+
+static void put_variable(struct buffer *variables, const char *name, const char *value)
+{
+    AUTO_FREE char *variable = value ? xasprintf("%s=%s", name, value) : NULL;
+
+    message_put_string(variables, FIELD_VARIABLE, variable);
+}
+
+static void put_image_variables(const struct account *account, struct buffer *variables)
+{
+    put_variable(variables, "PATH", DEFAULT_PATH);
+    put_variable(variables, "SHELL", fact(account, ORDER_SHELL));
+    for (char **variable = environ; *variable; variable++)
+        message_put_string(variables, FIELD_VARIABLE, *variable);
+    put_variable(variables, "HOME", fact(account, FIELD_HOME));
+    put_variable(variables, "USER", fact(account, ORDER_NAME));
+    put_variable(variables, "LOGNAME", fact(account, ORDER_NAME));
+}
+
+void account_put_login(const struct account *account, struct buffer *order)
+{
+    put_image_variables(account, order);
+    if (account->can_log_in)
+        message_put_number(order, FIELD_LOGIN, 1);
+}
+
+static void serve(struct account *account);
+
+static void warn_of_login(struct account *account, struct bytes result)
+{
+    AUTO_FREE char *too_slow =
+        xasprintf("the login shell's start-up files did not finish in %d seconds", LOGIN_SECONDS);
+    bool timed_out = message_has(result, FIELD_KILLED) ||
+                     message_number(result, FIELD_FAILURE, 0) == FAILURE_CANCELLED;
+    const char *cause = timed_out ? too_slow : message_string(result, FIELD_WARNING);
+
+    if (!cause && (message_has(result, FIELD_FAILURE) || message_has(result, FIELD_CPU)))
+        cause = "the login shell could not be run to its end";
+    if (!cause)
+        return;
+
+    AUTO_FREE char *warning = xasprintf("%s, so commands get only the image's variables; check "
+                                        "/etc/profile and the user's own start-up files",
+                                        cause);
+    message_put_string(&account->facts, FIELD_WARNING, warning);
+}
+
+static void on_login_done(void *context, struct buffer *reply)
+{
+    struct account *account = context;
+    struct bytes result = buffer_bytes(reply);
+
+    account->task = NULL;
+    loop_stop_timer(&account->login_timer);
+    if (message_number(result, FIELD_FAILURE, 0) == FAILURE_CAPACITY) {
+        refuse(&account->requests, result);
+        return;
+    }
+    account->can_log_in = message_has(result, FIELD_VARIABLE);
+    if (account->can_log_in) {
+        buffer_clear(&account->variables);
+        copy_strings(&account->variables, result, FIELD_VARIABLE);
+    } else {
+        warn_of_login(account, result);
+    }
+    account->has_variables = true;
+    serve(account);
+}
+
+static void on_login_timeout(void *context)
+{
+    struct account *account = context;
+
+    task_cancel(account->task, 0);
+}
+
+static void start_login(struct account *account)
+{
+    struct accounts *accounts = account->accounts;
+    struct order order = ORDER_INIT(ORDER_LOGIN);
+
+    account_put(account, &order.message);
+    account_put_variables(account, &order.message);
+    account->task = task_start(accounts->loop, accounts->crew, &order, on_login_done, account);
+    account->login_timer = (struct timer){on_login_timeout, account};
+    loop_set_timer(accounts->loop, &account->login_timer, loop_now() + LOGIN_SECONDS * SECOND);
+}
+
+/* Returns the account that serves `request` now, or else queues that. */
+static const struct account *offer(struct account *account, struct account_request *request)
+{
+    if (is_alias(account))
+        account = account->accounts->own;
+    if (account->facts.size > 0 && (account->has_variables || !request->needs_variables))
+        return account;
+    list_append(&account->requests, &request->link);
+    if (!account->task)
+        start_login(account);
+    return NULL;
+}
+
+static void serve(struct account *account)
+{
+    struct list requests;
+
+    list_move(&requests, &account->requests);
+    LIST_FOREACH(request, &requests, struct account_request, link) {
+        list_remove(&request->link);
+
+        const struct account *ready = offer(account, request);
+        if (ready)
+            request->ready(request->context, ready, (struct bytes){0});
+    }
+}
+
+/* With no capabilities to hand out, PID 1 has no more use for its own. */
+static void give_up_rights(struct account *own)
+{
+    if (own->accounts->capabilities != 0)
+        return;
+    crew_dismiss_idle(own->accounts->crew);
+    /* A worker has just proved that this works, and there is no way on from half of it. */
+    if (!identity_assume_shielded(account_identity(own)))
+        failure_fatal("cannot become the sandbox's user");
+}
+
+static void on_prepared(void *context, struct buffer *reply)
+{
+    struct account *account = context;
+
+    account->task = NULL;
+    if (message_has(buffer_bytes(reply), FIELD_FAILURE)) {
+        /* Not remembered: a command may yet add the user. */
+        refuse(&account->requests, buffer_bytes(reply));
+        free_account(account);
+        return;
+    }
+    account->facts = TAKE_LEAVING(*reply, (struct buffer){0});
+    if (account == account->accounts->own)
+        give_up_rights(account);
+    if (!is_alias(account))
+        put_image_variables(account, &account->variables);
+    serve(account);
+}
+
+static void start_preparing(struct account *account, struct order *order)
+{
+    struct accounts *accounts = account->accounts;
+
+    message_put_string(&order->message, FIELD_USER, account->user);
+    message_put_number(&order->message, FIELD_CAPABILITIES, accounts->capabilities);
+    mounts_put_callers(accounts->mounts, &order->message);
+    account->task = task_start(accounts->loop, accounts->crew, order, on_prepared, account);
+}
+
+void accounts_set_up(struct accounts *accounts, struct bytes setup, const struct mounts *mounts)
+{
+    struct order order = ORDER_INIT(ORDER_PREPARE);
+    const char *workdir = message_string(setup, FIELD_WORKDIR);
+
+    if (accounts->own)
+        return;
+    accounts->mounts = mounts;
+    accounts->capabilities = message_number(setup, FIELD_CAPABILITIES, 0);
+    accounts->own = new_account(accounts, message_string(setup, FIELD_USER));
+    message_put_string(&order.message, FIELD_WORKDIR, workdir ? workdir : "/");
+    message_put_string(&order.message, FIELD_HOME, message_string(setup, FIELD_HOME));
+    message_put_string(&order.message, ORDER_IMAGE_HOME, getenv("HOME"));
+    start_preparing(accounts->own, &order);
+}
+
+static void forget_oldest(struct accounts *accounts)
+{
+    LIST_FOREACH(account, &accounts->others, struct account, link)
+        if (accounts->other_count >= MAX_ACCOUNTS && !account->task)
+            free_account(account);
+}
+
+static struct account *find_other(struct accounts *accounts, const char *user)
+{
+    struct order order = ORDER_INIT(ORDER_PREPARE);
+
+    LIST_FOREACH(account, &accounts->others, struct account, link)
+        if (strcmp(account->user, user) == 0)
+            return account;
+    forget_oldest(accounts);
+
+    struct account *account = new_account(accounts, user);
+    list_append(&accounts->others, &account->link);
+    accounts->other_count++;
+    message_put_bytes(&order.message, ORDER_OWN_IDENTITY, account_identity(accounts->own));
+    start_preparing(account, &order);
+    return account;
+}
+
+const struct account *accounts_find(struct accounts *accounts, const char *user,
+                                    struct account_request *request)
+{
+    struct account *own = accounts->own;
+
+    if (own && (!user || (own->user && strcmp(own->user, user) == 0)))
+        return offer(own, request);
+    if (own && own->facts.size > 0)
+        return offer(find_other(accounts, user), request);
+    list_append(&accounts->premature, &request->link);
+    loop_defer(accounts->loop, &accounts->refuse_premature);
+    return NULL;
+}
+
+void account_withdraw(struct account_request *request)
+{
+    list_remove(&request->link);
+}
+
+static void refuse_premature(void *context)
+{
+    struct accounts *accounts = context;
+    AUTO_BUFFER struct buffer failure = {0};
+
+    failure_set(&failure, FAILURE_INTERNAL, "the sandbox was given work before it was set up");
+    refuse(&accounts->premature, buffer_bytes(&failure));
+}
+
+struct accounts *accounts_new(struct loop *loop, struct crew *crew)
+{
+    struct accounts *accounts = xmalloc(sizeof(*accounts));
+
+    *accounts = (struct accounts){loop, crew, .refuse_premature = {refuse_premature, accounts}};
+    list_init(&accounts->others);
+    list_init(&accounts->premature);
+    return accounts;
+}

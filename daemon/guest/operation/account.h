@@ -1,0 +1,45 @@
+/*
+ * The users that the sandbox has acted as: who each is, its home, and its login shell's variables.
+ * Workers find these out, once, when they are first needed. The first account is the sandbox's own.
+ */
+#pragma once
+
+#include "daemon/guest/process/worker_pool.h"
+#include "daemon/guest/system/mounts.h"
+
+struct account;
+
+/* Exactly one of the two is given, and only lent. `failure` is a result. */
+typedef void account_ready_fn(void *context, const struct account *account, struct bytes failure);
+
+/* It lives inside its owner, who fills in the first three fields. */
+struct account_request {
+    account_ready_fn *ready;
+    void *context;
+    bool needs_variables;
+    struct list link;
+};
+
+/* Lives as long as the guest. */
+struct accounts *accounts_new(struct loop *loop, struct crew *crew);
+
+/* Sets the sandbox up from a SETUP request, unless that is done or under way. Borrows `mounts`. */
+void accounts_set_up(struct accounts *accounts, struct bytes setup, const struct mounts *mounts);
+
+/*
+ * Finds the account of `user`, or the sandbox's own for NULL. Returns it if it is ready; otherwise
+ * returns NULL, and answers `request` later, unless that is withdrawn.
+ */
+const struct account *accounts_find(struct accounts *accounts, const char *user,
+                                    struct account_request *request);
+void account_withdraw(struct account_request *request);
+
+/* Equal for two accounts with the same rights. See identity.h. */
+struct bytes account_identity(const struct account *account);
+
+/* Each adds fields to a message. */
+void account_put(const struct account *account, struct buffer *order); /* see order.h */
+void account_put_variables(const struct account *account, struct buffer *order);
+/* The image's variables, and LOGIN unless the user's start-up files are known to fail. */
+void account_put_login(const struct account *account, struct buffer *order);
+void account_put_setup_result(const struct account *account, struct buffer *result);

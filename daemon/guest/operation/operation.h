@@ -1,0 +1,26 @@
+/* The table of operations, and what they all work with. */
+#pragma once
+
+#include "daemon/guest/disk/disk.h"
+#include "daemon/guest/io/stream.h"
+#include "daemon/guest/operation/account.h"
+
+struct guest {
+    struct loop *loop;
+    struct cgroup *cgroup;
+    struct crew *crew;
+    struct accounts *accounts;
+    struct disk *disk;
+    struct roster *roster;     /* NULL until the first is used */
+    struct sessions *sessions; /* likewise */
+    struct tunnels *tunnels;   /* likewise */
+    struct mounts *mounts;     /* NULL until the first SETUP */
+    struct buffer variables;   /* a message: the sandbox's `env` */
+    size_t tail_budget;        /* see output.h */
+};
+
+/* Owns `stream` until it finishes it, and may take the memory of `request`. */
+typedef void operation_fn(struct guest *guest, struct stream *stream, struct buffer *request);
+
+/* A stream_request_fn, whose context is the guest. */
+void operation_start(void *guest, struct stream *stream, struct buffer *request);

@@ -1,0 +1,229 @@
+#include "daemon/guest/operation/run.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+#include "daemon/guest/base/failure.h"
+#include "daemon/guest/operation/session.h"
+#include "daemon/guest/process/worker_call.h"
+
+struct run {
+    struct guest *guest;
+    const struct run_listener *listener;
+    void *context;
+    enum order_kind kind;
+
+    /* Until the task starts. */
+    struct buffer request;
+    struct account_request account;
+    struct order order;
+
+    struct session_turn turn;
+    struct task *task;
+    struct disk_user disk;
+    uint64_t started;
+    struct cgroup_hits hits;
+    unsigned limits;
+
+    bool cancelled;
+    struct buffer result; /* empty until there is one */
+    struct step finish_later;
+};
+
+static bool has_run_command(const struct run *run)
+{
+    return run->kind == ORDER_EXEC && !message_has(buffer_bytes(&run->result), FIELD_FAILURE);
+}
+
+static void finish(void *context)
+{
+    AUTO_FREE struct run *run = context;
+
+    if (has_run_command(run)) {
+        bool failed = message_number(buffer_bytes(&run->result), FIELD_EXIT_CODE, 1) != 0;
+
+        if (disk_was_hit(run->guest->disk, &run->disk, failed))
+            run->limits |= LIMIT_DISK;
+        message_put_number(&run->result, FIELD_LIMITS, run->limits);
+    }
+    disk_leave(run->guest->disk, &run->disk);
+    loop_stop_step(&run->finish_later);
+    session_leave(&run->turn);
+    order_clear(&run->order);
+    buffer_clear(&run->request);
+    run->listener->done(run->context, &run->result);
+    buffer_clear(&run->result);
+}
+
+static void settle(void *context)
+{
+    struct run *run = context;
+
+    run->disk.ready = settle;
+    /* A cancel must be confirmed soon, and a measurement can take long. */
+    if (run->cancelled || !has_run_command(run) || disk_settle(run->guest->disk, &run->disk))
+        finish(run);
+}
+
+static void on_task_done(void *context, struct buffer *result)
+{
+    struct run *run = context;
+
+    run->task = NULL;
+    run->result = TAKE_LEAVING(*result, (struct buffer){0});
+    if (run->turn.session)
+        session_take_answer(&run->turn, &run->result);
+    if (has_run_command(run)) {
+        message_put_number(&run->result, FIELD_ELAPSED, loop_now() - run->started);
+        run->limits = cgroup_limits_hit_since(run->guest->cgroup, run->hits);
+    }
+    settle(run);
+}
+
+static void answer_claim(void *context)
+{
+    struct run *run = context;
+    const struct claim *claim = task_claim(run->task);
+
+    run->disk.ready = answer_claim;
+    if (claim && disk_claim(run->guest->disk, &run->disk, claim))
+        task_grant(run->task, run->disk.granted);
+}
+
+static void on_task_started(void *context)
+{
+    struct run *run = context;
+
+    if (run->listener->started)
+        run->listener->started(run->context);
+}
+
+static void start_task(void *context)
+{
+    static const struct task_listener listener = {on_task_started, answer_claim};
+    struct run *run = context;
+    struct guest *guest = run->guest;
+
+    if ((run->kind == ORDER_EXEC || run->kind == ORDER_WRITE_FILE) &&
+        !disk_enter(guest->disk, &run->disk))
+        return;
+    if (run->kind == ORDER_EXEC) {
+        run->hits = cgroup_hits(guest->cgroup);
+        run->started = loop_now();
+    }
+    if (run->kind == ORDER_WRITE_FILE && disk_is_watched(guest->disk)) {
+        message_put_number(&run->order.message, FIELD_WATCHED, 1);
+        message_put_number(&run->order.message, ORDER_ADVANCE, disk_advance(guest->disk));
+    }
+    run->task = task_start(guest->loop, guest->crew, &run->order, on_task_done, run);
+    task_listen(run->task, &listener);
+}
+
+static void compose_order(struct run *run, const struct account *account)
+{
+    struct guest *guest = run->guest;
+    struct buffer *message = &run->order.message;
+
+    account_put(account, message);
+    if (run->kind == ORDER_EXEC) {
+        /* The request's own variables come last, and so win. */
+        account_put_variables(account, message);
+        buffer_append(message, guest->variables.data, guest->variables.size);
+    }
+    if (run->listener->started)
+        message_put_number(message, ORDER_REPORT_START, 1);
+}
+
+static void add_request_and_start(struct run *run)
+{
+    buffer_append(&run->order.message, run->request.data, run->request.size);
+    buffer_clear(&run->request);
+    start_task(run);
+}
+
+static void refuse(struct run *run, struct bytes failure)
+{
+    buffer_append(&run->result, failure.data, failure.size);
+    loop_defer(run->guest->loop, &run->finish_later);
+}
+
+static void on_turn(void *context, struct bytes failure)
+{
+    struct run *run = context;
+
+    if (failure.size > 0) {
+        refuse(run, failure);
+        return;
+    }
+    session_put_state(&run->turn, buffer_bytes(&run->request), &run->order.message);
+    if (run->listener->started) {
+        session_leave(&run->turn);
+    } else if (!session_put_answer(&run->turn, &run->order)) {
+        failure_set_capacity(&run->result, errno);
+        loop_defer(run->guest->loop, &run->finish_later);
+        return;
+    }
+    add_request_and_start(run);
+}
+
+static void on_account(void *context, const struct account *account, struct bytes failure)
+{
+    struct run *run = context;
+    const char *session = message_string(buffer_bytes(&run->request), FIELD_SESSION);
+
+    if (!account) {
+        refuse(run, failure);
+        return;
+    }
+    compose_order(run, account);
+    if (!session)
+        add_request_and_start(run);
+    else if (!session_join(run->guest, account, session, &run->turn, &run->result))
+        loop_defer(run->guest->loop, &run->finish_later);
+}
+
+struct run *run_start(struct guest *guest, struct order *order, struct buffer *request,
+                      const struct run_listener *listener, void *context)
+{
+    struct run *run = xmalloc(sizeof(*run));
+
+    *run = (struct run){
+        .guest = guest,
+        .listener = listener,
+        .context = context,
+        .kind = order->kind,
+        .request = TAKE_LEAVING(*request, (struct buffer){0}),
+        .account = {on_account, run, .needs_variables = order->kind == ORDER_EXEC},
+        .order = *order,
+        .turn = {on_turn, run},
+        .disk = {start_task, run},
+        .finish_later = {finish, run},
+    };
+    *order = ORDER_INIT(run->kind);
+
+    const char *user = message_string(buffer_bytes(&run->request), FIELD_USER);
+    const struct account *account = accounts_find(guest->accounts, user, &run->account);
+    if (account)
+        on_account(run, account, (struct bytes){0});
+    return run;
+}
+
+void run_cancel(struct run *run, uint64_t grace)
+{
+    run->cancelled = true;
+    if (run->task) {
+        task_cancel(run->task, grace);
+        return;
+    }
+    account_withdraw(&run->account);
+    session_leave(&run->turn);
+    disk_leave(run->guest->disk, &run->disk);
+    if (run->result.size == 0)
+        failure_set_cancelled(&run->result);
+    loop_defer(run->guest->loop, &run->finish_later);
+}
+
+struct task *run_task(const struct run *run)
+{
+    return run->task;
+}

@@ -1,0 +1,321 @@
+#include "daemon/guest/operation/session.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "daemon/guest/base/descriptor.h"
+#include "daemon/guest/base/failure.h"
+#include "daemon/guest/ipc/session_state.h"
+#include "daemon/guest/process/worker_call.h"
+#include "daemon/guest/system/variables.h"
+
+#define MAX_SESSIONS 256
+#define MAX_TURNS 256
+#define MAX_STATE_MIB 4
+#define MAX_ALL_STATES_MIB 32
+#define MIB ((size_t)1 << 20)
+#define START_SECONDS 10
+
+struct sessions {
+    struct list all;
+    size_t count;
+    size_t state_size; /* of them all */
+};
+
+struct session {
+    struct guest *guest;
+    struct list link;
+    char *name;
+    struct buffer identity;
+
+    struct buffer state; /* empty until it has started */
+    struct buffer env;   /* the sandbox's `env`, as far as the state has taken it in */
+
+    struct list waiting;
+    struct session_turn *current;
+    size_t turn_count;
+    struct step next_turn;
+
+    /* While it starts. */
+    struct task *task;
+    struct timer deadline;
+    int answer;
+};
+
+enum verdict {
+    STATE_TAKEN,
+    STATE_INCOMPLETE,
+    STATE_TOO_LARGE,
+};
+
+static size_t room_for_state(const struct session *session)
+{
+    size_t left =
+        MAX_ALL_STATES_MIB * MIB - session->guest->sessions->state_size + session->state.size;
+
+    return left < MAX_STATE_MIB * MIB ? left : MAX_STATE_MIB * MIB;
+}
+
+static enum verdict take_state(struct session *session, int file, struct bytes result)
+{
+    AUTO_BUFFER struct buffer text = {0};
+    struct session_state parts;
+    struct stat status;
+
+    /* A shell that was interrupted may be halfway through a change. */
+    if (!message_has(result, FIELD_EXIT_CODE) && !message_has(result, FIELD_ERRNO))
+        return STATE_INCOMPLETE;
+    if (message_has(result, FIELD_KILLED) || fstat(file, &status) < 0 || status.st_size == 0)
+        return STATE_INCOMPLETE;
+    if ((uint64_t)status.st_size > room_for_state(session))
+        return STATE_TOO_LARGE;
+
+    text.size = text.capacity = (size_t)status.st_size;
+    text.data = xmalloc(text.size);
+    if (pread(file, text.data, text.size, 0) != status.st_size ||
+        !session_state_parse(buffer_bytes(&text), &parts))
+        return STATE_INCOMPLETE;
+    session->guest->sessions->state_size += text.size - session->state.size;
+    buffer_clear(&session->state);
+    session->state = TAKE_LEAVING(text, (struct buffer){0});
+    return STATE_TAKEN;
+}
+
+static void next_turn(void *context)
+{
+    struct session *session = context;
+
+    if (session->task || session->current || list_empty(&session->waiting))
+        return;
+    session->current = LIST_ITEM(session->waiting.next, struct session_turn, link);
+    list_remove(&session->current->link);
+    session->current->ready(session->current->context, (struct bytes){0});
+}
+
+/* Only for one that never started. */
+static void abandon(struct session *session, struct bytes failure)
+{
+    LIST_FOREACH(turn, &session->waiting, struct session_turn, link) {
+        session_leave(turn);
+        turn->ready(turn->context, failure);
+    }
+    loop_stop_step(&session->next_turn);
+    list_remove(&session->link);
+    session->guest->sessions->count--;
+    buffer_clear(&session->identity);
+    free(session->name);
+    free(session);
+}
+
+static void explain_start(enum verdict verdict, struct buffer *result)
+{
+    uint64_t failure = message_number(buffer_bytes(result), FIELD_FAILURE, 0);
+
+    if (verdict == STATE_TOO_LARGE)
+        failure_set(result, FAILURE_CAPACITY,
+                    "there is no room for a new session's variables and functions (%d MiB each, "
+                    "%d MiB in all); unset large values in the other sessions",
+                    MAX_STATE_MIB, MAX_ALL_STATES_MIB);
+    else if (failure == 0 || failure == FAILURE_CANCELLED)
+        failure_set(result, FAILURE_UNSUPPORTED,
+                    "the session cannot start, as the login shell's start-up files exited or took "
+                    "over %d seconds; check /etc/profile and the user's own, without `session`",
+                    START_SECONDS);
+}
+
+static void on_started(void *context, struct buffer *result)
+{
+    struct session *session = context;
+    enum verdict verdict = take_state(session, session->answer, buffer_bytes(result));
+
+    session->task = NULL;
+    loop_stop_timer(&session->deadline);
+    memory_close_at(&session->answer);
+    if (verdict == STATE_TAKEN) {
+        next_turn(session);
+        return;
+    }
+    explain_start(verdict, result);
+    abandon(session, buffer_bytes(result));
+}
+
+static void on_deadline(void *context)
+{
+    struct session *session = context;
+
+    task_cancel(session->task, 0);
+}
+
+/* Gives `order` a file for the next state, and returns the caller's own copy of it, or -1. */
+static int open_answer(struct order *order)
+{
+    AUTO_CLOSE int file = descriptor_in_memory((struct bytes){0});
+
+    order->streams[ORDER_STATE_FILE] = file < 0 ? -1 : fcntl(file, F_DUPFD_CLOEXEC, 0);
+    return order->streams[ORDER_STATE_FILE] < 0 ? -1 : TAKE_FD(file);
+}
+
+static void start(struct session *session, const struct account *account, struct order *order)
+{
+    struct guest *guest = session->guest;
+
+    account_put(account, &order->message);
+    account_put_login(account, &order->message);
+    session->task = task_start(guest->loop, guest->crew, order, on_started, session);
+    loop_set_timer(guest->loop, &session->deadline, loop_now() + START_SECONDS * SECOND);
+}
+
+static struct session *add(struct guest *guest, const struct account *account, const char *name,
+                           struct buffer *failure)
+{
+    if (guest->sessions->count >= MAX_SESSIONS) {
+        failure_set(failure, FAILURE_CAPACITY,
+                    "the sandbox already has %d sessions; use one of those, or a new sandbox",
+                    MAX_SESSIONS);
+        return NULL;
+    }
+
+    struct order order = ORDER_INIT(ORDER_SESSION);
+    int answer = open_answer(&order);
+    if (answer < 0) {
+        failure_set_capacity(failure, errno);
+        return NULL;
+    }
+
+    struct bytes identity = account_identity(account);
+    struct session *session = xmalloc(sizeof(*session));
+    *session = (struct session){
+        .guest = guest,
+        .name = xstrdup(name),
+        .next_turn = {next_turn, session},
+        .deadline = {on_deadline, session},
+        .answer = answer,
+    };
+    buffer_append(&session->identity, identity.data, identity.size);
+    list_init(&session->waiting);
+    list_append(&guest->sessions->all, &session->link);
+    guest->sessions->count++;
+    start(session, account, &order);
+    return session;
+}
+
+static struct session *find_or_add(struct guest *guest, const struct account *account,
+                                   const char *name, struct buffer *failure)
+{
+    if (!guest->sessions) {
+        guest->sessions = xcalloc(1, sizeof(*guest->sessions));
+        list_init(&guest->sessions->all);
+    }
+    LIST_FOREACH(session, &guest->sessions->all, struct session, link)
+        if (strcmp(session->name, name) == 0 &&
+            bytes_equal(buffer_bytes(&session->identity), account_identity(account)))
+            return session;
+    return add(guest, account, name, failure);
+}
+
+bool session_join(struct guest *guest, const struct account *account, const char *name,
+                  struct session_turn *turn, struct buffer *failure)
+{
+    struct session *session = find_or_add(guest, account, name, failure);
+
+    if (!session)
+        return false;
+    if (session->turn_count >= MAX_TURNS) {
+        failure_set(failure, FAILURE_CAPACITY,
+                    "the session already has %d calls in line; wait for some to finish", MAX_TURNS);
+        return false;
+    }
+    turn->session = session;
+    turn->answer = -1;
+    session->turn_count++;
+    list_append(&session->waiting, &turn->link);
+    loop_defer(guest->loop, &session->next_turn);
+    return true;
+}
+
+static bool holds_variable(struct bytes message, const char *wanted)
+{
+    for (const char *variable; (variable = message_next_string(&message, FIELD_VARIABLE));)
+        if (strcmp(variable, wanted) == 0)
+            return true;
+    return false;
+}
+
+static void put_new_variables(struct buffer *changes, struct bytes now, struct bytes before)
+{
+    for (const char *variable; (variable = message_next_string(&now, FIELD_VARIABLE));)
+        if (!holds_variable(before, variable))
+            message_put_string(changes, FIELD_VARIABLE, variable);
+}
+
+static void put_removed_names(struct buffer *changes, struct bytes now, struct bytes before)
+{
+    for (const char *variable; (variable = message_next_string(&before, FIELD_VARIABLE));) {
+        AUTO_FREE char *name = xstrndup(variable, strcspn(variable, "="));
+
+        if (!variables_find_in_message(now, name))
+            message_put_string(changes, FIELD_VARIABLE, name);
+    }
+}
+
+void session_put_state(struct session_turn *turn, struct bytes request, struct buffer *order)
+{
+    const struct session *session = turn->session;
+    struct bytes env = buffer_bytes(&session->guest->variables);
+    struct bytes before = buffer_bytes(&session->env);
+    AUTO_BUFFER struct buffer changes = {0};
+
+    buffer_append(&turn->env, env.data, env.size);
+    if (!bytes_equal(env, before)) {
+        put_removed_names(&changes, env, before);
+        put_new_variables(&changes, env, before);
+    }
+    put_new_variables(&changes, request, (struct bytes){0});
+    message_put_bytes(order, SESSION_CHANGES, buffer_bytes(&changes));
+    message_put_bytes(order, SESSION_STATE, buffer_bytes(&session->state));
+}
+
+bool session_put_answer(struct session_turn *turn, struct order *order)
+{
+    turn->answer = open_answer(order);
+    return turn->answer >= 0;
+}
+
+void session_take_answer(struct session_turn *turn, struct buffer *result)
+{
+    struct session *session = turn->session;
+    enum verdict verdict = take_state(session, turn->answer, buffer_bytes(result));
+
+    if (verdict == STATE_TAKEN) {
+        buffer_clear(&session->env);
+        session->env = TAKE_LEAVING(turn->env, (struct buffer){0});
+    } else if (verdict == STATE_TOO_LARGE) {
+        /* Not FAILURE_CAPACITY, which would invite the caller to run the command again. */
+        failure_set_too_large(
+            result, room_for_state(session),
+            "the command ran, but the session is as it was before: it keeps at most %d MiB "
+            "of variables and functions (%d MiB in all sessions); put large values in a "
+            "file",
+            MAX_STATE_MIB, MAX_ALL_STATES_MIB);
+    }
+}
+
+void session_leave(struct session_turn *turn)
+{
+    struct session *session = TAKE(turn->session);
+
+    if (!session)
+        return;
+    list_remove(&turn->link);
+    buffer_clear(&turn->env);
+    memory_close_at(&turn->answer);
+    session->turn_count--;
+    if (session->current == turn)
+        session->current = NULL;
+    if (!list_empty(&session->waiting))
+        loop_defer(session->guest->loop, &session->next_turn);
+}

@@ -1,0 +1,112 @@
+#include "daemon/guest/system/procfs.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/resource.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "daemon/guest/base/failure.h"
+
+#define FILE_SIZE 2048
+#define TAG_BASE (UINT64_C(1) << 32)
+#define TAG_LINE "Max file locks"
+
+/* The places of fields in /proc/PID/stat, after the name. */
+enum {
+    STAT_PARENT = 1,
+    STAT_GROUP = 2,
+    STAT_STARTED = 19
+};
+
+struct procfs {
+    DIR *folder;
+    int reserve; /* a descriptor to give up for the length of a walk */
+};
+
+struct procfs *procfs_open(void)
+{
+    struct procfs *procfs = xmalloc(sizeof(*procfs));
+
+    procfs->folder = opendir("/proc");
+    if (!procfs->folder)
+        failure_fatal("cannot open /proc");
+    procfs->reserve = fcntl(dirfd(procfs->folder), F_DUPFD_CLOEXEC, 0);
+    return procfs;
+}
+
+static bool read_file(const struct procfs *procfs, pid_t pid, const char *name,
+                      char text[static FILE_SIZE])
+{
+    snprintf(text, FILE_SIZE, "%d/%s", pid, name);
+
+    AUTO_CLOSE int fd = openat(dirfd(procfs->folder), text, O_RDONLY | O_CLOEXEC);
+    ssize_t size = fd < 0 ? -1 : read(fd, text, FILE_SIZE - 1);
+    if (size <= 0)
+        return false;
+    text[size] = '\0';
+    return true;
+}
+
+static bool read_process(const struct procfs *procfs, struct process *process)
+{
+    char text[FILE_SIZE];
+    char *fields[STAT_STARTED + 1];
+
+    if (!read_file(procfs, process->pid, "stat", text))
+        return false;
+
+    /* A process picks its own name, spaces and brackets included. */
+    char *rest = strrchr(text, ')');
+    strsep(&rest, " ");
+    for (size_t i = 0; i < COUNT_OF(fields); i++)
+        if (!(fields[i] = strsep(&rest, " ")))
+            return false;
+
+    process->parent = (pid_t)strtol(fields[STAT_PARENT], NULL, 10);
+    process->group = (pid_t)strtol(fields[STAT_GROUP], NULL, 10);
+    process->started = strtoull(fields[STAT_STARTED], NULL, 10);
+    return true;
+}
+
+void procfs_walk(struct procfs *procfs, procfs_visit_fn *visit, void *context)
+{
+    memory_close_at(&procfs->reserve);
+    rewinddir(procfs->folder);
+    for (const struct dirent *entry; (entry = readdir(procfs->folder));) {
+        struct process process = {.pid = (pid_t)strtol(entry->d_name, NULL, 10)};
+
+        if (process.pid > 1 && read_process(procfs, &process))
+            visit(context, &process);
+    }
+    procfs->reserve = fcntl(dirfd(procfs->folder), F_DUPFD_CLOEXEC, 0);
+}
+
+uint64_t procfs_now(void)
+{
+    uint64_t ticks_per_second = (uint64_t)sysconf(_SC_CLK_TCK);
+    struct timespec now;
+
+    clock_gettime(CLOCK_BOOTTIME, &now);
+    return (uint64_t)now.tv_sec * ticks_per_second +
+           (uint64_t)now.tv_nsec * ticks_per_second / 1000000000;
+}
+
+void procfs_set_own_tag(uint32_t tag)
+{
+    /* The hard limit stays: `su` fails if it cannot put a limit back. */
+    setrlimit(RLIMIT_LOCKS, &(struct rlimit){TAG_BASE + tag, RLIM_INFINITY});
+}
+
+uint32_t procfs_tag(const struct procfs *procfs, pid_t pid)
+{
+    char text[FILE_SIZE];
+    const char *line = read_file(procfs, pid, "limits", text) ? strstr(text, TAG_LINE) : NULL;
+    uint64_t limit = line ? strtoull(line + strlen(TAG_LINE), NULL, 10) : 0;
+
+    return limit > TAG_BASE && limit - TAG_BASE <= UINT32_MAX ? (uint32_t)(limit - TAG_BASE) : 0;
+}

@@ -1,6 +1,0 @@
-/* ORDER_EXEC: runs a command, and returns when its first process has exited. */
-#pragma once
-
-#include "daemon/guest/worker/work.h"
-
-work_fn exec_command;

@@ -1,0 +1,134 @@
+#include "daemon/guest/worker/exec/launch.h"
+
+#include <errno.h>
+#include <sched.h>
+#include <stdalign.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "daemon/guest/base/failure.h"
+#include "daemon/guest/io/terminal.h"
+#include "daemon/guest/system/variables.h"
+#include "daemon/guest/worker/exec/search_path.h"
+
+#define CHILD_STACK_SIZE ((size_t)32 << 10)
+/* However many processes a command starts, PID 1 still gets the CPU that it needs to end them. */
+#define COMMAND_NICE 19
+#define NOT_STARTED 127
+#define REAPS_BEFORE_REPLY 64
+
+struct child {
+    const struct launch *launch;
+    struct slate *slate;
+    int terminal; /* or -1 */
+};
+
+int launch_replace(const char *program, char *const *arguments, char *const *variables)
+{
+    const char *folders = variables_find(variables, "PATH");
+    char path[PATH_MAX];
+    int error = ENOENT;
+
+    if (strchr(program, '/') || !*program) {
+        execve(program, arguments, variables);
+        return errno;
+    }
+    while (search_path_next(&folders, program, path)) {
+        execve(path, arguments, variables);
+        if (errno != ENOENT && errno != ENOTDIR && errno != EACCES && errno != ELOOP)
+            return errno;
+        /* A folder that the user cannot search does not make a missing program a forbidden one. */
+        if (errno == EACCES && access(path, F_OK) == 0)
+            error = EACCES;
+    }
+    return error;
+}
+
+static bool set_up_process(const struct launch *launch, int terminal)
+{
+    sigset_t none;
+
+    if (setsid() < 0 || setpriority(PRIO_PROCESS, 0, COMMAND_NICE) < 0)
+        return false;
+    if (terminal >= 0 && ioctl(terminal, TIOCSCTTY, 0) < 0)
+        return false;
+    for (int fd = 0; fd < LAUNCH_FD_COUNT; fd++)
+        if (launch->fds[fd] > 0 && dup2(launch->fds[fd], fd) < 0)
+            return false;
+    sigemptyset(&none);
+    return sigprocmask(SIG_SETMASK, &none, NULL) == 0;
+}
+
+/* It runs in the worker's memory, so it must not allocate. */
+static int run_child(void *context)
+{
+    const struct child *child = context;
+    const struct launch *launch = child->launch;
+
+    child->slate->start_error =
+        set_up_process(launch, child->terminal)
+            ? launch_replace(launch->program, launch->arguments, launch->variables)
+            : errno;
+    _exit(NOT_STARTED);
+}
+
+bool launch_start(struct work *work, const struct launch *launch)
+{
+    alignas(max_align_t) char stack[CHILD_STACK_SIZE];
+    struct child child = {launch, work->slate,
+                          terminal_is_wanted(work->order) ? work->streams[STDOUT_FILENO] : -1};
+
+    if (!slate_enter(work->slate, PHASE_LAUNCHED)) {
+        failure_set_cancelled(&work->reply);
+        return false;
+    }
+    if (clone(run_child, stack + sizeof(stack),
+              CLONE_VM | CLONE_VFORK | CLONE_PARENT_SETTID | SIGCHLD, &child,
+              &work->slate->command) < 0) {
+        failure_set_capacity(&work->reply, errno);
+        return false;
+    }
+    return true;
+}
+
+/* Returns the pid that was reaped, 0 if none has ended, or -1 if there are no children. */
+static pid_t reap(struct slate *slate, siginfo_t *child, int options)
+{
+    struct rusage usage;
+
+    if (slate_wait(child, options, &usage) < 0)
+        return -1;
+    if (child->si_pid != 0 && child->si_code != CLD_TRAPPED)
+        slate_add_usage(slate, &usage);
+    return child->si_pid;
+}
+
+void launch_wait(struct slate *slate)
+{
+    while (!slate_has_exit(slate) && reap(slate, &slate->reaped, 0) > 0)
+        continue;
+}
+
+bool launch_reap_ended(struct slate *slate)
+{
+    siginfo_t child = {0};
+
+    /* Bounded, since what a command left behind can make orphans without end. */
+    for (int i = 0; i < REAPS_BEFORE_REPLY; i++) {
+        pid_t pid = reap(slate, &child, WNOHANG);
+
+        if (pid <= 0)
+            return pid < 0;
+    }
+    return false;
+}
+
+void launch_reap_all(struct slate *slate)
+{
+    siginfo_t child;
+
+    while (reap(slate, &child, 0) > 0)
+        continue;
+}

@@ -1,0 +1,96 @@
+#include "daemon/guest/worker/files/file_ops.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "daemon/guest/base/failure.h"
+#include "daemon/guest/worker/files/list_dir.h"
+#include "daemon/guest/worker/files/path.h"
+#include "daemon/guest/worker/files/remove.h"
+
+#define NEW_FOLDER_MODE 0755
+#define PERMISSION_BITS 07777
+
+static void stat_path(struct work *work)
+{
+    AUTO_FREE char *path = path_in_order(work->order, FIELD_PATH);
+    mode_t mode;
+
+    if (!tree_list_describe(AT_FDCWD, path, &work->reply, &mode))
+        failure_set_file(&work->reply, "look at", path, errno, NULL);
+}
+
+static bool make_parents(const char *path)
+{
+    AUTO_FREE char *parent = path_parent(path);
+
+    return path_make_folders(parent);
+}
+
+static bool make_folder(const char *path, mode_t mode)
+{
+    return mkdir(path, mode) == 0 ||
+           (errno == ENOENT && make_parents(path) && mkdir(path, mode) == 0);
+}
+
+/* A link to a folder will do. Anything else that has the name is EEXIST. */
+static bool find_folder(const char *path, struct stat *status)
+{
+    bool found = stat(path, status) == 0;
+
+    if (found && S_ISDIR(status->st_mode))
+        return true;
+    if (found || errno == ENOENT)
+        errno = EEXIST;
+    return false;
+}
+
+static bool provide_folder(struct bytes order, const char *path)
+{
+    mode_t mode = (mode_t)message_number(order, FIELD_MODE, NEW_FOLDER_MODE) & PERMISSION_BITS;
+    struct stat status;
+
+    if ((!make_folder(path, mode) && errno != EEXIST) || !find_folder(path, &status))
+        return false;
+    return !message_has(order, FIELD_MODE) || (status.st_mode & PERMISSION_BITS) == mode ||
+           chmod(path, mode) == 0;
+}
+
+static void make_dir(struct work *work)
+{
+    AUTO_FREE char *path = path_of_folder_in_order(work->order, FIELD_PATH);
+
+    if (!slate_enter(work->slate, PHASE_COMMITTED))
+        failure_set_cancelled(&work->reply);
+    else if (!provide_folder(work->order, path))
+        failure_set_file(&work->reply, "make the folder", path, errno, NULL);
+}
+
+static bool link_to(const char *target, const char *path)
+{
+    return symlink(target, path) == 0 ||
+           (errno == ENOENT && make_parents(path) && symlink(target, path) == 0);
+}
+
+static void make_link(struct work *work)
+{
+    AUTO_FREE char *path = path_of_folder_in_order(work->order, FIELD_PATH);
+
+    if (!slate_enter(work->slate, PHASE_COMMITTED))
+        failure_set_cancelled(&work->reply);
+    else if (!link_to(message_string(work->order, FIELD_TARGET), path))
+        failure_set_file(&work->reply, "make the link", path, errno, NULL);
+}
+
+void tree_work(struct work *work)
+{
+    static work_fn *const handlers[] = {
+        [OPERATION_STAT] = stat_path,     [OPERATION_LIST_DIR] = tree_list,
+        [OPERATION_MAKE_DIR] = make_dir,  [OPERATION_MAKE_LINK] = make_link,
+        [OPERATION_REMOVE] = tree_remove,
+    };
+
+    handlers[message_number(work->order, FIELD_OPERATION, 0)](work);
+}

@@ -1,0 +1,174 @@
+#include "daemon/guest/worker/files/path.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "protocol/memory.h"
+
+#define MAX_LINKS 40
+
+static const char *terminated(struct buffer *text)
+{
+    *buffer_reserve(text, 1) = '\0';
+    return (const char *)text->data;
+}
+
+/* Only the file system knows where `..` leads, since a link may come before it. */
+static void settle_dots(struct buffer *path)
+{
+    AUTO_FREE char *real = path->size < PATH_MAX ? realpath(terminated(path), NULL) : NULL;
+
+    if (!real)
+        return;
+    path->size = 0;
+    if (strcmp(real, "/") != 0)
+        buffer_append(path, real, strlen(real));
+}
+
+static char *tidy(char *rest, bool keep_slash)
+{
+    struct buffer path = {0};
+    bool names_folder = true;
+
+    for (const char *name; (name = strsep(&rest, "/"));) {
+        bool is_parent = strcmp(name, "..") == 0;
+
+        names_folder = !*name || strcmp(name, ".") == 0 || is_parent;
+        if (names_folder && !is_parent)
+            continue;
+        buffer_append(&path, "/", 1);
+        buffer_append(&path, name, strlen(name));
+        if (is_parent)
+            settle_dots(&path);
+    }
+    if (path.size == 0 || (names_folder && keep_slash))
+        buffer_append(&path, "/", 1);
+    return (char *)terminated(&path);
+}
+
+static char *resolve(const char *path, const char *base, const char *home, bool keep_slash)
+{
+    bool in_home = path[0] == '~' && (path[1] == '\0' || path[1] == '/');
+    AUTO_FREE char *joined = in_home          ? xasprintf("%s%s", home, path + 1)
+                             : path[0] == '/' ? xstrdup(path)
+                                              : xasprintf("%s/%s", base, path);
+
+    return tidy(joined, keep_slash);
+}
+
+char *path_resolve(const char *path, const char *base, const char *home)
+{
+    return resolve(path, base, home, true);
+}
+
+char *path_resolve_folder(const char *path, const char *base, const char *home)
+{
+    return resolve(path, base, home, false);
+}
+
+static char *resolve_field(struct bytes order, enum field field, bool keep_slash)
+{
+    const char *path = message_string(order, field);
+
+    return resolve(path ? path : "", message_string(order, FIELD_WORKDIR),
+                   message_string(order, FIELD_HOME), keep_slash);
+}
+
+char *path_in_order(struct bytes order, enum field field)
+{
+    return resolve_field(order, field, true);
+}
+
+char *path_of_folder_in_order(struct bytes order, enum field field)
+{
+    return resolve_field(order, field, false);
+}
+
+char *path_parent(const char *path)
+{
+    size_t size = (size_t)(strrchr(path, '/') - path);
+
+    return xstrndup(path, size > 0 ? size : 1);
+}
+
+char *path_follow_links(const char *path)
+{
+    AUTO_FREE char *current = xstrdup(path);
+    char target[PATH_MAX];
+
+    for (int i = 0; i < MAX_LINKS; i++) {
+        ssize_t size = readlink(current, target, sizeof(target) - 1);
+
+        if (size < 0)
+            return TAKE(current);
+        target[size] = '\0';
+
+        AUTO_FREE char *parent = path_parent(current);
+        free(current);
+        current = target[0] == '/' ? xstrdup(target) : xasprintf("%s/%s", parent, target);
+    }
+    errno = ELOOP;
+    return NULL;
+}
+
+struct beneficiary {
+    uid_t uid;
+    gid_t gid;
+    const struct mounts *mounts;
+};
+
+static bool is_sandboxes_own(const struct mounts *mounts, int folder)
+{
+    const struct mount *mount = mounts_holding(mounts, folder);
+
+    errno = EXDEV;
+    return mount && mount->kind != MOUNT_CALLERS;
+}
+
+/* By descriptor, so that a link swapped in above cannot turn the change of owner elsewhere. */
+static int enter_folder(int parent, const char *name, const struct beneficiary *user)
+{
+    int flags = O_PATH | O_DIRECTORY | O_CLOEXEC;
+    int folder = openat(parent, name, flags);
+
+    if (folder >= 0 || errno != ENOENT)
+        return folder;
+    if (user && !is_sandboxes_own(user->mounts, parent))
+        return -1;
+    if (mkdirat(parent, name, 0777) < 0)
+        return errno == EEXIST ? openat(parent, name, flags) : -1;
+    if (user && fchownat(parent, name, user->uid, user->gid, AT_SYMLINK_NOFOLLOW) < 0)
+        return -1;
+    return openat(parent, name, flags);
+}
+
+static bool make_folders(const char *path, const struct beneficiary *user)
+{
+    AUTO_FREE char *names = xstrdup(path);
+    AUTO_CLOSE int folder = open("/", O_PATH | O_CLOEXEC);
+    char *rest = names;
+
+    for (const char *name; folder >= 0 && (name = strsep(&rest, "/"));) {
+        if (!*name)
+            continue;
+
+        AUTO_CLOSE int parent = folder;
+        folder = enter_folder(parent, name, user);
+    }
+    return folder >= 0;
+}
+
+bool path_make_folders(const char *path)
+{
+    return make_folders(path, NULL);
+}
+
+bool path_make_folders_for(const char *path, uid_t uid, gid_t gid, const struct mounts *mounts)
+{
+    return make_folders(path, &(struct beneficiary){uid, gid, mounts});
+}

@@ -1,0 +1,47 @@
+#include "daemon/guest/worker/files/regular_file.h"
+
+#include <errno.h>
+#include <fcntl.h>
+
+#include "daemon/guest/base/failure.h"
+
+static bool is_regular(const struct stat *status)
+{
+    if (S_ISREG(status->st_mode))
+        return true;
+    errno = S_ISDIR(status->st_mode) ? EISDIR : EINVAL;
+    return false;
+}
+
+bool regular_stat(const char *path, struct stat *status)
+{
+    *status = (struct stat){0};
+    return stat(path, status) == 0 && is_regular(status);
+}
+
+char *regular_name_descriptor(int fd)
+{
+    return xasprintf("/proc/self/fd/%d", fd);
+}
+
+int regular_open(const char *path, int flags, struct stat *status)
+{
+    AUTO_CLOSE int handle = open(path, O_PATH | O_CLOEXEC);
+
+    *status = (struct stat){0};
+    if (handle < 0 || fstat(handle, status) < 0 || !is_regular(status))
+        return -1;
+
+    /* The very file that was looked at, whatever has become of its path. */
+    AUTO_FREE char *name = regular_name_descriptor(handle);
+    return open(name, flags | O_NONBLOCK | O_CLOEXEC);
+}
+
+void regular_set_failure(struct buffer *result, const char *verb, const char *path,
+                         const struct stat *status)
+{
+    bool is_special = errno == EINVAL && status->st_mode && !S_ISREG(status->st_mode);
+
+    failure_set_file(result, verb, path, errno,
+                     is_special ? "it is not a regular file; use a command instead" : NULL);
+}

@@ -1,0 +1,6 @@
+/* OPERATION_REMOVE. It follows no link at or below its path, and enters no other mount. */
+#pragma once
+
+#include "daemon/guest/ipc/work.h"
+
+work_fn tree_remove;

@@ -1,0 +1,208 @@
+#include "daemon/guest/worker/files/write_file.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "daemon/guest/base/descriptor.h"
+#include "daemon/guest/base/failure.h"
+#include "daemon/guest/worker/files/atomic_file.h"
+#include "daemon/guest/worker/files/path.h"
+#include "daemon/guest/worker/files/regular_file.h"
+
+#define NEW_FILE_MODE 0644
+#define PERMISSION_BITS 07777
+
+/* The functions that take one fail with errno. */
+struct writing {
+    struct work *work;
+    const char *path;
+    char *target; /* where `path` leads */
+    bool append;
+    bool exists;
+    struct stat old;
+    mode_t mode;
+    uint64_t size; /* of the file, afterwards */
+};
+
+static bool is_full(int error)
+{
+    return error == ENOSPC || error == EDQUOT;
+}
+
+static bool enter(struct writing *writing, enum phase phase)
+{
+    if (slate_enter(writing->work->slate, phase))
+        return true;
+    errno = ECANCELED;
+    return false;
+}
+
+/* Most paths are no link, and then need one look-up, which on FUSE is dear. */
+static bool locate(struct writing *writing)
+{
+    bool is_new = lstat(writing->path, &writing->old) < 0 && errno == ENOENT;
+
+    writing->exists = S_ISREG(writing->old.st_mode);
+    if (is_new || writing->exists) {
+        writing->target = xstrdup(writing->path);
+        return true;
+    }
+    writing->target = path_follow_links(writing->path);
+    writing->exists = writing->target && regular_stat(writing->path, &writing->old);
+    return writing->exists || (writing->target && errno == ENOENT);
+}
+
+static bool inspect(struct writing *writing)
+{
+    if (!locate(writing))
+        return false;
+    if (!writing->exists && writing->target[strlen(writing->target) - 1] == '/') {
+        errno = EISDIR;
+        return false;
+    }
+
+    mode_t fallback = writing->exists ? writing->old.st_mode : NEW_FILE_MODE;
+    writing->mode =
+        (mode_t)message_number(writing->work->order, FIELD_MODE, fallback) & PERMISSION_BITS;
+    /* Not by opening it: an overlay would first copy all of the old content. */
+    return !writing->exists || access(writing->path, W_OK) == 0;
+}
+
+static struct draft *open_draft(const struct writing *writing)
+{
+    struct slate *slate = writing->work->slate;
+    mode_t mode = writing->exists ? 0600 : writing->mode & 0777;
+    struct draft *draft = draft_open_beside(slate, writing->target, mode);
+
+    if (draft || is_full(errno))
+        return draft;
+    if (writing->exists)
+        return draft_open_elsewhere(slate);
+    if (errno != ENOENT)
+        return NULL;
+
+    AUTO_FREE char *parent = path_parent(writing->target);
+    if (!path_make_folders(parent))
+        return NULL;
+    return draft_open_beside(slate, writing->target, mode);
+}
+
+/* One write, so that it does not mix with others' appends. What a failure leaves is cut off. */
+static bool append(struct writing *writing, int file, struct bytes content)
+{
+    struct slate *slate = writing->work->slate;
+
+    slate_set_undo(slate, writing->path, writing->old.st_size);
+
+    ssize_t first = content.size ? write(file, content.data, content.size) : 0;
+    off_t start = first > 0 ? lseek(file, 0, SEEK_CUR) - first : writing->old.st_size;
+    bytes_take(&content, first > 0 ? (size_t)first : 0);
+
+    bool whole = first >= 0 && descriptor_write_all(file, content);
+    int error = errno;
+    if (!whole && first > 0 && ftruncate(file, start) < 0)
+        error = errno;
+    slate_clear_undo(slate);
+    writing->size += (uint64_t)start;
+    errno = error;
+    return whole;
+}
+
+static bool overwrite(const struct writing *writing, int file, struct bytes content)
+{
+    off_t size = (off_t)content.size;
+
+    /* Room first, so that a full disk is found while the old content is whole. */
+    if (size > 0 && fallocate(file, FALLOC_FL_KEEP_SIZE, 0, size) < 0 && is_full(errno))
+        return false;
+    return descriptor_write_all(file, content) &&
+           (size >= writing->old.st_size || ftruncate(file, size) == 0);
+}
+
+static bool write_in_place(struct writing *writing, struct draft *draft)
+{
+    int flags = O_WRONLY | (writing->append ? O_APPEND : 0);
+    AUTO_CLOSE int file = regular_open(writing->path, flags, &writing->old);
+    mode_t old_mode = writing->old.st_mode & PERMISSION_BITS;
+    bool new_mode = message_has(writing->work->order, FIELD_MODE) && writing->mode != old_mode;
+    struct bytes content;
+
+    if (file < 0 || !draft_map(draft, &content) || (new_mode && fchmod(file, writing->mode) < 0))
+        return false;
+    if (writing->append ? append(writing, file, content) : overwrite(writing, file, content))
+        return close(TAKE_FD(file)) == 0;
+
+    int error = errno;
+    if (new_mode)
+        fchmod(file, old_mode);
+    errno = error;
+    return false;
+}
+
+/* A link in /proc can lead to a file that its text does not name. */
+static bool target_is_the_file(const struct writing *writing)
+{
+    return strcmp(writing->path, writing->target) == 0 || access(writing->target, F_OK) == 0;
+}
+
+static bool commit(struct writing *writing, struct draft *draft)
+{
+    writing->size = draft_size(draft);
+    if (!writing->exists)
+        return draft_publish(draft, writing->target, writing->mode, NULL, writing->append) ||
+               (errno == EEXIST && write_in_place(writing, draft));
+
+    /* Appending keeps the file itself: another process may be appending too. */
+    if (writing->append || !target_is_the_file(writing))
+        return write_in_place(writing, draft);
+    /* A mount point cannot be replaced, nor a file whose owner the user cannot give to another. */
+    return draft_publish(draft, writing->target, writing->mode, &writing->old, false) ||
+           (!is_full(errno) && write_in_place(writing, draft));
+}
+
+static bool carry_out(struct writing *writing)
+{
+    if (!inspect(writing) || !enter(writing, PHASE_BEGUN))
+        return false;
+
+    bool replaces = writing->exists && !writing->append;
+    struct allowance allowance = {writing->work, replaces ? &writing->old : NULL};
+    AUTO_DRAFT struct draft *draft = open_draft(writing);
+    return draft && draft_fill(draft, writing->work->streams[STDIN_FILENO], &allowance) &&
+           enter(writing, PHASE_COMMITTED) && commit(writing, draft);
+}
+
+void write_file(struct work *work)
+{
+    AUTO_FREE char *path = path_in_order(work->order, FIELD_PATH);
+    struct writing writing = {work, path, NULL, message_has(work->order, FIELD_APPEND)};
+
+    if (carry_out(&writing)) {
+        message_put_string(&work->reply, FIELD_PATH, path);
+        message_put_number(&work->reply, FIELD_SIZE, writing.size);
+    } else if (errno == ECANCELED) {
+        failure_set_cancelled(&work->reply);
+    } else {
+        regular_set_failure(&work->reply, "write", path, &writing.old);
+    }
+    free(writing.target);
+}
+
+void write_file_undo(struct work *work)
+{
+    const char *path = message_string(work->order, FIELD_PATH);
+    off_t size = (off_t)message_number(work->order, FIELD_SIZE, 0);
+    struct stat status;
+
+    if (!message_has(work->order, FIELD_SIZE)) {
+        unlink(path);
+        return;
+    }
+
+    AUTO_CLOSE int file = regular_open(path, O_WRONLY, &status);
+    if (file >= 0 && status.st_size > size && ftruncate(file, size) < 0)
+        regular_set_failure(&work->reply, "restore", path, &status);
+}

@@ -1,6 +1,0 @@
-/* ORDER_READ_FILE: sends the content down the order's standard output. */
-#pragma once
-
-#include "daemon/guest/worker/work.h"
-
-work_fn read_file;

@@ -1,6 +1,0 @@
-/* ORDER_TREE: the operations that look at or change a file tree. */
-#pragma once
-
-#include "daemon/guest/worker/work.h"
-
-work_fn tree_work;

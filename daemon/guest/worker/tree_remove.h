@@ -1,6 +1,0 @@
-/* OPERATION_REMOVE. It follows no link at or below its path, and enters no other mount. */
-#pragma once
-
-#include "daemon/guest/worker/work.h"
-
-work_fn tree_remove;
