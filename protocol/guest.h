@@ -22,8 +22,8 @@
  */
 enum operation {
     /*
-     * [USER] WORKDIR [HOME] CAPABILITIES [DISK SINCE] [NEW] PATH* -> WORKDIR HOME WARNING*
-     * [WATCHED]
+     * [USER] WORKDIR [HOME] CAPABILITIES [DISK SINCE] [NEW] PATH*
+     *     -> WORKDIR HOME WARNING* [WATCHED]
      *
      * The first request to a new guest. It makes the workdir and the home, gives up what commands
      * must not have, and takes the login shell's variables. An absent USER is the one that the
@@ -47,8 +47,8 @@ enum operation {
     /*
      * (COMMAND | ARGUMENT*) [CWD] [USER] VARIABLE* [INPUT] [MERGE_STDERR] [LOGIN] [MAX_OUTPUT]
      *     [SESSION] [ROWS COLUMNS]
-     *     -> (EXIT_CODE | SIGNAL | ERRNO) [KILLED] STDOUT_BYTES STDERR_BYTES ELAPSED LIMITS CPU
-     * MEMORY
+     *     -> (EXIT_CODE | SIGNAL | ERRNO) [KILLED] STDOUT_BYTES STDERR_BYTES ELAPSED LIMITS
+     *        CPU MEMORY
      *
      * ERRNO says why the program in ARGUMENT could not start. KILLED says that FRAME_CANCEL came
      * while the command still ran. With MAX_OUTPUT, each stream sends its first
@@ -115,8 +115,7 @@ enum operation {
     /* nothing -> [WAIT, if it had to], as soon as no background process with a TIMEOUT runs */
     OPERATION_WAIT_TIMED = 14,
 
-    /* PATH [USER] -> MODE SIZE MODIFIED [TARGET]. A link is not followed. MODE has the type's bits.
-     */
+    /* PATH [USER] -> MODE SIZE MODIFIED [TARGET]. No link is followed. MODE includes the type. */
     OPERATION_STAT = 15,
 
     /*
@@ -139,12 +138,10 @@ enum operation {
      */
     OPERATION_CONNECT = 20,
 
-    /* [PORT] -> PORT. Listens on the sandbox's loopback, if it does not yet, for OPERATION_ACCEPT.
-     */
+    /* [PORT] -> PORT. Opens a loopback listener for OPERATION_ACCEPT, unless there is one. */
     OPERATION_LISTEN = 21,
 
-    /* nothing -> nothing. Waits for a connection to that listener, and goes on as
-     * OPERATION_CONNECT. */
+    /* nothing -> nothing. Accepts one connection there, and goes on as OPERATION_CONNECT. */
     OPERATION_ACCEPT = 22,
 };
 

@@ -1,10 +1,10 @@
 /*
  * The guest: PID 1 of every sandbox, which runs commands and moves files for the daemon.
  *
- * This folder is PID 1, one loop that never blocks. A request becomes a stream, then a job or a
- * background process, whose run starts a task, which hires a worker from the crew. Whatever may
- * block, needs a user's rights or starts a process is done in worker/, by a second process that
- * runs this same program. disk/ has the disk watch.
+ * PID 1 is one event loop that never blocks. A request arrives on a stream (io/), is dispatched
+ * (init/) to operation/, background/ or tunnel/, and is passed to a worker (process/). Workers
+ * (worker/) run this same program, and do whatever may block, needs a user's rights or starts a
+ * process. ipc/ is what the two sides share. On a timeout, process/tree_killer.c ends the command.
  */
 #include <stdio.h>
 #include <stdlib.h>

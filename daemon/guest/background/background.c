@@ -26,7 +26,7 @@ void background_free(struct background *process)
 {
     list_remove(&process->link);
     for (size_t i = 0; i < BACKGROUND_OUTPUTS; i++)
-        backlog_free(process->outputs[i]);
+        output_buffer_free(process->outputs[i]);
     drop_input(process);
     buffer_clear(&process->request);
     buffer_clear(&process->result);
@@ -66,7 +66,7 @@ static void keep_result(struct background *process, struct buffer *result)
 {
     process->result = TAKE_LEAVING(*result, (struct buffer){0});
     for (size_t i = 0; i < BACKGROUND_OUTPUTS; i++)
-        backlog_end(process->outputs[i]);
+        output_buffer_end(process->outputs[i]);
     wake_watchers(process);
 }
 
@@ -78,7 +78,7 @@ static void on_done(void *context, struct buffer *result)
 
     process->run = NULL;
     loop_stop_timer(&process->deadline);
-    feeder_free(TAKE(process->feeder));
+    stdin_queue_free(TAKE(process->stdin_queue));
     terminal_free(TAKE(process->terminal));
     if (process->given_up)
         failure_set_cancelled(result);
@@ -98,33 +98,36 @@ static void on_done(void *context, struct buffer *result)
 static bool open_pipes(struct background *process, struct bytes request, int *streams)
 {
     struct guest *guest = process->guest;
-    struct backlog_options options = {&guest->tail_budget, process->terminal, wake_watchers,
-                                      process};
+    struct output_buffer_options options = {&guest->tail_budget, process->terminal, wake_watchers,
+                                            process};
 
     if ((message_has(request, FIELD_INPUT) || process->terminal) &&
-        !(process->feeder = feeder_new(guest->loop, process->terminal, &streams[STDIN_FILENO])))
+        !(process->stdin_queue =
+              stdin_queue_new(guest->loop, process->terminal, &streams[STDIN_FILENO])))
         return false;
-    if (!(process->outputs[0] = backlog_new(guest->loop, &options, &streams[STDOUT_FILENO])))
+    if (!(process->outputs[0] = output_buffer_new(guest->loop, &options, &streams[STDOUT_FILENO])))
         return false;
     return message_has(request, FIELD_MERGE_STDERR) || process->terminal ||
-           (process->outputs[1] = backlog_new(guest->loop, &options, &streams[STDERR_FILENO]));
+           (process->outputs[1] =
+                output_buffer_new(guest->loop, &options, &streams[STDERR_FILENO]));
 }
 
-static bool open_streams(struct background *process, struct order *order, struct buffer *failure)
+static bool open_streams(struct background *process, struct worker_request *worker_request,
+                         struct buffer *failure)
 {
     struct guest *guest = process->guest;
     struct bytes request = buffer_bytes(&process->request);
 
     if (terminal_is_wanted(request) &&
-        !(process->terminal = terminal_new(guest->loop, request, order, failure)))
+        !(process->terminal = terminal_new(guest->loop, request, worker_request, failure)))
         return false;
-    if (!open_pipes(process, request, order->streams)) {
+    if (!open_pipes(process, request, worker_request->streams)) {
         failure_set_capacity(failure, errno);
         return false;
     }
-    if (process->feeder)
-        feeder_preload(process->feeder, &process->input, &guest->tail_budget,
-                       message_has(request, FIELD_CLOSE));
+    if (process->stdin_queue)
+        stdin_queue_preload(process->stdin_queue, &process->input, &guest->tail_budget,
+                            message_has(request, FIELD_CLOSE));
     return true;
 }
 
@@ -133,16 +136,17 @@ static void start(void *context)
 {
     static const struct run_listener listener = {on_done, on_started};
     struct background *process = context;
-    struct order order = ORDER_INIT(ORDER_EXEC);
+    struct worker_request worker_request = WORKER_REQUEST_INIT(WORKER_EXEC);
     AUTO_BUFFER struct buffer failure = {0};
 
     if (process->run)
         return;
-    if (open_streams(process, &order, &failure)) {
-        process->run = run_start(process->guest, &order, &process->request, &listener, process);
+    if (open_streams(process, &worker_request, &failure)) {
+        process->run =
+            run_start(process->guest, &worker_request, &process->request, &listener, process);
         return;
     }
-    order_clear(&order);
+    worker_request_clear(&worker_request);
     on_done(process, &failure);
 }
 

@@ -29,8 +29,8 @@ struct background {
     uint64_t grace;
 
     struct terminal *terminal;
-    struct feeder *feeder;
-    struct backlog *outputs[BACKGROUND_OUTPUTS]; /* the second is NULL if they are merged */
+    struct stdin_queue *stdin_queue;
+    struct output_buffer *outputs[BACKGROUND_OUTPUTS]; /* the second is NULL if they are merged */
     struct list watchers;
     struct buffer result; /* as that of an exec; empty while it runs */
 };

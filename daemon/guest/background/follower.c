@@ -9,7 +9,7 @@
 
 /* What is to be sent of one stream. */
 struct span {
-    const struct backlog *backlog; /* or NULL */
+    const struct output_buffer *output; /* or NULL */
     enum frame_type type;
     uint64_t offset;
     uint64_t end;
@@ -28,51 +28,51 @@ struct follower {
     uint64_t dropped;
 };
 
-static uint64_t end_of_whole_characters(const struct backlog *backlog)
+static uint64_t end_of_whole_characters(const struct output_buffer *output)
 {
-    uint64_t total = backlog_total(backlog);
-    size_t size = (size_t)MIN(total - backlog_first(backlog), LONGEST_UNFINISHED);
+    uint64_t total = output_buffer_total(output);
+    size_t size = (size_t)MIN(total - output_buffer_first(output), LONGEST_UNFINISHED);
     uint8_t last[LONGEST_UNFINISHED] = {0};
 
-    backlog_copy(backlog, total - size, last, size);
+    output_buffer_copy(output, total - size, last, size);
     return total - utf8_unfinished_suffix(last, size);
 }
 
-static bool is_inside_character(const struct backlog *backlog, uint64_t offset)
+static bool is_inside_character(const struct output_buffer *output, uint64_t offset)
 {
     uint8_t byte = 0;
 
-    if (offset < backlog_total(backlog))
-        backlog_copy(backlog, offset, &byte, 1);
+    if (offset < output_buffer_total(output))
+        output_buffer_copy(output, offset, &byte, 1);
     return (byte & 0xc0) == 0x80;
 }
 
-/* Moves the span over what the backlog now holds. */
+/* Moves the span over what the output buffer now holds. */
 static void update(struct follower *follower, struct span *span)
 {
-    uint64_t first = backlog_first(span->backlog);
+    uint64_t first = output_buffer_first(span->output);
 
     if (span->offset < first) {
         for (int i = 0; follower->is_text && i < LONGEST_UNFINISHED; i++)
-            first += is_inside_character(span->backlog, first);
+            first += is_inside_character(span->output, first);
         follower->dropped += first - span->offset;
         span->offset = first;
     }
-    span->end = follower->is_text && follower->was_running ? end_of_whole_characters(span->backlog)
-                                                           : backlog_total(span->backlog);
+    span->end = follower->is_text && follower->was_running ? end_of_whole_characters(span->output)
+                                                           : output_buffer_total(span->output);
 }
 
 /* False if the stream has no room. */
 static bool send_span(struct stream *stream, struct span *span)
 {
     /* Where the process has overtaken it, the gap is left for the next update to count. */
-    while (span->offset < span->end && span->offset >= backlog_first(span->backlog)) {
+    while (span->offset < span->end && span->offset >= output_buffer_first(span->output)) {
         size_t room = stream_room(stream);
         size_t size = (size_t)MIN(room, span->end - span->offset);
 
         if (size == 0)
             return false;
-        backlog_copy(span->backlog, span->offset, stream_reserve(stream, size), size);
+        output_buffer_copy(span->output, span->offset, stream_reserve(stream, size), size);
         stream_commit(stream, span->type, size);
         span->offset += size;
     }
@@ -103,7 +103,7 @@ static void look_again(struct follower *follower)
     if (!follower->closing && !follower->watcher.live)
         return;
     for (size_t i = 0; i < BACKGROUND_OUTPUTS; i++)
-        if (follower->spans[i].backlog)
+        if (follower->spans[i].output)
             update(follower, &follower->spans[i]);
 }
 
@@ -135,9 +135,10 @@ static void on_cancel(void *context, uint64_t grace)
     stream_wake(follower->watcher.stream);
 }
 
-static struct span span_from(const struct backlog *backlog, enum frame_type type, uint64_t offset)
+static struct span span_from(const struct output_buffer *output, enum frame_type type,
+                             uint64_t offset)
 {
-    return (struct span){backlog, type, backlog ? MIN(offset, backlog_total(backlog)) : 0};
+    return (struct span){output, type, output ? MIN(offset, output_buffer_total(output)) : 0};
 }
 
 void follower_start(struct background *process, struct stream *stream, struct bytes request)

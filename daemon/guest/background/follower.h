@@ -1,4 +1,4 @@
-/* OPERATION_FOLLOW. A follower never slows its process: what it is too slow for is DROPPED. */
+/* OPERATION_FOLLOW: sends a background process's output. A slow reader misses some: DROPPED. */
 #pragma once
 
 #include "daemon/guest/background/background.h"

@@ -7,34 +7,33 @@
 #include "daemon/guest/base/ring.h"
 #include "daemon/guest/io/pipe.h"
 
-struct backlog {
+struct output_buffer {
     struct loop *loop;
-    struct backlog_options options;
+    struct output_buffer_options options;
     struct watch pipe;
-    struct step read_on;
+    struct deferred read_on;
     struct ring kept;
     size_t charge;
     uint64_t total;
 };
 
 /* False if the pipe may hold more. */
-static bool take_pending(struct backlog *backlog)
+static bool take_pending(struct output_buffer *output)
 {
-    bool is_terminal = backlog->options.terminal != NULL;
-    size_t size = pipe_pending(backlog->pipe.fd, is_terminal);
+    bool is_terminal = output->options.terminal != NULL;
+    size_t size = pipe_pending(output->pipe.fd, is_terminal);
 
-    if (size > 0 && !backlog->kept.data)
-        backlog->charge =
-            ring_init_within(&backlog->kept, GUEST_KEPT_OUTPUT, backlog->options.budget);
+    if (size > 0 && !output->kept.data)
+        output->charge = ring_init_within(&output->kept, GUEST_KEPT_OUTPUT, output->options.budget);
     while (size > 0) {
         size_t room;
-        uint8_t *into = ring_reserve(&backlog->kept, &room);
-        ssize_t piece = read(backlog->pipe.fd, into, MIN(room, size));
+        uint8_t *into = ring_reserve(&output->kept, &room);
+        ssize_t piece = read(output->pipe.fd, into, MIN(room, size));
 
         if (piece <= 0)
             return true;
-        ring_commit(&backlog->kept, (size_t)piece);
-        backlog->total += (size_t)piece;
+        ring_commit(&output->kept, (size_t)piece);
+        output->total += (size_t)piece;
         size -= (size_t)piece;
     }
     return !is_terminal;
@@ -42,62 +41,65 @@ static bool take_pending(struct backlog *backlog)
 
 static void on_readable(void *context)
 {
-    struct backlog *backlog = context;
+    struct output_buffer *output = context;
 
-    if (!take_pending(backlog))
-        loop_defer(backlog->loop, &backlog->read_on);
-    backlog->options.grown(backlog->options.context);
+    if (!take_pending(output))
+        loop_defer(output->loop, &output->read_on);
+    output->options.grown(output->options.context);
 }
 
-struct backlog *backlog_new(struct loop *loop, const struct backlog_options *options, int *far_end)
+struct output_buffer *output_buffer_new(struct loop *loop,
+                                        const struct output_buffer_options *options, int *far_end)
 {
-    struct backlog *backlog = xmalloc(sizeof(*backlog));
+    struct output_buffer *output = xmalloc(sizeof(*output));
 
-    *backlog = (struct backlog){loop, *options, {on_readable, backlog, -1}, {on_readable, backlog}};
-    if (pipe_open_output(options->terminal, &backlog->pipe.fd, far_end) &&
-        loop_watch(loop, &backlog->pipe, EPOLLIN | EPOLLET))
-        return backlog;
-    backlog_free(backlog);
+    *output =
+        (struct output_buffer){loop, *options, {on_readable, output, -1}, {on_readable, output}};
+    if (pipe_open_output(options->terminal, &output->pipe.fd, far_end) &&
+        loop_watch(loop, &output->pipe, EPOLLIN | EPOLLET))
+        return output;
+    output_buffer_free(output);
     return NULL;
 }
 
-void backlog_end(struct backlog *backlog)
+void output_buffer_end(struct output_buffer *output)
 {
-    if (!backlog)
+    if (!output)
         return;
-    take_pending(backlog);
-    loop_stop_step(&backlog->read_on);
-    loop_unwatch(backlog->loop, &backlog->pipe);
-    pipe_discard(backlog->loop, TAKE_FD(backlog->pipe.fd));
+    take_pending(output);
+    loop_stop_deferred(&output->read_on);
+    loop_unwatch(output->loop, &output->pipe);
+    pipe_discard(output->loop, TAKE_FD(output->pipe.fd));
 
-    size_t spare = backlog->charge - MIN(backlog->charge, backlog->kept.size);
-    ring_shrink(&backlog->kept);
-    backlog->charge -= spare;
-    *backlog->options.budget += spare;
+    size_t spare = output->charge - MIN(output->charge, output->kept.size);
+    ring_shrink(&output->kept);
+    output->charge -= spare;
+    *output->options.budget += spare;
 }
 
-void backlog_free(struct backlog *backlog)
+void output_buffer_free(struct output_buffer *output)
 {
-    if (!backlog)
+    if (!output)
         return;
-    loop_stop_step(&backlog->read_on);
-    loop_close(backlog->loop, &backlog->pipe);
-    *backlog->options.budget += backlog->charge;
-    ring_clear(&backlog->kept);
-    free(backlog);
+    loop_stop_deferred(&output->read_on);
+    loop_close(output->loop, &output->pipe);
+    *output->options.budget += output->charge;
+    ring_clear(&output->kept);
+    free(output);
 }
 
-uint64_t backlog_first(const struct backlog *backlog)
+uint64_t output_buffer_first(const struct output_buffer *output)
 {
-    return backlog->total - backlog->kept.size;
+    return output->total - output->kept.size;
 }
 
-uint64_t backlog_total(const struct backlog *backlog)
+uint64_t output_buffer_total(const struct output_buffer *output)
 {
-    return backlog->total;
+    return output->total;
 }
 
-void backlog_copy(const struct backlog *backlog, uint64_t offset, uint8_t *into, size_t size)
+void output_buffer_copy(const struct output_buffer *output, uint64_t offset, uint8_t *into,
+                        size_t size)
 {
-    ring_copy(&backlog->kept, (size_t)(offset - backlog_first(backlog)), into, size);
+    ring_copy(&output->kept, (size_t)(offset - output_buffer_first(output)), into, size);
 }

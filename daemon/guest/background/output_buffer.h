@@ -1,9 +1,9 @@
-/* Keeps the end of what comes through a pipe, for whoever may ask later. */
+/* Keeps the most recent output of a background process, to be read later. */
 #pragma once
 
 #include "daemon/guest/io/terminal.h"
 
-struct backlog_options {
+struct output_buffer_options {
     size_t *budget; /* its memory is taken from here at the first byte, as an output's tail is */
     const struct terminal *terminal; /* to read in place of a pipe, or NULL */
     loop_fn *grown;
@@ -11,15 +11,17 @@ struct backlog_options {
 };
 
 /* The caller owns the pipe's write end, `*far_end`. NULL, with errno, on failure. */
-struct backlog *backlog_new(struct loop *loop, const struct backlog_options *options, int *far_end);
-void backlog_free(struct backlog *backlog); /* accepts NULL */
+struct output_buffer *output_buffer_new(struct loop *loop,
+                                        const struct output_buffer_options *options, int *far_end);
+void output_buffer_free(struct output_buffer *output); /* accepts NULL */
 
 /* Takes what is in the pipe now, and discards whatever is written later. Accepts NULL. */
-void backlog_end(struct backlog *backlog);
+void output_buffer_end(struct output_buffer *output);
 
 /* Offsets count from the first byte ever written. What is kept lies between these two. */
-uint64_t backlog_first(const struct backlog *backlog);
-uint64_t backlog_total(const struct backlog *backlog);
+uint64_t output_buffer_first(const struct output_buffer *output);
+uint64_t output_buffer_total(const struct output_buffer *output);
 
 /* The bytes must be among those kept. */
-void backlog_copy(const struct backlog *backlog, uint64_t offset, uint8_t *into, size_t size);
+void output_buffer_copy(const struct output_buffer *output, uint64_t offset, uint8_t *into,
+                        size_t size);

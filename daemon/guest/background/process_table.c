@@ -12,23 +12,23 @@
 /* Past this many, the oldest that has ended is forgotten. */
 #define MAX_PROCESSES 256
 
-struct roster {
-    struct list processes;     /* the oldest first */
+struct process_table {
+    struct list all;           /* the oldest first */
     struct stream *timed_wait; /* or NULL */
 };
 
-static struct roster *roster_of(struct guest *guest)
+static struct process_table *table_of(struct guest *guest)
 {
-    if (!guest->roster) {
-        guest->roster = xcalloc(1, sizeof(*guest->roster));
-        list_init(&guest->roster->processes);
+    if (!guest->processes) {
+        guest->processes = xcalloc(1, sizeof(*guest->processes));
+        list_init(&guest->processes->all);
     }
-    return guest->roster;
+    return guest->processes;
 }
 
 static struct background *find(struct guest *guest, const char *name)
 {
-    LIST_FOREACH(process, &roster_of(guest)->processes, struct background, link)
+    LIST_FOREACH(process, &table_of(guest)->all, struct background, link)
         if (strcmp(process->name, name) == 0)
             return process;
     return NULL;
@@ -56,12 +56,12 @@ static struct background *find_or_refuse(struct guest *guest, struct stream *str
     return NULL;
 }
 
-static bool make_room(struct roster *roster)
+static bool make_room(struct process_table *table)
 {
     struct background *oldest = NULL;
     size_t count = 0;
 
-    LIST_FOREACH(process, &roster->processes, struct background, link) {
+    LIST_FOREACH(process, &table->all, struct background, link) {
         count++;
         if (!oldest && background_has_ended(process) && list_empty(&process->watchers))
             oldest = process;
@@ -71,51 +71,51 @@ static bool make_room(struct roster *roster)
     return count < MAX_PROCESSES || oldest;
 }
 
-static bool has_timed_process(const struct roster *roster)
+static bool has_timed_process(const struct process_table *table)
 {
-    LIST_FOREACH(process, &roster->processes, struct background, link)
+    LIST_FOREACH(process, &table->all, struct background, link)
         if (process->timeout > 0 && !background_has_ended(process))
             return true;
     return false;
 }
 
-static void end_timed_wait(struct roster *roster)
+static void end_timed_wait(struct process_table *table)
 {
     AUTO_BUFFER struct buffer result = {0};
 
     message_put_number(&result, FIELD_WAIT, 1);
-    if (roster->timed_wait)
-        stream_finish(TAKE(roster->timed_wait), buffer_bytes(&result));
+    if (table->timed_wait)
+        stream_finish(TAKE(table->timed_wait), buffer_bytes(&result));
 }
 
 static void on_ended(void *guest)
 {
-    if (!has_timed_process(roster_of(guest)))
-        end_timed_wait(roster_of(guest));
+    if (!has_timed_process(table_of(guest)))
+        end_timed_wait(table_of(guest));
 }
 
-static void on_timed_wait_cancelled(void *roster, uint64_t grace)
+static void on_timed_wait_cancelled(void *table, uint64_t grace)
 {
     (void)grace;
-    end_timed_wait(roster);
+    end_timed_wait(table);
 }
 
-void roster_wait_timed(struct guest *guest, struct stream *stream, struct buffer *request)
+void process_table_wait_timed(struct guest *guest, struct stream *stream, struct buffer *request)
 {
     static const struct stream_handler handler = {.cancel = on_timed_wait_cancelled};
-    struct roster *roster = roster_of(guest);
+    struct process_table *table = table_of(guest);
 
     (void)request;
-    if (!has_timed_process(roster)) {
+    if (!has_timed_process(table)) {
         stream_finish(stream, (struct bytes){0});
         return;
     }
-    end_timed_wait(roster);
-    roster->timed_wait = stream;
-    stream_attach(stream, &handler, roster);
+    end_timed_wait(table);
+    table->timed_wait = stream;
+    stream_attach(stream, &handler, table);
 }
 
-void roster_spawn(struct guest *guest, struct stream *stream, struct buffer *request)
+void process_table_spawn(struct guest *guest, struct stream *stream, struct buffer *request)
 {
     const char *name = message_string(buffer_bytes(request), FIELD_PROCESS);
     AUTO_BUFFER struct buffer result = {0};
@@ -123,8 +123,8 @@ void roster_spawn(struct guest *guest, struct stream *stream, struct buffer *req
     if (!name) {
         failure_set(&result, FAILURE_INTERNAL, "a background process was asked for with no name");
     } else if (!find(guest, name)) {
-        if (make_room(guest->roster)) {
-            background_spawn(guest, &guest->roster->processes, stream, request, on_ended);
+        if (make_room(guest->processes)) {
+            background_spawn(guest, &guest->processes->all, stream, request, on_ended);
             return;
         }
         failure_set(&result, FAILURE_CAPACITY,
@@ -134,7 +134,7 @@ void roster_spawn(struct guest *guest, struct stream *stream, struct buffer *req
     stream_finish(stream, buffer_bytes(&result));
 }
 
-void roster_follow(struct guest *guest, struct stream *stream, struct buffer *request)
+void process_table_follow(struct guest *guest, struct stream *stream, struct buffer *request)
 {
     struct background *process = find_or_refuse(guest, stream, request);
 
@@ -142,15 +142,16 @@ void roster_follow(struct guest *guest, struct stream *stream, struct buffer *re
         follower_start(process, stream, buffer_bytes(request));
 }
 
-void roster_feed(struct guest *guest, struct stream *stream, struct buffer *request)
+void process_table_feed(struct guest *guest, struct stream *stream, struct buffer *request)
 {
     struct background *process = find_or_refuse(guest, stream, request);
 
     if (process)
-        feeder_serve(process->feeder, stream, message_has(buffer_bytes(request), FIELD_CLOSE));
+        stdin_queue_serve(process->stdin_queue, stream,
+                          message_has(buffer_bytes(request), FIELD_CLOSE));
 }
 
-void roster_resize(struct guest *guest, struct stream *stream, struct buffer *request)
+void process_table_resize(struct guest *guest, struct stream *stream, struct buffer *request)
 {
     struct background *process = find_or_refuse(guest, stream, request);
     struct bytes fields = buffer_bytes(request);
@@ -167,15 +168,15 @@ void roster_resize(struct guest *guest, struct stream *stream, struct buffer *re
     stream_finish(stream, (struct bytes){0});
 }
 
-void roster_signal(struct guest *guest, struct stream *stream, struct buffer *request)
+void process_table_signal(struct guest *guest, struct stream *stream, struct buffer *request)
 {
     struct background *process = find_or_refuse(guest, stream, request);
 
     if (!process)
         return;
-    if (process->run && run_task(process->run))
-        task_signal(run_task(process->run),
-                    (int)message_number(buffer_bytes(request), FIELD_SIGNAL, SIGTERM));
+    if (process->run && run_worker_call(process->run))
+        worker_call_signal(run_worker_call(process->run),
+                           (int)message_number(buffer_bytes(request), FIELD_SIGNAL, SIGTERM));
     stream_finish(stream, (struct bytes){0});
 }
 
@@ -190,12 +191,12 @@ static void put_entry(struct buffer *result, const struct background *process)
     message_put_bytes(result, FIELD_ENTRY, buffer_bytes(&entry));
 }
 
-void roster_list(struct guest *guest, struct stream *stream, struct buffer *request)
+void process_table_list(struct guest *guest, struct stream *stream, struct buffer *request)
 {
     AUTO_BUFFER struct buffer result = {0};
 
     (void)request;
-    LIST_FOREACH(process, &roster_of(guest)->processes, struct background, link)
+    LIST_FOREACH(process, &table_of(guest)->all, struct background, link)
         if (!process->spawner)
             put_entry(&result, process);
     stream_finish(stream, buffer_bytes(&result));

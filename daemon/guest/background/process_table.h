@@ -1,12 +1,12 @@
-/* The guest's background processes by name, and the operations that name them. */
+/* The table of background processes by name, and the operations on them. */
 #pragma once
 
 #include "daemon/guest/operation/operation.h"
 
-operation_fn roster_spawn;
-operation_fn roster_follow;
-operation_fn roster_feed;
-operation_fn roster_resize;
-operation_fn roster_signal;
-operation_fn roster_list;
-operation_fn roster_wait_timed;
+operation_fn process_table_spawn;
+operation_fn process_table_follow;
+operation_fn process_table_feed;
+operation_fn process_table_resize;
+operation_fn process_table_signal;
+operation_fn process_table_list;
+operation_fn process_table_wait_timed;

@@ -5,17 +5,17 @@
 #include "daemon/guest/base/failure.h"
 #include "daemon/guest/io/stdin_pipe.h"
 
-struct feeder {
-    struct inlet *inlet;
+struct stdin_queue {
+    struct stdin_pipe *pipe;
     struct list feeds;
 };
 
 struct feed {
-    struct feeder *feeder;
+    struct stdin_queue *queue;
     struct list link;
     struct stream *stream; /* NULL for the preloaded one, which has a `budget` */
     size_t *budget;
-    struct buffer queue;
+    struct buffer data;
     size_t written; /* of the queue */
     bool ended;
     bool then_close;
@@ -26,9 +26,9 @@ static void finish(struct feed *feed, struct bytes result)
     if (feed->stream)
         stream_finish(feed->stream, result);
     else
-        *feed->budget += feed->queue.size;
+        *feed->budget += feed->data.size;
     list_remove(&feed->link);
-    buffer_clear(&feed->queue);
+    buffer_clear(&feed->data);
     free(feed);
 }
 
@@ -39,22 +39,22 @@ static void explain_closed(struct buffer *failure)
                 "spawned without `stream_input` or `tty`");
 }
 
-static void refuse_all(struct feeder *feeder)
+static void refuse_all(struct stdin_queue *queue)
 {
     AUTO_BUFFER struct buffer failure = {0};
 
     explain_closed(&failure);
-    LIST_FOREACH(feed, &feeder->feeds, struct feed, link)
+    LIST_FOREACH(feed, &queue->feeds, struct feed, link)
         finish(feed, buffer_bytes(&failure));
 }
 
 /* True once all that has come so far is written. */
-static bool write_queue(struct feed *feed)
+static bool write_data(struct feed *feed)
 {
-    struct bytes rest = buffer_bytes(&feed->queue);
+    struct bytes rest = buffer_bytes(&feed->data);
 
     bytes_take(&rest, feed->written);
-    for (size_t size; (size = inlet_write(feed->feeder->inlet, rest)) > 0;) {
+    for (size_t size; (size = stdin_pipe_write(feed->queue->pipe, rest)) > 0;) {
         bytes_take(&rest, size);
         feed->written += size;
     }
@@ -62,71 +62,72 @@ static bool write_queue(struct feed *feed)
         return rest.size == 0;
     /* Only now, so that the credit bounds the queue. */
     stream_credit(feed->stream, feed->written);
-    feed->queue.size = feed->written = 0;
+    feed->data.size = feed->written = 0;
     return true;
 }
 
 static void flush(void *context)
 {
-    struct feeder *feeder = context;
+    struct stdin_queue *queue = context;
 
-    LIST_FOREACH(feed, &feeder->feeds, struct feed, link) {
-        if (!inlet_is_open(feeder->inlet) || !write_queue(feed) || !feed->ended)
+    LIST_FOREACH(feed, &queue->feeds, struct feed, link) {
+        if (!stdin_pipe_is_open(queue->pipe) || !write_data(feed) || !feed->ended)
             break;
         if (feed->then_close)
-            inlet_end(feeder->inlet);
+            stdin_pipe_end(queue->pipe);
         finish(feed, (struct bytes){0});
     }
-    if (!inlet_is_open(feeder->inlet))
-        refuse_all(feeder);
+    if (!stdin_pipe_is_open(queue->pipe))
+        refuse_all(queue);
 }
 
-struct feeder *feeder_new(struct loop *loop, struct terminal *terminal, int *far_end)
+struct stdin_queue *stdin_queue_new(struct loop *loop, struct terminal *terminal, int *far_end)
 {
-    struct feeder *feeder = xmalloc(sizeof(*feeder));
+    struct stdin_queue *queue = xmalloc(sizeof(*queue));
 
-    list_init(&feeder->feeds);
-    feeder->inlet = inlet_new(loop, terminal, flush, feeder, far_end);
-    if (feeder->inlet)
-        return feeder;
-    free(feeder);
+    list_init(&queue->feeds);
+    queue->pipe = stdin_pipe_new(loop, terminal, flush, queue, far_end);
+    if (queue->pipe)
+        return queue;
+    free(queue);
     return NULL;
 }
 
-void feeder_free(struct feeder *feeder)
+void stdin_queue_free(struct stdin_queue *queue)
 {
-    if (!feeder)
+    if (!queue)
         return;
-    refuse_all(feeder);
-    inlet_free(feeder->inlet);
-    free(feeder);
+    refuse_all(queue);
+    stdin_pipe_free(queue->pipe);
+    free(queue);
 }
 
-static struct feed *add(struct feeder *feeder, bool then_close)
+static struct feed *add(struct stdin_queue *queue, bool then_close)
 {
     struct feed *feed = xmalloc(sizeof(*feed));
 
-    *feed = (struct feed){feeder, .then_close = then_close};
-    list_append(&feeder->feeds, &feed->link);
+    *feed = (struct feed){queue, .then_close = then_close};
+    list_append(&queue->feeds, &feed->link);
     return feed;
 }
 
-void feeder_preload(struct feeder *feeder, struct buffer *data, size_t *budget, bool then_close)
+void stdin_queue_preload(struct stdin_queue *queue, struct buffer *data, size_t *budget,
+                         bool then_close)
 {
-    struct feed *feed = add(feeder, then_close);
+    struct feed *feed = add(queue, then_close);
 
-    feed->queue = TAKE_LEAVING(*data, (struct buffer){0});
+    feed->data = TAKE_LEAVING(*data, (struct buffer){0});
     feed->budget = budget;
     feed->ended = true;
-    flush(feeder);
+    flush(queue);
 }
 
 static void on_data(void *context, struct bytes data)
 {
     struct feed *feed = context;
 
-    buffer_append(&feed->queue, data.data, data.size);
-    flush(feed->feeder);
+    buffer_append(&feed->data, data.data, data.size);
+    flush(feed->queue);
 }
 
 static void on_end(void *context)
@@ -134,33 +135,33 @@ static void on_end(void *context)
     struct feed *feed = context;
 
     feed->ended = true;
-    flush(feed->feeder);
+    flush(feed->queue);
 }
 
 static void on_cancel(void *context, uint64_t grace)
 {
     struct feed *feed = context;
-    struct feeder *feeder = feed->feeder;
+    struct stdin_queue *queue = feed->queue;
     AUTO_BUFFER struct buffer failure = {0};
 
     (void)grace;
     failure_set_cancelled(&failure);
     finish(feed, buffer_bytes(&failure));
-    flush(feeder);
+    flush(queue);
 }
 
-void feeder_serve(struct feeder *feeder, struct stream *stream, bool then_close)
+void stdin_queue_serve(struct stdin_queue *queue, struct stream *stream, bool then_close)
 {
     static const struct stream_handler handler = {NULL, on_data, on_end, on_cancel};
     AUTO_BUFFER struct buffer failure = {0};
 
-    if (!feeder || !inlet_is_open(feeder->inlet)) {
+    if (!queue || !stdin_pipe_is_open(queue->pipe)) {
         explain_closed(&failure);
         stream_finish(stream, buffer_bytes(&failure));
         return;
     }
 
-    struct feed *feed = add(feeder, then_close);
+    struct feed *feed = add(queue, then_close);
     feed->stream = stream;
     stream_attach(stream, &handler, feed);
 }

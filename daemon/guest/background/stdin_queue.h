@@ -4,17 +4,18 @@
 #include "daemon/guest/io/stream.h"
 #include "daemon/guest/io/terminal.h"
 
-/* See inlet_new(). */
-struct feeder *feeder_new(struct loop *loop, struct terminal *terminal, int *far_end);
+/* See stdin_pipe_new(). */
+struct stdin_queue *stdin_queue_new(struct loop *loop, struct terminal *terminal, int *far_end);
 
 /* Fails the requests that still wait. Accepts NULL. */
-void feeder_free(struct feeder *feeder);
+void stdin_queue_free(struct stdin_queue *queue);
 
 /*
  * Queues the process's first input. It takes the memory of `data`, which the caller has charged to
  * `budget`, and gives that back once it is written.
  */
-void feeder_preload(struct feeder *feeder, struct buffer *data, size_t *budget, bool then_close);
+void stdin_queue_preload(struct stdin_queue *queue, struct buffer *data, size_t *budget,
+                         bool then_close);
 
-/* OPERATION_FEED. Owns `stream` until it finishes it. A NULL feeder is a closed input. */
-void feeder_serve(struct feeder *feeder, struct stream *stream, bool then_close);
+/* OPERATION_FEED. Owns `stream` until it finishes it. A NULL queue is a closed input. */
+void stdin_queue_serve(struct stdin_queue *queue, struct stream *stream, bool then_close);

@@ -1,4 +1,4 @@
-/* Whole reads and writes on descriptors that block. Each fails with errno. */
+/* Complete reads and writes on blocking descriptors. Each sets errno on failure. */
 #pragma once
 
 #include <stdbool.h>

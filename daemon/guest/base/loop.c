@@ -11,7 +11,7 @@
 struct loop {
     int epoll;
     struct list timers; /* soonest first */
-    struct list steps;
+    struct list deferred;
     struct epoll_event events[EVENTS_PER_TURN];
     int event_count;
 };
@@ -24,7 +24,7 @@ struct loop *loop_new(void)
     if (loop->epoll < 0)
         failure_fatal("cannot make an event loop");
     list_init(&loop->timers);
-    list_init(&loop->steps);
+    list_init(&loop->deferred);
     return loop;
 }
 
@@ -84,20 +84,20 @@ void loop_stop_timer(struct timer *timer)
     list_remove(&timer->link);
 }
 
-void loop_defer(struct loop *loop, struct step *step)
+void loop_defer(struct loop *loop, struct deferred *item)
 {
-    if (!list_linked(&step->link))
-        list_append(&loop->steps, &step->link);
+    if (!list_linked(&item->link))
+        list_append(&loop->deferred, &item->link);
 }
 
-void loop_stop_step(struct step *step)
+void loop_stop_deferred(struct deferred *item)
 {
-    list_remove(&step->link);
+    list_remove(&item->link);
 }
 
 static int milliseconds_to_wait(const struct loop *loop)
 {
-    if (!list_empty(&loop->steps))
+    if (!list_empty(&loop->deferred))
         return 0;
     if (list_empty(&loop->timers))
         return -1;
@@ -138,16 +138,16 @@ static void run_timers(struct loop *loop)
     }
 }
 
-static void run_steps(struct loop *loop)
+static void run_deferred(struct loop *loop)
 {
-    struct list steps;
+    struct list deferred;
 
-    list_move(&steps, &loop->steps);
-    while (!list_empty(&steps)) {
-        struct step *step = LIST_ITEM(steps.next, struct step, link);
+    list_move(&deferred, &loop->deferred);
+    while (!list_empty(&deferred)) {
+        struct deferred *item = LIST_ITEM(deferred.next, struct deferred, link);
 
-        list_remove(&step->link);
-        step->run(step->context);
+        list_remove(&item->link);
+        item->run(item->context);
     }
 }
 
@@ -155,5 +155,5 @@ void loop_turn(struct loop *loop)
 {
     run_events(loop);
     run_timers(loop);
-    run_steps(loop);
+    run_deferred(loop);
 }

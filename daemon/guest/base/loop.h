@@ -1,6 +1,6 @@
 /*
- * PID 1's event loop. Watches, timers and steps live inside their owners, who fill in the first
- * fields, leave the rest zero, and stop them before they are freed. Stopping twice is harmless.
+ * PID 1's event loop. Watches, timers and deferred calls are embedded in their owners, who fill in
+ * the first fields, zero the rest, and stop them (twice is harmless) before freeing them.
  */
 #pragma once
 
@@ -31,7 +31,7 @@ struct timer {
 };
 
 /* Work that runs once, after this turn's events, however often it was asked for. */
-struct step {
+struct deferred {
     loop_fn *run;
     void *context;
     struct list link;
@@ -49,6 +49,6 @@ void loop_set_timer(struct loop *loop, struct timer *timer, uint64_t due);
 bool loop_timer_is_set(const struct timer *timer);
 void loop_stop_timer(struct timer *timer);
 
-/* A step that a step asks for runs in the next turn, so that none can starve the channel. */
-void loop_defer(struct loop *loop, struct step *step);
-void loop_stop_step(struct step *step);
+/* What a deferred call defers runs in the next turn, so that none can starve the channel. */
+void loop_defer(struct loop *loop, struct deferred *item);
+void loop_stop_deferred(struct deferred *item);

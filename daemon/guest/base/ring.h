@@ -1,4 +1,4 @@
-/* The last bytes of something long. All zeros is a ring with no memory. */
+/* A ring buffer, which keeps the last bytes written. All zeros is a ring with no memory. */
 #pragma once
 
 #include "protocol/buffer.h"

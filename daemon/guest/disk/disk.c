@@ -16,12 +16,12 @@
 /* What a sandbox that is over the limit may add: removing an image's file takes space too. */
 #define SLACK MEBIBYTE
 /* A process that is stuck in the kernel outlives any number of them. */
-#define MAX_SWEEPS 100
-#define SWEEP_INTERVAL (5 * MILLISECOND)
+#define MAX_KILL_ROUNDS 100
+#define KILL_INTERVAL (5 * MILLISECOND)
 /* A file's last block, and its entry in a folder. */
 #define FILE_OVERHEAD ((uint64_t)16 << 10)
-#define SMALL_DRAFT ((uint64_t)64 << 10)
-#define LARGEST_ADVANCE (8 * MEBIBYTE)
+#define SMALL_WRITE ((uint64_t)64 << 10)
+#define LARGEST_EXTRA_GRANT (8 * MEBIBYTE)
 
 enum state {
     STATE_WATCHING,
@@ -31,10 +31,10 @@ enum state {
 
 struct disk {
     struct loop *loop;
-    struct crew *crew;
-    struct places *places;
-    struct meter *meter; /* NULL if nothing is watched */
-    struct tally tally;
+    struct worker_pool *pool;
+    struct storage *storage;
+    struct usage_thread *usage_thread; /* NULL if nothing is watched */
+    struct disk_usage usage;
     uint64_t limit;
 
     enum state state;
@@ -42,8 +42,8 @@ struct disk {
     uint64_t used;       /* as last measured */
     uint64_t risk;       /* what may have been added since that began */
     uint64_t free_space; /* at the last poll */
-    uint64_t breaches;
-    unsigned sweeps;
+    uint64_t overruns;
+    unsigned kill_rounds;
 
     uint64_t begun; /* measurements */
     uint64_t ended;
@@ -56,7 +56,7 @@ struct disk {
     struct list users;
     struct list waiting;
     struct timer poll;
-    struct timer sweep;
+    struct timer kill_round;
 };
 
 static uint64_t less(uint64_t amount, uint64_t part)
@@ -71,7 +71,7 @@ static uint64_t headroom(const struct disk *disk)
 
 static void read_free_space(struct disk *disk)
 {
-    uint64_t free_space = places_free_space(disk->places);
+    uint64_t free_space = storage_free_space(disk->storage);
 
     disk->risk += less(disk->free_space, free_space);
     /* Over the limit, what is removed must lower the ceiling before it can be written again. */
@@ -88,21 +88,22 @@ static void measure(struct disk *disk)
     disk->began_at = loop_now();
     disk->busy_time = 0;
     disk->risk_measured = disk->risk;
-    disk->tally.enough = disk->state == STATE_REBASING ? UINT64_MAX : disk->ceiling;
+    disk->usage.enough = disk->state == STATE_REBASING ? UINT64_MAX : disk->ceiling;
     LIST_FOREACH(user, &disk->users, struct disk_user, link)
-        if (user->claim.size > 0)
-            buffer_append(&disk->tally.drafts,
-                          &(struct file_id){user->claim.device, user->claim.inode},
+        if (user->space.size > 0)
+            buffer_append(&disk->usage.pending_writes,
+                          &(struct file_id){user->space.device, user->space.inode},
                           sizeof(struct file_id));
-    meter_start(disk->meter);
+    usage_thread_start(disk->usage_thread);
 }
 
-static void sweep(void *context)
+static void kill_round(void *context)
 {
     struct disk *disk = context;
 
-    if (killer_kill_all(crew_killer(disk->crew)) && ++disk->sweeps < MAX_SWEEPS) {
-        loop_set_timer(disk->loop, &disk->sweep, loop_now() + SWEEP_INTERVAL);
+    if (tree_killer_kill_all(worker_pool_killer(disk->pool)) &&
+        ++disk->kill_rounds < MAX_KILL_ROUNDS) {
+        loop_set_timer(disk->loop, &disk->kill_round, loop_now() + KILL_INTERVAL);
         return;
     }
     disk->state = STATE_REBASING;
@@ -110,12 +111,12 @@ static void sweep(void *context)
     measure(disk);
 }
 
-static void breach(struct disk *disk)
+static void kill_for_overrun(struct disk *disk)
 {
     disk->state = STATE_KILLING;
-    disk->breaches++;
-    disk->sweeps = 0;
-    sweep(disk);
+    disk->overruns++;
+    disk->kill_rounds = 0;
+    kill_round(disk);
 }
 
 static void wake_waiting(struct disk *disk)
@@ -134,14 +135,14 @@ static void wake_waiting(struct disk *disk)
 static void on_measured(void *context)
 {
     struct disk *disk = context;
-    uint64_t used = disk->tally.total;
+    uint64_t used = disk->usage.total;
     uint64_t ceiling = disk->state == STATE_REBASING ? UINT64_MAX : disk->ceiling;
 
     disk->ended++;
     disk->duration = loop_now() - disk->began_at;
-    buffer_clear(&disk->tally.drafts);
+    buffer_clear(&disk->usage.pending_writes);
     if (used > ceiling) {
-        breach(disk);
+        kill_for_overrun(disk);
         return;
     }
     disk->state = STATE_WATCHING;
@@ -178,7 +179,7 @@ static void on_poll(void *context)
     read_free_space(disk);
     if (may_be_over(disk) || is_audit_due(disk))
         measure(disk);
-    if (!list_empty(&disk->users) || may_be_over(disk) || crew_has_commands(disk->crew))
+    if (!list_empty(&disk->users) || may_be_over(disk) || worker_pool_has_commands(disk->pool))
         schedule_poll(disk);
 }
 
@@ -206,11 +207,11 @@ bool disk_enter(struct disk *disk, struct disk_user *user)
     if (disk->state != STATE_WATCHING)
         return wait_for(disk, user);
     list_append(&disk->users, &user->link);
-    user->breaches = disk->breaches;
-    user->full = disk->places ? places_full(disk->places) : 0;
-    if (disk->meter && !loop_timer_is_set(&disk->poll)) {
+    user->overruns = disk->overruns;
+    user->full = disk->storage ? storage_full(disk->storage) : 0;
+    if (disk->usage_thread && !loop_timer_is_set(&disk->poll)) {
         /* What was lost while the sandbox was idle was not its doing. */
-        disk->free_space = places_free_space(disk->places);
+        disk->free_space = storage_free_space(disk->storage);
         schedule_poll(disk);
     }
     return true;
@@ -218,102 +219,102 @@ bool disk_enter(struct disk *disk, struct disk_user *user)
 
 bool disk_settle(struct disk *disk, struct disk_user *user)
 {
-    if (!disk->meter || user->breaches != disk->breaches)
+    if (!disk->usage_thread || user->overruns != disk->overruns)
         return true;
     read_free_space(disk);
     return (user->awaited == 0 && !may_be_over(disk)) || await_measurement(disk, user);
 }
 
-/* What the limit leaves beyond the measured and the other drafts, as promised or as written. */
+/* What the limit leaves beyond measured use and the other writes, as promised or as written. */
 static uint64_t room_beside(const struct disk *disk, const struct disk_user *user, bool promised)
 {
     uint64_t taken = disk->used + FILE_OVERHEAD + (promised ? disk->risk : 0);
 
     LIST_FOREACH(other, &disk->users, struct disk_user, link)
-        if (other != user && other->claim.size > 0)
-            taken += FILE_OVERHEAD + (promised ? other->granted : other->claim.size);
+        if (other != user && other->space.size > 0)
+            taken += FILE_OVERHEAD + (promised ? other->granted : other->space.size);
     return less(disk->limit, taken);
 }
 
-static uint64_t count_drafts(const struct disk *disk)
+static uint64_t count_pending_writes(const struct disk *disk)
 {
     uint64_t count = 0;
 
     LIST_FOREACH(user, &disk->users, struct disk_user, link)
-        count += user->claim.size > 0;
+        count += user->space.size > 0;
     return MAX(count, 1);
 }
 
-uint64_t disk_advance(const struct disk *disk)
+uint64_t disk_initial_grant(const struct disk *disk)
 {
     bool all_fit =
-        room_beside(disk, NULL, true) > (SMALL_DRAFT + FILE_OVERHEAD) * GUEST_MAX_STREAMS;
+        room_beside(disk, NULL, true) > (SMALL_WRITE + FILE_OVERHEAD) * GUEST_MAX_STREAMS;
 
-    return disk->state == STATE_WATCHING && all_fit ? SMALL_DRAFT : 0;
+    return disk->state == STATE_WATCHING && all_fit ? SMALL_WRITE : 0;
 }
 
-bool disk_claim(struct disk *disk, struct disk_user *user, const struct claim *claim)
+bool disk_reserve(struct disk *disk, struct disk_user *user, const struct space_request *space)
 {
-    const struct place *place = places_find_watched(disk->places, claim->mount);
+    const struct storage_area *area = storage_find_watched(disk->storage, space->mount);
 
-    if (!place) {
+    if (!area) {
         user->granted = UINT64_MAX;
         return true;
     }
-    user->claim = *claim;
+    user->space = *space;
     read_free_space(disk);
 
     uint64_t room = room_beside(disk, user, true);
-    if (claim->size <= room && disk->state == STATE_WATCHING) {
+    if (space->size <= room && disk->state == STATE_WATCHING) {
         user->awaited = 0;
-        user->granted = claim->size + MIN((room - claim->size) / 2, LARGEST_ADVANCE);
+        user->granted = space->size + MIN((room - space->size) / 2, LARGEST_EXTRA_GRANT);
         return true;
     }
     if (!await_measurement(disk, user))
         return false;
 
-    bool frees = !place->is_root || claim->replaced_at >= disk->tally.since;
-    room = room_beside(disk, user, false) + (frees ? claim->replaced : 0);
+    bool frees = !area->is_root || space->replaced_at >= disk->usage.since;
+    room = room_beside(disk, user, false) + (frees ? space->replaced : 0);
     user->granted =
-        claim->size <= room ? claim->size + (room - claim->size) / count_drafts(disk) : 0;
+        space->size <= room ? space->size + (room - space->size) / count_pending_writes(disk) : 0;
     return true;
 }
 
 bool disk_was_hit(const struct disk *disk, const struct disk_user *user, bool failed)
 {
-    uint64_t full = disk->places ? places_full(disk->places) : 0;
+    uint64_t full = disk->storage ? storage_full(disk->storage) : 0;
 
     /* What was full already has not held back a command that succeeded. */
-    return user->breaches != disk->breaches || (failed ? full : full & ~user->full) != 0;
+    return user->overruns != disk->overruns || (failed ? full : full & ~user->full) != 0;
 }
 
 void disk_leave(struct disk *disk, struct disk_user *user)
 {
-    /* A measurement may have passed over its draft, which is now a file like any other. */
-    if (user->claim.size > 0)
+    /* A measurement may have skipped its pending write, which is now a file like any other. */
+    if (user->space.size > 0)
         disk->risk += user->granted;
-    user->claim.size = 0;
+    user->space.size = 0;
     list_remove(&user->link);
     list_remove(&user->wait_link);
 }
 
-/* Whether any watched place is a folder; or, without `with_root`, a volume. */
+/* Whether any watched area is a folder; or, without `with_root`, a volume. */
 static bool watches_folder(const struct disk *disk, bool with_root)
 {
-    const struct place *place;
+    const struct storage_area *area;
 
-    for (size_t i = 0; (place = places_at(disk->places, i)); i++)
-        if (place->watched && place->is_folder && (with_root || !place->is_root))
+    for (size_t i = 0; (area = storage_at(disk->storage, i)); i++)
+        if (area->watched && area->is_folder && (with_root || !area->is_root))
             return true;
     return false;
 }
 
 static bool watches_anything(const struct disk *disk)
 {
-    const struct place *place;
+    const struct storage_area *area;
 
-    for (size_t i = 0; (place = places_at(disk->places, i)); i++)
-        if (place->watched)
+    for (size_t i = 0; (area = storage_at(disk->storage, i)); i++)
+        if (area->watched)
             return true;
     return false;
 }
@@ -321,14 +322,14 @@ static bool watches_anything(const struct disk *disk)
 bool disk_set_up(struct disk *disk, const struct mounts *mounts, uint64_t limit, int64_t since,
                  bool is_new)
 {
-    if (!disk->places) {
-        disk->places = places_open(mounts, limit);
-        disk->tally = (struct tally){mounts, disk->places, since};
+    if (!disk->storage) {
+        disk->storage = storage_open(mounts, limit);
+        disk->usage = (struct disk_usage){mounts, disk->storage, since};
         disk->limit = disk->ceiling = limit;
     }
-    if (disk->meter || !watches_anything(disk))
+    if (disk->usage_thread || !watches_anything(disk))
         return true;
-    if (!(disk->meter = meter_new(disk->loop, &disk->tally, on_measured, disk)))
+    if (!(disk->usage_thread = usage_thread_new(disk->loop, &disk->usage, on_measured, disk)))
         return false;
     if (watches_folder(disk, false) || !is_new) {
         disk->state = STATE_REBASING;
@@ -339,20 +340,20 @@ bool disk_set_up(struct disk *disk, const struct mounts *mounts, uint64_t limit,
 
 bool disk_is_watched(const struct disk *disk)
 {
-    return disk->meter != NULL;
+    return disk->usage_thread != NULL;
 }
 
 /* The engine's /etc/hosts and the like are outside every quota. They are watched all the same. */
 bool disk_lacks_quota(const struct disk *disk)
 {
-    return disk->meter && watches_folder(disk, true);
+    return disk->usage_thread && watches_folder(disk, true);
 }
 
-struct disk *disk_new(struct loop *loop, struct crew *crew)
+struct disk *disk_new(struct loop *loop, struct worker_pool *pool)
 {
     struct disk *disk = xmalloc(sizeof(*disk));
 
-    *disk = (struct disk){loop, crew, .poll = {on_poll, disk}, .sweep = {sweep, disk}};
+    *disk = (struct disk){loop, pool, .poll = {on_poll, disk}, .kill_round = {kill_round, disk}};
     list_init(&disk->users);
     list_init(&disk->waiting);
     return disk;

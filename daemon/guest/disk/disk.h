@@ -1,10 +1,10 @@
 /*
- * Holds the sandbox to its `disk` limit where no quota does, and tells who ran into it.
+ * Enforces the `disk` limit where no quota does, and reports which commands hit it.
  *
- * A measurement is dear, and statfs is cheap but covers the sandbox's neighbours too. So each fall
- * in free space while the sandbox is busy is taken to be its own, until that would put it past its
- * ceiling, and only then is it measured. The ceiling is the limit or, for a sandbox that is already
- * over that, the least that it has held since.
+ * Measuring visits every file, so it is slow; statfs is fast, but also counts other sandboxes. So
+ * any drop in free space while the sandbox is busy is charged to it, and it is measured only when
+ * that estimate passes its ceiling. The ceiling is the limit or, for a sandbox that is already over
+ * the limit, its lowest use since it went over.
  */
 #pragma once
 
@@ -19,14 +19,14 @@ struct disk_user {
     struct list link;
     struct list wait_link;
     uint64_t awaited; /* the number of the measurement */
-    uint64_t breaches;
+    uint64_t overruns;
     uint64_t full;
-    struct claim claim;
+    struct space_request space;
     uint64_t granted;
 };
 
 /* Lives as long as the guest, and does nothing until it is set up. */
-struct disk *disk_new(struct loop *loop, struct crew *crew);
+struct disk *disk_new(struct loop *loop, struct worker_pool *pool);
 
 /* Only the first success counts. A `limit` of 0 is none. False, with errno, on failure. */
 bool disk_set_up(struct disk *disk, const struct mounts *mounts, uint64_t limit, int64_t since,
@@ -40,12 +40,12 @@ bool disk_lacks_quota(const struct disk *disk);
  */
 bool disk_enter(struct disk *disk, struct disk_user *user);
 bool disk_settle(struct disk *disk, struct disk_user *user); /* all that it wrote has been judged */
-/* Leaves in `granted` the size that the draft may reach: too little if there is no room. */
-bool disk_claim(struct disk *disk, struct disk_user *user, const struct claim *claim);
+/* Leaves in `granted` the size that the new file may reach: too little if there is no room. */
+bool disk_reserve(struct disk *disk, struct disk_user *user, const struct space_request *space);
 
 /* Whether the sandbox ran into the limit or filled a tmpfs since the user entered. */
 bool disk_was_hit(const struct disk *disk, const struct disk_user *user, bool failed);
 void disk_leave(struct disk *disk, struct disk_user *user); /* also if it never entered */
 
-/* What a draft may hold without a claim: a little, while the limit is far off. */
-uint64_t disk_advance(const struct disk *disk);
+/* What may be written without a reservation: a little, while the limit is far off. */
+uint64_t disk_initial_grant(const struct disk *disk);

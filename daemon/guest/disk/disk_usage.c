@@ -4,25 +4,26 @@
 #include <sys/param.h>
 #include <sys/prctl.h>
 
-static bool is_draft(const struct tally *tally, const struct stat *status)
+static bool is_pending_write(const struct disk_usage *usage, const struct stat *status)
 {
-    const struct file_id *drafts = (const struct file_id *)tally->drafts.data;
+    const struct file_id *pending_writes = (const struct file_id *)usage->pending_writes.data;
 
-    for (size_t i = 0; i < tally->drafts.size / sizeof(*drafts); i++)
-        if (drafts[i].inode == status->st_ino && drafts[i].device == status->st_dev)
+    for (size_t i = 0; i < usage->pending_writes.size / sizeof(*pending_writes); i++)
+        if (pending_writes[i].inode == status->st_ino && pending_writes[i].device == status->st_dev)
             return true;
     return false;
 }
 
-uint64_t tally_size(const struct tally *tally, const struct place *place, const struct stat *status)
+uint64_t disk_usage_size(const struct disk_usage *usage, const struct storage_area *area,
+                         const struct stat *status)
 {
     /* The time of the last change is the one that no command can set. */
-    if ((place->is_root && status->st_ctime < tally->since) || is_draft(tally, status))
+    if ((area->is_root && status->st_ctime < usage->since) || is_pending_write(usage, status))
         return 0;
     return (uint64_t)status->st_blocks * DEV_BSIZE;
 }
 
-void tally_act_as(uid_t uid, gid_t gid)
+void disk_usage_act_as(uid_t uid, gid_t gid)
 {
     setfsgid(gid);
     setfsuid(uid);

@@ -21,7 +21,7 @@ struct open_file {
 };
 
 struct search {
-    const struct tally *tally;
+    const struct disk_usage *usage;
     struct buffer files;
     struct open_files sum;
 };
@@ -41,17 +41,17 @@ static void visit_descriptor(struct search *search, int process, int descriptors
     if (path[0] != '/' || strncmp(path, MEMORY_FILE, strlen(MEMORY_FILE)) == 0)
         return;
 
-    const struct mount *mount = mounts_holding_for(search->tally->mounts, process, name);
-    const struct place *place =
-        mount ? places_find_watched(search->tally->places, mount->id) : NULL;
-    if (!place || fstatat(descriptors, name, &status, 0) < 0 || !S_ISREG(status.st_mode))
+    const struct mount *mount = mounts_holding_for(search->usage->mounts, process, name);
+    const struct storage_area *area =
+        mount ? storage_find_watched(search->usage->storage, mount->id) : NULL;
+    if (!area || fstatat(descriptors, name, &status, 0) < 0 || !S_ISREG(status.st_mode))
         return;
 
     /* An overlay may go on reporting the one link of a file that is gone. */
     bool marked =
         length > (ssize_t)strlen(DELETED) && strcmp(path + length - strlen(DELETED), DELETED) == 0;
     struct open_file file = {{status.st_dev, status.st_ino},
-                             tally_size(search->tally, place, &status),
+                             disk_usage_size(search->usage, area, &status),
                              status.st_nlink == 0 || (marked && status.st_nlink == 1)};
     if (file.size > 0 && search->files.size < MAX_REMEMBERED * sizeof(file))
         buffer_append(&search->files, &file, sizeof(file));
@@ -66,7 +66,7 @@ static void visit_process(struct search *search, int processes, const char *pid)
 
     if (process < 0 || fstat(process, &status) < 0)
         return;
-    tally_act_as(status.st_uid, status.st_gid);
+    disk_usage_act_as(status.st_uid, status.st_gid);
 
     AUTO_CLOSE int fd = openat(process, "fd", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     DIR *descriptors = fd < 0 ? NULL : fdopendir(fd);
@@ -96,9 +96,9 @@ static void add_each_once(struct search *search)
             add(&search->sum, &files[i]);
 }
 
-struct open_files open_files_measure(const struct tally *tally)
+struct open_files open_files_measure(const struct disk_usage *usage)
 {
-    struct search search = {tally};
+    struct search search = {usage};
     DIR *processes = opendir("/proc");
 
     if (!processes)
@@ -107,7 +107,7 @@ struct open_files open_files_measure(const struct tally *tally)
         if (strtol(entry->d_name, NULL, 10) > 1)
             visit_process(&search, dirfd(processes), entry->d_name);
     closedir(processes);
-    tally_act_as(getuid(), getgid());
+    disk_usage_act_as(getuid(), getgid());
     add_each_once(&search);
     buffer_clear(&search.files);
     return search.sum;

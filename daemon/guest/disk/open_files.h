@@ -1,4 +1,4 @@
-/* The files in watched places that the sandbox's processes hold open, each counted once. */
+/* The files in watched areas that the sandbox's processes hold open, each counted once. */
 #pragma once
 
 #include "daemon/guest/disk/disk_usage.h"
@@ -9,4 +9,4 @@ struct open_files {
 };
 
 /* Blocks. */
-struct open_files open_files_measure(const struct tally *tally);
+struct open_files open_files_measure(const struct disk_usage *usage);

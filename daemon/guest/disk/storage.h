@@ -1,28 +1,28 @@
-/* Where the sandbox can write, apart from the caller's mounts, and what statfs says of it. */
+/* The storage areas that the sandbox can write to, apart from the caller's mounts. */
 #pragma once
 
 #include "daemon/guest/system/mounts.h"
 
-/* The mounts that stay open, since their paths may change, and what holds their size down. */
-struct place {
+/* One writable mount. It stays open, since its path may change. */
+struct storage_area {
     const struct mount *mount;
-    int fd;    /* O_PATH */
-    int gauge; /* on the same file system, to call statfs on */
+    int fd;        /* O_PATH */
+    int statfs_fd; /* on the same file system, to call statfs on */
     bool is_root;
     bool is_folder;
-    bool watched;  /* nothing holds it to the limit */
+    bool watched;  /* no quota limits it, so the guest must */
     bool is_first; /* of those on its file system that are alike in being watched */
 };
 
 /* Lives as long as the guest, and borrows `mounts`. A `limit` of 0 is none. */
-struct places *places_open(const struct mounts *mounts, uint64_t limit);
+struct storage *storage_open(const struct mounts *mounts, uint64_t limit);
 
-/* These never change anything, so any thread may call them. NULL if there is no such place. */
-const struct place *places_at(const struct places *places, size_t index);
-const struct place *places_find_watched(const struct places *places, int mount_id);
+/* These never change anything, so any thread may call them. NULL if there is no such area. */
+const struct storage_area *storage_at(const struct storage *storage, size_t index);
+const struct storage_area *storage_find_watched(const struct storage *storage, int mount_id);
 
-/* Free bytes on the file systems of the watched places. */
-uint64_t places_free_space(const struct places *places);
+/* Free bytes on the file systems of the watched areas. */
+uint64_t storage_free_space(const struct storage *storage);
 
 /* A bit for each tmpfs or quota that has no bytes or no inodes left. */
-uint64_t places_full(const struct places *places);
+uint64_t storage_full(const struct storage *storage);

@@ -9,71 +9,72 @@
 #include "daemon/guest/disk/open_files.h"
 #include "daemon/guest/disk/walk.h"
 
-struct meter {
-    struct tally *tally;
+struct usage_thread {
+    struct disk_usage *usage;
     loop_fn *done;
     void *context;
     sem_t wanted;
     struct watch finished;
 };
 
-static void measure(struct tally *tally)
+static void measure(struct disk_usage *usage)
 {
-    struct open_files open = open_files_measure(tally);
-    const struct place *place;
+    struct open_files open = open_files_measure(usage);
+    const struct storage_area *area;
 
     /* The usual culprit is one open file, which is found long before a walk would reach it. */
-    tally->total = open.deleted + open.named;
-    if (tally->total > tally->enough)
+    usage->total = open.deleted + open.named;
+    if (usage->total > usage->enough)
         return;
-    tally->total = open.deleted;
-    for (size_t i = 0; (place = places_at(tally->places, i)); i++)
-        if (place->watched)
-            walk_place(tally, place);
+    usage->total = open.deleted;
+    for (size_t i = 0; (area = storage_at(usage->storage, i)); i++)
+        if (area->watched)
+            walk_area(usage, area);
 }
 
 static void *serve(void *context)
 {
-    struct meter *meter = context;
+    struct usage_thread *thread = context;
 
     for (;;) {
-        if (sem_wait(&meter->wanted) < 0)
+        if (sem_wait(&thread->wanted) < 0)
             continue;
-        measure(meter->tally);
-        eventfd_write(meter->finished.fd, 1);
+        measure(thread->usage);
+        eventfd_write(thread->finished.fd, 1);
     }
     return NULL;
 }
 
 static void on_finished(void *context)
 {
-    struct meter *meter = context;
+    struct usage_thread *thread = context;
     eventfd_t count;
 
-    if (eventfd_read(meter->finished.fd, &count) == 0)
-        meter->done(meter->context);
+    if (eventfd_read(thread->finished.fd, &count) == 0)
+        thread->done(thread->context);
 }
 
-struct meter *meter_new(struct loop *loop, struct tally *tally, loop_fn *done, void *context)
+struct usage_thread *usage_thread_new(struct loop *loop, struct disk_usage *usage, loop_fn *done,
+                                      void *context)
 {
-    AUTO_FREE struct meter *meter = xmalloc(sizeof(*meter));
-    pthread_t thread;
+    AUTO_FREE struct usage_thread *thread = xmalloc(sizeof(*thread));
+    pthread_t id;
 
-    *meter = (struct meter){tally, done, context};
-    meter->finished = (struct watch){on_finished, meter, eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC)};
-    sem_init(&meter->wanted, 0, 0);
+    *thread = (struct usage_thread){usage, done, context};
+    thread->finished = (struct watch){on_finished, thread, eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC)};
+    sem_init(&thread->wanted, 0, 0);
 
-    int error = loop_watch(loop, &meter->finished, EPOLLIN)
-                    ? pthread_create(&thread, NULL, serve, meter)
+    int error = loop_watch(loop, &thread->finished, EPOLLIN)
+                    ? pthread_create(&id, NULL, serve, thread)
                     : errno;
     if (!error)
-        return TAKE(meter);
-    loop_close(loop, &meter->finished);
+        return TAKE(thread);
+    loop_close(loop, &thread->finished);
     errno = error;
     return NULL;
 }
 
-void meter_start(struct meter *meter)
+void usage_thread_start(struct usage_thread *thread)
 {
-    sem_post(&meter->wanted);
+    sem_post(&thread->wanted);
 }

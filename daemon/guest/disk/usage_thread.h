@@ -1,6 +1,6 @@
 /*
- * Takes measurements off the loop. It is a thread of PID 1 and not a worker, because no command
- * can kill or stop that, and it is there already when the sandbox reaches its `pids` limit.
+ * Measures disk usage off the event loop. It is a thread of PID 1 rather than a worker, so no
+ * command can kill or stop it, and it already exists when the sandbox reaches its `pids` limit.
  */
 #pragma once
 
@@ -11,7 +11,8 @@
  * Lives as long as the guest. Make it only once PID 1 has the rights that it keeps, since a thread
  * has capabilities of its own. NULL, with errno, on failure.
  */
-struct meter *meter_new(struct loop *loop, struct tally *tally, loop_fn *done, void *context);
+struct usage_thread *usage_thread_new(struct loop *loop, struct disk_usage *usage, loop_fn *done,
+                                      void *context);
 
-/* Sets the tally's total. Until `done`, the caller must change nothing in the tally. */
-void meter_start(struct meter *meter);
+/* Sets `usage->total`. The caller must leave `usage` alone until `done`. */
+void usage_thread_start(struct usage_thread *thread);

@@ -11,7 +11,7 @@
 /* Deeper folders are closed while the walk is below them, and found again through `..`. */
 #define OPEN_LEVELS 64
 #define MAX_DEPTH ((size_t)1 << 17)
-/* Asking for a file's mount is dear, and a smaller mounted file makes no difference. */
+/* Asking for a file's mount is slow, and a smaller mounted file makes no difference. */
 #define LARGE_FILE ((uint64_t)64 << 10)
 #define PERMISSION_BITS 07777
 #define LISTABLE (S_IRUSR | S_IXUSR)
@@ -26,8 +26,8 @@ struct level {
 };
 
 struct walk {
-    struct tally *tally;
-    const struct place *place;
+    struct disk_usage *usage;
+    const struct storage_area *area;
     struct buffer levels;
     uid_t reader;
 };
@@ -45,7 +45,7 @@ static struct level *top(const struct walk *walk)
 static void read_as(struct walk *walk, uid_t reader)
 {
     if (reader != walk->reader)
-        tally_act_as(reader, getgid());
+        disk_usage_act_as(reader, getgid());
     walk->reader = reader;
 }
 
@@ -134,9 +134,9 @@ static void ascend(struct walk *walk)
 static int open_entry(const struct walk *walk, int folder, const char *name)
 {
     AUTO_CLOSE int fd = openat(folder, name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
-    const struct mount *mount = fd < 0 ? NULL : mounts_holding(walk->tally->mounts, fd);
+    const struct mount *mount = fd < 0 ? NULL : mounts_holding(walk->usage->mounts, fd);
 
-    return mount && mount != walk->place->mount ? -1 : TAKE_FD(fd);
+    return mount && mount != walk->area->mount ? -1 : TAKE_FD(fd);
 }
 
 static void visit_folder(struct walk *walk, int fd)
@@ -145,7 +145,7 @@ static void visit_folder(struct walk *walk, int fd)
 
     if (fd < 0 || fstat(fd, &status) < 0)
         return;
-    walk->tally->total += tally_size(walk->tally, walk->place, &status);
+    walk->usage->total += disk_usage_size(walk->usage, walk->area, &status);
     if (S_ISDIR(status.st_mode) && depth(walk) < MAX_DEPTH)
         descend(walk, fd, &status);
 }
@@ -157,7 +157,7 @@ static void visit(struct walk *walk, int folder, const struct dirent *entry)
     if (entry->d_type != DT_DIR && fstatat(folder, entry->d_name, &status, AT_SYMLINK_NOFOLLOW) < 0)
         return;
 
-    uint64_t size = tally_size(walk->tally, walk->place, &status);
+    uint64_t size = disk_usage_size(walk->usage, walk->area, &status);
     bool may_be_mount = S_ISDIR(status.st_mode) || size >= LARGE_FILE;
     AUTO_CLOSE int fd = may_be_mount ? open_entry(walk, folder, entry->d_name) : -1;
 
@@ -165,13 +165,13 @@ static void visit(struct walk *walk, int folder, const struct dirent *entry)
         visit_folder(walk, fd);
     /* Each name takes its share, so a file counts once with no table of those that were seen. */
     else if (!may_be_mount || fd >= 0)
-        walk->tally->total += size / (status.st_nlink > 0 ? status.st_nlink : 1);
+        walk->usage->total += size / (status.st_nlink > 0 ? status.st_nlink : 1);
 }
 
 static void step(struct walk *walk)
 {
     DIR *folder = top(walk)->folder;
-    bool wanted = folder && walk->tally->total <= walk->tally->enough;
+    bool wanted = folder && walk->usage->total <= walk->usage->enough;
 
     read_as(walk, top(walk)->reader);
 
@@ -182,11 +182,11 @@ static void step(struct walk *walk)
         visit(walk, dirfd(folder), entry);
 }
 
-void walk_place(struct tally *tally, const struct place *place)
+void walk_area(struct disk_usage *usage, const struct storage_area *area)
 {
-    struct walk walk = {tally, place, .reader = getuid()};
+    struct walk walk = {usage, area, .reader = getuid()};
 
-    visit_folder(&walk, place->fd);
+    visit_folder(&walk, area->fd);
     while (depth(&walk) > 0)
         step(&walk);
     read_as(&walk, getuid());

@@ -20,7 +20,7 @@
 #endif
 
 /* Commands must not inherit what the guest did. */
-static void shed_inheritance(void)
+static void drop_inherited_state(void)
 {
     if (syscall(SYS_close_range, STDERR_FILENO + 1, ~0U, 0) < 0)
         for (int fd = STDERR_FILENO + 1; fd < INHERITED_FD_LIMIT; fd++)
@@ -36,13 +36,13 @@ void init_run(void)
     struct guest guest = {0};
 
     identity_shield();
-    shed_inheritance();
+    drop_inherited_state();
 
     guest.loop = loop_new();
     guest.cgroup = cgroup_open();
-    guest.crew = crew_new(guest.loop, guest.cgroup);
-    guest.accounts = accounts_new(guest.loop, guest.crew);
-    guest.disk = disk_new(guest.loop, guest.crew);
+    guest.pool = worker_pool_new(guest.loop, guest.cgroup);
+    guest.accounts = accounts_new(guest.loop, guest.pool);
+    guest.disk = disk_new(guest.loop, guest.pool);
 
     uint64_t share = cgroup_memory_limit(guest.cgroup) / TAIL_SHARE_OF_MEMORY;
     guest.tail_budget = (size_t)MIN(share, MAX_TAIL_BUDGET);

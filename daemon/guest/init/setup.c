@@ -6,7 +6,7 @@
 
 struct setup {
     struct stream *stream;
-    struct account_request request;
+    struct account_waiter waiter;
     struct guest *guest;
     uint64_t disk;
     int64_t since;
@@ -43,7 +43,7 @@ static void on_cancel(void *context, uint64_t grace)
     AUTO_BUFFER struct buffer failure = {0};
 
     (void)grace;
-    account_withdraw(&setup->request);
+    account_withdraw(&setup->waiter);
     failure_set_cancelled(&failure);
     on_account(setup, NULL, buffer_bytes(&failure));
 }
@@ -62,7 +62,7 @@ void setup_start(struct guest *guest, struct stream *stream, struct buffer *requ
         guest->mounts = mounts_read(buffer_bytes(request));
     accounts_set_up(guest->accounts, buffer_bytes(request), guest->mounts);
 
-    const struct account *account = accounts_find(guest->accounts, NULL, &setup->request);
+    const struct account *account = accounts_find(guest->accounts, NULL, &setup->waiter);
     if (account)
         on_account(setup, account, (struct bytes){0});
 }

@@ -1,4 +1,4 @@
-/* The guest's end of the channel, on standard input and output: greetings, frames and acks. */
+/* The guest's end of the channel to the daemon, on stdin and stdout: handshake, frames, acks. */
 #pragma once
 
 #include "daemon/guest/base/loop.h"

@@ -7,7 +7,7 @@
 
 struct input {
     struct stream *stream;
-    struct inlet *inlet;
+    struct stdin_pipe *pipe;
     struct buffer queue; /* bounded by the stream's credit */
     bool ended;
 };
@@ -15,9 +15,9 @@ struct input {
 /* Returns how much of `data` is dealt with. */
 static size_t pass_on(struct input *input, struct bytes data)
 {
-    size_t size = inlet_write(input->inlet, data);
+    size_t size = stdin_pipe_write(input->pipe, data);
 
-    if (!inlet_is_open(input->inlet))
+    if (!stdin_pipe_is_open(input->pipe))
         size = data.size;
     stream_credit(input->stream, size);
     return size;
@@ -35,7 +35,7 @@ static void flush(void *context)
         memmove(queue->data, queue->data + size, queue->size);
     }
     if (queue->size == 0 && input->ended)
-        inlet_end(input->inlet);
+        stdin_pipe_end(input->pipe);
 }
 
 void input_write(struct input *input, struct bytes data)
@@ -53,7 +53,7 @@ void input_end(struct input *input)
 
 void input_close(struct input *input)
 {
-    inlet_close(input->inlet);
+    stdin_pipe_close(input->pipe);
     flush(input);
 }
 
@@ -62,8 +62,8 @@ struct input *input_new(struct loop *loop, struct stream *stream, struct termina
 {
     struct input *input = xmalloc(sizeof(*input));
 
-    *input = (struct input){stream, inlet_new(loop, terminal, flush, input, far_end)};
-    if (input->inlet)
+    *input = (struct input){stream, stdin_pipe_new(loop, terminal, flush, input, far_end)};
+    if (input->pipe)
         return input;
     input_free(input);
     return NULL;
@@ -73,7 +73,7 @@ void input_free(struct input *input)
 {
     if (!input)
         return;
-    inlet_free(input->inlet);
+    stdin_pipe_free(input->pipe);
     buffer_clear(&input->queue);
     free(input);
 }

@@ -1,10 +1,10 @@
-/* Passes a stream's data into a pipe, and credits it once it is there or nobody can read it. */
+/* Copies a stream's data to a command's stdin, and returns credit once it is written or dropped. */
 #pragma once
 
 #include "daemon/guest/io/stream.h"
 #include "daemon/guest/io/terminal.h"
 
-/* See inlet_new(). */
+/* See stdin_pipe_new(). */
 struct input *input_new(struct loop *loop, struct stream *stream, struct terminal *terminal,
                         int *far_end);
 void input_free(struct input *input); /* accepts NULL */

@@ -1,4 +1,4 @@
-/* Passes what comes through a pipe to a stream: all of it, or only its head and its tail. */
+/* Copies a command's output from a pipe to a stream: all of it, or only its head and its tail. */
 #pragma once
 
 #include "daemon/guest/io/stream.h"

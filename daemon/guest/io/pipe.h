@@ -1,4 +1,4 @@
-/* The pipes between PID 1 and a job's processes. */
+/* The pipes between PID 1 and a command or a worker. */
 #pragma once
 
 #include "daemon/guest/io/terminal.h"

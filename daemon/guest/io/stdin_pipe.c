@@ -6,56 +6,56 @@
 
 #include "daemon/guest/io/pipe.h"
 
-struct inlet {
+struct stdin_pipe {
     struct loop *loop;
     struct terminal *terminal;
     struct watch watch;
 };
 
-struct inlet *inlet_new(struct loop *loop, struct terminal *terminal, loop_fn *ready, void *context,
-                        int *far_end)
+struct stdin_pipe *stdin_pipe_new(struct loop *loop, struct terminal *terminal, loop_fn *ready,
+                                  void *context, int *far_end)
 {
-    struct inlet *inlet = xmalloc(sizeof(*inlet));
+    struct stdin_pipe *pipe = xmalloc(sizeof(*pipe));
 
-    *inlet = (struct inlet){loop, terminal, {ready, context, -1}};
-    if (pipe_open_input(terminal, &inlet->watch.fd, far_end) &&
-        loop_watch(loop, &inlet->watch, EPOLLOUT | EPOLLET))
-        return inlet;
-    inlet_free(inlet);
+    *pipe = (struct stdin_pipe){loop, terminal, {ready, context, -1}};
+    if (pipe_open_input(terminal, &pipe->watch.fd, far_end) &&
+        loop_watch(loop, &pipe->watch, EPOLLOUT | EPOLLET))
+        return pipe;
+    stdin_pipe_free(pipe);
     return NULL;
 }
 
-void inlet_free(struct inlet *inlet)
+void stdin_pipe_free(struct stdin_pipe *pipe)
 {
-    if (inlet)
-        inlet_close(inlet);
-    free(inlet);
+    if (pipe)
+        stdin_pipe_close(pipe);
+    free(pipe);
 }
 
-size_t inlet_write(struct inlet *inlet, struct bytes data)
+size_t stdin_pipe_write(struct stdin_pipe *pipe, struct bytes data)
 {
-    if (!inlet_is_open(inlet) || data.size == 0)
+    if (!stdin_pipe_is_open(pipe) || data.size == 0)
         return 0;
 
-    ssize_t size = write(inlet->watch.fd, data.data, data.size);
+    ssize_t size = write(pipe->watch.fd, data.data, data.size);
     if (size < 0 && errno != EAGAIN)
-        inlet_close(inlet);
+        stdin_pipe_close(pipe);
     return size < 0 ? 0 : (size_t)size;
 }
 
-bool inlet_is_open(const struct inlet *inlet)
+bool stdin_pipe_is_open(const struct stdin_pipe *pipe)
 {
-    return inlet->watch.fd >= 0;
+    return pipe->watch.fd >= 0;
 }
 
-void inlet_end(struct inlet *inlet)
+void stdin_pipe_end(struct stdin_pipe *pipe)
 {
-    if (inlet->terminal && inlet_is_open(inlet))
-        terminal_end_input(inlet->terminal);
-    inlet_close(inlet);
+    if (pipe->terminal && stdin_pipe_is_open(pipe))
+        terminal_end_input(pipe->terminal);
+    stdin_pipe_close(pipe);
 }
 
-void inlet_close(struct inlet *inlet)
+void stdin_pipe_close(struct stdin_pipe *pipe)
 {
-    loop_close(inlet->loop, &inlet->watch);
+    loop_close(pipe->loop, &pipe->watch);
 }

@@ -4,16 +4,16 @@
 #include "daemon/guest/io/terminal.h"
 
 /*
- * `terminal` is NULL for a pipe, and must last until the inlet is closed. `ready` is called when
- * there may be room again. The caller owns `*far_end`. NULL, with errno, on failure.
+ * `terminal` is NULL for a pipe, and must last until this is closed. `ready` is called when there
+ * may be room again. The caller owns `*far_end`. NULL, with errno, on failure.
  */
-struct inlet *inlet_new(struct loop *loop, struct terminal *terminal, loop_fn *ready, void *context,
-                        int *far_end);
-void inlet_free(struct inlet *inlet); /* accepts NULL */
+struct stdin_pipe *stdin_pipe_new(struct loop *loop, struct terminal *terminal, loop_fn *ready,
+                                  void *context, int *far_end);
+void stdin_pipe_free(struct stdin_pipe *pipe); /* accepts NULL */
 
-/* Returns how much went in. The inlet closes itself when it finds that nobody can read. */
-size_t inlet_write(struct inlet *inlet, struct bytes data);
-bool inlet_is_open(const struct inlet *inlet);
+/* Returns how much went in. The pipe closes itself when it finds that nobody can read. */
+size_t stdin_pipe_write(struct stdin_pipe *pipe, struct bytes data);
+bool stdin_pipe_is_open(const struct stdin_pipe *pipe);
 
-void inlet_end(struct inlet *inlet);   /* closes it, and tells the reader so */
-void inlet_close(struct inlet *inlet); /* for when the reader has gone */
+void stdin_pipe_end(struct stdin_pipe *pipe);   /* closes it, and tells the reader so */
+void stdin_pipe_close(struct stdin_pipe *pipe); /* for when the reader has gone */

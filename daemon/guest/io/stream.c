@@ -31,7 +31,7 @@ struct stream {
 
     const struct stream_handler *handler; /* NULL while the request is arriving */
     void *context;
-    struct step step;
+    struct deferred wake;
     size_t credit; /* what the guest may send */
     size_t owed;   /* what it has received and not credited */
     size_t passed; /* and not yet credited */
@@ -54,13 +54,13 @@ void stream_attach(struct stream *stream, const struct stream_handler *handler, 
 {
     stream->handler = handler;
     stream->context = context;
-    stream->step = (struct step){handler->advance, context};
+    stream->wake = (struct deferred){handler->advance, context};
 }
 
 void stream_wake(struct stream *stream)
 {
-    if (stream->step.run)
-        loop_defer(stream->streams->loop, &stream->step);
+    if (stream->wake.run)
+        loop_defer(stream->streams->loop, &stream->wake);
 }
 
 size_t stream_room(struct stream *stream)
@@ -116,7 +116,7 @@ void stream_finish(struct stream *stream, struct bytes result)
     if (is_connected(stream))
         channel_send(stream->streams->channel, stream->id, FRAME_RESULT, result);
     disconnect(stream);
-    loop_stop_step(&stream->step);
+    loop_stop_deferred(&stream->wake);
     buffer_clear(&stream->request);
     free(stream);
 }

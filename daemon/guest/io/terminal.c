@@ -99,8 +99,8 @@ static void explain(struct buffer *failure, int error)
                     "this sandbox cannot open a terminal (%s); leave `tty` out", strerror(error));
 }
 
-struct terminal *terminal_new(struct loop *loop, struct bytes request, struct order *order,
-                              struct buffer *failure)
+struct terminal *terminal_new(struct loop *loop, struct bytes request,
+                              struct worker_request *worker_request, struct buffer *failure)
 {
     struct terminal *terminal = xmalloc(sizeof(*terminal));
 
@@ -112,8 +112,8 @@ struct terminal *terminal_new(struct loop *loop, struct bytes request, struct or
     }
     terminal_resize(terminal, (uint16_t)message_number(request, FIELD_ROWS, 0),
                     (uint16_t)message_number(request, FIELD_COLUMNS, 0));
-    /* It is the order's first variable, so any other TERM wins. */
-    message_put_string(&order->message, FIELD_VARIABLE, DEFAULT_TERM);
+    /* It is the worker request's first variable, so any other TERM wins. */
+    message_put_string(&worker_request->message, FIELD_VARIABLE, DEFAULT_TERM);
     return terminal;
 }
 
@@ -134,16 +134,17 @@ bool terminal_connect(const struct terminal *terminal, int *guest_end, int *far_
     return *guest_end >= 0 && *far_end >= 0;
 }
 
-void terminal_hand_over(const struct order *order)
+void terminal_hand_over(const struct worker_request *worker_request)
 {
-    struct bytes message = buffer_bytes(&order->message);
-    int slave = order->streams[STDOUT_FILENO];
+    struct bytes message = buffer_bytes(&worker_request->message);
+    int slave = worker_request->streams[STDOUT_FILENO];
     struct bytes identity;
 
-    if (!terminal_is_wanted(message) || !message_next_bytes(&message, ORDER_IDENTITY, &identity))
+    if (!terminal_is_wanted(message) ||
+        !message_next_bytes(&message, WORKER_FIELD_IDENTITY, &identity))
         return;
     /* Without CAP_CHOWN it is opened to all, as the pipes are, or /dev/stdout would not work. */
-    if (fchown(slave, (uid_t)message_number(identity, ORDER_UID, getuid()), (gid_t)-1) < 0)
+    if (fchown(slave, (uid_t)message_number(identity, WORKER_FIELD_UID, getuid()), (gid_t)-1) < 0)
         fchmod(slave, 0666);
 }
 

@@ -9,11 +9,11 @@ struct terminal;
 bool terminal_is_wanted(struct bytes request);
 
 /*
- * Opens one of the size that `request` asks for, and puts a default for TERM in `order`. NULL, with
- * `failure` set, if there is none to be had.
+ * Opens one of the size that `request` asks for, and puts a default for TERM in `worker_request`.
+ * NULL, with `failure` set, if there is none to be had.
  */
-struct terminal *terminal_new(struct loop *loop, struct bytes request, struct order *order,
-                              struct buffer *failure);
+struct terminal *terminal_new(struct loop *loop, struct bytes request,
+                              struct worker_request *worker_request, struct buffer *failure);
 
 /* It is hung up only when the ends from terminal_connect() are closed too. Accepts NULL. */
 void terminal_free(struct terminal *terminal);
@@ -21,8 +21,8 @@ void terminal_free(struct terminal *terminal);
 /* As pipe_open_input() and pipe_open_output(): the caller owns both ends, even on failure. */
 bool terminal_connect(const struct terminal *terminal, int *guest_end, int *far_end);
 
-/* Gives the terminal in `order`, if there is one, to the user whom the order is for. */
-void terminal_hand_over(const struct order *order);
+/* Gives the terminal in the request, if there is one, to the user that it runs as. */
+void terminal_hand_over(const struct worker_request *worker_request);
 
 void terminal_resize(struct terminal *terminal, uint16_t rows, uint16_t columns);
 

@@ -5,7 +5,7 @@
 
 #define MODE_WORKER "worker"
 
-/* A login shell runs these, once its start-up files have had their say. See worker/login.h. */
+/* A login shell runs these, after its start-up files. See worker/exec/login.h. */
 #define MODE_VARIABLES "variables"
 #define MODE_PATH "path"
 #define MODE_RUN "run"

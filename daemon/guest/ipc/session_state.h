@@ -1,15 +1,15 @@
 /*
- * A session's state, as worker/session_save.sh writes it and PID 1 keeps it, and the fields that
- * make an ORDER_EXEC part of a session.
+ * A session's state, as session_save.sh writes it and PID 1 keeps it, and the fields that make a
+ * WORKER_EXEC part of a session.
  */
 #pragma once
 
 #include "daemon/guest/ipc/worker_request.h"
 
 /* Bytes: the state that the command starts from. */
-#define SESSION_STATE ORDER_FIELD(32)
-/* Bytes: a message of VARIABLEs that override it. A bare name is reset to the order's, or unset. */
-#define SESSION_CHANGES ORDER_FIELD(33)
+#define SESSION_STATE WORKER_FIELD(32)
+/* Bytes: a message of VARIABLEs that override it. A bare name goes back to its default, if any. */
+#define SESSION_CHANGES WORKER_FIELD(33)
 
 /* These point into the state. */
 struct session_state {

@@ -1,17 +1,17 @@
-/* An order as a worker's handlers see it. */
+/* A request from PID 1, as a worker's handlers see it. */
 #pragma once
 
 #include "daemon/guest/ipc/worker_request.h"
 #include "daemon/guest/ipc/worker_shared.h"
 
 struct work {
-    struct bytes order;
-    int *streams; /* ORDER_STREAMS of them; a handler may close one early */
+    struct bytes request;
+    int *streams; /* WORKER_STREAMS of them; a handler may close one early */
     struct buffer reply;
     unsigned reports; /* to send with the reply */
 
     /* The worker's own, for as long as it lives. */
-    struct slate *slate;
+    struct worker_shared *shared;
     int socket;
     int program; /* the guest's executable */
     int null;

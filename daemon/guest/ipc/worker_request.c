@@ -11,8 +11,8 @@
 
 /* A longer message goes in a memory file, which is passed after the streams. */
 #define LONGEST_INLINE ((size_t)32 << 10)
-#define MESSAGE_SLOT ORDER_STREAMS
-#define SLOT_COUNT (ORDER_STREAMS + 1)
+#define MESSAGE_SLOT WORKER_STREAMS
+#define SLOT_COUNT (WORKER_STREAMS + 1)
 
 struct header {
     uint8_t kind;
@@ -24,11 +24,11 @@ union control {
     char room[CMSG_SPACE(SLOT_COUNT * sizeof(int))];
 };
 
-void order_clear(struct order *order)
+void worker_request_clear(struct worker_request *request)
 {
-    buffer_clear(&order->message);
-    for (size_t i = 0; i < ORDER_STREAMS; i++)
-        memory_close_at(&order->streams[i]);
+    buffer_clear(&request->message);
+    for (size_t i = 0; i < WORKER_STREAMS; i++)
+        memory_close_at(&request->streams[i]);
 }
 
 /* Returns the header's `slots`. */
@@ -65,24 +65,25 @@ static void detach(const union control *control, uint8_t slots, int *fds)
     }
 }
 
-bool order_send(int socket, const struct order *order)
+bool worker_request_send(int socket, const struct worker_request *request)
 {
-    bool fits = order->message.size <= LONGEST_INLINE;
-    AUTO_CLOSE int file = fits ? -1 : descriptor_in_memory(buffer_bytes(&order->message));
+    bool fits = request->message.size <= LONGEST_INLINE;
+    AUTO_CLOSE int file = fits ? -1 : descriptor_in_memory(buffer_bytes(&request->message));
     int fds[SLOT_COUNT] = {[MESSAGE_SLOT] = file};
-    struct header header = {(uint8_t)order->kind};
-    struct iovec parts[] = {{&header, sizeof(header)}, {order->message.data, order->message.size}};
+    struct header header = {(uint8_t)request->kind};
+    struct iovec parts[] = {{&header, sizeof(header)},
+                            {request->message.data, request->message.size}};
     struct msghdr packet = {.msg_iov = parts, .msg_iovlen = fits ? 2 : 1};
     union control control = {0};
 
     if (!fits && file < 0)
         return false;
-    memcpy(fds, order->streams, sizeof(order->streams));
+    memcpy(fds, request->streams, sizeof(request->streams));
     header.slots = attach(&packet, &control, fds);
     return sendmsg(socket, &packet, MSG_DONTWAIT | MSG_NOSIGNAL) >= 0;
 }
 
-bool order_receive(int socket, struct order *order)
+bool worker_request_receive(int socket, struct worker_request *request)
 {
     struct header header;
     uint8_t message[LONGEST_INLINE];
@@ -98,16 +99,16 @@ bool order_receive(int socket, struct order *order)
     if (size < (ssize_t)sizeof(header) || (packet.msg_flags & MSG_CTRUNC))
         return false;
     detach(&control, header.slots, fds);
-    *order = ORDER_INIT(header.kind);
-    memcpy(order->streams, fds, sizeof(order->streams));
-    buffer_append(&order->message, message, (size_t)size - sizeof(header));
+    *request = WORKER_REQUEST_INIT(header.kind);
+    memcpy(request->streams, fds, sizeof(request->streams));
+    buffer_append(&request->message, message, (size_t)size - sizeof(header));
 
     AUTO_CLOSE int file = fds[MESSAGE_SLOT];
-    return file < 0 ||
-           (lseek(file, 0, SEEK_SET) == 0 && descriptor_read_all(file, SIZE_MAX, &order->message));
+    return file < 0 || (lseek(file, 0, SEEK_SET) == 0 &&
+                        descriptor_read_all(file, SIZE_MAX, &request->message));
 }
 
-void order_send_report(int socket, unsigned reports, struct bytes reply)
+void worker_report_send(int socket, unsigned reports, struct bytes reply)
 {
     uint8_t header = (uint8_t)reports;
     struct iovec parts[] = {{&header, sizeof(header)}, {(void *)reply.data, reply.size}};
@@ -117,9 +118,9 @@ void order_send_report(int socket, unsigned reports, struct bytes reply)
         _exit(1);
 }
 
-int order_receive_report(int socket, uint8_t *room, struct bytes *reply)
+int worker_report_receive(int socket, uint8_t *room, struct bytes *reply)
 {
-    ssize_t size = recv(socket, room, ORDER_MAX_PACKET, MSG_DONTWAIT);
+    ssize_t size = recv(socket, room, WORKER_MAX_PACKET, MSG_DONTWAIT);
 
     if (size <= 0)
         return size < 0 && errno == EAGAIN ? 0 : -1;

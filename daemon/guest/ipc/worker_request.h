@@ -1,9 +1,9 @@
 /*
- * What PID 1 and a worker say to each other, over a socket that keeps packets whole. Both are the
- * same executable, so none of this has to stay as it is.
+ * The protocol between PID 1 and a worker, over a SOCK_SEQPACKET socket. Both run the same
+ * executable, so it may change freely between releases.
  *
- * PID 1 sends an order. The worker answers with a reply, and if the order left processes behind,
- * with REPORT_EMPTY once they have ended. Only then does it take another.
+ * PID 1 sends a request. The worker sends a reply and, if the request left processes running,
+ * REPORT_EMPTY once they have ended. Only then does it take another request.
  */
 #pragma once
 
@@ -12,80 +12,80 @@
 /* The descriptors that a worker is started with, besides /dev/null as its standard streams. */
 enum {
     WORKER_SOCKET_FD = 3,
-    WORKER_SLATE_FD,
+    WORKER_SHARED_FD,
     WORKER_PROGRAM_FD,
     WORKER_FD_COUNT
 };
 
 /*
- * An order is a message. An IDENTITY binds the worker to it for life; without one, the worker acts
+ * A request is a message. An IDENTITY binds the worker to it for life; without one, the worker acts
  * with the guest's own rights. "Account" stands for IDENTITY, HOME, WORKDIR and [SHELL].
  */
-enum order_kind {
+enum worker_request_kind {
     /*
      * [USER] [HOME] [IMAGE_HOME] [WORKDIR] [OWN_IDENTITY] CAPABILITIES CALLERS_MOUNT*
      *     -> OWN | (IDENTITY NAME HOME [WORKDIR] [SHELL] WARNING*)
      */
-    ORDER_PREPARE = 1,
-    ORDER_LOGIN,      /* account, VARIABLE* -> [WARNING] VARIABLE*; neither if there is no shell */
-    ORDER_EXEC,       /* account and the request -> nothing: the slate has the outcome */
-    ORDER_SESSION,    /* account, [LOGIN] VARIABLE* -> nothing: it writes a first state */
-    ORDER_READ_FILE,  /* account and the request -> the result */
-    ORDER_WRITE_FILE, /* account and the request -> the result */
-    ORDER_TREE,       /* account and the request -> the result */
-    ORDER_UNDO,       /* IDENTITY PATH [SIZE]: removes a file, or cuts it back to SIZE */
-    ORDER_GRANT,      /* SIZE: not an order of its own, but the answer to REPORT_CLAIM */
+    WORKER_PREPARE = 1,
+    WORKER_LOGIN,      /* account, VARIABLE* -> [WARNING] VARIABLE*; neither if there is no shell */
+    WORKER_EXEC,       /* account, the daemon's fields -> nothing: see shared memory */
+    WORKER_SESSION,    /* account, [LOGIN] VARIABLE* -> nothing: it writes a first state */
+    WORKER_READ_FILE,  /* account, the daemon's fields -> the result */
+    WORKER_WRITE_FILE, /* account, the daemon's fields -> the result */
+    WORKER_FILE_OP,    /* account, the daemon's fields -> the result */
+    WORKER_UNDO,       /* IDENTITY PATH [SIZE]: removes a file, or cuts it back to SIZE */
+    WORKER_GRANT,      /* SIZE: PID 1's answer to REPORT_NEEDS_SPACE */
 };
 
 /* Fields that never cross the channel. */
-#define ORDER_FIELD(number) ((enum field)(0x8000 + (number)))
-#define ORDER_IDENTITY ORDER_FIELD(1) /* bytes: see identity.h */
-#define ORDER_UID ORDER_FIELD(2)
-#define ORDER_GID ORDER_FIELD(3)
-#define ORDER_GROUPS ORDER_FIELD(4)         /* bytes: an array of gid_t */
-#define ORDER_NAME ORDER_FIELD(5)           /* string */
-#define ORDER_SHELL ORDER_FIELD(6)          /* string: the user's login shell */
-#define ORDER_IMAGE_HOME ORDER_FIELD(7)     /* string: HOME as the guest found it */
-#define ORDER_OWN_IDENTITY ORDER_FIELD(8)   /* bytes: that of the sandbox's own user */
-#define ORDER_OWN ORDER_FIELD(9)            /* flag: USER is another way to name that one */
-#define ORDER_CALLERS_MOUNT ORDER_FIELD(10) /* bytes: see mounts.h */
-#define ORDER_REPORT_START ORDER_FIELD(11)  /* flag: send REPORT_STARTED even with no input */
-#define ORDER_ADVANCE ORDER_FIELD(12)       /* with WATCHED: what may be written without a claim */
+#define WORKER_FIELD(number) ((enum field)(0x8000 + (number)))
+#define WORKER_FIELD_IDENTITY WORKER_FIELD(1) /* bytes: see identity.h */
+#define WORKER_FIELD_UID WORKER_FIELD(2)
+#define WORKER_FIELD_GID WORKER_FIELD(3)
+#define WORKER_FIELD_GROUPS WORKER_FIELD(4)         /* bytes: an array of gid_t */
+#define WORKER_FIELD_NAME WORKER_FIELD(5)           /* string */
+#define WORKER_FIELD_SHELL WORKER_FIELD(6)          /* string: the user's login shell */
+#define WORKER_FIELD_IMAGE_HOME WORKER_FIELD(7)     /* string: HOME as the guest found it */
+#define WORKER_FIELD_OWN_IDENTITY WORKER_FIELD(8)   /* bytes: that of the sandbox's own user */
+#define WORKER_FIELD_OWN WORKER_FIELD(9)            /* flag: USER is another way to name that one */
+#define WORKER_FIELD_CALLERS_MOUNT WORKER_FIELD(10) /* bytes: see mounts.h */
+#define WORKER_FIELD_REPORT_START WORKER_FIELD(11)  /* flag: REPORT_STARTED even with no input */
+#define WORKER_FIELD_GRANTED WORKER_FIELD(12) /* with WATCHED: bytes to write without asking */
 
 enum report {
-    REPORT_STARTED = 1 << 0, /* the command holds its input, so PID 1 must let go of it */
-    REPORT_REPLY = 1 << 1,   /* the packet holds the reply */
-    REPORT_EMPTY = 1 << 2,   /* the worker has no descendants */
-    REPORT_ABANDON = 1 << 3, /* those that it has are to be killed */
-    REPORT_CLAIM = 1 << 4, /* with WATCHED in its order, it waits for room for the slate's claim */
+    REPORT_STARTED = 1 << 0,     /* the command holds its input, so PID 1 must let go of it */
+    REPORT_REPLY = 1 << 1,       /* the packet holds the reply */
+    REPORT_EMPTY = 1 << 2,       /* the worker has no descendants */
+    REPORT_KILL_REST = 1 << 3,   /* those that it has are to be killed */
+    REPORT_NEEDS_SPACE = 1 << 4, /* with WATCHED: it waits for `space` in its shared memory */
 };
 
 /* After the standard streams comes an empty file in memory, for a session's next state. */
-#define ORDER_STATE_FILE 3
-#define ORDER_STREAMS 4
-#define ORDER_MAX_PACKET ((size_t)160 << 10)
+#define WORKER_STATE_FILE 3
+#define WORKER_STREAMS 4
+#define WORKER_MAX_PACKET ((size_t)160 << 10)
 
-/* An order as PID 1 holds it. It owns the message and the descriptors; an absent one is -1. */
-struct order {
-    enum order_kind kind;
+/* A request as PID 1 holds it. It owns the message and the descriptors; an absent one is -1. */
+struct worker_request {
+    enum worker_request_kind kind;
     struct buffer message;
-    int streams[ORDER_STREAMS];
+    int streams[WORKER_STREAMS];
 };
 
-#define ORDER_INIT(order_kind) ((struct order){(order_kind), {0}, {-1, -1, -1, -1}})
+#define WORKER_REQUEST_INIT(kind) ((struct worker_request){(kind), {0}, {-1, -1, -1, -1}})
 
-void order_clear(struct order *order);
+void worker_request_clear(struct worker_request *request);
 
 /* Never blocks. False, with errno, on failure. */
-bool order_send(int socket, const struct order *order);
+bool worker_request_send(int socket, const struct worker_request *request);
 
-/* Waits for the next order. False when PID 1 has hung up. */
-bool order_receive(int socket, struct order *order);
+/* Waits for the next request. False when PID 1 has hung up. */
+bool worker_request_receive(int socket, struct worker_request *request);
 
-void order_send_report(int socket, unsigned reports, struct bytes reply);
+void worker_report_send(int socket, unsigned reports, struct bytes reply);
 
 /*
- * Reads a report into `room`, which holds ORDER_MAX_PACKET bytes. Never blocks: 0 means that there
+ * Reads a report into `room`, which holds WORKER_MAX_PACKET bytes. Never blocks: 0 means that there
  * is none yet, and -1 that the worker has hung up.
  */
-int order_receive_report(int socket, uint8_t *room, struct bytes *reply);
+int worker_report_receive(int socket, uint8_t *room, struct bytes *reply);

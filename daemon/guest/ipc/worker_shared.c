@@ -8,36 +8,37 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-struct slate *slate_map(int fd)
+struct worker_shared *worker_shared_map(int fd)
 {
-    void *memory = mmap(NULL, sizeof(struct slate), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    void *memory =
+        mmap(NULL, sizeof(struct worker_shared), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
 
     return memory == MAP_FAILED ? NULL : memory;
 }
 
-void slate_unmap(struct slate *slate)
+void worker_shared_unmap(struct worker_shared *shared)
 {
-    munmap(slate, sizeof(*slate));
+    munmap(shared, sizeof(*shared));
 }
 
-void slate_wipe(struct slate *slate)
+void worker_shared_reset(struct worker_shared *shared)
 {
-    memset(slate, 0, offsetof(struct slate, undo_path));
+    memset(shared, 0, offsetof(struct worker_shared, undo_path));
 }
 
-bool slate_enter(struct slate *slate, enum phase phase)
+bool worker_shared_set_phase(struct worker_shared *shared, enum phase phase)
 {
     int fresh = PHASE_FRESH;
     int begun = PHASE_BEGUN;
 
-    return atomic_compare_exchange_strong(&slate->phase, &fresh, phase) ||
-           atomic_compare_exchange_strong(&slate->phase, &begun, phase);
+    return atomic_compare_exchange_strong(&shared->phase, &fresh, phase) ||
+           atomic_compare_exchange_strong(&shared->phase, &begun, phase);
 }
 
-bool slate_has_exit(const struct slate *slate)
+bool worker_shared_has_exit(const struct worker_shared *shared)
 {
-    return slate->command > 0 && slate->reaped.si_pid == slate->command &&
-           slate->reaped.si_code != CLD_TRAPPED;
+    return shared->command > 0 && shared->reaped.si_pid == shared->command &&
+           shared->reaped.si_code != CLD_TRAPPED;
 }
 
 static uint64_t microseconds(struct timeval time)
@@ -45,33 +46,33 @@ static uint64_t microseconds(struct timeval time)
     return (uint64_t)time.tv_sec * 1000000 + (uint64_t)time.tv_usec;
 }
 
-void slate_add_usage(struct slate *slate, const struct rusage *usage)
+void worker_shared_add_usage(struct worker_shared *shared, const struct rusage *usage)
 {
     uint64_t memory = (uint64_t)usage->ru_maxrss << 10;
 
-    slate->cpu += microseconds(usage->ru_utime) + microseconds(usage->ru_stime);
-    if (memory > slate->memory)
-        slate->memory = memory;
+    shared->cpu += microseconds(usage->ru_utime) + microseconds(usage->ru_stime);
+    if (memory > shared->memory)
+        shared->memory = memory;
 }
 
-void slate_set_undo(struct slate *slate, const char *path, int64_t size)
+void worker_shared_set_undo(struct worker_shared *shared, const char *path, int64_t size)
 {
     size_t length = strlen(path);
 
-    slate->must_undo = false;
-    if (length >= sizeof(slate->undo_path))
+    shared->must_undo = false;
+    if (length >= sizeof(shared->undo_path))
         return; /* no file can be made by that name either */
-    memcpy(slate->undo_path, path, length + 1);
-    slate->undo_size = size;
-    slate->must_undo = true;
+    memcpy(shared->undo_path, path, length + 1);
+    shared->undo_size = size;
+    shared->must_undo = true;
 }
 
-void slate_clear_undo(struct slate *slate)
+void worker_shared_clear_undo(struct worker_shared *shared)
 {
-    slate->must_undo = false;
+    shared->must_undo = false;
 }
 
-int slate_wait(siginfo_t *child, int options, struct rusage *usage)
+int wait_for_any_child(siginfo_t *child, int options, struct rusage *usage)
 {
     if (syscall(SYS_waitid, P_ALL, 0, child, options | WEXITED | __WALL, usage) < 0)
         return -1;

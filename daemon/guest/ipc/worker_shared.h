@@ -13,17 +13,17 @@
 #include <sys/resource.h>
 
 enum phase {
-    PHASE_FRESH,     /* nothing is done yet: another worker could take the order */
-    PHASE_BEGUN,     /* bytes have moved, but the order can be given up */
+    PHASE_FRESH,     /* nothing is done yet: another worker could take the request */
+    PHASE_BEGUN,     /* bytes have moved, but the request can be given up */
     PHASE_COMMITTED, /* a change is being made that must not be cut short */
     PHASE_LAUNCHED,  /* a command is running, or is about to */
     PHASE_CANCELLED,
 };
 
-#define SLATE_REMOVE (-1)
+#define UNDO_REMOVE (-1)
 
-/* A draft that needs room on disk. */
-struct claim {
+/* What a file that is being written needs on disk. */
+struct space_request {
     int mount;
     uint64_t device;
     uint64_t inode;
@@ -32,7 +32,7 @@ struct claim {
     int64_t replaced_at; /* when that one last changed */
 };
 
-struct slate {
+struct worker_shared {
     _Atomic int phase;
 
     pid_t command;    /* from clone(); 0 if it was never made */
@@ -41,7 +41,7 @@ struct slate {
     uint64_t cpu;     /* microseconds */
     uint64_t memory;  /* bytes */
 
-    struct claim claim; /* see REPORT_CLAIM */
+    struct space_request space; /* see REPORT_NEEDS_SPACE */
 
     /* A file to cut back to `undo_size`, or to remove, if the worker dies. */
     atomic_bool must_undo;
@@ -50,18 +50,18 @@ struct slate {
 };
 
 /* Maps the memory file `fd`. NULL, with errno, on failure. */
-struct slate *slate_map(int fd);
-void slate_unmap(struct slate *slate);
-void slate_wipe(struct slate *slate);
+struct worker_shared *worker_shared_map(int fd);
+void worker_shared_unmap(struct worker_shared *shared);
+void worker_shared_reset(struct worker_shared *shared);
 
-/* Fails once the order is cancelled, committed or launched: only one side can win. */
-bool slate_enter(struct slate *slate, enum phase phase);
+/* Fails once the request is cancelled, committed or launched: only one side can win. */
+bool worker_shared_set_phase(struct worker_shared *shared, enum phase phase);
 
-bool slate_has_exit(const struct slate *slate);
-void slate_add_usage(struct slate *slate, const struct rusage *usage);
+bool worker_shared_has_exit(const struct worker_shared *shared);
+void worker_shared_add_usage(struct worker_shared *shared, const struct rusage *usage);
 
-void slate_set_undo(struct slate *slate, const char *path, int64_t size);
-void slate_clear_undo(struct slate *slate);
+void worker_shared_set_undo(struct worker_shared *shared, const char *path, int64_t size);
+void worker_shared_clear_undo(struct worker_shared *shared);
 
 /* waitid() for any child, with the usage that only the bare system call gives. */
-int slate_wait(siginfo_t *child, int options, struct rusage *usage);
+int wait_for_any_child(siginfo_t *child, int options, struct rusage *usage);

@@ -15,7 +15,7 @@
 
 struct accounts {
     struct loop *loop;
-    struct crew *crew;
+    struct worker_pool *pool;
     const struct mounts *mounts;
     uint64_t capabilities;
     struct account *own;
@@ -23,17 +23,17 @@ struct accounts {
     size_t other_count;
 
     struct list premature; /* requests that came before the sandbox was set up */
-    struct step refuse_premature;
+    struct deferred refuse_premature;
 };
 
 struct account {
     struct accounts *accounts;
     struct list link;
     char *user;
-    struct list requests;
-    struct task *task;
+    struct list waiters;
+    struct worker_call *call;
 
-    struct buffer facts; /* the reply to ORDER_PREPARE, and later warnings; empty until then */
+    struct buffer facts; /* the reply to WORKER_PREPARE, and later warnings; empty until then */
     struct buffer variables;
     bool has_variables;
     bool can_log_in;
@@ -50,25 +50,26 @@ struct bytes account_identity(const struct account *account)
     struct bytes facts = buffer_bytes(&account->facts);
     struct bytes identity;
 
-    return message_next_bytes(&facts, ORDER_IDENTITY, &identity) ? identity : (struct bytes){0};
+    return message_next_bytes(&facts, WORKER_FIELD_IDENTITY, &identity) ? identity
+                                                                        : (struct bytes){0};
 }
 
 static bool is_alias(const struct account *account)
 {
-    return message_has(buffer_bytes(&account->facts), ORDER_OWN);
+    return message_has(buffer_bytes(&account->facts), WORKER_FIELD_OWN);
 }
 
-void account_put(const struct account *account, struct buffer *order)
+void account_put(const struct account *account, struct buffer *worker_request)
 {
-    message_put_bytes(order, ORDER_IDENTITY, account_identity(account));
-    message_put_string(order, FIELD_HOME, fact(account, FIELD_HOME));
-    message_put_string(order, FIELD_WORKDIR, fact(account->accounts->own, FIELD_WORKDIR));
-    message_put_string(order, ORDER_SHELL, fact(account, ORDER_SHELL));
+    message_put_bytes(worker_request, WORKER_FIELD_IDENTITY, account_identity(account));
+    message_put_string(worker_request, FIELD_HOME, fact(account, FIELD_HOME));
+    message_put_string(worker_request, FIELD_WORKDIR, fact(account->accounts->own, FIELD_WORKDIR));
+    message_put_string(worker_request, WORKER_FIELD_SHELL, fact(account, WORKER_FIELD_SHELL));
 }
 
-void account_put_variables(const struct account *account, struct buffer *order)
+void account_put_variables(const struct account *account, struct buffer *worker_request)
 {
-    buffer_append(order, account->variables.data, account->variables.size);
+    buffer_append(worker_request, account->variables.data, account->variables.size);
 }
 
 static void copy_strings(struct buffer *to, struct bytes from, enum field field)
@@ -90,7 +91,7 @@ static struct account *new_account(struct accounts *accounts, const char *user)
 
     account->accounts = accounts;
     account->user = xstrdup(user);
-    list_init(&account->requests);
+    list_init(&account->waiters);
     return account;
 }
 
@@ -107,11 +108,11 @@ static void free_account(struct account *account)
     free(account);
 }
 
-static void refuse(struct list *requests, struct bytes failure)
+static void refuse(struct list *waiters, struct bytes failure)
 {
-    LIST_FOREACH(request, requests, struct account_request, link) {
-        list_remove(&request->link);
-        request->ready(request->context, NULL, failure);
+    LIST_FOREACH(waiter, waiters, struct account_waiter, link) {
+        list_remove(&waiter->link);
+        waiter->ready(waiter->context, NULL, failure);
     }
 }
 
@@ -125,19 +126,19 @@ static void put_variable(struct buffer *variables, const char *name, const char 
 static void put_image_variables(const struct account *account, struct buffer *variables)
 {
     put_variable(variables, "PATH", DEFAULT_PATH);
-    put_variable(variables, "SHELL", fact(account, ORDER_SHELL));
+    put_variable(variables, "SHELL", fact(account, WORKER_FIELD_SHELL));
     for (char **variable = environ; *variable; variable++)
         message_put_string(variables, FIELD_VARIABLE, *variable);
     put_variable(variables, "HOME", fact(account, FIELD_HOME));
-    put_variable(variables, "USER", fact(account, ORDER_NAME));
-    put_variable(variables, "LOGNAME", fact(account, ORDER_NAME));
+    put_variable(variables, "USER", fact(account, WORKER_FIELD_NAME));
+    put_variable(variables, "LOGNAME", fact(account, WORKER_FIELD_NAME));
 }
 
-void account_put_login(const struct account *account, struct buffer *order)
+void account_put_login(const struct account *account, struct buffer *worker_request)
 {
-    put_image_variables(account, order);
+    put_image_variables(account, worker_request);
     if (account->can_log_in)
-        message_put_number(order, FIELD_LOGIN, 1);
+        message_put_number(worker_request, FIELD_LOGIN, 1);
 }
 
 static void serve(struct account *account);
@@ -166,10 +167,10 @@ static void on_login_done(void *context, struct buffer *reply)
     struct account *account = context;
     struct bytes result = buffer_bytes(reply);
 
-    account->task = NULL;
+    account->call = NULL;
     loop_stop_timer(&account->login_timer);
     if (message_number(result, FIELD_FAILURE, 0) == FAILURE_CAPACITY) {
-        refuse(&account->requests, result);
+        refuse(&account->waiters, result);
         return;
     }
     account->can_log_in = message_has(result, FIELD_VARIABLE);
@@ -187,45 +188,46 @@ static void on_login_timeout(void *context)
 {
     struct account *account = context;
 
-    task_cancel(account->task, 0);
+    worker_call_cancel(account->call, 0);
 }
 
 static void start_login(struct account *account)
 {
     struct accounts *accounts = account->accounts;
-    struct order order = ORDER_INIT(ORDER_LOGIN);
+    struct worker_request worker_request = WORKER_REQUEST_INIT(WORKER_LOGIN);
 
-    account_put(account, &order.message);
-    account_put_variables(account, &order.message);
-    account->task = task_start(accounts->loop, accounts->crew, &order, on_login_done, account);
+    account_put(account, &worker_request.message);
+    account_put_variables(account, &worker_request.message);
+    account->call =
+        worker_call_start(accounts->loop, accounts->pool, &worker_request, on_login_done, account);
     account->login_timer = (struct timer){on_login_timeout, account};
     loop_set_timer(accounts->loop, &account->login_timer, loop_now() + LOGIN_SECONDS * SECOND);
 }
 
 /* Returns the account that serves `request` now, or else queues that. */
-static const struct account *offer(struct account *account, struct account_request *request)
+static const struct account *offer(struct account *account, struct account_waiter *waiter)
 {
     if (is_alias(account))
         account = account->accounts->own;
-    if (account->facts.size > 0 && (account->has_variables || !request->needs_variables))
+    if (account->facts.size > 0 && (account->has_variables || !waiter->needs_variables))
         return account;
-    list_append(&account->requests, &request->link);
-    if (!account->task)
+    list_append(&account->waiters, &waiter->link);
+    if (!account->call)
         start_login(account);
     return NULL;
 }
 
 static void serve(struct account *account)
 {
-    struct list requests;
+    struct list waiters;
 
-    list_move(&requests, &account->requests);
-    LIST_FOREACH(request, &requests, struct account_request, link) {
-        list_remove(&request->link);
+    list_move(&waiters, &account->waiters);
+    LIST_FOREACH(waiter, &waiters, struct account_waiter, link) {
+        list_remove(&waiter->link);
 
-        const struct account *ready = offer(account, request);
+        const struct account *ready = offer(account, waiter);
         if (ready)
-            request->ready(request->context, ready, (struct bytes){0});
+            waiter->ready(waiter->context, ready, (struct bytes){0});
     }
 }
 
@@ -234,7 +236,7 @@ static void give_up_rights(struct account *own)
 {
     if (own->accounts->capabilities != 0)
         return;
-    crew_dismiss_idle(own->accounts->crew);
+    worker_pool_stop_idle(own->accounts->pool);
     /* A worker has just proved that this works, and there is no way on from half of it. */
     if (!identity_assume_shielded(account_identity(own)))
         failure_fatal("cannot become the sandbox's user");
@@ -244,10 +246,10 @@ static void on_prepared(void *context, struct buffer *reply)
 {
     struct account *account = context;
 
-    account->task = NULL;
+    account->call = NULL;
     if (message_has(buffer_bytes(reply), FIELD_FAILURE)) {
         /* Not remembered: a command may yet add the user. */
-        refuse(&account->requests, buffer_bytes(reply));
+        refuse(&account->waiters, buffer_bytes(reply));
         free_account(account);
         return;
     }
@@ -259,19 +261,20 @@ static void on_prepared(void *context, struct buffer *reply)
     serve(account);
 }
 
-static void start_preparing(struct account *account, struct order *order)
+static void start_preparing(struct account *account, struct worker_request *worker_request)
 {
     struct accounts *accounts = account->accounts;
 
-    message_put_string(&order->message, FIELD_USER, account->user);
-    message_put_number(&order->message, FIELD_CAPABILITIES, accounts->capabilities);
-    mounts_put_callers(accounts->mounts, &order->message);
-    account->task = task_start(accounts->loop, accounts->crew, order, on_prepared, account);
+    message_put_string(&worker_request->message, FIELD_USER, account->user);
+    message_put_number(&worker_request->message, FIELD_CAPABILITIES, accounts->capabilities);
+    mounts_put_callers(accounts->mounts, &worker_request->message);
+    account->call =
+        worker_call_start(accounts->loop, accounts->pool, worker_request, on_prepared, account);
 }
 
 void accounts_set_up(struct accounts *accounts, struct bytes setup, const struct mounts *mounts)
 {
-    struct order order = ORDER_INIT(ORDER_PREPARE);
+    struct worker_request worker_request = WORKER_REQUEST_INIT(WORKER_PREPARE);
     const char *workdir = message_string(setup, FIELD_WORKDIR);
 
     if (accounts->own)
@@ -279,22 +282,22 @@ void accounts_set_up(struct accounts *accounts, struct bytes setup, const struct
     accounts->mounts = mounts;
     accounts->capabilities = message_number(setup, FIELD_CAPABILITIES, 0);
     accounts->own = new_account(accounts, message_string(setup, FIELD_USER));
-    message_put_string(&order.message, FIELD_WORKDIR, workdir ? workdir : "/");
-    message_put_string(&order.message, FIELD_HOME, message_string(setup, FIELD_HOME));
-    message_put_string(&order.message, ORDER_IMAGE_HOME, getenv("HOME"));
-    start_preparing(accounts->own, &order);
+    message_put_string(&worker_request.message, FIELD_WORKDIR, workdir ? workdir : "/");
+    message_put_string(&worker_request.message, FIELD_HOME, message_string(setup, FIELD_HOME));
+    message_put_string(&worker_request.message, WORKER_FIELD_IMAGE_HOME, getenv("HOME"));
+    start_preparing(accounts->own, &worker_request);
 }
 
 static void forget_oldest(struct accounts *accounts)
 {
     LIST_FOREACH(account, &accounts->others, struct account, link)
-        if (accounts->other_count >= MAX_ACCOUNTS && !account->task)
+        if (accounts->other_count >= MAX_ACCOUNTS && !account->call)
             free_account(account);
 }
 
 static struct account *find_other(struct accounts *accounts, const char *user)
 {
-    struct order order = ORDER_INIT(ORDER_PREPARE);
+    struct worker_request worker_request = WORKER_REQUEST_INIT(WORKER_PREPARE);
 
     LIST_FOREACH(account, &accounts->others, struct account, link)
         if (strcmp(account->user, user) == 0)
@@ -304,28 +307,29 @@ static struct account *find_other(struct accounts *accounts, const char *user)
     struct account *account = new_account(accounts, user);
     list_append(&accounts->others, &account->link);
     accounts->other_count++;
-    message_put_bytes(&order.message, ORDER_OWN_IDENTITY, account_identity(accounts->own));
-    start_preparing(account, &order);
+    message_put_bytes(&worker_request.message, WORKER_FIELD_OWN_IDENTITY,
+                      account_identity(accounts->own));
+    start_preparing(account, &worker_request);
     return account;
 }
 
 const struct account *accounts_find(struct accounts *accounts, const char *user,
-                                    struct account_request *request)
+                                    struct account_waiter *waiter)
 {
     struct account *own = accounts->own;
 
     if (own && (!user || (own->user && strcmp(own->user, user) == 0)))
-        return offer(own, request);
+        return offer(own, waiter);
     if (own && own->facts.size > 0)
-        return offer(find_other(accounts, user), request);
-    list_append(&accounts->premature, &request->link);
+        return offer(find_other(accounts, user), waiter);
+    list_append(&accounts->premature, &waiter->link);
     loop_defer(accounts->loop, &accounts->refuse_premature);
     return NULL;
 }
 
-void account_withdraw(struct account_request *request)
+void account_withdraw(struct account_waiter *waiter)
 {
-    list_remove(&request->link);
+    list_remove(&waiter->link);
 }
 
 static void refuse_premature(void *context)
@@ -337,11 +341,11 @@ static void refuse_premature(void *context)
     refuse(&accounts->premature, buffer_bytes(&failure));
 }
 
-struct accounts *accounts_new(struct loop *loop, struct crew *crew)
+struct accounts *accounts_new(struct loop *loop, struct worker_pool *pool)
 {
     struct accounts *accounts = xmalloc(sizeof(*accounts));
 
-    *accounts = (struct accounts){loop, crew, .refuse_premature = {refuse_premature, accounts}};
+    *accounts = (struct accounts){loop, pool, .refuse_premature = {refuse_premature, accounts}};
     list_init(&accounts->others);
     list_init(&accounts->premature);
     return accounts;

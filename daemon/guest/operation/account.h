@@ -1,6 +1,6 @@
 /*
- * The users that the sandbox has acted as: who each is, its home, and its login shell's variables.
- * Workers find these out, once, when they are first needed. The first account is the sandbox's own.
+ * A cache of the users that commands run as: each one's ids, home and login variables. A worker
+ * looks a user up when it is first needed. The first account is the sandbox's own.
  */
 #pragma once
 
@@ -13,7 +13,7 @@ struct account;
 typedef void account_ready_fn(void *context, const struct account *account, struct bytes failure);
 
 /* It lives inside its owner, who fills in the first three fields. */
-struct account_request {
+struct account_waiter {
     account_ready_fn *ready;
     void *context;
     bool needs_variables;
@@ -21,7 +21,7 @@ struct account_request {
 };
 
 /* Lives as long as the guest. */
-struct accounts *accounts_new(struct loop *loop, struct crew *crew);
+struct accounts *accounts_new(struct loop *loop, struct worker_pool *pool);
 
 /* Sets the sandbox up from a SETUP request, unless that is done or under way. Borrows `mounts`. */
 void accounts_set_up(struct accounts *accounts, struct bytes setup, const struct mounts *mounts);
@@ -31,15 +31,16 @@ void accounts_set_up(struct accounts *accounts, struct bytes setup, const struct
  * returns NULL, and answers `request` later, unless that is withdrawn.
  */
 const struct account *accounts_find(struct accounts *accounts, const char *user,
-                                    struct account_request *request);
-void account_withdraw(struct account_request *request);
+                                    struct account_waiter *waiter);
+void account_withdraw(struct account_waiter *waiter);
 
 /* Equal for two accounts with the same rights. See identity.h. */
 struct bytes account_identity(const struct account *account);
 
 /* Each adds fields to a message. */
-void account_put(const struct account *account, struct buffer *order); /* see order.h */
-void account_put_variables(const struct account *account, struct buffer *order);
+void account_put(const struct account *account,
+                 struct buffer *worker_request); /* see worker_request.h */
+void account_put_variables(const struct account *account, struct buffer *worker_request);
 /* The image's variables, and LOGIN unless the user's start-up files are known to fail. */
-void account_put_login(const struct account *account, struct buffer *order);
+void account_put_login(const struct account *account, struct buffer *worker_request);
 void account_put_setup_result(const struct account *account, struct buffer *result);

@@ -10,7 +10,7 @@
 #include "daemon/guest/operation/run.h"
 
 struct plan {
-    enum order_kind kind;
+    enum worker_request_kind kind;
     bool has_terminal;
     bool has_input;
     bool has_output;
@@ -18,7 +18,7 @@ struct plan {
     uint64_t output_limit;
 };
 
-struct job {
+struct foreground {
     struct guest *guest;
     struct stream *stream;
     bool is_command;
@@ -34,134 +34,139 @@ struct job {
     struct buffer result;
 };
 
-static bool has_run_command(const struct job *job)
+static bool has_run_command(const struct foreground *foreground)
 {
-    return job->is_command && !message_has(buffer_bytes(&job->result), FIELD_FAILURE);
+    return foreground->is_command && !message_has(buffer_bytes(&foreground->result), FIELD_FAILURE);
 }
 
-static void finish(struct job *job)
+static void finish(struct foreground *foreground)
 {
-    if (has_run_command(job)) {
-        message_put_number(&job->result, FIELD_STDOUT_BYTES, output_total(job->output));
-        message_put_number(&job->result, FIELD_STDERR_BYTES,
-                           job->errors ? output_total(job->errors) : 0);
+    if (has_run_command(foreground)) {
+        message_put_number(&foreground->result, FIELD_STDOUT_BYTES,
+                           output_total(foreground->output));
+        message_put_number(&foreground->result, FIELD_STDERR_BYTES,
+                           foreground->errors ? output_total(foreground->errors) : 0);
     }
-    stream_finish(job->stream, buffer_bytes(&job->result));
-    input_free(job->input);
-    output_free(job->output);
-    output_free(job->errors);
-    buffer_clear(&job->result);
-    free(job);
+    stream_finish(foreground->stream, buffer_bytes(&foreground->result));
+    input_free(foreground->input);
+    output_free(foreground->output);
+    output_free(foreground->errors);
+    buffer_clear(&foreground->result);
+    free(foreground);
 }
 
 static void advance(void *context)
 {
-    struct job *job = context;
-    struct output *first = job->errors_first ? job->errors : job->output;
-    struct output *second = job->errors_first ? job->output : job->errors;
+    struct foreground *foreground = context;
+    struct output *first = foreground->errors_first ? foreground->errors : foreground->output;
+    struct output *second = foreground->errors_first ? foreground->output : foreground->errors;
     bool first_sent = !first || output_pump(first);
     bool second_sent = !second || output_pump(second);
 
     /* They share one credit, which a flood on the first would always use up. */
-    job->errors_first = !job->errors_first;
-    if (!job->run && first_sent && second_sent)
-        finish(job);
+    foreground->errors_first = !foreground->errors_first;
+    if (!foreground->run && first_sent && second_sent)
+        finish(foreground);
 }
 
-static void stop(struct job *job)
+static void stop(struct foreground *foreground)
 {
-    if (job->input)
-        input_close(job->input);
-    if (job->output)
-        output_end(job->output);
-    if (job->errors)
-        output_end(job->errors);
-    terminal_free(TAKE(job->terminal));
-    if (job->cancelled)
-        stream_report_stopped(job->stream);
-    stream_wake(job->stream);
+    if (foreground->input)
+        input_close(foreground->input);
+    if (foreground->output)
+        output_end(foreground->output);
+    if (foreground->errors)
+        output_end(foreground->errors);
+    terminal_free(TAKE(foreground->terminal));
+    if (foreground->cancelled)
+        stream_report_stopped(foreground->stream);
+    stream_wake(foreground->stream);
 }
 
 static void on_done(void *context, struct buffer *result)
 {
-    struct job *job = context;
+    struct foreground *foreground = context;
 
-    job->run = NULL;
-    job->result = TAKE_LEAVING(*result, (struct buffer){0});
-    stop(job);
+    foreground->run = NULL;
+    foreground->result = TAKE_LEAVING(*result, (struct buffer){0});
+    stop(foreground);
 }
 
 static void on_data(void *context, struct bytes data)
 {
-    struct job *job = context;
+    struct foreground *foreground = context;
 
-    if (job->input)
-        input_write(job->input, data);
+    if (foreground->input)
+        input_write(foreground->input, data);
     else
-        stream_credit(job->stream, data.size);
+        stream_credit(foreground->stream, data.size);
 }
 
 static void on_end(void *context)
 {
-    struct job *job = context;
+    struct foreground *foreground = context;
 
-    if (job->input)
-        input_end(job->input);
+    if (foreground->input)
+        input_end(foreground->input);
 }
 
 static void on_cancel(void *context, uint64_t grace)
 {
-    struct job *job = context;
-    bool first = !job->cancelled;
+    struct foreground *foreground = context;
+    bool first = !foreground->cancelled;
 
-    job->cancelled = true;
-    if (job->run)
-        run_cancel(job->run, grace);
+    foreground->cancelled = true;
+    if (foreground->run)
+        run_cancel(foreground->run, grace);
     else if (first)
-        stream_report_stopped(job->stream);
+        stream_report_stopped(foreground->stream);
 }
 
 static void on_resize(void *context, uint16_t rows, uint16_t columns)
 {
-    struct job *job = context;
+    struct foreground *foreground = context;
 
-    if (job->terminal)
-        terminal_resize(job->terminal, rows, columns);
+    if (foreground->terminal)
+        terminal_resize(foreground->terminal, rows, columns);
 }
 
-static struct output *open_output(struct job *job, enum frame_type type, uint64_t limit,
-                                  int *far_end)
+static struct output *open_output(struct foreground *foreground, enum frame_type type,
+                                  uint64_t limit, int *far_end)
 {
-    struct output_options options = {type, limit, &job->guest->tail_budget, job->terminal};
+    struct output_options options = {type, limit, &foreground->guest->tail_budget,
+                                     foreground->terminal};
 
-    return output_new(job->guest->loop, job->stream, &options, far_end);
+    return output_new(foreground->guest->loop, foreground->stream, &options, far_end);
 }
 
-static bool open_pipes(struct job *job, const struct plan *plan, int *streams)
+static bool open_pipes(struct foreground *foreground, const struct plan *plan, int *streams)
 {
-    if ((plan->has_input || job->terminal) &&
-        !(job->input =
-              input_new(job->guest->loop, job->stream, job->terminal, &streams[STDIN_FILENO])))
+    if ((plan->has_input || foreground->terminal) &&
+        !(foreground->input = input_new(foreground->guest->loop, foreground->stream,
+                                        foreground->terminal, &streams[STDIN_FILENO])))
         return false;
-    if (job->terminal && !plan->has_input)
-        input_end(job->input);
+    if (foreground->terminal && !plan->has_input)
+        input_end(foreground->input);
     if (plan->has_output &&
-        !(job->output = open_output(job, FRAME_DATA, plan->output_limit, &streams[STDOUT_FILENO])))
+        !(foreground->output =
+              open_output(foreground, FRAME_DATA, plan->output_limit, &streams[STDOUT_FILENO])))
         return false;
-    return !plan->has_errors || (job->errors = open_output(job, FRAME_STDERR, plan->output_limit,
-                                                           &streams[STDERR_FILENO]));
+    return !plan->has_errors ||
+           (foreground->errors =
+                open_output(foreground, FRAME_STDERR, plan->output_limit, &streams[STDERR_FILENO]));
 }
 
-/* False, with the failure as the job's result, if they cannot be had. */
-static bool open_streams(struct job *job, const struct plan *plan, struct bytes request,
-                         struct order *order)
+/* False, with the failure as the operation's result, if they cannot be had. */
+static bool open_streams(struct foreground *foreground, const struct plan *plan,
+                         struct bytes request, struct worker_request *worker_request)
 {
     if (plan->has_terminal &&
-        !(job->terminal = terminal_new(job->guest->loop, request, order, &job->result)))
+        !(foreground->terminal =
+              terminal_new(foreground->guest->loop, request, worker_request, &foreground->result)))
         return false;
-    if (open_pipes(job, plan, order->streams))
+    if (open_pipes(foreground, plan, worker_request->streams))
         return true;
-    failure_set_capacity(&job->result, errno);
+    failure_set_capacity(&foreground->result, errno);
     return false;
 }
 
@@ -170,24 +175,24 @@ static void start(struct guest *guest, struct stream *stream, struct buffer *req
 {
     static const struct stream_handler handler = {advance, on_data, on_end, on_cancel, on_resize};
     static const struct run_listener listener = {on_done};
-    struct job *job = xmalloc(sizeof(*job));
-    struct order order = ORDER_INIT(plan->kind);
+    struct foreground *foreground = xmalloc(sizeof(*foreground));
+    struct worker_request worker_request = WORKER_REQUEST_INIT(plan->kind);
 
-    *job = (struct job){guest, stream, .is_command = plan->kind == ORDER_EXEC};
-    stream_attach(stream, &handler, job);
-    if (open_streams(job, plan, buffer_bytes(request), &order)) {
-        job->run = run_start(guest, &order, request, &listener, job);
+    *foreground = (struct foreground){guest, stream, .is_command = plan->kind == WORKER_EXEC};
+    stream_attach(stream, &handler, foreground);
+    if (open_streams(foreground, plan, buffer_bytes(request), &worker_request)) {
+        foreground->run = run_start(guest, &worker_request, request, &listener, foreground);
         return;
     }
-    order_clear(&order);
-    stop(job);
+    worker_request_clear(&worker_request);
+    stop(foreground);
 }
 
-void job_start_exec(struct guest *guest, struct stream *stream, struct buffer *request)
+void foreground_exec(struct guest *guest, struct stream *stream, struct buffer *request)
 {
     struct bytes fields = buffer_bytes(request);
     struct plan plan = {
-        .kind = ORDER_EXEC,
+        .kind = WORKER_EXEC,
         .has_terminal = terminal_is_wanted(fields),
         .has_input = message_has(fields, FIELD_INPUT),
         .has_output = true,
@@ -198,24 +203,24 @@ void job_start_exec(struct guest *guest, struct stream *stream, struct buffer *r
     start(guest, stream, request, &plan);
 }
 
-void job_start_read_file(struct guest *guest, struct stream *stream, struct buffer *request)
+void foreground_read_file(struct guest *guest, struct stream *stream, struct buffer *request)
 {
-    struct plan plan = {ORDER_READ_FILE, .has_output = true, .output_limit = OUTPUT_UNLIMITED};
+    struct plan plan = {WORKER_READ_FILE, .has_output = true, .output_limit = OUTPUT_UNLIMITED};
 
     start(guest, stream, request, &plan);
 }
 
-void job_start_write_file(struct guest *guest, struct stream *stream, struct buffer *request)
+void foreground_write_file(struct guest *guest, struct stream *stream, struct buffer *request)
 {
-    struct plan plan = {ORDER_WRITE_FILE, .has_input = true};
+    struct plan plan = {WORKER_WRITE_FILE, .has_input = true};
 
     start(guest, stream, request, &plan);
 }
 
-void job_start_tree(struct guest *guest, struct stream *stream, struct buffer *request)
+void foreground_file_op(struct guest *guest, struct stream *stream, struct buffer *request)
 {
     uint64_t operation = message_number(buffer_bytes(request), FIELD_OPERATION, 0);
-    struct plan plan = {ORDER_TREE, .has_output = operation == OPERATION_LIST_DIR,
+    struct plan plan = {WORKER_FILE_OP, .has_output = operation == OPERATION_LIST_DIR,
                         .output_limit = OUTPUT_UNLIMITED};
 
     start(guest, stream, request, &plan);

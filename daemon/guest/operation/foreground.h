@@ -1,12 +1,12 @@
 /*
- * The operations that a worker carries out as some user, with pipes to the stream. A job waits for
- * its run, then for credit to send the last of the output.
+ * The operations that last as long as their call: exec and the file operations. Each connects a
+ * worker's pipes to the stream, waits for the run to end, and then sends the rest of the output.
  */
 #pragma once
 
 #include "daemon/guest/operation/operation.h"
 
-operation_fn job_start_exec;
-operation_fn job_start_read_file;
-operation_fn job_start_write_file;
-operation_fn job_start_tree; /* those that look at or change a file tree */
+operation_fn foreground_exec;
+operation_fn foreground_read_file;
+operation_fn foreground_write_file;
+operation_fn foreground_file_op; /* those that look at or change a file tree */

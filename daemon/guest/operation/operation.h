@@ -1,4 +1,4 @@
-/* The table of operations, and what they all work with. */
+/* The state of PID 1, and the type of the handlers that serve the daemon's requests. */
 #pragma once
 
 #include "daemon/guest/disk/disk.h"
@@ -8,15 +8,15 @@
 struct guest {
     struct loop *loop;
     struct cgroup *cgroup;
-    struct crew *crew;
+    struct worker_pool *pool;
     struct accounts *accounts;
     struct disk *disk;
-    struct roster *roster;     /* NULL until the first is used */
-    struct sessions *sessions; /* likewise */
-    struct tunnels *tunnels;   /* likewise */
-    struct mounts *mounts;     /* NULL until the first SETUP */
-    struct buffer variables;   /* a message: the sandbox's `env` */
-    size_t tail_budget;        /* see output.h */
+    struct process_table *processes; /* NULL until the first is used */
+    struct sessions *sessions;       /* likewise */
+    struct tunnels *tunnels;         /* likewise */
+    struct mounts *mounts;           /* NULL until the first SETUP */
+    struct buffer variables;         /* a message: the sandbox's `env` */
+    size_t tail_budget;              /* see output.h */
 };
 
 /* Owns `stream` until it finishes it, and may take the memory of `request`. */

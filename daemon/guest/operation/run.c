@@ -11,15 +11,15 @@ struct run {
     struct guest *guest;
     const struct run_listener *listener;
     void *context;
-    enum order_kind kind;
+    enum worker_request_kind kind;
 
-    /* Until the task starts. */
+    /* Until the worker call starts. */
     struct buffer request;
-    struct account_request account;
-    struct order order;
+    struct account_waiter account;
+    struct worker_request worker_request;
 
     struct session_turn turn;
-    struct task *task;
+    struct worker_call *call;
     struct disk_user disk;
     uint64_t started;
     struct cgroup_hits hits;
@@ -27,12 +27,12 @@ struct run {
 
     bool cancelled;
     struct buffer result; /* empty until there is one */
-    struct step finish_later;
+    struct deferred finish_later;
 };
 
 static bool has_run_command(const struct run *run)
 {
-    return run->kind == ORDER_EXEC && !message_has(buffer_bytes(&run->result), FIELD_FAILURE);
+    return run->kind == WORKER_EXEC && !message_has(buffer_bytes(&run->result), FIELD_FAILURE);
 }
 
 static void finish(void *context)
@@ -47,9 +47,9 @@ static void finish(void *context)
         message_put_number(&run->result, FIELD_LIMITS, run->limits);
     }
     disk_leave(run->guest->disk, &run->disk);
-    loop_stop_step(&run->finish_later);
+    loop_stop_deferred(&run->finish_later);
     session_leave(&run->turn);
-    order_clear(&run->order);
+    worker_request_clear(&run->worker_request);
     buffer_clear(&run->request);
     run->listener->done(run->context, &run->result);
     buffer_clear(&run->result);
@@ -65,11 +65,11 @@ static void settle(void *context)
         finish(run);
 }
 
-static void on_task_done(void *context, struct buffer *result)
+static void on_call_done(void *context, struct buffer *result)
 {
     struct run *run = context;
 
-    run->task = NULL;
+    run->call = NULL;
     run->result = TAKE_LEAVING(*result, (struct buffer){0});
     if (run->turn.session)
         session_take_answer(&run->turn, &run->result);
@@ -80,17 +80,17 @@ static void on_task_done(void *context, struct buffer *result)
     settle(run);
 }
 
-static void answer_claim(void *context)
+static void grant_space(void *context)
 {
     struct run *run = context;
-    const struct claim *claim = task_claim(run->task);
+    const struct space_request *space = worker_call_space_request(run->call);
 
-    run->disk.ready = answer_claim;
-    if (claim && disk_claim(run->guest->disk, &run->disk, claim))
-        task_grant(run->task, run->disk.granted);
+    run->disk.ready = grant_space;
+    if (space && disk_reserve(run->guest->disk, &run->disk, space))
+        worker_call_grant(run->call, run->disk.granted);
 }
 
-static void on_task_started(void *context)
+static void on_call_started(void *context)
 {
     struct run *run = context;
 
@@ -98,47 +98,49 @@ static void on_task_started(void *context)
         run->listener->started(run->context);
 }
 
-static void start_task(void *context)
+static void start_call(void *context)
 {
-    static const struct task_listener listener = {on_task_started, answer_claim};
+    static const struct worker_call_listener listener = {on_call_started, grant_space};
     struct run *run = context;
     struct guest *guest = run->guest;
 
-    if ((run->kind == ORDER_EXEC || run->kind == ORDER_WRITE_FILE) &&
+    if ((run->kind == WORKER_EXEC || run->kind == WORKER_WRITE_FILE) &&
         !disk_enter(guest->disk, &run->disk))
         return;
-    if (run->kind == ORDER_EXEC) {
+    if (run->kind == WORKER_EXEC) {
         run->hits = cgroup_hits(guest->cgroup);
         run->started = loop_now();
     }
-    if (run->kind == ORDER_WRITE_FILE && disk_is_watched(guest->disk)) {
-        message_put_number(&run->order.message, FIELD_WATCHED, 1);
-        message_put_number(&run->order.message, ORDER_ADVANCE, disk_advance(guest->disk));
+    if (run->kind == WORKER_WRITE_FILE && disk_is_watched(guest->disk)) {
+        message_put_number(&run->worker_request.message, FIELD_WATCHED, 1);
+        message_put_number(&run->worker_request.message, WORKER_FIELD_GRANTED,
+                           disk_initial_grant(guest->disk));
     }
-    run->task = task_start(guest->loop, guest->crew, &run->order, on_task_done, run);
-    task_listen(run->task, &listener);
+    run->call =
+        worker_call_start(guest->loop, guest->pool, &run->worker_request, on_call_done, run);
+    worker_call_listen(run->call, &listener);
 }
 
-static void compose_order(struct run *run, const struct account *account)
+static void compose_worker_request(struct run *run, const struct account *account)
 {
     struct guest *guest = run->guest;
-    struct buffer *message = &run->order.message;
+    struct buffer *message = &run->worker_request.message;
 
     account_put(account, message);
-    if (run->kind == ORDER_EXEC) {
+    if (run->kind == WORKER_EXEC) {
         /* The request's own variables come last, and so win. */
         account_put_variables(account, message);
         buffer_append(message, guest->variables.data, guest->variables.size);
     }
     if (run->listener->started)
-        message_put_number(message, ORDER_REPORT_START, 1);
+        message_put_number(message, WORKER_FIELD_REPORT_START, 1);
 }
 
 static void add_request_and_start(struct run *run)
 {
-    buffer_append(&run->order.message, run->request.data, run->request.size);
+    buffer_append(&run->worker_request.message, run->request.data, run->request.size);
     buffer_clear(&run->request);
-    start_task(run);
+    start_call(run);
 }
 
 static void refuse(struct run *run, struct bytes failure)
@@ -155,10 +157,10 @@ static void on_turn(void *context, struct bytes failure)
         refuse(run, failure);
         return;
     }
-    session_put_state(&run->turn, buffer_bytes(&run->request), &run->order.message);
+    session_put_state(&run->turn, buffer_bytes(&run->request), &run->worker_request.message);
     if (run->listener->started) {
         session_leave(&run->turn);
-    } else if (!session_put_answer(&run->turn, &run->order)) {
+    } else if (!session_put_answer(&run->turn, &run->worker_request)) {
         failure_set_capacity(&run->result, errno);
         loop_defer(run->guest->loop, &run->finish_later);
         return;
@@ -175,15 +177,15 @@ static void on_account(void *context, const struct account *account, struct byte
         refuse(run, failure);
         return;
     }
-    compose_order(run, account);
+    compose_worker_request(run, account);
     if (!session)
         add_request_and_start(run);
     else if (!session_join(run->guest, account, session, &run->turn, &run->result))
         loop_defer(run->guest->loop, &run->finish_later);
 }
 
-struct run *run_start(struct guest *guest, struct order *order, struct buffer *request,
-                      const struct run_listener *listener, void *context)
+struct run *run_start(struct guest *guest, struct worker_request *worker_request,
+                      struct buffer *request, const struct run_listener *listener, void *context)
 {
     struct run *run = xmalloc(sizeof(*run));
 
@@ -191,15 +193,15 @@ struct run *run_start(struct guest *guest, struct order *order, struct buffer *r
         .guest = guest,
         .listener = listener,
         .context = context,
-        .kind = order->kind,
+        .kind = worker_request->kind,
         .request = TAKE_LEAVING(*request, (struct buffer){0}),
-        .account = {on_account, run, .needs_variables = order->kind == ORDER_EXEC},
-        .order = *order,
+        .account = {on_account, run, .needs_variables = worker_request->kind == WORKER_EXEC},
+        .worker_request = *worker_request,
         .turn = {on_turn, run},
-        .disk = {start_task, run},
+        .disk = {start_call, run},
         .finish_later = {finish, run},
     };
-    *order = ORDER_INIT(run->kind);
+    *worker_request = WORKER_REQUEST_INIT(run->kind);
 
     const char *user = message_string(buffer_bytes(&run->request), FIELD_USER);
     const struct account *account = accounts_find(guest->accounts, user, &run->account);
@@ -211,8 +213,8 @@ struct run *run_start(struct guest *guest, struct order *order, struct buffer *r
 void run_cancel(struct run *run, uint64_t grace)
 {
     run->cancelled = true;
-    if (run->task) {
-        task_cancel(run->task, grace);
+    if (run->call) {
+        worker_call_cancel(run->call, grace);
         return;
     }
     account_withdraw(&run->account);
@@ -223,7 +225,7 @@ void run_cancel(struct run *run, uint64_t grace)
     loop_defer(run->guest->loop, &run->finish_later);
 }
 
-struct task *run_task(const struct run *run)
+struct worker_call *run_worker_call(const struct run *run)
 {
-    return run->task;
+    return run->call;
 }

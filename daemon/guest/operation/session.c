@@ -38,10 +38,10 @@ struct session {
     struct list waiting;
     struct session_turn *current;
     size_t turn_count;
-    struct step next_turn;
+    struct deferred next_turn;
 
     /* While it starts. */
-    struct task *task;
+    struct worker_call *call;
     struct timer deadline;
     int answer;
 };
@@ -89,7 +89,7 @@ static void next_turn(void *context)
 {
     struct session *session = context;
 
-    if (session->task || session->current || list_empty(&session->waiting))
+    if (session->call || session->current || list_empty(&session->waiting))
         return;
     session->current = LIST_ITEM(session->waiting.next, struct session_turn, link);
     list_remove(&session->current->link);
@@ -103,7 +103,7 @@ static void abandon(struct session *session, struct bytes failure)
         session_leave(turn);
         turn->ready(turn->context, failure);
     }
-    loop_stop_step(&session->next_turn);
+    loop_stop_deferred(&session->next_turn);
     list_remove(&session->link);
     session->guest->sessions->count--;
     buffer_clear(&session->identity);
@@ -132,7 +132,7 @@ static void on_started(void *context, struct buffer *result)
     struct session *session = context;
     enum verdict verdict = take_state(session, session->answer, buffer_bytes(result));
 
-    session->task = NULL;
+    session->call = NULL;
     loop_stop_timer(&session->deadline);
     memory_close_at(&session->answer);
     if (verdict == STATE_TAKEN) {
@@ -147,25 +147,27 @@ static void on_deadline(void *context)
 {
     struct session *session = context;
 
-    task_cancel(session->task, 0);
+    worker_call_cancel(session->call, 0);
 }
 
-/* Gives `order` a file for the next state, and returns the caller's own copy of it, or -1. */
-static int open_answer(struct order *order)
+/* Adds a file for the next state, and returns the caller's own copy of it, or -1. */
+static int open_answer(struct worker_request *worker_request)
 {
     AUTO_CLOSE int file = descriptor_in_memory((struct bytes){0});
 
-    order->streams[ORDER_STATE_FILE] = file < 0 ? -1 : fcntl(file, F_DUPFD_CLOEXEC, 0);
-    return order->streams[ORDER_STATE_FILE] < 0 ? -1 : TAKE_FD(file);
+    worker_request->streams[WORKER_STATE_FILE] = file < 0 ? -1 : fcntl(file, F_DUPFD_CLOEXEC, 0);
+    return worker_request->streams[WORKER_STATE_FILE] < 0 ? -1 : TAKE_FD(file);
 }
 
-static void start(struct session *session, const struct account *account, struct order *order)
+static void start(struct session *session, const struct account *account,
+                  struct worker_request *worker_request)
 {
     struct guest *guest = session->guest;
 
-    account_put(account, &order->message);
-    account_put_login(account, &order->message);
-    session->task = task_start(guest->loop, guest->crew, order, on_started, session);
+    account_put(account, &worker_request->message);
+    account_put_login(account, &worker_request->message);
+    session->call =
+        worker_call_start(guest->loop, guest->pool, worker_request, on_started, session);
     loop_set_timer(guest->loop, &session->deadline, loop_now() + START_SECONDS * SECOND);
 }
 
@@ -179,8 +181,8 @@ static struct session *add(struct guest *guest, const struct account *account, c
         return NULL;
     }
 
-    struct order order = ORDER_INIT(ORDER_SESSION);
-    int answer = open_answer(&order);
+    struct worker_request worker_request = WORKER_REQUEST_INIT(WORKER_SESSION);
+    int answer = open_answer(&worker_request);
     if (answer < 0) {
         failure_set_capacity(failure, errno);
         return NULL;
@@ -199,7 +201,7 @@ static struct session *add(struct guest *guest, const struct account *account, c
     list_init(&session->waiting);
     list_append(&guest->sessions->all, &session->link);
     guest->sessions->count++;
-    start(session, account, &order);
+    start(session, account, &worker_request);
     return session;
 }
 
@@ -262,7 +264,8 @@ static void put_removed_names(struct buffer *changes, struct bytes now, struct b
     }
 }
 
-void session_put_state(struct session_turn *turn, struct bytes request, struct buffer *order)
+void session_put_state(struct session_turn *turn, struct bytes request,
+                       struct buffer *worker_request)
 {
     const struct session *session = turn->session;
     struct bytes env = buffer_bytes(&session->guest->variables);
@@ -275,13 +278,13 @@ void session_put_state(struct session_turn *turn, struct bytes request, struct b
         put_new_variables(&changes, env, before);
     }
     put_new_variables(&changes, request, (struct bytes){0});
-    message_put_bytes(order, SESSION_CHANGES, buffer_bytes(&changes));
-    message_put_bytes(order, SESSION_STATE, buffer_bytes(&session->state));
+    message_put_bytes(worker_request, SESSION_CHANGES, buffer_bytes(&changes));
+    message_put_bytes(worker_request, SESSION_STATE, buffer_bytes(&session->state));
 }
 
-bool session_put_answer(struct session_turn *turn, struct order *order)
+bool session_put_answer(struct session_turn *turn, struct worker_request *worker_request)
 {
-    turn->answer = open_answer(order);
+    turn->answer = open_answer(worker_request);
     return turn->answer >= 0;
 }
 

@@ -1,6 +1,6 @@
 /*
- * Sessions. No shell outlives its command: a session is a saved state, which a fresh shell takes up
- * and writes anew, and a queue of calls that take turns with it. It lives as long as the guest.
+ * Shell sessions. No shell outlives its command: a session is a saved state, which each new shell
+ * loads and saves again, and a queue of the calls that wait for it. It lives as long as the guest.
  */
 #pragma once
 
@@ -26,11 +26,12 @@ struct session_turn {
 bool session_join(struct guest *guest, const struct account *account, const char *name,
                   struct session_turn *turn, struct buffer *failure);
 
-/* Adds the state to the order for `request`, once the turn has come. */
-void session_put_state(struct session_turn *turn, struct bytes request, struct buffer *order);
+/* Adds the state that `request` starts from, once the turn has come. */
+void session_put_state(struct session_turn *turn, struct bytes request,
+                       struct buffer *worker_request);
 
 /* Lets the command leave a new state. False, with errno, on failure. */
-bool session_put_answer(struct session_turn *turn, struct order *order);
+bool session_put_answer(struct session_turn *turn, struct worker_request *worker_request);
 
 /* Takes that state, if the command ended well enough. May turn its `result` into a failure. */
 void session_take_answer(struct session_turn *turn, struct buffer *result);

@@ -46,13 +46,13 @@ static bool place_descriptors(int *fds)
     return true;
 }
 
-static _Noreturn void become_worker(const struct spawner *spawner, int socket, int slate)
+static _Noreturn void become_worker(const struct spawner *spawner, int socket, int shared)
 {
     int fds[WORKER_FD_COUNT] = {spawner->null,
                                 spawner->null,
                                 spawner->null,
                                 [WORKER_SOCKET_FD] = socket,
-                                [WORKER_SLATE_FD] = slate,
+                                [WORKER_SHARED_FD] = shared,
                                 [WORKER_PROGRAM_FD] = spawner->program};
     char *arguments[] = {MODE_PROGRAM_NAME, MODE_WORKER, NULL};
     char *no_variables[] = {NULL};
@@ -70,14 +70,14 @@ bool spawner_spawn(struct spawner *spawner, struct spawned *spawned)
     AUTO_CLOSE int memory = descriptor_in_memory((struct bytes){0});
     int ends[2];
 
-    if (memory < 0 || ftruncate(memory, sizeof(struct slate)) < 0 ||
+    if (memory < 0 || ftruncate(memory, sizeof(struct worker_shared)) < 0 ||
         socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
         return false;
 
     AUTO_CLOSE int near_end = ends[0];
     AUTO_CLOSE int far_end = ends[1];
-    struct slate *slate = slate_map(memory);
-    if (!slate)
+    struct worker_shared *shared = worker_shared_map(memory);
+    if (!shared)
         return false;
 
     spawner->last_tag = spawner->last_tag % UINT32_MAX + 1;
@@ -86,9 +86,9 @@ bool spawner_spawn(struct spawner *spawner, struct spawned *spawned)
     if (pid == 0)
         become_worker(spawner, far_end, memory);
     if (pid < 0) {
-        slate_unmap(slate);
+        worker_shared_unmap(shared);
         return false;
     }
-    *spawned = (struct spawned){pid, spawner->last_tag, TAKE_FD(near_end), slate};
+    *spawned = (struct spawned){pid, spawner->last_tag, TAKE_FD(near_end), shared};
     return true;
 }

@@ -3,12 +3,12 @@
 
 #include "daemon/guest/ipc/worker_shared.h"
 
-/* The caller reaps the process, closes the socket and unmaps the slate. */
+/* The caller reaps the process, closes the socket and unmaps the shared memory. */
 struct spawned {
     pid_t pid;
     uint32_t tag;
     int socket;
-    struct slate *slate;
+    struct worker_shared *shared;
 };
 
 /* Lives as long as the guest. Raises PID 1's limit on descriptors, which workers get as it was. */

@@ -12,38 +12,38 @@
 /* A walk is not atomic: one can miss a process that forks and exits under it. */
 #define EMPTY_WALKS_NEEDED 3
 
-struct killer {
+struct tree_killer {
     struct loop *loop;
     struct procfs *procfs;
-    killer_is_worker_fn *is_worker;
+    tree_killer_is_worker_fn *is_worker;
     void *context;
     struct list kills;
     struct timer timer;
-    struct buffer census; /* struct entry, by rising pid, during a sweep */
+    struct buffer scanned; /* struct entry, by rising pid, during a scan */
 };
 
-struct kill {
-    struct killer *killer;
+struct tree_kill {
+    struct tree_killer *killer;
     struct list link;
-    struct tree tree;
+    struct process_tree tree;
     loop_fn *gone;
     void *context;
 
     uint64_t deadline;
-    bool warned;   /* SIGTERM has been sent */
-    bool forceful; /* the grace is over */
+    bool sent_sigterm; /* SIGTERM has been sent */
+    bool forceful;     /* the grace is over */
     bool orphaned;
     pid_t command;
 
     uint64_t interval;
-    bool found; /* by the last sweep */
+    bool found; /* by the last scan */
     unsigned empty_walks;
     pid_t last_group;
 };
 
 struct entry {
     struct process process;
-    struct kill *owner;
+    struct tree_kill *owner;
 };
 
 static int compare_pid(const void *pid, const void *entry)
@@ -51,40 +51,40 @@ static int compare_pid(const void *pid, const void *entry)
     return *(const pid_t *)pid - ((const struct entry *)entry)->process.pid;
 }
 
-static struct kill *owner_of_pid(const struct killer *killer, pid_t pid)
+static struct tree_kill *owner_of_pid(const struct tree_killer *killer, pid_t pid)
 {
-    size_t count = killer->census.size / sizeof(struct entry);
+    size_t count = killer->scanned.size / sizeof(struct entry);
     const struct entry *entry =
-        count ? bsearch(&pid, killer->census.data, count, sizeof(*entry), compare_pid) : NULL;
+        count ? bsearch(&pid, killer->scanned.data, count, sizeof(*entry), compare_pid) : NULL;
 
     return entry ? entry->owner : NULL;
 }
 
-static struct kill *owner_of_stray(struct killer *killer, const struct process *stray)
+static struct tree_kill *owner_of_orphan(struct tree_killer *killer, const struct process *orphan)
 {
     bool inspected = false;
     uint32_t tag = 0;
 
-    LIST_FOREACH(kill, &killer->kills, struct kill, link) {
+    LIST_FOREACH(kill, &killer->kills, struct tree_kill, link) {
         if (!kill->orphaned)
             continue;
-        if (!inspected && killer->is_worker(killer->context, stray->pid))
+        if (!inspected && killer->is_worker(killer->context, orphan->pid))
             return NULL;
         if (!inspected)
-            tag = procfs_tag(killer->procfs, stray->pid);
+            tag = procfs_tag(killer->procfs, orphan->pid);
         inspected = true;
-        if (stray->pid == kill->command ||
-            (tag ? tag == kill->tree.tag : stray->started >= kill->tree.started))
+        if (orphan->pid == kill->command ||
+            (tag ? tag == kill->tree.tag : orphan->started >= kill->tree.started))
             return kill;
     }
     return NULL;
 }
 
-static struct kill *owner_of(struct killer *killer, const struct process *process)
+static struct tree_kill *owner_of(struct tree_killer *killer, const struct process *process)
 {
     if (process->parent == 1)
-        return owner_of_stray(killer, process);
-    LIST_FOREACH(kill, &killer->kills, struct kill, link)
+        return owner_of_orphan(killer, process);
+    LIST_FOREACH(kill, &killer->kills, struct tree_kill, link)
         if (!kill->orphaned && process->parent == kill->tree.worker)
             return kill;
     return owner_of_pid(killer, process->parent);
@@ -95,7 +95,7 @@ static struct kill *owner_of(struct killer *killer, const struct process *proces
  * to the group too, which no fork can outrun: a command has its own session, so a member's group
  * holds only members.
  */
-static void claim(struct kill *owner, struct entry *entry)
+static void add_member(struct tree_kill *owner, struct entry *entry)
 {
     pid_t group = entry->process.group;
 
@@ -111,105 +111,106 @@ static void claim(struct kill *owner, struct entry *entry)
 
 static void visit(void *context, const struct process *process)
 {
-    struct killer *killer = context;
+    struct tree_killer *killer = context;
     struct entry entry = {*process};
-    struct kill *owner = owner_of(killer, process);
+    struct tree_kill *owner = owner_of(killer, process);
 
     if (owner)
-        claim(owner, &entry);
-    buffer_append(&killer->census, &entry, sizeof(entry));
+        add_member(owner, &entry);
+    buffer_append(&killer->scanned, &entry, sizeof(entry));
 }
 
 /* Once pids have wrapped around, the walk meets a child before its parent. */
-static bool claim_early_children(struct killer *killer, struct entry *entries, size_t count)
+static bool add_early_children(struct tree_killer *killer, struct entry *entries, size_t count)
 {
-    bool claimed = false;
+    bool added = false;
 
     for (size_t i = 0; i < count; i++) {
-        struct kill *owner =
+        struct tree_kill *owner =
             entries[i].owner ? NULL : owner_of_pid(killer, entries[i].process.parent);
 
         if (owner) {
-            claim(owner, &entries[i]);
-            claimed = true;
+            add_member(owner, &entries[i]);
+            added = true;
         }
     }
-    return claimed;
+    return added;
 }
 
 /* SIGTERM waits for the end of the walk, so that what a handler starts is left to do its work. */
-static void warn(const struct entry *entries, size_t count)
+static void send_sigterm(const struct entry *entries, size_t count)
 {
     for (size_t i = 0; i < count; i++) {
-        if (entries[i].owner && !entries[i].owner->warned) {
+        if (entries[i].owner && !entries[i].owner->sent_sigterm) {
             kill(entries[i].process.pid, SIGTERM);
             kill(entries[i].process.pid, SIGCONT);
         }
     }
 }
 
-/* The caller clears the census. */
-static struct entry *take_census(struct killer *killer, size_t *count)
+/* The caller clears `scanned`. */
+static struct entry *scan_processes(struct tree_killer *killer, size_t *count)
 {
     procfs_walk(killer->procfs, visit, killer);
 
-    struct entry *entries = (struct entry *)killer->census.data;
-    *count = killer->census.size / sizeof(*entries);
-    while (claim_early_children(killer, entries, *count))
+    struct entry *entries = (struct entry *)killer->scanned.data;
+    *count = killer->scanned.size / sizeof(*entries);
+    while (add_early_children(killer, entries, *count))
         continue;
     return entries;
 }
 
-static void signal_members(struct killer *killer)
+static void signal_members(struct tree_killer *killer)
 {
     size_t count;
-    const struct entry *entries = take_census(killer, &count);
+    const struct entry *entries = scan_processes(killer, &count);
 
-    warn(entries, count);
-    buffer_clear(&killer->census);
+    send_sigterm(entries, count);
+    buffer_clear(&killer->scanned);
 }
 
-void killer_signal(struct killer *killer, const struct tree *tree, pid_t orphan, int signal)
+void tree_killer_signal(struct tree_killer *killer, const struct process_tree *tree, pid_t orphan,
+                        int signal)
 {
-    struct kill target = {killer, .tree = *tree, .orphaned = orphan != 0, .command = orphan};
+    struct tree_kill target = {killer, .tree = *tree, .orphaned = orphan != 0, .command = orphan};
     size_t count;
 
     list_prepend(&killer->kills, &target.link);
 
-    const struct entry *entries = take_census(killer, &count);
+    const struct entry *entries = scan_processes(killer, &count);
     for (size_t i = 0; i < count; i++)
         if (entries[i].owner == &target)
             kill(entries[i].process.pid, signal);
-    buffer_clear(&killer->census);
+    buffer_clear(&killer->scanned);
     list_remove(&target.link);
 }
 
-static void schedule(struct kill *kill, uint64_t due)
+static void schedule(struct tree_kill *kill, uint64_t due)
 {
-    struct killer *killer = kill->killer;
+    struct tree_killer *killer = kill->killer;
 
     if (!loop_timer_is_set(&killer->timer) || due < killer->timer.due)
         loop_set_timer(killer->loop, &killer->timer, due);
 }
 
-static void plan_next_sweep(struct kill *kill, uint64_t now)
+static void plan_next_scan(struct tree_kill *kill, uint64_t now)
 {
     uint64_t poll = now + kill->interval;
 
     kill->interval = MIN(2 * kill->interval, LONGEST_INTERVAL);
-    if (!kill->warned || kill->forceful)
+    if (!kill->sent_sigterm || kill->forceful)
         schedule(kill, poll);
     else
         schedule(kill, kill->orphaned ? MIN(poll, kill->deadline) : kill->deadline);
 }
 
-static void sweep(void *context)
+static void scan(void *context)
 {
-    struct killer *killer = context;
+    struct tree_killer *killer = context;
     uint64_t now = loop_now();
 
-    LIST_FOREACH(kill, &killer->kills, struct kill, link) {
-        if (kill->warned && !kill->forceful && now >= kill->deadline) {
+    LIST_FOREACH(kill, &killer->kills, struct tree_kill, link) {
+        if (kill->sent_sigterm && !kill->forceful && now >= kill->deadline) {
             kill->forceful = true;
             kill->interval = FIRST_INTERVAL;
         }
@@ -219,11 +220,11 @@ static void sweep(void *context)
     signal_members(killer);
 
     now = loop_now();
-    LIST_FOREACH(kill, &killer->kills, struct kill, link) {
-        kill->warned |= kill->found || now >= kill->deadline;
+    LIST_FOREACH(kill, &killer->kills, struct tree_kill, link) {
+        kill->sent_sigterm |= kill->found || now >= kill->deadline;
         kill->empty_walks = kill->orphaned && !kill->found ? kill->empty_walks + 1 : 0;
         if (kill->empty_walks < EMPTY_WALKS_NEEDED) {
-            plan_next_sweep(kill, now);
+            plan_next_scan(kill, now);
             continue;
         }
         list_remove(&kill->link);
@@ -231,61 +232,63 @@ static void sweep(void *context)
     }
 }
 
-struct killer *killer_new(struct loop *loop, killer_is_worker_fn *is_worker, void *context)
+struct tree_killer *tree_killer_new(struct loop *loop, tree_killer_is_worker_fn *is_worker,
+                                    void *context)
 {
-    struct killer *killer = xmalloc(sizeof(*killer));
+    struct tree_killer *killer = xmalloc(sizeof(*killer));
 
-    *killer = (struct killer){loop, procfs_open(), is_worker, context, .timer = {sweep, killer}};
+    *killer =
+        (struct tree_killer){loop, procfs_open(), is_worker, context, .timer = {scan, killer}};
     list_init(&killer->kills);
     return killer;
 }
 
-struct roundup {
-    struct killer *killer;
+struct full_scan {
+    struct tree_killer *killer;
     bool kills;
     bool found;
 };
 
-static void round_up(void *context, const struct process *process)
+static void visit_any(void *context, const struct process *process)
 {
-    struct roundup *roundup = context;
-    struct killer *killer = roundup->killer;
+    struct full_scan *scan = context;
+    struct tree_killer *killer = scan->killer;
 
     if (process->parent == 1 && killer->is_worker(killer->context, process->pid))
         return;
-    roundup->found = true;
-    if (!roundup->kills)
+    scan->found = true;
+    if (!scan->kills)
         return;
     if (process->group > 1 && !killer->is_worker(killer->context, process->group))
         kill(-process->group, SIGKILL);
     kill(process->pid, SIGKILL);
 }
 
-static bool round_up_all(struct killer *killer, bool kills)
+static bool scan_all(struct tree_killer *killer, bool kills)
 {
-    struct roundup roundup = {killer, kills};
+    struct full_scan scan = {killer, kills};
 
-    procfs_walk(killer->procfs, round_up, &roundup);
-    return roundup.found;
+    procfs_walk(killer->procfs, visit_any, &scan);
+    return scan.found;
 }
 
-bool killer_finds_any(struct killer *killer)
+bool tree_killer_finds_any(struct tree_killer *killer)
 {
-    return round_up_all(killer, false);
+    return scan_all(killer, false);
 }
 
-bool killer_kill_all(struct killer *killer)
+bool tree_killer_kill_all(struct tree_killer *killer)
 {
-    return round_up_all(killer, true);
+    return scan_all(killer, true);
 }
 
-struct kill *kill_start(struct killer *killer, const struct tree *tree, uint64_t grace,
-                        loop_fn *gone, void *context)
+struct tree_kill *tree_kill_start(struct tree_killer *killer, const struct process_tree *tree,
+                                  uint64_t grace, loop_fn *gone, void *context)
 {
-    struct kill *kill = xmalloc(sizeof(*kill));
+    struct tree_kill *kill = xmalloc(sizeof(*kill));
     uint64_t now = loop_now();
 
-    *kill = (struct kill){killer, .tree = *tree, .gone = gone, .context = context};
+    *kill = (struct tree_kill){killer, .tree = *tree, .gone = gone, .context = context};
     kill->deadline = now + grace;
     kill->interval = FIRST_INTERVAL;
     list_append(&killer->kills, &kill->link);
@@ -293,7 +296,7 @@ struct kill *kill_start(struct killer *killer, const struct tree *tree, uint64_t
     return kill;
 }
 
-void kill_hasten(struct kill *kill, uint64_t grace)
+void tree_kill_shorten_grace(struct tree_kill *kill, uint64_t grace)
 {
     uint64_t deadline = loop_now() + grace;
 
@@ -303,7 +306,7 @@ void kill_hasten(struct kill *kill, uint64_t grace)
     }
 }
 
-void kill_orphan(struct kill *kill, pid_t command)
+void tree_kill_set_orphaned(struct tree_kill *kill, pid_t command)
 {
     kill->orphaned = true;
     kill->command = command;
@@ -311,7 +314,7 @@ void kill_orphan(struct kill *kill, pid_t command)
     schedule(kill, loop_now());
 }
 
-void kill_free(struct kill *kill)
+void tree_kill_free(struct tree_kill *kill)
 {
     if (!kill)
         return;

@@ -10,235 +10,240 @@
 /* How many workers may die before they begin. One `kill -9 -1` takes every idle one. */
 #define MAX_ATTEMPTS 32
 
-struct task {
+struct worker_call {
     struct loop *loop;
-    struct crew *crew;
-    struct order order; /* kept for another worker to take over */
-    task_done_fn *done;
-    const struct task_listener *listener;
+    struct worker_pool *pool;
+    struct worker_request request; /* kept for another worker to take over */
+    worker_call_done_fn *done;
+    const struct worker_call_listener *listener;
     void *context;
 
     struct worker *worker;
     unsigned attempts;
-    struct step finish_later;
+    struct deferred finish_later;
     struct buffer result;
 
     bool cancelled;
     bool killed; /* the cancel found the command running */
-    struct kill *kill;
+    struct tree_kill *kill;
 };
 
 static void advance(void *context);
 
-static void release_worker(struct task *task)
+static void release_worker(struct worker_call *call)
 {
-    kill_free(TAKE(task->kill));
-    if (task->worker)
-        crew_release(TAKE(task->worker));
+    tree_kill_free(TAKE(call->kill));
+    if (call->worker)
+        worker_release(TAKE(call->worker));
 }
 
 static void finish(void *context)
 {
-    AUTO_FREE struct task *task = context;
+    AUTO_FREE struct worker_call *call = context;
 
-    release_worker(task);
-    order_clear(&task->order);
-    task->done(task->context, &task->result);
-    buffer_clear(&task->result);
+    release_worker(call);
+    worker_request_clear(&call->request);
+    call->done(call->context, &call->result);
+    buffer_clear(&call->result);
 }
 
-static void hire(struct task *task)
+static void submit(struct worker_call *call)
 {
-    release_worker(task);
-    task->attempts++;
-    task->worker = crew_hire(task->crew, &task->order, advance, task);
-    if (task->worker)
+    release_worker(call);
+    call->attempts++;
+    call->worker = worker_pool_submit(call->pool, &call->request, advance, call);
+    if (call->worker)
         return;
-    if (task->order.kind != ORDER_UNDO)
-        failure_set_capacity(&task->result, errno);
-    loop_defer(task->loop, &task->finish_later);
+    if (call->request.kind != WORKER_UNDO)
+        failure_set_capacity(&call->result, errno);
+    loop_defer(call->loop, &call->finish_later);
 }
 
-static void put_exit(struct task *task, const struct slate *slate)
+static void put_exit(struct worker_call *call, const struct worker_shared *shared)
 {
-    struct buffer *result = &task->result;
+    struct buffer *result = &call->result;
 
-    if (slate->start_error)
-        message_put_number(result, FIELD_ERRNO, (uint64_t)slate->start_error);
+    if (shared->start_error)
+        message_put_number(result, FIELD_ERRNO, (uint64_t)shared->start_error);
     else
         message_put_number(result,
-                           slate->reaped.si_code == CLD_EXITED ? FIELD_EXIT_CODE : FIELD_SIGNAL,
-                           (uint64_t)slate->reaped.si_status);
-    if (task->killed)
+                           shared->reaped.si_code == CLD_EXITED ? FIELD_EXIT_CODE : FIELD_SIGNAL,
+                           (uint64_t)shared->reaped.si_status);
+    if (call->killed)
         message_put_number(result, FIELD_KILLED, 1);
-    message_put_number(result, FIELD_CPU, slate->cpu);
-    message_put_number(result, FIELD_MEMORY, slate->memory);
+    message_put_number(result, FIELD_CPU, shared->cpu);
+    message_put_number(result, FIELD_MEMORY, shared->memory);
 }
 
 static void conclude(void *context)
 {
-    struct task *task = context;
-    const struct worker_state *state = crew_state(task->worker);
+    struct worker_call *call = context;
+    const struct worker_state *state = worker_state(call->worker);
 
-    /* After an undo, the result is that of the order that went wrong. */
-    if (task->order.kind != ORDER_UNDO)
-        buffer_append(&task->result, state->reply.data, state->reply.size);
-    if (slate_has_exit(state->slate) && !message_has(buffer_bytes(&task->result), FIELD_FAILURE))
-        put_exit(task, state->slate);
-    finish(task);
+    /* After an undo, the result is that of the request that went wrong. */
+    if (call->request.kind != WORKER_UNDO)
+        buffer_append(&call->result, state->reply.data, state->reply.size);
+    if (worker_shared_has_exit(state->shared) &&
+        !message_has(buffer_bytes(&call->result), FIELD_FAILURE))
+        put_exit(call, state->shared);
+    finish(call);
 }
 
-static void undo(struct task *task, const struct slate *slate)
+static void undo(struct worker_call *call, const struct worker_shared *shared)
 {
-    struct order order = ORDER_INIT(ORDER_UNDO);
-    struct bytes message = buffer_bytes(&task->order.message);
-    AUTO_FREE char *path = xstrndup(slate->undo_path, sizeof(slate->undo_path));
+    struct worker_request request = WORKER_REQUEST_INIT(WORKER_UNDO);
+    struct bytes message = buffer_bytes(&call->request.message);
+    AUTO_FREE char *path = xstrndup(shared->undo_path, sizeof(shared->undo_path));
     struct bytes identity;
 
-    if (message_next_bytes(&message, ORDER_IDENTITY, &identity))
-        message_put_bytes(&order.message, ORDER_IDENTITY, identity);
-    message_put_string(&order.message, FIELD_PATH, path);
-    if (slate->undo_size != SLATE_REMOVE)
-        message_put_number(&order.message, FIELD_SIZE, (uint64_t)slate->undo_size);
+    if (message_next_bytes(&message, WORKER_FIELD_IDENTITY, &identity))
+        message_put_bytes(&request.message, WORKER_FIELD_IDENTITY, identity);
+    message_put_string(&request.message, FIELD_PATH, path);
+    if (shared->undo_size != UNDO_REMOVE)
+        message_put_number(&request.message, FIELD_SIZE, (uint64_t)shared->undo_size);
 
-    order_clear(&task->order);
-    task->order = order;
-    task->attempts = 0;
-    hire(task);
+    worker_request_clear(&call->request);
+    call->request = request;
+    call->attempts = 0;
+    submit(call);
 }
 
-static void explain_death(struct task *task, const struct slate *slate)
+static void explain_death(struct worker_call *call, const struct worker_shared *shared)
 {
-    if (task->cancelled && slate->phase != PHASE_COMMITTED)
-        failure_set_cancelled(&task->result);
+    if (call->cancelled && shared->phase != PHASE_COMMITTED)
+        failure_set_cancelled(&call->result);
     else
-        failure_set(&task->result, FAILURE_INTERNAL,
+        failure_set(&call->result, FAILURE_INTERNAL,
                     "the process that served this call was killed, by a command or for want of "
                     "memory, %s",
-                    slate->phase == PHASE_COMMITTED
+                    shared->phase == PHASE_COMMITTED
                         ? "as it changed the file; read the file to see which content it has"
                         : "and nothing was changed; try again");
 }
 
 /* The worker died with no reply, and with no command to show for it. */
-static void recover(struct task *task, const struct slate *slate)
+static void recover(struct worker_call *call, const struct worker_shared *shared)
 {
-    bool untouched = slate->phase == PHASE_FRESH || slate->phase == PHASE_LAUNCHED;
-    bool undoing = task->order.kind == ORDER_UNDO;
+    bool untouched = shared->phase == PHASE_FRESH || shared->phase == PHASE_LAUNCHED;
+    bool undoing = call->request.kind == WORKER_UNDO;
 
-    if (untouched && (undoing || !task->cancelled) && task->attempts < MAX_ATTEMPTS) {
-        hire(task);
+    if (untouched && (undoing || !call->cancelled) && call->attempts < MAX_ATTEMPTS) {
+        submit(call);
         return;
     }
     if (!undoing)
-        explain_death(task, slate);
-    if (slate->must_undo && !undoing)
-        undo(task, slate);
+        explain_death(call, shared);
+    if (shared->must_undo && !undoing)
+        undo(call, shared);
     else
-        finish(task);
+        finish(call);
 }
 
-static void start_kill(struct task *task, uint64_t grace)
+static void start_kill(struct worker_call *call, uint64_t grace)
 {
-    const struct worker_state *state = crew_state(task->worker);
+    const struct worker_state *state = worker_state(call->worker);
 
-    task->kill = kill_start(crew_killer(task->crew), &state->tree, grace, conclude, task);
+    call->kill =
+        tree_kill_start(worker_pool_killer(call->pool), &state->tree, grace, conclude, call);
     if (state->dead)
-        kill_orphan(task->kill, slate_has_exit(state->slate) ? 0 : state->slate->command);
+        tree_kill_set_orphaned(call->kill,
+                               worker_shared_has_exit(state->shared) ? 0 : state->shared->command);
 }
 
-static void go_on_without_worker(struct task *task, const struct slate *slate)
+static void go_on_without_worker(struct worker_call *call, const struct worker_shared *shared)
 {
-    if (slate->command == 0)
-        recover(task, slate);
-    else if (task->kill)
-        kill_orphan(task->kill, slate_has_exit(slate) ? 0 : slate->command);
-    else if (slate_has_exit(slate))
-        conclude(task);
+    if (shared->command == 0)
+        recover(call, shared);
+    else if (call->kill)
+        tree_kill_set_orphaned(call->kill, worker_shared_has_exit(shared) ? 0 : shared->command);
+    else if (worker_shared_has_exit(shared))
+        conclude(call);
 }
 
 static void advance(void *context)
 {
-    struct task *task = context;
-    const struct worker_state *state = crew_state(task->worker);
-    const struct slate *slate = state->slate;
+    struct worker_call *call = context;
+    const struct worker_state *state = worker_state(call->worker);
+    const struct worker_shared *shared = state->shared;
     bool replied = state->reports & REPORT_REPLY;
 
-    if ((state->reports & REPORT_STARTED) || (state->dead && slate->command > 0))
-        memory_close_at(&task->order.streams[STDIN_FILENO]);
-    if ((state->reports & REPORT_ABANDON) && !task->kill)
-        start_kill(task, 0);
+    if ((state->reports & REPORT_STARTED) || (state->dead && shared->command > 0))
+        memory_close_at(&call->request.streams[STDIN_FILENO]);
+    if ((state->reports & REPORT_KILL_REST) && !call->kill)
+        start_kill(call, 0);
 
-    if (task->listener && (state->reports & REPORT_STARTED) && !slate->start_error)
-        task->listener->started(task->context);
-    if (task->listener && task_claim(task))
-        task->listener->claimed(task->context);
+    if (call->listener && (state->reports & REPORT_STARTED) && !shared->start_error)
+        call->listener->started(call->context);
+    if (call->listener && worker_call_space_request(call))
+        call->listener->needs_space(call->context);
 
-    if (replied && (!task->kill || (state->reports & REPORT_EMPTY)))
-        conclude(task);
+    if (replied && (!call->kill || (state->reports & REPORT_EMPTY)))
+        conclude(call);
     else if (state->dead)
-        go_on_without_worker(task, slate);
+        go_on_without_worker(call, shared);
 }
 
-struct task *task_start(struct loop *loop, struct crew *crew, struct order *order,
-                        task_done_fn *done, void *context)
+struct worker_call *worker_call_start(struct loop *loop, struct worker_pool *pool,
+                                      struct worker_request *request, worker_call_done_fn *done,
+                                      void *context)
 {
-    struct task *task = xmalloc(sizeof(*task));
+    struct worker_call *call = xmalloc(sizeof(*call));
 
-    *task =
-        (struct task){loop, crew, *order, done, .context = context, .finish_later = {finish, task}};
-    *order = ORDER_INIT(order->kind);
-    terminal_hand_over(&task->order);
-    hire(task);
-    return task;
+    *call = (struct worker_call){
+        loop, pool, *request, done, .context = context, .finish_later = {finish, call}};
+    *request = WORKER_REQUEST_INIT(request->kind);
+    terminal_hand_over(&call->request);
+    submit(call);
+    return call;
 }
 
-void task_listen(struct task *task, const struct task_listener *listener)
+void worker_call_listen(struct worker_call *call, const struct worker_call_listener *listener)
 {
-    task->listener = listener;
+    call->listener = listener;
 }
 
-const struct claim *task_claim(const struct task *task)
+const struct space_request *worker_call_space_request(const struct worker_call *call)
 {
-    const struct worker_state *state = task->worker ? crew_state(task->worker) : NULL;
+    const struct worker_state *state = call->worker ? worker_state(call->worker) : NULL;
 
-    return state && !state->dead && (state->reports & REPORT_CLAIM) ? &state->slate->claim : NULL;
+    return state && !state->dead && (state->reports & REPORT_NEEDS_SPACE) ? &state->shared->space
+                                                                          : NULL;
 }
 
-void task_grant(struct task *task, uint64_t size)
+void worker_call_grant(struct worker_call *call, uint64_t size)
 {
-    crew_grant(task->worker, size);
+    worker_grant(call->worker, size);
 }
 
-void task_cancel(struct task *task, uint64_t grace)
+void worker_call_cancel(struct worker_call *call, uint64_t grace)
 {
-    if (!task->worker || task->order.kind == ORDER_UNDO)
+    if (!call->worker || call->request.kind == WORKER_UNDO)
         return;
 
-    struct slate *slate = crew_state(task->worker)->slate;
-    task->cancelled = true;
-    if (task->kill) {
-        kill_hasten(task->kill, grace);
-    } else if (slate_enter(slate, PHASE_CANCELLED)) {
+    struct worker_shared *shared = worker_state(call->worker)->shared;
+    call->cancelled = true;
+    if (call->kill) {
+        tree_kill_shorten_grace(call->kill, grace);
+    } else if (worker_shared_set_phase(shared, PHASE_CANCELLED)) {
         /* It may be stuck in a file system, where only a signal reaches it. */
-        crew_kill(task->worker);
-    } else if (slate->phase == PHASE_LAUNCHED && !slate_has_exit(slate)) {
-        task->killed = true;
-        start_kill(task, grace);
+        worker_kill(call->worker);
+    } else if (shared->phase == PHASE_LAUNCHED && !worker_shared_has_exit(shared)) {
+        call->killed = true;
+        start_kill(call, grace);
     }
 }
 
-void task_signal(struct task *task, int signal)
+void worker_call_signal(struct worker_call *call, int signal)
 {
-    const struct worker_state *state = task->worker ? crew_state(task->worker) : NULL;
+    const struct worker_state *state = call->worker ? worker_state(call->worker) : NULL;
 
-    if (!state || state->slate->phase != PHASE_LAUNCHED || slate_has_exit(state->slate))
+    if (!state || state->shared->phase != PHASE_LAUNCHED || worker_shared_has_exit(state->shared))
         return;
-    killer_signal(crew_killer(task->crew), &state->tree, state->dead ? state->slate->command : 0,
-                  signal);
+    tree_killer_signal(worker_pool_killer(call->pool), &state->tree,
+                       state->dead ? state->shared->command : 0, signal);
     /* One round can miss a process that is being forked. */
-    if (signal == SIGKILL && task->kill)
-        kill_hasten(task->kill, 0);
+    if (signal == SIGKILL && call->kill)
+        tree_kill_shorten_grace(call->kill, 0);
     else if (signal == SIGKILL)
-        start_kill(task, 0);
+        start_kill(call, 0);
 }

@@ -19,52 +19,52 @@
 #define PIDS_NEEDED_FOR_SPARE 8
 #define REAPS_PER_TURN 256
 
-struct crew {
+struct worker_pool {
     struct loop *loop;
     const struct cgroup *cgroup;
     struct spawner *spawner;
-    struct killer *killer;
+    struct tree_killer *killer;
 
     struct list workers;
     struct list idle; /* the last used first */
     size_t idle_count;
     struct timer rest;
-    struct step add_spare;
+    struct deferred add_spare;
 
     struct watch child_signals;
-    struct step reap;
+    struct deferred reap;
     uint8_t *packet;
 };
 
 struct worker {
-    struct crew *crew;
+    struct worker_pool *pool;
     struct list link;
     struct list idle_link;
     struct watch socket;    /* closed once the worker is of no further use */
-    struct buffer identity; /* empty until an order binds it */
+    struct buffer identity; /* empty until a request binds it */
     struct worker_state state;
-    loop_fn *changed; /* NULL unless it is hired */
+    loop_fn *changed; /* NULL unless it is serving a call */
     void *context;
 };
 
 static void leave_idle(struct worker *worker)
 {
     if (list_linked(&worker->idle_link))
-        worker->crew->idle_count--;
+        worker->pool->idle_count--;
     list_remove(&worker->idle_link);
 }
 
 /* A worker exits when its socket is closed. */
-static void dismiss(struct worker *worker)
+static void disconnect(struct worker *worker)
 {
     leave_idle(worker);
-    loop_close(worker->crew->loop, &worker->socket);
+    loop_close(worker->pool->loop, &worker->socket);
 }
 
-static void trim_idle(struct crew *crew, size_t count)
+static void trim_idle(struct worker_pool *pool, size_t count)
 {
-    while (crew->idle_count > count)
-        dismiss(LIST_ITEM(crew->idle.previous, struct worker, idle_link));
+    while (pool->idle_count > count)
+        disconnect(LIST_ITEM(pool->idle.previous, struct worker, idle_link));
 }
 
 static void on_rest(void *context)
@@ -72,27 +72,27 @@ static void on_rest(void *context)
     trim_idle(context, RESTING_IDLE);
 }
 
-void crew_dismiss_idle(struct crew *crew)
+void worker_pool_stop_idle(struct worker_pool *pool)
 {
-    trim_idle(crew, 0);
+    trim_idle(pool, 0);
 }
 
 static void enter_idle(struct worker *worker)
 {
-    struct crew *crew = worker->crew;
+    struct worker_pool *pool = worker->pool;
 
-    list_prepend(&crew->idle, &worker->idle_link);
-    crew->idle_count++;
-    trim_idle(crew, MAX_IDLE);
-    if (crew->idle_count > RESTING_IDLE)
-        loop_set_timer(crew->loop, &crew->rest, loop_now() + REST_DELAY);
+    list_prepend(&pool->idle, &worker->idle_link);
+    pool->idle_count++;
+    trim_idle(pool, MAX_IDLE);
+    if (pool->idle_count > RESTING_IDLE)
+        loop_set_timer(pool->loop, &pool->rest, loop_now() + REST_DELAY);
 }
 
 static void free_worker(struct worker *worker)
 {
-    dismiss(worker);
+    disconnect(worker);
     list_remove(&worker->link);
-    slate_unmap(worker->state.slate);
+    worker_shared_unmap(worker->state.shared);
     buffer_clear(&worker->state.reply);
     buffer_clear(&worker->identity);
     free(worker);
@@ -115,10 +115,10 @@ static void settle(struct worker *worker)
 static bool take_report(struct worker *worker)
 {
     struct bytes reply;
-    int reports = order_receive_report(worker->socket.fd, worker->crew->packet, &reply);
+    int reports = worker_report_receive(worker->socket.fd, worker->pool->packet, &reply);
 
     if (reports < 0)
-        dismiss(worker);
+        disconnect(worker);
     if (reports <= 0)
         return false;
     if (reports & REPORT_REPLY & ~worker->state.reports)
@@ -133,42 +133,42 @@ static void on_report(void *context)
         settle(context);
 }
 
-static struct worker *spawn(struct crew *crew)
+static struct worker *spawn(struct worker_pool *pool)
 {
     struct spawned spawned;
 
-    if (!spawner_spawn(crew->spawner, &spawned))
+    if (!spawner_spawn(pool->spawner, &spawned))
         return NULL;
 
     struct worker *worker = xmalloc(sizeof(*worker));
     *worker = (struct worker){
-        .crew = crew,
+        .pool = pool,
         .socket = {on_report, worker, spawned.socket},
-        .state = {spawned.slate, {spawned.pid, spawned.tag}},
+        .state = {spawned.shared, {spawned.pid, spawned.tag}},
     };
-    list_append(&crew->workers, &worker->link);
-    if (loop_watch(crew->loop, &worker->socket, EPOLLIN))
+    list_append(&pool->workers, &worker->link);
+    if (loop_watch(pool->loop, &worker->socket, EPOLLIN))
         return worker;
-    dismiss(worker);
+    disconnect(worker);
     return NULL;
 }
 
 /* With a spare, the next call works even if this one leaves the sandbox at its `pids` limit. */
 static void add_spare(void *context)
 {
-    struct crew *crew = context;
+    struct worker_pool *pool = context;
     struct worker *spare =
-        cgroup_pids_left(crew->cgroup) >= PIDS_NEEDED_FOR_SPARE ? spawn(crew) : NULL;
+        cgroup_pids_left(pool->cgroup) >= PIDS_NEEDED_FOR_SPARE ? spawn(pool) : NULL;
 
     if (spare)
         enter_idle(spare);
 }
 
-static struct worker *find_idle(struct crew *crew, struct bytes identity)
+static struct worker *find_idle(struct worker_pool *pool, struct bytes identity)
 {
     struct worker *unbound = NULL;
 
-    LIST_FOREACH(worker, &crew->idle, struct worker, idle_link) {
+    LIST_FOREACH(worker, &pool->idle, struct worker, idle_link) {
         if (worker->identity.size == 0)
             unbound = worker;
         else if (bytes_equal(buffer_bytes(&worker->identity), identity))
@@ -177,39 +177,39 @@ static struct worker *find_idle(struct crew *crew, struct bytes identity)
     return unbound;
 }
 
-static struct worker *take_worker(struct crew *crew, struct bytes identity)
+static struct worker *take_worker(struct worker_pool *pool, struct bytes identity)
 {
-    struct worker *worker = find_idle(crew, identity);
+    struct worker *worker = find_idle(pool, identity);
 
-    if (!worker && !(worker = spawn(crew)))
+    if (!worker && !(worker = spawn(pool)))
         return NULL;
     leave_idle(worker);
     if (worker->identity.size == 0)
         buffer_append(&worker->identity, identity.data, identity.size);
-    if (identity.size > 0 && !find_idle(crew, identity))
-        loop_defer(crew->loop, &crew->add_spare);
+    if (identity.size > 0 && !find_idle(pool, identity))
+        loop_defer(pool->loop, &pool->add_spare);
     return worker;
 }
 
-struct worker *crew_hire(struct crew *crew, const struct order *order, loop_fn *changed,
-                         void *context)
+struct worker *worker_pool_submit(struct worker_pool *pool, const struct worker_request *request,
+                                  loop_fn *changed, void *context)
 {
-    struct bytes message = buffer_bytes(&order->message);
+    struct bytes message = buffer_bytes(&request->message);
     struct bytes identity;
 
-    if (!message_next_bytes(&message, ORDER_IDENTITY, &identity))
+    if (!message_next_bytes(&message, WORKER_FIELD_IDENTITY, &identity))
         identity = (struct bytes){0};
 
-    struct worker *worker = take_worker(crew, identity);
+    struct worker *worker = take_worker(pool, identity);
     if (!worker)
         return NULL;
-    slate_wipe(worker->state.slate);
+    worker_shared_reset(worker->state.shared);
     worker->state.reports = 0;
     worker->state.tree.started = procfs_now();
 
-    /* One that has just been killed is hired all the same: its death is reported like any other. */
-    if (!order_send(worker->socket.fd, order) && errno != EPIPE && errno != ECONNRESET) {
-        dismiss(worker);
+    /* One that has just been killed is used all the same: its death is reported like any other. */
+    if (!worker_request_send(worker->socket.fd, request) && errno != EPIPE && errno != ECONNRESET) {
+        disconnect(worker);
         return NULL;
     }
     worker->changed = changed;
@@ -217,47 +217,47 @@ struct worker *crew_hire(struct crew *crew, const struct order *order, loop_fn *
     return worker;
 }
 
-void crew_release(struct worker *worker)
+void worker_release(struct worker *worker)
 {
     worker->changed = NULL;
     buffer_clear(&worker->state.reply);
     settle(worker);
 }
 
-const struct worker_state *crew_state(const struct worker *worker)
+const struct worker_state *worker_state(const struct worker *worker)
 {
     return &worker->state;
 }
 
-void crew_grant(struct worker *worker, uint64_t size)
+void worker_grant(struct worker *worker, uint64_t size)
 {
-    struct order answer = ORDER_INIT(ORDER_GRANT);
+    struct worker_request answer = WORKER_REQUEST_INIT(WORKER_GRANT);
 
-    worker->state.reports &= ~(unsigned)REPORT_CLAIM;
+    worker->state.reports &= ~(unsigned)REPORT_NEEDS_SPACE;
     message_put_number(&answer.message, FIELD_SIZE, size);
-    if (!order_send(worker->socket.fd, &answer))
-        crew_kill(worker);
-    order_clear(&answer);
+    if (!worker_request_send(worker->socket.fd, &answer))
+        worker_kill(worker);
+    worker_request_clear(&answer);
 }
 
-bool crew_has_commands(const struct crew *crew)
+bool worker_pool_has_commands(const struct worker_pool *pool)
 {
-    LIST_FOREACH(worker, &crew->workers, struct worker, link)
+    LIST_FOREACH(worker, &pool->workers, struct worker, link)
         if (!list_linked(&worker->idle_link))
             return true;
-    return killer_finds_any(crew->killer);
+    return tree_killer_finds_any(pool->killer);
 }
 
-void crew_kill(struct worker *worker)
+void worker_kill(struct worker *worker)
 {
     if (!worker->state.dead)
         kill(worker->state.tree.worker, SIGKILL);
-    dismiss(worker);
+    disconnect(worker);
 }
 
-static struct worker *find_by_pid(struct crew *crew, pid_t pid)
+static struct worker *find_by_pid(struct worker_pool *pool, pid_t pid)
 {
-    LIST_FOREACH(worker, &crew->workers, struct worker, link)
+    LIST_FOREACH(worker, &pool->workers, struct worker, link)
         if (!worker->state.dead && worker->state.tree.worker == pid)
             return worker;
     return NULL;
@@ -268,23 +268,25 @@ static bool is_worker(void *context, pid_t pid)
     return find_by_pid(context, pid) != NULL;
 }
 
-static void bury_worker(struct worker *worker)
+static void on_worker_exit(struct worker *worker)
 {
     while (worker->socket.fd >= 0 && take_report(worker))
         continue;
-    dismiss(worker);
+    disconnect(worker);
     worker->state.dead = true;
     settle(worker);
 }
 
-static void bury_stray(struct crew *crew, const siginfo_t *child, const struct rusage *usage)
+static void on_orphan_exit(struct worker_pool *pool, const siginfo_t *child,
+                           const struct rusage *usage)
 {
-    LIST_FOREACH(worker, &crew->workers, struct worker, link) {
-        struct slate *slate = worker->state.slate;
+    LIST_FOREACH(worker, &pool->workers, struct worker, link) {
+        struct worker_shared *shared = worker->state.shared;
 
-        if (worker->changed && slate->command == child->si_pid && !slate_has_exit(slate)) {
-            slate->reaped = *child;
-            slate_add_usage(slate, usage);
+        if (worker->changed && shared->command == child->si_pid &&
+            !worker_shared_has_exit(shared)) {
+            shared->reaped = *child;
+            worker_shared_add_usage(shared, usage);
             settle(worker);
             return;
         }
@@ -293,70 +295,70 @@ static void bury_stray(struct crew *crew, const siginfo_t *child, const struct r
 
 static void reap(void *context)
 {
-    struct crew *crew = context;
+    struct worker_pool *pool = context;
 
     for (int i = 0; i < REAPS_PER_TURN; i++) {
         siginfo_t child = {0};
         struct rusage usage;
 
-        if (slate_wait(&child, WNOHANG | WSTOPPED, &usage) < 0 || child.si_pid == 0)
+        if (wait_for_any_child(&child, WNOHANG | WSTOPPED, &usage) < 0 || child.si_pid == 0)
             return;
 
-        struct worker *worker = find_by_pid(crew, child.si_pid);
+        struct worker *worker = find_by_pid(pool, child.si_pid);
         bool stopped = child.si_code == CLD_STOPPED || child.si_code == CLD_TRAPPED;
         if (worker && stopped)
             kill(child.si_pid, SIGCONT);
         else if (worker)
-            bury_worker(worker);
+            on_worker_exit(worker);
         else if (!stopped)
-            bury_stray(crew, &child, &usage);
+            on_orphan_exit(pool, &child, &usage);
     }
-    loop_defer(crew->loop, &crew->reap);
+    loop_defer(pool->loop, &pool->reap);
 }
 
 static void on_child_signal(void *context)
 {
-    struct crew *crew = context;
+    struct worker_pool *pool = context;
     struct signalfd_siginfo signal;
 
-    if (read(crew->child_signals.fd, &signal, sizeof(signal)) > 0)
-        reap(crew);
+    if (read(pool->child_signals.fd, &signal, sizeof(signal)) > 0)
+        reap(pool);
 }
 
-static void watch_children(struct crew *crew)
+static void watch_children(struct worker_pool *pool)
 {
     sigset_t signals;
 
     sigemptyset(&signals);
     sigaddset(&signals, SIGCHLD);
     sigprocmask(SIG_SETMASK, &signals, NULL);
-    crew->child_signals =
-        (struct watch){on_child_signal, crew, signalfd(-1, &signals, SFD_NONBLOCK | SFD_CLOEXEC)};
-    if (!loop_watch(crew->loop, &crew->child_signals, EPOLLIN))
+    pool->child_signals =
+        (struct watch){on_child_signal, pool, signalfd(-1, &signals, SFD_NONBLOCK | SFD_CLOEXEC)};
+    if (!loop_watch(pool->loop, &pool->child_signals, EPOLLIN))
         failure_fatal("cannot watch for children");
 }
 
-struct crew *crew_new(struct loop *loop, const struct cgroup *cgroup)
+struct worker_pool *worker_pool_new(struct loop *loop, const struct cgroup *cgroup)
 {
-    struct crew *crew = xmalloc(sizeof(*crew));
+    struct worker_pool *pool = xmalloc(sizeof(*pool));
 
-    *crew = (struct crew){
+    *pool = (struct worker_pool){
         .loop = loop,
         .cgroup = cgroup,
         .spawner = spawner_new(),
-        .killer = killer_new(loop, is_worker, crew),
-        .rest = {on_rest, crew},
-        .add_spare = {add_spare, crew},
-        .reap = {reap, crew},
-        .packet = xmalloc(ORDER_MAX_PACKET),
+        .killer = tree_killer_new(loop, is_worker, pool),
+        .rest = {on_rest, pool},
+        .add_spare = {add_spare, pool},
+        .reap = {reap, pool},
+        .packet = xmalloc(WORKER_MAX_PACKET),
     };
-    list_init(&crew->workers);
-    list_init(&crew->idle);
-    watch_children(crew);
-    return crew;
+    list_init(&pool->workers);
+    list_init(&pool->idle);
+    watch_children(pool);
+    return pool;
 }
 
-struct killer *crew_killer(const struct crew *crew)
+struct tree_killer *worker_pool_killer(const struct worker_pool *pool)
 {
-    return crew->killer;
+    return pool->killer;
 }

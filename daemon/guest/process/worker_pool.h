@@ -1,6 +1,6 @@
 /*
- * PID 1's children. It starts workers, keeps some idle, lets those linger whose command left
- * processes behind, continues any that is stopped, and reaps workers and strays alike.
+ * The pool of worker processes. It starts them, keeps a few idle, keeps those whose command left
+ * processes running, resumes any that is stopped, and reaps all of PID 1's children.
  */
 #pragma once
 
@@ -9,33 +9,33 @@
 #include "daemon/guest/process/tree_killer.h"
 #include "daemon/guest/system/cgroup.h"
 
-/* What is known of a worker since it was hired. */
+/* What is known of a worker since it was given its request. */
 struct worker_state {
-    struct slate *slate;
-    struct tree tree;
+    struct worker_shared *shared;
+    struct process_tree tree;
     unsigned reports; /* enum report, or-ed */
     struct buffer reply;
-    bool dead; /* from now on PID 1 itself puts the command's exit on the slate */
+    bool dead; /* from now on PID 1 itself records the command's exit in `shared` */
 };
 
 /* Lives as long as the guest. */
-struct crew *crew_new(struct loop *loop, const struct cgroup *cgroup);
-struct killer *crew_killer(const struct crew *crew);
+struct worker_pool *worker_pool_new(struct loop *loop, const struct cgroup *cgroup);
+struct tree_killer *worker_pool_killer(const struct worker_pool *pool);
 
 /* Whether any work is under way, or any process that a command left behind is alive. */
-bool crew_has_commands(const struct crew *crew);
+bool worker_pool_has_commands(const struct worker_pool *pool);
 
 /* Ends the idle workers, which were started with rights that PID 1 is giving up. */
-void crew_dismiss_idle(struct crew *crew);
+void worker_pool_stop_idle(struct worker_pool *pool);
 
 /*
- * Gives `order` to a worker, and calls `changed` whenever its state does, until crew_release().
+ * Gives `request` to a worker, and calls `changed` whenever its state does, until worker_release().
  * NULL, with errno, if there is none to be had.
  */
-struct worker *crew_hire(struct crew *crew, const struct order *order, loop_fn *changed,
-                         void *context);
-void crew_release(struct worker *worker);
+struct worker *worker_pool_submit(struct worker_pool *pool, const struct worker_request *request,
+                                  loop_fn *changed, void *context);
+void worker_release(struct worker *worker);
 
-const struct worker_state *crew_state(const struct worker *worker);
-void crew_grant(struct worker *worker, uint64_t size); /* answers REPORT_CLAIM */
-void crew_kill(struct worker *worker);
+const struct worker_state *worker_state(const struct worker *worker);
+void worker_grant(struct worker *worker, uint64_t size); /* answers REPORT_NEEDS_SPACE */
+void worker_kill(struct worker *worker);

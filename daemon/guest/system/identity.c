@@ -68,7 +68,7 @@ static bool set_groups(struct bytes identity)
     AUTO_BUFFER struct buffer groups = {0};
     struct bytes unaligned;
 
-    if (message_next_bytes(&identity, ORDER_GROUPS, &unaligned))
+    if (message_next_bytes(&identity, WORKER_FIELD_GROUPS, &unaligned))
         buffer_append(&groups, unaligned.data, unaligned.size);
     return setgroups(groups.size / sizeof(gid_t), (const gid_t *)groups.data) == 0;
 }
@@ -82,8 +82,8 @@ void identity_shield(void)
 
 static bool assume(struct bytes identity, bool shielded)
 {
-    uid_t uid = (uid_t)message_number(identity, ORDER_UID, getuid());
-    gid_t gid = (gid_t)message_number(identity, ORDER_GID, getgid());
+    uid_t uid = (uid_t)message_number(identity, WORKER_FIELD_UID, getuid());
+    gid_t gid = (gid_t)message_number(identity, WORKER_FIELD_GID, getgid());
     uint64_t allowed = message_number(identity, FIELD_CAPABILITIES, 0);
     bool same_ids = uid == getuid() && gid == getgid();
 

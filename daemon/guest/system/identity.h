@@ -1,5 +1,5 @@
 /*
- * Who a process is and what it may do. An identity is a message with UID, GID, GROUPS and
+ * A process's user, groups and capabilities. An identity is a message with UID, GID, GROUPS and
  * CAPABILITIES; equal identities are equal bytes.
  */
 #pragma once

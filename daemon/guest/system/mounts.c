@@ -17,7 +17,7 @@
 #define INFO_SIZE 256
 #define NUMBER_SIZE 16
 
-/* The places of fields in a line of mountinfo. */
+/* The positions of fields in a line of mountinfo. */
 enum {
     INFO_ID = 0,
     INFO_PATH = 4,
@@ -114,7 +114,7 @@ struct mounts *mounts_read(struct bytes message)
 
     for (const char *path; (path = message_next_string(&paths, FIELD_PATH));)
         mark_by_path(mounts, path);
-    for (struct bytes id; message_next_bytes(&message, ORDER_CALLERS_MOUNT, &id);)
+    for (struct bytes id; message_next_bytes(&message, WORKER_FIELD_CALLERS_MOUNT, &id);)
         mark_by_id(mounts, id);
     return mounts;
 }
@@ -131,11 +131,11 @@ void mounts_free_at(struct mounts **variable)
     free(mounts);
 }
 
-void mounts_put_callers(const struct mounts *mounts, struct buffer *order)
+void mounts_put_callers(const struct mounts *mounts, struct buffer *request)
 {
     for (size_t i = 0; i < mounts->count; i++)
         if (mounts->items[i].kind == MOUNT_CALLERS)
-            message_put_bytes(order, ORDER_CALLERS_MOUNT,
+            message_put_bytes(request, WORKER_FIELD_CALLERS_MOUNT,
                               (struct bytes){(const uint8_t *)&mounts->items[i].id, sizeof(int)});
 }
 

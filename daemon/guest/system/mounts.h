@@ -1,4 +1,4 @@
-/* The sandbox's mounts, and whose each one is. The table never changes once it is read. */
+/* The sandbox's mount table, and the kind of each mount. It never changes once it is read. */
 #pragma once
 
 #include "protocol/message.h"
@@ -22,7 +22,7 @@ struct mount {
 /* The caller's mounts are those that `message` names, by PATH or as mounts_put_callers() does. */
 struct mounts *mounts_read(struct bytes message);
 void mounts_free_at(struct mounts **variable); /* accepts NULL */
-void mounts_put_callers(const struct mounts *mounts, struct buffer *order);
+void mounts_put_callers(const struct mounts *mounts, struct buffer *request);
 
 /* These lend a mount, or return NULL: past the last one, or if it cannot be told. */
 const struct mount *mounts_at(const struct mounts *mounts, size_t index);

@@ -16,7 +16,7 @@
 #define TAG_BASE (UINT64_C(1) << 32)
 #define TAG_LINE "Max file locks"
 
-/* The places of fields in /proc/PID/stat, after the name. */
+/* The positions of fields in /proc/PID/stat, after the name. */
 enum {
     STAT_PARENT = 1,
     STAT_GROUP = 2,

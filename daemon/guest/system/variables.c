@@ -5,7 +5,7 @@
 #include "protocol/memory.h"
 #include "protocol/message.h"
 
-/* An open-addressed table of places in `list`, at most half full. */
+/* An open-addressed table of pointers into `list`, at most half full. */
 struct collection {
     char **list;
     size_t count;

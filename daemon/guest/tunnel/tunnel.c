@@ -64,8 +64,7 @@ static void fail(struct tunnel *tunnel, int error)
 
 /* Carrying bytes. */
 
-/* Returns how much of `data` is dealt with. After an error, the peer's last words are still read.
- */
+/* Returns how much of `data` is dealt with. What the peer sent before an error is still read. */
 static size_t write_some(struct tunnel *tunnel, struct bytes data)
 {
     ssize_t size = tunnel->write_error

@@ -41,7 +41,7 @@ static struct table open_table(const char *path)
 {
     struct table table = {0};
     struct stat status;
-    AUTO_CLOSE int file = regular_open(path, O_RDONLY, &status);
+    AUTO_CLOSE int file = regular_file_open(path, O_RDONLY, &status);
 
     if (file < 0 || !descriptor_read_all(file, MAX_FILE_SIZE, &table.text))
         table.text.size = 0;

@@ -64,7 +64,7 @@ static int open_own_top(const struct preparation *preparation, const char *path)
     struct stat status;
 
     /* Those mounts are for the sandbox's own user, and not for one that a call names. */
-    if (folder < 0 || message_has(preparation->work->order, ORDER_OWN_IDENTITY) ||
+    if (folder < 0 || message_has(preparation->work->request, WORKER_FIELD_OWN_IDENTITY) ||
         !mounts_is_own_top(preparation->mounts, folder) || fstat(folder, &status) < 0)
         return -1;
     return (status.st_mode & SHARED_MODE) == SHARED_MODE ? -1 : TAKE_FD(folder);
@@ -73,7 +73,7 @@ static int open_own_top(const struct preparation *preparation, const char *path)
 static void share_tmp(const struct preparation *preparation)
 {
     AUTO_CLOSE int folder = open_own_top(preparation, "/tmp");
-    AUTO_FREE char *name = folder < 0 ? NULL : regular_name_descriptor(folder);
+    AUTO_FREE char *name = folder < 0 ? NULL : regular_file_name_descriptor(folder);
 
     if (name)
         chmod(name, SHARED_MODE);
@@ -104,7 +104,7 @@ static bool make_folder(struct preparation *preparation, const char *path)
 
 static bool find_user(struct preparation *preparation)
 {
-    const char *text = message_string(preparation->work->order, FIELD_USER);
+    const char *text = message_string(preparation->work->request, FIELD_USER);
     struct user *user = &preparation->user;
 
     if (text && *text)
@@ -120,12 +120,12 @@ static bool has_ids(const struct user *user, uint64_t uid, uint64_t gid)
 
 static bool is_sandbox_user(const struct preparation *preparation)
 {
-    struct bytes order = preparation->work->order;
+    struct bytes request = preparation->work->request;
     struct bytes own;
 
-    return message_next_bytes(&order, ORDER_OWN_IDENTITY, &own) &&
-           has_ids(&preparation->user, message_number(own, ORDER_UID, UINT64_MAX),
-                   message_number(own, ORDER_GID, UINT64_MAX));
+    return message_next_bytes(&request, WORKER_FIELD_OWN_IDENTITY, &own) &&
+           has_ids(&preparation->user, message_number(own, WORKER_FIELD_UID, UINT64_MAX),
+                   message_number(own, WORKER_FIELD_GID, UINT64_MAX));
 }
 
 static void put_identity(struct preparation *preparation)
@@ -133,13 +133,13 @@ static void put_identity(struct preparation *preparation)
     const struct user *user = &preparation->user;
     struct buffer *identity = &preparation->identity;
 
-    message_put_number(identity, ORDER_UID, user->uid);
-    message_put_number(identity, ORDER_GID, user->gid);
+    message_put_number(identity, WORKER_FIELD_UID, user->uid);
+    message_put_number(identity, WORKER_FIELD_GID, user->gid);
     message_put_number(identity, FIELD_CAPABILITIES, preparation->capabilities);
-    message_put_bytes(identity, ORDER_GROUPS, buffer_bytes(&user->groups));
+    message_put_bytes(identity, WORKER_FIELD_GROUPS, buffer_bytes(&user->groups));
 }
 
-static bool settle_identity(struct preparation *preparation)
+static bool choose_identity(struct preparation *preparation)
 {
     struct buffer *reply = &preparation->work->reply;
     struct user *user = &preparation->user;
@@ -170,7 +170,7 @@ static bool settle_identity(struct preparation *preparation)
 /* The engine sets HOME too, from the entry of the user that it started the guest as. */
 static const char *home_set_by_image(const struct preparation *preparation)
 {
-    const char *home = message_string(preparation->work->order, ORDER_IMAGE_HOME);
+    const char *home = message_string(preparation->work->request, WORKER_FIELD_IMAGE_HOME);
     AUTO_USER struct user self = {0};
 
     if (!home || strcmp(home, "/") == 0)
@@ -192,7 +192,7 @@ static char *make_home(struct preparation *preparation)
     AUTO_FREE char *usual = xasprintf("/home/%u", user->uid);
     AUTO_FREE char *temporary = xasprintf("/tmp/home-%u", user->uid);
     AUTO_FREE char *in_memory = xasprintf("/dev/shm/home-%u", user->uid);
-    const char *candidates[] = {message_string(preparation->work->order, FIELD_HOME),
+    const char *candidates[] = {message_string(preparation->work->request, FIELD_HOME),
                                 home_set_by_image(preparation),
                                 user->home,
                                 usual,
@@ -230,13 +230,13 @@ static void describe(struct preparation *preparation)
 {
     const struct user *user = &preparation->user;
     struct buffer *reply = &preparation->work->reply;
-    const char *workdir = message_string(preparation->work->order, FIELD_WORKDIR);
+    const char *workdir = message_string(preparation->work->request, FIELD_WORKDIR);
     AUTO_FREE char *number = xasprintf("%u", user->uid);
     AUTO_FREE char *home = make_home(preparation);
 
-    message_put_bytes(reply, ORDER_IDENTITY, buffer_bytes(&preparation->identity));
-    message_put_string(reply, ORDER_NAME, user->name ? user->name : number);
-    message_put_string(reply, ORDER_SHELL, user->shell);
+    message_put_bytes(reply, WORKER_FIELD_IDENTITY, buffer_bytes(&preparation->identity));
+    message_put_string(reply, WORKER_FIELD_NAME, user->name ? user->name : number);
+    message_put_string(reply, WORKER_FIELD_SHELL, user->shell);
     message_put_string(reply, FIELD_HOME, home ? home : "/");
     if (!home)
         message_put_string(reply, FIELD_WARNING,
@@ -249,14 +249,14 @@ static void describe(struct preparation *preparation)
 void prepare_account(struct work *work)
 {
     __attribute__((cleanup(preparation_clear))) struct preparation preparation = {
-        work, message_number(work->order, FIELD_CAPABILITIES, 0), mounts_read(work->order)};
+        work, message_number(work->request, FIELD_CAPABILITIES, 0), mounts_read(work->request)};
 
     if (!find_user(&preparation))
         return;
     share_tmp(&preparation);
     if (is_sandbox_user(&preparation))
-        message_put_number(&work->reply, ORDER_OWN, 1);
-    else if (settle_identity(&preparation))
+        message_put_number(&work->reply, WORKER_FIELD_OWN, 1);
+    else if (choose_identity(&preparation))
         describe(&preparation);
     if (preparation.trial_error)
         failure_set_capacity(&work->reply, preparation.trial_error);

@@ -1,4 +1,4 @@
-/* ORDER_PREPARE: with the guest's own rights, finds a user and makes its home and the workdir. */
+/* WORKER_PREPARE: with the guest's own rights, finds a user and makes its home and the workdir. */
 #pragma once
 
 #include "daemon/guest/ipc/work.h"

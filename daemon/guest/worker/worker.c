@@ -20,13 +20,13 @@
 #include "daemon/guest/worker/files/write_file.h"
 #include "daemon/guest/worker/prepare_account.h"
 
-#define SMALL_ORDER ((size_t)64 << 10)
+#define SMALL_REQUEST ((size_t)64 << 10)
 
 static work_fn *const handlers[] = {
-    [ORDER_PREPARE] = prepare_account, [ORDER_LOGIN] = login_take_variables,
-    [ORDER_EXEC] = exec_command,       [ORDER_READ_FILE] = read_file,
-    [ORDER_WRITE_FILE] = write_file,   [ORDER_UNDO] = write_file_undo,
-    [ORDER_TREE] = tree_work,          [ORDER_SESSION] = session_shell_start,
+    [WORKER_PREPARE] = prepare_account, [WORKER_LOGIN] = login_take_variables,
+    [WORKER_EXEC] = exec_command,       [WORKER_READ_FILE] = read_file,
+    [WORKER_WRITE_FILE] = write_file,   [WORKER_UNDO] = write_file_undo,
+    [WORKER_FILE_OP] = file_ops_handle, [WORKER_SESSION] = session_shell_start,
 };
 
 static void write_setting(int fd, const char *value)
@@ -37,17 +37,17 @@ static void write_setting(int fd, const char *value)
 /* Moves the worker's descriptors clear of the numbers that a command may be given. */
 static bool take_descriptors(struct work *work)
 {
-    work->slate = slate_map(WORKER_SLATE_FD);
+    work->shared = worker_shared_map(WORKER_SHARED_FD);
     work->socket = fcntl(WORKER_SOCKET_FD, F_DUPFD_CLOEXEC, LAUNCH_FD_COUNT);
     work->program = fcntl(WORKER_PROGRAM_FD, F_DUPFD_CLOEXEC, LAUNCH_FD_COUNT);
     work->null = fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, LAUNCH_FD_COUNT);
     for (int fd = STDERR_FILENO + 1; fd < LAUNCH_FD_COUNT; fd++)
         if (dup3(STDIN_FILENO, fd, O_CLOEXEC) < 0)
             return false;
-    return work->slate && work->socket >= 0 && work->program >= 0 && work->null >= 0;
+    return work->shared && work->socket >= 0 && work->program >= 0 && work->null >= 0;
 }
 
-static bool settle_in(void)
+static bool set_up_process(void)
 {
     AUTO_CLOSE int oom_score = open("/proc/self/oom_score_adj", O_WRONLY | O_CLOEXEC);
     sigset_t all;
@@ -62,13 +62,13 @@ static bool settle_in(void)
            prctl(PR_SET_CHILD_SUBREAPER, 1UL, 0UL, 0UL, 0UL) == 0;
 }
 
-/* PID 1 sends a bound worker only orders for the same identity. */
+/* PID 1 sends a bound worker only requests for the same identity. */
 static bool bind_to_user(struct work *work, bool *bound)
 {
-    struct bytes order = work->order;
+    struct bytes request = work->request;
     struct bytes identity;
 
-    if (*bound || !message_next_bytes(&order, ORDER_IDENTITY, &identity))
+    if (*bound || !message_next_bytes(&request, WORKER_FIELD_IDENTITY, &identity))
         return true;
     *bound = identity_assume(identity);
     if (!*bound)
@@ -79,42 +79,42 @@ static bool bind_to_user(struct work *work, bool *bound)
 
 static void report(struct work *work)
 {
-    bool empty = launch_reap_ended(work->slate);
+    bool empty = launch_reap_ended(work->shared);
 
-    order_send_report(work->socket, work->reports | REPORT_REPLY | (empty ? REPORT_EMPTY : 0),
-                      buffer_bytes(&work->reply));
+    worker_report_send(work->socket, work->reports | REPORT_REPLY | (empty ? REPORT_EMPTY : 0),
+                       buffer_bytes(&work->reply));
     buffer_clear(&work->reply);
     work->reports = 0;
     if (!empty) {
-        launch_reap_all(work->slate);
-        order_send_report(work->socket, REPORT_EMPTY, (struct bytes){0});
+        launch_reap_all(work->shared);
+        worker_report_send(work->socket, REPORT_EMPTY, (struct bytes){0});
     }
 }
 
 int worker_main(void)
 {
     struct work work = {0};
-    struct order order;
+    struct worker_request request;
     bool bound = false;
 
     if (!take_descriptors(&work))
         return EXIT_FAILURE;
 
     AUTO_CLOSE int page_counters = open("/proc/self/clear_refs", O_WRONLY | O_CLOEXEC);
-    if (!settle_in())
+    if (!set_up_process())
         return EXIT_FAILURE;
 
-    while (order_receive(work.socket, &order)) {
-        bool may_grow = order.kind != ORDER_EXEC || order.message.size > SMALL_ORDER;
+    while (worker_request_receive(work.socket, &request)) {
+        bool may_grow = request.kind != WORKER_EXEC || request.message.size > SMALL_REQUEST;
 
-        work.order = buffer_bytes(&order.message);
-        work.streams = order.streams;
+        work.request = buffer_bytes(&request.message);
+        work.streams = request.streams;
         if (!bind_to_user(&work, &bound)) {
-            order_send_report(work.socket, REPORT_REPLY, buffer_bytes(&work.reply));
+            worker_report_send(work.socket, REPORT_REPLY, buffer_bytes(&work.reply));
             return EXIT_FAILURE;
         }
-        handlers[order.kind](&work);
-        order_clear(&order);
+        handlers[request.kind](&work);
+        worker_request_clear(&request);
         report(&work);
         /* Resets the peak of resident memory, which the next command's own would start from. */
         if (may_grow)

@@ -121,9 +121,9 @@ static bool add_shell(struct work *work, struct invocation *invocation, const ch
 
 static bool compose(struct work *work, struct invocation *invocation, const char *search_path)
 {
-    struct bytes cursor = work->order;
+    struct bytes cursor = work->request;
 
-    if (!invocation->command && !message_string(work->order, FIELD_ARGUMENT)) {
+    if (!invocation->command && !message_string(work->request, FIELD_ARGUMENT)) {
         failure_set(&work->reply, FAILURE_INTERNAL, "the sandbox was given no command to run");
         return false;
     }
@@ -151,7 +151,7 @@ static void place_descriptors(const struct work *work, const struct invocation *
         fds[invocation->in_session ? SESSION_SCRIPT_FD : SCRIPT_FD] = invocation->script;
     if (invocation->in_session)
         fds[SESSION_ANSWER_FD] =
-            given[ORDER_STATE_FILE] >= 0 ? given[ORDER_STATE_FILE] : work->null;
+            given[WORKER_STATE_FILE] >= 0 ? given[WORKER_STATE_FILE] : work->null;
     if (invocation->answer >= 0)
         fds[LOGIN_ANSWER_FD] = invocation->answer;
 }
@@ -159,15 +159,15 @@ static void place_descriptors(const struct work *work, const struct invocation *
 /* Once only the command holds its input, PID 1 can tell when it stops reading. */
 static void let_go_of_input(struct work *work)
 {
-    if (work->streams[STDIN_FILENO] < 0 && !message_has(work->order, ORDER_REPORT_START))
+    if (work->streams[STDIN_FILENO] < 0 && !message_has(work->request, WORKER_FIELD_REPORT_START))
         return;
     memory_close_at(&work->streams[STDIN_FILENO]);
-    order_send_report(work->socket, REPORT_STARTED, (struct bytes){0});
+    worker_report_send(work->socket, REPORT_STARTED, (struct bytes){0});
 }
 
 static void check_start(struct work *work, const struct invocation *invocation)
 {
-    int error = work->slate->start_error;
+    int error = work->shared->start_error;
 
     if (invocation->shell && error == E2BIG)
         failure_set_too_large(
@@ -181,7 +181,7 @@ static void check_start(struct work *work, const struct invocation *invocation)
                     invocation->shell, strerror(error));
     else if (invocation->answer >= 0 &&
              pread(invocation->answer, &error, sizeof(error), 0) == sizeof(error))
-        work->slate->start_error = error;
+        work->shared->start_error = error;
 }
 
 static void run(struct work *work, const struct invocation *invocation, char **variables)
@@ -196,17 +196,17 @@ static void run(struct work *work, const struct invocation *invocation, char **v
     /* PID 1 holds these open too, so closing them early wakes nobody. */
     memory_close_at(&work->streams[STDOUT_FILENO]);
     memory_close_at(&work->streams[STDERR_FILENO]);
-    launch_wait(work->slate);
+    launch_wait(work->shared);
     check_start(work, invocation);
 }
 
 /* Returns the folder's path, or NULL with a failure in the reply. */
 static char *enter_folder(struct work *work, bool in_session)
 {
-    if (in_session && !message_has(work->order, FIELD_CWD))
+    if (in_session && !message_has(work->request, FIELD_CWD))
         return session_shell_enter_folder(work);
 
-    AUTO_FREE char *folder = path_of_folder_in_order(work->order, FIELD_CWD);
+    AUTO_FREE char *folder = path_of_folder_in_request(work->request, FIELD_CWD);
     if (chdir(folder) == 0)
         return TAKE(folder);
     failure_set_file(&work->reply, "enter", folder, errno, NULL);
@@ -216,13 +216,13 @@ static char *enter_folder(struct work *work, bool in_session)
 void exec_command(struct work *work)
 {
     __attribute__((cleanup(invocation_clear))) struct invocation invocation = {
-        .command = message_string(work->order, FIELD_COMMAND),
-        .login = message_has(work->order, FIELD_LOGIN),
-        .in_session = message_has(work->order, SESSION_STATE),
+        .command = message_string(work->request, FIELD_COMMAND),
+        .login = message_has(work->request, FIELD_LOGIN),
+        .in_session = message_has(work->request, SESSION_STATE),
         .script = -1,
         .answer = -1,
     };
-    const char *search_path = variables_find_in_message(work->order, "PATH");
+    const char *search_path = variables_find_in_message(work->request, "PATH");
     AUTO_FREE char *folder = enter_folder(work, invocation.in_session);
 
     if (!folder || !compose(work, &invocation, search_path))
@@ -232,8 +232,8 @@ void exec_command(struct work *work)
     AUTO_FREE char *kept_path =
         invocation.login ? xasprintf(LOGIN_KEPT_PATH "=%s", search_path ? search_path : "") : NULL;
     AUTO_FREE char **variables =
-        variables_collect(work->order, (const char *[]){pwd, kept_path, NULL});
+        variables_collect(work->request, (const char *[]){pwd, kept_path, NULL});
     if (invocation.in_session)
-        session_script_thin_out(variables);
+        session_script_filter_variables(variables);
     run(work, &invocation, variables);
 }

@@ -1,4 +1,4 @@
-/* ORDER_EXEC: runs a command, and returns when its first process has exited. */
+/* WORKER_EXEC: runs a command, and returns when its first process has exited. */
 #pragma once
 
 #include "daemon/guest/ipc/work.h"

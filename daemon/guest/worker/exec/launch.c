@@ -21,7 +21,7 @@
 
 struct child {
     const struct launch *launch;
-    struct slate *slate;
+    struct worker_shared *shared;
     int terminal; /* or -1 */
 };
 
@@ -67,7 +67,7 @@ static int run_child(void *context)
     const struct child *child = context;
     const struct launch *launch = child->launch;
 
-    child->slate->start_error =
+    child->shared->start_error =
         set_up_process(launch, child->terminal)
             ? launch_replace(launch->program, launch->arguments, launch->variables)
             : errno;
@@ -77,16 +77,16 @@ static int run_child(void *context)
 bool launch_start(struct work *work, const struct launch *launch)
 {
     alignas(max_align_t) char stack[CHILD_STACK_SIZE];
-    struct child child = {launch, work->slate,
-                          terminal_is_wanted(work->order) ? work->streams[STDOUT_FILENO] : -1};
+    struct child child = {launch, work->shared,
+                          terminal_is_wanted(work->request) ? work->streams[STDOUT_FILENO] : -1};
 
-    if (!slate_enter(work->slate, PHASE_LAUNCHED)) {
+    if (!worker_shared_set_phase(work->shared, PHASE_LAUNCHED)) {
         failure_set_cancelled(&work->reply);
         return false;
     }
     if (clone(run_child, stack + sizeof(stack),
               CLONE_VM | CLONE_VFORK | CLONE_PARENT_SETTID | SIGCHLD, &child,
-              &work->slate->command) < 0) {
+              &work->shared->command) < 0) {
         failure_set_capacity(&work->reply, errno);
         return false;
     }
@@ -94,30 +94,30 @@ bool launch_start(struct work *work, const struct launch *launch)
 }
 
 /* Returns the pid that was reaped, 0 if none has ended, or -1 if there are no children. */
-static pid_t reap(struct slate *slate, siginfo_t *child, int options)
+static pid_t reap(struct worker_shared *shared, siginfo_t *child, int options)
 {
     struct rusage usage;
 
-    if (slate_wait(child, options, &usage) < 0)
+    if (wait_for_any_child(child, options, &usage) < 0)
         return -1;
     if (child->si_pid != 0 && child->si_code != CLD_TRAPPED)
-        slate_add_usage(slate, &usage);
+        worker_shared_add_usage(shared, &usage);
     return child->si_pid;
 }
 
-void launch_wait(struct slate *slate)
+void launch_wait(struct worker_shared *shared)
 {
-    while (!slate_has_exit(slate) && reap(slate, &slate->reaped, 0) > 0)
+    while (!worker_shared_has_exit(shared) && reap(shared, &shared->reaped, 0) > 0)
         continue;
 }
 
-bool launch_reap_ended(struct slate *slate)
+bool launch_reap_ended(struct worker_shared *shared)
 {
     siginfo_t child = {0};
 
     /* Bounded, since what a command left behind can make orphans without end. */
     for (int i = 0; i < REAPS_BEFORE_REPLY; i++) {
-        pid_t pid = reap(slate, &child, WNOHANG);
+        pid_t pid = reap(shared, &child, WNOHANG);
 
         if (pid <= 0)
             return pid < 0;
@@ -125,10 +125,10 @@ bool launch_reap_ended(struct slate *slate)
     return false;
 }
 
-void launch_reap_all(struct slate *slate)
+void launch_reap_all(struct worker_shared *shared)
 {
     siginfo_t child;
 
-    while (reap(slate, &child, 0) > 0)
+    while (reap(shared, &child, 0) > 0)
         continue;
 }

@@ -15,17 +15,17 @@ struct launch {
 
 /*
  * Starts the process, in its own session and at the lowest priority, with /dev/null as the default
- * for its standard streams. False, with a failure in the reply, if there is no process. If there
- * is one but its program could not run, the slate says why. An order's terminal becomes the
+ * for its standard streams. False, with a failure in the reply, if there is no process. If there is
+ * one but its program could not run, `start_error` says why. A request's terminal becomes the
  * session's controlling terminal.
  */
 bool launch_start(struct work *work, const struct launch *launch);
 
 /* Waits until that process has exited. */
-void launch_wait(struct slate *slate);
+void launch_wait(struct worker_shared *shared);
 
-bool launch_reap_ended(struct slate *slate); /* true if no child is left */
-void launch_reap_all(struct slate *slate);
+bool launch_reap_ended(struct worker_shared *shared); /* true if no child is left */
+void launch_reap_all(struct worker_shared *shared);
 
 /* Becomes `program`, as execvp() does but with no shell to fall back on, or returns errno. */
 int launch_replace(const char *program, char *const *arguments, char *const *variables);

@@ -14,7 +14,7 @@
 #include "daemon/guest/worker/exec/search_path.h"
 #include "daemon/guest/worker/exec/shell.h"
 
-#define MAX_VARIABLES_SIZE (ORDER_MAX_PACKET - 1)
+#define MAX_VARIABLES_SIZE (WORKER_MAX_PACKET - 1)
 #define TOO_MANY "the login shell's variables are too large"
 #define EXITED "the login shell exited in its start-up files"
 
@@ -63,10 +63,10 @@ static void reply_with_variables(struct work *work, struct bytes login)
 {
     AUTO_BUFFER struct buffer both = {0};
     AUTO_FREE char *merged = search_path_merge(variables_find_in_message(login, "PATH"),
-                                               variables_find_in_message(work->order, "PATH"));
+                                               variables_find_in_message(work->request, "PATH"));
     AUTO_FREE char *path = xasprintf("PATH=%s", merged);
 
-    buffer_append(&both, work->order.data, work->order.size);
+    buffer_append(&both, work->request.data, work->request.size);
     buffer_append(&both, login.data, login.size);
 
     AUTO_FREE char **variables =
@@ -90,14 +90,14 @@ static const char *take_answer(struct work *work, int file)
 
 static bool run_shell(struct work *work, char *shell, int answer)
 {
-    AUTO_FREE char **variables = variables_collect(work->order, (const char *[]){NULL});
+    AUTO_FREE char **variables = variables_collect(work->request, (const char *[]){NULL});
     char line[] = "exec " LOGIN_PROGRAM " " MODE_VARIABLES;
     char *arguments[] = {shell, "-l", "-c", line, NULL};
     struct launch launch = {shell,
                             arguments,
                             variables,
                             {[LOGIN_PROGRAM_FD] = work->program, [LOGIN_ANSWER_FD] = answer}};
-    const char *workdir = message_string(work->order, FIELD_WORKDIR);
+    const char *workdir = message_string(work->request, FIELD_WORKDIR);
 
     /* A user who cannot enter the workdir still has variables. */
     if (chdir(workdir) < 0 && chdir("/") < 0) {
@@ -106,14 +106,14 @@ static bool run_shell(struct work *work, char *shell, int answer)
     }
     if (!launch_start(work, &launch))
         return false;
-    launch_wait(work->slate);
+    launch_wait(work->shared);
     return true;
 }
 
 void login_take_variables(struct work *work)
 {
-    AUTO_FREE char *shell = shell_find_for_login(message_string(work->order, ORDER_SHELL),
-                                                 variables_find_in_message(work->order, "PATH"));
+    AUTO_FREE char *shell = shell_find_for_login(message_string(work->request, WORKER_FIELD_SHELL),
+                                                 variables_find_in_message(work->request, "PATH"));
     if (!shell)
         return;
 
@@ -129,6 +129,6 @@ void login_take_variables(struct work *work)
     if (problem) {
         buffer_clear(&work->reply);
         message_put_string(&work->reply, FIELD_WARNING, problem);
-        work->reports |= REPORT_ABANDON;
+        work->reports |= REPORT_KILL_REST;
     }
 }

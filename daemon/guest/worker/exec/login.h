@@ -13,7 +13,7 @@
 /* The variable that carries PATH past start-up files that would reset it. */
 #define LOGIN_KEPT_PATH "SANDBOXD_PATH"
 
-/* ORDER_LOGIN. */
+/* WORKER_LOGIN. */
 work_fn login_take_variables;
 
 /* MODE_VARIABLES: answers with its environment. */

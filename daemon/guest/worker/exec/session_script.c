@@ -109,10 +109,10 @@ static bool exports_term(const char *saved)
 }
 
 /* A changed variable is declared afresh: the saved one may be read-only, a number or an array. */
-static void append_variables(struct buffer *script, const char *saved, struct bytes order)
+static void append_variables(struct buffer *script, const char *saved, struct bytes request)
 {
-    bool needs_term = terminal_is_wanted(order) && !exports_term(saved);
-    struct bytes cursor = order;
+    bool needs_term = terminal_is_wanted(request) && !exports_term(saved);
+    struct bytes cursor = request;
     struct bytes changes = {0};
     struct declaration declaration;
 
@@ -122,31 +122,31 @@ static void append_variables(struct buffer *script, const char *saved, struct by
         if (declaration_is_carried(declaration.name) && !is_changed(changes, declaration.name))
             buffer_append(script, declaration.line.data, declaration.line.size);
     if (needs_term)
-        append_export(script, name_of("TERM"), variables_find_in_message(order, "TERM"));
+        append_export(script, name_of("TERM"), variables_find_in_message(request, "TERM"));
 
     for (const char *variable; (variable = message_next_string(&changes, FIELD_VARIABLE));) {
         struct bytes name = name_of(variable);
 
         append_export(script, name,
                       variable[name.size] ? variable + name.size + 1
-                                          : variables_find_in_message(order, variable));
+                                          : variables_find_in_message(request, variable));
     }
 }
 
 void session_script_restore(struct buffer *script, const struct session_state *state,
-                            struct bytes order, bool saves)
+                            struct bytes request, bool saves)
 {
-    const char *command = message_string(order, FIELD_COMMAND);
+    const char *command = message_string(request, FIELD_COMMAND);
     AUTO_FREE char *stand_in = command ? NULL : join_lines(session_arguments_text());
     AUTO_FREE char *save = join_lines(session_save_text());
 
     append_assignment(script, "BASH_EXECUTION_STRING", command ? command : stand_in);
     append_assignment(script, "__sandboxd_save", saves ? save : "");
     append_assignment(script, "__sandboxd_definitions", state->definitions);
-    append_variables(script, state->declarations, order);
+    append_variables(script, state->declarations, request);
 }
 
-void session_script_thin_out(char **variables)
+void session_script_filter_variables(char **variables)
 {
     char **kept = variables;
 

@@ -13,9 +13,9 @@ char *session_script_start(void);
 /* For bash's -c: runs what session_script_restore() describes. */
 char *session_script_run(void);
 
-/* Appends the script that sets up `state`, and the order's changes and command. */
+/* Appends the script that sets up `state`, and the request's changes and command. */
 void session_script_restore(struct buffer *script, const struct session_state *state,
-                            struct bytes order, bool saves);
+                            struct bytes request, bool saves);
 
 /* Leaves in an environment only what that script cannot set. */
-void session_script_thin_out(char **variables);
+void session_script_filter_variables(char **variables);

@@ -20,26 +20,27 @@
 static void run_first_shell(struct work *work, char *shell, const char *search_path)
 {
     AUTO_FREE char *kept_path = xasprintf(LOGIN_KEPT_PATH "=%s", search_path ? search_path : "");
-    AUTO_FREE char **variables = variables_collect(work->order, (const char *[]){kept_path, NULL});
+    AUTO_FREE char **variables =
+        variables_collect(work->request, (const char *[]){kept_path, NULL});
     AUTO_FREE char *script = session_script_start();
-    char *workdir = (char *)message_string(work->order, FIELD_WORKDIR);
-    char *options = message_has(work->order, FIELD_LOGIN) ? "-lc" : "-c";
+    char *workdir = (char *)message_string(work->request, FIELD_WORKDIR);
+    char *options = message_has(work->request, FIELD_LOGIN) ? "-lc" : "-c";
     char *arguments[] = {shell, options, script, shell, workdir, NULL};
     struct launch launch = {shell,
                             arguments,
                             variables,
-                            {[SESSION_ANSWER_FD] = work->streams[ORDER_STATE_FILE],
+                            {[SESSION_ANSWER_FD] = work->streams[WORKER_STATE_FILE],
                              [LOGIN_PROGRAM_FD] = work->program}};
 
     if (chdir(workdir) < 0 && chdir("/") < 0)
         failure_set_file(&work->reply, "enter", workdir, errno, NULL);
     else if (launch_start(work, &launch))
-        launch_wait(work->slate);
+        launch_wait(work->shared);
 }
 
 void session_shell_start(struct work *work)
 {
-    const char *search_path = variables_find_in_message(work->order, "PATH");
+    const char *search_path = variables_find_in_message(work->request, "PATH");
     AUTO_FREE char *shell = shell_find(search_path);
 
     if (shell && strcmp(strrchr(shell, '/'), "/bash") == 0)
@@ -51,12 +52,12 @@ void session_shell_start(struct work *work)
 }
 
 /* PID 1 keeps only a state that parses. */
-static struct session_state state_in(struct bytes order)
+static struct session_state state_in(struct bytes request)
 {
     struct session_state state = {"", "", ""};
     struct bytes text;
 
-    if (message_next_bytes(&order, SESSION_STATE, &text))
+    if (message_next_bytes(&request, SESSION_STATE, &text))
         session_state_parse(text, &state);
     return state;
 }
@@ -77,7 +78,7 @@ static bool enter_removed_folder(const char *parent)
 }
 
 /* The same where the parent is gone too, so that `..` leads to no other folder. */
-static bool enter_removed_tree(void)
+static bool enter_removed_parent(void)
 {
     char parent[] = "/tmp/.sandboxd-XXXXXX";
 
@@ -91,7 +92,7 @@ static bool enter_removed_tree(void)
 
 char *session_shell_enter_folder(struct work *work)
 {
-    const char *line = state_in(work->order).folder;
+    const char *line = state_in(work->request).folder;
     AUTO_FREE char *folder = xstrndup(line, *line ? strlen(line) - 1 : 0);
     bool is_known = *folder == '/' && strncmp(folder, OWN_FOLDER, strlen(OWN_FOLDER)) != 0;
 
@@ -100,7 +101,7 @@ char *session_shell_enter_folder(struct work *work)
 
     int error = is_known ? errno : ENOENT;
     AUTO_FREE char *parent = is_known ? path_parent(folder) : NULL;
-    if ((parent && enter_removed_folder(parent)) || enter_removed_tree())
+    if ((parent && enter_removed_folder(parent)) || enter_removed_parent())
         return TAKE(folder);
     failure_set_file(&work->reply, "enter", folder, error,
                      "the session's folder is gone; pass `cwd` to move it");
@@ -109,9 +110,9 @@ char *session_shell_enter_folder(struct work *work)
 
 int session_shell_open_script(const struct work *work)
 {
-    struct session_state state = state_in(work->order);
+    struct session_state state = state_in(work->request);
     AUTO_BUFFER struct buffer script = {0};
 
-    session_script_restore(&script, &state, work->order, work->streams[ORDER_STATE_FILE] >= 0);
+    session_script_restore(&script, &state, work->request, work->streams[WORKER_STATE_FILE] >= 0);
     return descriptor_in_memory(buffer_bytes(&script));
 }

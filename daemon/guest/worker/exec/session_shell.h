@@ -3,10 +3,10 @@
 
 #include "daemon/guest/ipc/work.h"
 
-/* ORDER_SESSION. */
+/* WORKER_SESSION. */
 work_fn session_shell_start;
 
-/* These two serve an ORDER_EXEC that has a SESSION_STATE. */
+/* These two serve an WORKER_EXEC that has a SESSION_STATE. */
 
 /* Returns the session's folder, for the caller to free, or NULL with a failure in the reply. */
 char *session_shell_enter_folder(struct work *work);

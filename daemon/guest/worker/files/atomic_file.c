@@ -24,91 +24,92 @@
 #define RENAME_NOREPLACE 1
 #endif
 
-struct draft {
-    struct slate *slate;
+struct atomic_file {
+    struct worker_shared *shared;
     int fd;
-    struct stat born; /* for its owner and mode */
+    struct stat initial; /* for its owner and mode */
     size_t size;
     char *folder; /* NULL if it is not beside the file */
     char *name;
     void *mapping;
 };
 
-static void choose_name(struct draft *draft)
+static void choose_name(struct atomic_file *atomic)
 {
     uint64_t random = (uint64_t)getpid();
 
     if (getrandom(&random, sizeof(random), GRND_NONBLOCK) < 0)
-        random |= (uint64_t)(uintptr_t)draft << 24;
-    draft->name = xasprintf("%s/.sandboxd-%016" PRIx64, draft->folder, random);
-    slate_set_undo(draft->slate, draft->name, SLATE_REMOVE);
+        random |= (uint64_t)(uintptr_t)atomic << 24;
+    atomic->name = xasprintf("%s/.sandboxd-%016" PRIx64, atomic->folder, random);
+    worker_shared_set_undo(atomic->shared, atomic->name, UNDO_REMOVE);
 }
 
-static void forget_name(struct draft *draft)
+static void forget_name(struct atomic_file *atomic)
 {
-    slate_clear_undo(draft->slate);
-    free(TAKE(draft->name));
+    worker_shared_clear_undo(atomic->shared);
+    free(TAKE(atomic->name));
 }
 
-static void remove_name(struct draft *draft)
+static void remove_name(struct atomic_file *atomic)
 {
-    if (!draft->name)
+    if (!atomic->name)
         return;
-    unlink(draft->name);
-    forget_name(draft);
+    unlink(atomic->name);
+    forget_name(atomic);
 }
 
-void draft_free_at(struct draft **variable)
+void atomic_file_free_at(struct atomic_file **variable)
 {
-    struct draft *draft = *variable;
+    struct atomic_file *atomic = *variable;
     int saved = errno;
 
-    if (!draft)
+    if (!atomic)
         return;
-    remove_name(draft);
-    if (draft->mapping)
-        munmap(draft->mapping, draft->size);
-    memory_close_at(&draft->fd);
-    free(draft->folder);
-    free(draft);
+    remove_name(atomic);
+    if (atomic->mapping)
+        munmap(atomic->mapping, atomic->size);
+    memory_close_at(&atomic->fd);
+    free(atomic->folder);
+    free(atomic);
     errno = saved;
 }
 
-static struct draft *new_draft(struct slate *slate, int fd)
+static struct atomic_file *new_atomic_file(struct worker_shared *shared, int fd)
 {
-    struct draft *draft = xmalloc(sizeof(*draft));
+    struct atomic_file *atomic = xmalloc(sizeof(*atomic));
 
-    *draft = (struct draft){slate, fd};
-    return draft;
+    *atomic = (struct atomic_file){shared, fd};
+    return atomic;
 }
 
-struct draft *draft_open_beside(struct slate *slate, const char *path, mode_t mode)
+struct atomic_file *atomic_file_open_beside(struct worker_shared *shared, const char *path,
+                                            mode_t mode)
 {
-    AUTO_DRAFT struct draft *draft = new_draft(slate, -1);
+    AUTO_ATOMIC_FILE struct atomic_file *atomic = new_atomic_file(shared, -1);
 
-    draft->folder = path_parent(path);
-    draft->fd = open(draft->folder, O_TMPFILE | O_RDWR | O_CLOEXEC, mode);
-    if (draft->fd < 0 && (errno == EOPNOTSUPP || errno == EISDIR || errno == EINVAL)) {
-        choose_name(draft);
-        draft->fd = open(draft->name, O_CREAT | O_EXCL | O_RDWR | O_CLOEXEC, mode);
-        if (draft->fd < 0)
-            forget_name(draft);
+    atomic->folder = path_parent(path);
+    atomic->fd = open(atomic->folder, O_TMPFILE | O_RDWR | O_CLOEXEC, mode);
+    if (atomic->fd < 0 && (errno == EOPNOTSUPP || errno == EISDIR || errno == EINVAL)) {
+        choose_name(atomic);
+        atomic->fd = open(atomic->name, O_CREAT | O_EXCL | O_RDWR | O_CLOEXEC, mode);
+        if (atomic->fd < 0)
+            forget_name(atomic);
     }
-    return draft->fd < 0 ? NULL : TAKE(draft);
+    return atomic->fd < 0 ? NULL : TAKE(atomic);
 }
 
-struct draft *draft_open_elsewhere(struct slate *slate)
+struct atomic_file *atomic_file_open_elsewhere(struct worker_shared *shared)
 {
-    struct draft *draft = draft_open_beside(slate, "/tmp/", 0600);
+    struct atomic_file *atomic = atomic_file_open_beside(shared, "/tmp/", 0600);
 
-    if (draft) {
-        remove_name(draft);
-        free(TAKE(draft->folder));
-        return draft;
+    if (atomic) {
+        remove_name(atomic);
+        free(TAKE(atomic->folder));
+        return atomic;
     }
 
     int fd = descriptor_in_memory((struct bytes){0});
-    return fd < 0 ? NULL : new_draft(slate, fd);
+    return fd < 0 ? NULL : new_atomic_file(shared, fd);
 }
 
 /* Fills `piece` unless the input ends: file systems take few large writes much faster. */
@@ -122,41 +123,43 @@ static ssize_t read_piece(int pipe, uint8_t *piece)
     return more < 0 ? -1 : (ssize_t)size;
 }
 
-bool draft_fill(struct draft *draft, int pipe, struct allowance *allowance)
+bool atomic_file_fill(struct atomic_file *atomic, int pipe, struct disk_reservation *reservation)
 {
     uint8_t piece[PIECE_SIZE];
 
     /* Before any write, after which FUSE would have to ask its server. */
-    if (fstat(draft->fd, &draft->born) < 0)
+    if (fstat(atomic->fd, &atomic->initial) < 0)
         return false;
     for (ssize_t size; (size = read_piece(pipe, piece)) != 0;) {
-        if (size < 0 || !allowance_covers(allowance, draft->fd, draft->size + (size_t)size) ||
-            !descriptor_write_all(draft->fd, (struct bytes){piece, (size_t)size}))
+        if (size < 0 ||
+            !disk_reservation_covers(reservation, atomic->fd, atomic->size + (size_t)size) ||
+            !descriptor_write_all(atomic->fd, (struct bytes){piece, (size_t)size}))
             return false;
-        draft->size += (size_t)size;
+        atomic->size += (size_t)size;
     }
     return true;
 }
 
 /* NFS and FUSE tell of a full disk only when a descriptor is closed. */
-static bool flush(struct draft *draft, bool is_needed_later)
+static bool flush(struct atomic_file *atomic, bool is_needed_later)
 {
-    return close(is_needed_later ? fcntl(draft->fd, F_DUPFD_CLOEXEC, 0) : TAKE_FD(draft->fd)) == 0;
+    return close(is_needed_later ? fcntl(atomic->fd, F_DUPFD_CLOEXEC, 0) : TAKE_FD(atomic->fd)) ==
+           0;
 }
 
-size_t draft_size(const struct draft *draft)
+size_t atomic_file_size(const struct atomic_file *atomic)
 {
-    return draft->size;
+    return atomic->size;
 }
 
-static bool give_name(struct draft *draft)
+static bool give_name(struct atomic_file *atomic)
 {
-    AUTO_FREE char *self = regular_name_descriptor(draft->fd);
+    AUTO_FREE char *self = regular_file_name_descriptor(atomic->fd);
 
-    choose_name(draft);
-    if (linkat(AT_FDCWD, self, AT_FDCWD, draft->name, AT_SYMLINK_FOLLOW) == 0)
+    choose_name(atomic);
+    if (linkat(AT_FDCWD, self, AT_FDCWD, atomic->name, AT_SYMLINK_FOLLOW) == 0)
         return true;
-    forget_name(draft);
+    forget_name(atomic);
     return false;
 }
 
@@ -175,10 +178,11 @@ static void copy_attributes(const char *from, int to)
     }
 }
 
-static bool set_owner_and_mode(const struct draft *draft, mode_t mode, const struct stat *old)
+static bool set_owner_and_mode(const struct atomic_file *atomic, mode_t mode,
+                               const struct stat *old)
 {
-    const struct stat status = draft->born;
-    int fd = draft->fd;
+    const struct stat status = atomic->initial;
+    int fd = atomic->fd;
 
     /* The mode first, while the file is still the user's own. */
     if ((old || (status.st_mode & PERMISSION_BITS) != mode) && fchmod(fd, mode) < 0)
@@ -201,36 +205,36 @@ static bool move(const char *from, const char *to, bool exclusive)
     return rename(from, to) == 0;
 }
 
-bool draft_publish(struct draft *draft, const char *path, mode_t mode, const struct stat *old,
-                   bool exclusive)
+bool atomic_file_commit(struct atomic_file *atomic, const char *path, mode_t mode,
+                        const struct stat *old, bool exclusive)
 {
-    if (!draft->folder) {
+    if (!atomic->folder) {
         errno = EXDEV;
         return false;
     }
-    if (!draft->name && !give_name(draft))
+    if (!atomic->name && !give_name(atomic))
         return false;
     if (old)
-        copy_attributes(path, draft->fd);
-    if (!set_owner_and_mode(draft, mode, old) || !flush(draft, old || exclusive) ||
-        !move(draft->name, path, exclusive))
+        copy_attributes(path, atomic->fd);
+    if (!set_owner_and_mode(atomic, mode, old) || !flush(atomic, old || exclusive) ||
+        !move(atomic->name, path, exclusive))
         return false;
-    forget_name(draft);
+    forget_name(atomic);
     return true;
 }
 
-bool draft_map(struct draft *draft, struct bytes *content)
+bool atomic_file_map(struct atomic_file *atomic, struct bytes *content)
 {
-    if (!flush(draft, true))
+    if (!flush(atomic, true))
         return false;
 
     void *mapping =
-        draft->size ? mmap(NULL, draft->size, PROT_READ, MAP_PRIVATE, draft->fd, 0) : NULL;
+        atomic->size ? mmap(NULL, atomic->size, PROT_READ, MAP_PRIVATE, atomic->fd, 0) : NULL;
 
     if (mapping == MAP_FAILED)
         return false;
-    remove_name(draft);
-    draft->mapping = mapping;
-    *content = (struct bytes){mapping, draft->size};
+    remove_name(atomic);
+    atomic->mapping = mapping;
+    *content = (struct bytes){mapping, atomic->size};
     return true;
 }

@@ -1,8 +1,6 @@
 /*
- * New content for a file, kept apart until all of it is there. Where the file system allows, a
- * draft has no name until it is put in place; while it has one, the slate knows it.
- *
- * Each failure leaves errno.
+ * Writes a file atomically, through a temporary file. That has no name if O_TMPFILE works; while it
+ * has one, the name is in shared memory for PID 1 to clean up. Each failure sets errno.
  */
 #pragma once
 
@@ -12,25 +10,26 @@
 #include "daemon/guest/worker/files/disk_reservation.h"
 #include "protocol/buffer.h"
 
-#define AUTO_DRAFT __attribute__((cleanup(draft_free_at)))
+#define AUTO_ATOMIC_FILE __attribute__((cleanup(atomic_file_free_at)))
 
-struct draft *draft_open_beside(struct slate *slate, const char *path, mode_t mode);
+struct atomic_file *atomic_file_open_beside(struct worker_shared *shared, const char *path,
+                                            mode_t mode);
 
 /* For a file whose folder cannot be written. It can only be copied from. */
-struct draft *draft_open_elsewhere(struct slate *slate);
+struct atomic_file *atomic_file_open_elsewhere(struct worker_shared *shared);
 
-void draft_free_at(struct draft **variable); /* accepts NULL, and keeps errno */
+void atomic_file_free_at(struct atomic_file **variable); /* accepts NULL, and keeps errno */
 
 /* Takes all that comes through a pipe. */
-bool draft_fill(struct draft *draft, int pipe, struct allowance *allowance);
-size_t draft_size(const struct draft *draft);
+bool atomic_file_fill(struct atomic_file *atomic, int pipe, struct disk_reservation *reservation);
+size_t atomic_file_size(const struct atomic_file *atomic);
 
 /*
- * Renames the draft to `path`, with `mode`, and the owner and attributes of `old` if there is one.
+ * Renames the file to `path`, with `mode`, and the owner and attributes of `old` if there is one.
  * With `exclusive`, a file that has appeared there meanwhile is EEXIST.
  */
-bool draft_publish(struct draft *draft, const char *path, mode_t mode, const struct stat *old,
-                   bool exclusive);
+bool atomic_file_commit(struct atomic_file *atomic, const char *path, mode_t mode,
+                        const struct stat *old, bool exclusive);
 
-/* Gives up on a rename, and shows the content, which is valid as long as the draft is. */
-bool draft_map(struct draft *draft, struct bytes *content);
+/* Gives up on a rename, and shows the content, which is valid until `atomic` is freed. */
+bool atomic_file_map(struct atomic_file *atomic, struct bytes *content);

@@ -28,23 +28,23 @@ struct level {
     bool is_last_batch;
 };
 
-struct tree_walk {
+struct dir_walk {
     struct buffer levels;
     struct buffer path; /* a NUL follows it */
     size_t batch_size;
 };
 
-static size_t depth(const struct tree_walk *walk)
+static size_t depth(const struct dir_walk *walk)
 {
     return walk->levels.size / sizeof(struct level);
 }
 
-static struct level *above(const struct tree_walk *walk, size_t steps)
+static struct level *above(const struct dir_walk *walk, size_t deferred)
 {
-    return (struct level *)walk->levels.data + depth(walk) - 1 - steps;
+    return (struct level *)walk->levels.data + depth(walk) - 1 - deferred;
 }
 
-static void set_path_end(struct tree_walk *walk, size_t start, const char *end)
+static void set_path_end(struct dir_walk *walk, size_t start, const char *end)
 {
     walk->path.size = start;
     buffer_append(&walk->path, end, strlen(end) + 1);
@@ -85,10 +85,9 @@ static void trim_batch(struct level *level, size_t count)
     level->is_last_batch = false;
 }
 
-static void offer_name(const struct tree_walk *walk, struct level *level, const char *name)
+static void offer_name(const struct dir_walk *walk, struct level *level, const char *name)
 {
-    if (strcmp(name, tree_walk_name(walk)) <= 0 || strcmp(name, ".") == 0 ||
-        strcmp(name, "..") == 0)
+    if (strcmp(name, dir_walk_name(walk)) <= 0 || strcmp(name, ".") == 0 || strcmp(name, "..") == 0)
         return;
     /* After a trim, the first in the array is the last that can still be in this batch. */
     if (!level->is_last_batch && strcmp(name, names_of(level)[0]) >= 0)
@@ -101,7 +100,7 @@ static void offer_name(const struct tree_walk *walk, struct level *level, const 
 }
 
 /* Not readdir(), whose small buffer in musl costs a call for every few dozen names. */
-static bool read_batch(const struct tree_walk *walk, struct level *level)
+static bool read_batch(const struct dir_walk *walk, struct level *level)
 {
     AUTO_FREE char *records = xmalloc(READ_SIZE);
     ssize_t size;
@@ -126,14 +125,14 @@ static bool read_batch(const struct tree_walk *walk, struct level *level)
 
 /* Levels. */
 
-static void push_level(struct tree_walk *walk, int fd)
+static void push_level(struct dir_walk *walk, int fd)
 {
     struct level level = {.fd = fd, .name_start = walk->path.size};
 
     buffer_append(&walk->levels, &level, sizeof(level));
 }
 
-static void pop_level(struct tree_walk *walk)
+static void pop_level(struct dir_walk *walk)
 {
     struct level *level = above(walk, 0);
 
@@ -172,9 +171,9 @@ static bool resume(struct level *level, int child)
 }
 
 /* The parent is always open: a folder that can be read but not searched has no `..` to give. */
-bool tree_walk_enter(struct tree_walk *walk)
+bool dir_walk_enter(struct dir_walk *walk)
 {
-    AUTO_CLOSE int fd = openat(tree_walk_folder(walk), tree_walk_name(walk),
+    AUTO_CLOSE int fd = openat(dir_walk_folder(walk), dir_walk_name(walk),
                                O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
 
     if (fd < 0 || (depth(walk) > OPEN_LEVELS && !suspend(above(walk, 1))))
@@ -184,63 +183,63 @@ bool tree_walk_enter(struct tree_walk *walk)
     return true;
 }
 
-static bool leave(struct tree_walk *walk)
+static bool leave(struct dir_walk *walk)
 {
     set_path_end(walk, above(walk, 0)->name_start - 1, "");
     pop_level(walk);
-    return depth(walk) == 1 || resume(above(walk, 1), tree_walk_folder(walk));
+    return depth(walk) == 1 || resume(above(walk, 1), dir_walk_folder(walk));
 }
 
-enum tree_step tree_walk_step(struct tree_walk *walk)
+enum dir_step dir_walk_step(struct dir_walk *walk)
 {
     struct level *level = above(walk, 0);
 
     if (count_names(level) == 0 && !level->is_last_batch && !read_batch(walk, level))
-        return TREE_FAILED;
+        return DIR_FAILED;
     if (count_names(level) == 0 && depth(walk) == 1)
-        return TREE_END;
+        return DIR_END;
     if (count_names(level) == 0)
-        return leave(walk) ? TREE_LEFT : TREE_FAILED;
+        return leave(walk) ? DIR_LEFT : DIR_FAILED;
 
     AUTO_FREE char *name = names_of(level)[count_names(level) - 1];
     level->batch.size -= sizeof(name);
-    tree_walk_seek(walk, name);
-    return TREE_NAME;
+    dir_walk_seek(walk, name);
+    return DIR_NAME;
 }
 
-void tree_walk_seek(struct tree_walk *walk, const char *name)
+void dir_walk_seek(struct dir_walk *walk, const char *name)
 {
     set_path_end(walk, above(walk, 0)->name_start, name);
 }
 
-int tree_walk_folder(const struct tree_walk *walk)
+int dir_walk_folder(const struct dir_walk *walk)
 {
     return above(walk, 0)->fd;
 }
 
-const char *tree_walk_path(const struct tree_walk *walk)
+const char *dir_walk_path(const struct dir_walk *walk)
 {
     return (const char *)walk->path.data;
 }
 
-const char *tree_walk_name(const struct tree_walk *walk)
+const char *dir_walk_name(const struct dir_walk *walk)
 {
-    return tree_walk_path(walk) + above(walk, 0)->name_start;
+    return dir_walk_path(walk) + above(walk, 0)->name_start;
 }
 
-char *tree_walk_locate(const struct tree_walk *walk, const char *top)
+char *dir_walk_locate(const struct dir_walk *walk, const char *top)
 {
     int saved = errno;
     bool needs_slash = walk->path.size > 0 && strcmp(top, "/") != 0;
-    char *path = xasprintf("%s%s%s", top, needs_slash ? "/" : "", tree_walk_path(walk));
+    char *path = xasprintf("%s%s%s", top, needs_slash ? "/" : "", dir_walk_path(walk));
 
     errno = saved;
     return path;
 }
 
-struct tree_walk *tree_walk_new(int top, size_t expected)
+struct dir_walk *dir_walk_new(int top, size_t expected)
 {
-    struct tree_walk *walk = xcalloc(1, sizeof(*walk));
+    struct dir_walk *walk = xcalloc(1, sizeof(*walk));
 
     walk->batch_size = MIN(MAX(expected, 1), MAX_BATCH);
     set_path_end(walk, 0, "");
@@ -248,9 +247,9 @@ struct tree_walk *tree_walk_new(int top, size_t expected)
     return walk;
 }
 
-void tree_walk_free_at(struct tree_walk **variable)
+void dir_walk_free_at(struct dir_walk **variable)
 {
-    struct tree_walk *walk = *variable;
+    struct dir_walk *walk = *variable;
 
     if (!walk)
         return;

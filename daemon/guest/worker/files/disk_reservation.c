@@ -5,38 +5,40 @@
 
 #include "daemon/guest/system/mounts.h"
 
-static bool describe(const struct allowance *allowance, int file, struct claim *claim)
+static bool describe(const struct disk_reservation *reservation, int file,
+                     struct space_request *space)
 {
-    const struct stat *replaced = allowance->replaced;
+    const struct stat *replaced = reservation->replaced;
     struct stat status;
 
     if (fstat(file, &status) < 0)
         return false;
-    *claim = (struct claim){mounts_id_holding(file), status.st_dev, status.st_ino};
+    *space = (struct space_request){mounts_id_holding(file), status.st_dev, status.st_ino};
     if (replaced && replaced->st_nlink == 1) {
-        claim->replaced = (uint64_t)replaced->st_blocks * DEV_BSIZE;
-        claim->replaced_at = replaced->st_ctime;
+        space->replaced = (uint64_t)replaced->st_blocks * DEV_BSIZE;
+        space->replaced_at = replaced->st_ctime;
     }
     return true;
 }
 
-bool allowance_covers(struct allowance *allowance, int file, uint64_t size)
+bool disk_reservation_covers(struct disk_reservation *reservation, int file, uint64_t size)
 {
-    struct work *work = allowance->work;
-    struct order answer;
+    struct work *work = reservation->work;
+    struct worker_request answer;
 
-    if (size <= allowance->granted || size <= message_number(work->order, ORDER_ADVANCE, 0) ||
-        !message_has(work->order, FIELD_WATCHED))
+    if (size <= reservation->granted ||
+        size <= message_number(work->request, WORKER_FIELD_GRANTED, 0) ||
+        !message_has(work->request, FIELD_WATCHED))
         return true;
-    if (allowance->granted == 0 && !describe(allowance, file, &work->slate->claim))
+    if (reservation->granted == 0 && !describe(reservation, file, &work->shared->space))
         return false;
-    work->slate->claim.size = size;
-    order_send_report(work->socket, REPORT_CLAIM, (struct bytes){0});
+    work->shared->space.size = size;
+    worker_report_send(work->socket, REPORT_NEEDS_SPACE, (struct bytes){0});
     errno = ECANCELED;
-    if (!order_receive(work->socket, &answer))
+    if (!worker_request_receive(work->socket, &answer))
         return false;
-    allowance->granted = message_number(buffer_bytes(&answer.message), FIELD_SIZE, 0);
-    order_clear(&answer);
+    reservation->granted = message_number(buffer_bytes(&answer.message), FIELD_SIZE, 0);
+    worker_request_clear(&answer);
     errno = ENOSPC;
-    return size <= allowance->granted;
+    return size <= reservation->granted;
 }

@@ -1,15 +1,15 @@
-/* Room on a watched disk, which a worker asks PID 1 for before it writes. */
+/* Disk space that a worker reserves with PID 1 before it writes, where no quota applies. */
 #pragma once
 
 #include <sys/stat.h>
 
 #include "daemon/guest/ipc/work.h"
 
-struct allowance {
+struct disk_reservation {
     struct work *work;
     const struct stat *replaced; /* the file that the write takes the place of, or NULL */
     uint64_t granted;
 };
 
 /* Whether `file` may grow to `size`. It may wait for a measurement, and fails with errno. */
-bool allowance_covers(struct allowance *allowance, int file, uint64_t size);
+bool disk_reservation_covers(struct disk_reservation *reservation, int file, uint64_t size);

@@ -15,10 +15,10 @@
 
 static void stat_path(struct work *work)
 {
-    AUTO_FREE char *path = path_in_order(work->order, FIELD_PATH);
+    AUTO_FREE char *path = path_in_request(work->request, FIELD_PATH);
     mode_t mode;
 
-    if (!tree_list_describe(AT_FDCWD, path, &work->reply, &mode))
+    if (!list_dir_describe(AT_FDCWD, path, &work->reply, &mode))
         failure_set_file(&work->reply, "look at", path, errno, NULL);
 }
 
@@ -47,24 +47,24 @@ static bool find_folder(const char *path, struct stat *status)
     return false;
 }
 
-static bool provide_folder(struct bytes order, const char *path)
+static bool provide_folder(struct bytes request, const char *path)
 {
-    mode_t mode = (mode_t)message_number(order, FIELD_MODE, NEW_FOLDER_MODE) & PERMISSION_BITS;
+    mode_t mode = (mode_t)message_number(request, FIELD_MODE, NEW_FOLDER_MODE) & PERMISSION_BITS;
     struct stat status;
 
     if ((!make_folder(path, mode) && errno != EEXIST) || !find_folder(path, &status))
         return false;
-    return !message_has(order, FIELD_MODE) || (status.st_mode & PERMISSION_BITS) == mode ||
+    return !message_has(request, FIELD_MODE) || (status.st_mode & PERMISSION_BITS) == mode ||
            chmod(path, mode) == 0;
 }
 
 static void make_dir(struct work *work)
 {
-    AUTO_FREE char *path = path_of_folder_in_order(work->order, FIELD_PATH);
+    AUTO_FREE char *path = path_of_folder_in_request(work->request, FIELD_PATH);
 
-    if (!slate_enter(work->slate, PHASE_COMMITTED))
+    if (!worker_shared_set_phase(work->shared, PHASE_COMMITTED))
         failure_set_cancelled(&work->reply);
-    else if (!provide_folder(work->order, path))
+    else if (!provide_folder(work->request, path))
         failure_set_file(&work->reply, "make the folder", path, errno, NULL);
 }
 
@@ -76,21 +76,21 @@ static bool link_to(const char *target, const char *path)
 
 static void make_link(struct work *work)
 {
-    AUTO_FREE char *path = path_of_folder_in_order(work->order, FIELD_PATH);
+    AUTO_FREE char *path = path_of_folder_in_request(work->request, FIELD_PATH);
 
-    if (!slate_enter(work->slate, PHASE_COMMITTED))
+    if (!worker_shared_set_phase(work->shared, PHASE_COMMITTED))
         failure_set_cancelled(&work->reply);
-    else if (!link_to(message_string(work->order, FIELD_TARGET), path))
+    else if (!link_to(message_string(work->request, FIELD_TARGET), path))
         failure_set_file(&work->reply, "make the link", path, errno, NULL);
 }
 
-void tree_work(struct work *work)
+void file_ops_handle(struct work *work)
 {
     static work_fn *const handlers[] = {
-        [OPERATION_STAT] = stat_path,     [OPERATION_LIST_DIR] = tree_list,
+        [OPERATION_STAT] = stat_path,     [OPERATION_LIST_DIR] = list_dir,
         [OPERATION_MAKE_DIR] = make_dir,  [OPERATION_MAKE_LINK] = make_link,
-        [OPERATION_REMOVE] = tree_remove,
+        [OPERATION_REMOVE] = remove_path,
     };
 
-    handlers[message_number(work->order, FIELD_OPERATION, 0)](work);
+    handlers[message_number(work->request, FIELD_OPERATION, 0)](work);
 }

@@ -1,6 +1,6 @@
-/* ORDER_TREE: the operations that look at or change a file tree. */
+/* WORKER_FILE_OP: stat, list_dir, make_dir, make_link and remove. */
 #pragma once
 
 #include "daemon/guest/ipc/work.h"
 
-work_fn tree_work;
+work_fn file_ops_handle;

@@ -17,7 +17,7 @@
 
 /* The functions that take one fail with errno. */
 struct listing {
-    struct tree_walk *walk;
+    struct dir_walk *walk;
     bool recursive;
     uint64_t entries_left;
     uint64_t max_size;
@@ -48,7 +48,7 @@ static bool put_target(int folder, const char *name, struct buffer *message)
     return true;
 }
 
-bool tree_list_describe(int folder, const char *name, struct buffer *message, mode_t *mode)
+bool list_dir_describe(int folder, const char *name, struct buffer *message, mode_t *mode)
 {
     struct stat status;
 
@@ -74,10 +74,10 @@ static bool go_past(struct listing *listing, const char *path)
     char *rest = names;
 
     for (const char *name; (name = strsep(&rest, "/"));) {
-        tree_walk_seek(listing->walk, name);
+        dir_walk_seek(listing->walk, name);
         if (!listing->recursive)
             return true;
-        if (!tree_walk_enter(listing->walk))
+        if (!dir_walk_enter(listing->walk))
             return is_no_folder(errno);
     }
     return true;
@@ -85,13 +85,13 @@ static bool go_past(struct listing *listing, const char *path)
 
 static bool add_entry(struct listing *listing)
 {
-    struct tree_walk *walk = listing->walk;
+    struct dir_walk *walk = listing->walk;
     AUTO_BUFFER struct buffer entry = {0};
     size_t size_before = listing->page.size;
     mode_t mode;
 
-    message_put_string(&entry, FIELD_NAME, tree_walk_path(walk));
-    if (!tree_list_describe(tree_walk_folder(walk), tree_walk_name(walk), &entry, &mode))
+    message_put_string(&entry, FIELD_NAME, dir_walk_path(walk));
+    if (!list_dir_describe(dir_walk_folder(walk), dir_walk_name(walk), &entry, &mode))
         return errno == ENOENT;
     message_put_bytes(&listing->page, FIELD_ENTRY, buffer_bytes(&entry));
     if (listing->page.size > listing->max_size) {
@@ -101,19 +101,19 @@ static bool add_entry(struct listing *listing)
         return size_before > 0;
     }
     listing->entries_left--;
-    return !listing->recursive || !S_ISDIR(mode) || tree_walk_enter(walk) || is_no_folder(errno);
+    return !listing->recursive || !S_ISDIR(mode) || dir_walk_enter(walk) || is_no_folder(errno);
 }
 
 static bool fill_page(struct listing *listing)
 {
     while (!listing->more) {
-        enum tree_step step = tree_walk_step(listing->walk);
+        enum dir_step step = dir_walk_step(listing->walk);
 
-        if (step == TREE_END || step == TREE_FAILED)
-            return step == TREE_END;
-        if (step == TREE_NAME && listing->entries_left == 0)
+        if (step == DIR_END || step == DIR_FAILED)
+            return step == DIR_END;
+        if (step == DIR_NAME && listing->entries_left == 0)
             listing->more = true;
-        else if (step == TREE_NAME && !add_entry(listing))
+        else if (step == DIR_NAME && !add_entry(listing))
             return false;
     }
     return true;
@@ -121,7 +121,7 @@ static bool fill_page(struct listing *listing)
 
 static void send_page(struct work *work, const struct listing *listing, const char *path)
 {
-    if (!slate_enter(work->slate, PHASE_BEGUN))
+    if (!worker_shared_set_phase(work->shared, PHASE_BEGUN))
         failure_set_cancelled(&work->reply);
     else if (!descriptor_write_all(work->streams[STDOUT_FILENO], buffer_bytes(&listing->page)))
         failure_set_file(&work->reply, "list", path, errno, NULL);
@@ -131,25 +131,25 @@ static void send_page(struct work *work, const struct listing *listing, const ch
 
 static void list_folder(struct work *work, int folder, const char *path)
 {
-    uint64_t limit = message_number(work->order, FIELD_LENGTH, 1);
-    const char *after = message_string(work->order, FIELD_NAME);
-    AUTO_TREE_WALK struct tree_walk *walk = tree_walk_new(folder, MIN(limit, SIZE_MAX - 1) + 1);
-    struct listing listing = {walk, message_has(work->order, FIELD_RECURSIVE), limit,
-                              message_number(work->order, FIELD_MAX_OUTPUT, UINT64_MAX)};
+    uint64_t limit = message_number(work->request, FIELD_LENGTH, 1);
+    const char *after = message_string(work->request, FIELD_NAME);
+    AUTO_DIR_WALK struct dir_walk *walk = dir_walk_new(folder, MIN(limit, SIZE_MAX - 1) + 1);
+    struct listing listing = {walk, message_has(work->request, FIELD_RECURSIVE), limit,
+                              message_number(work->request, FIELD_MAX_OUTPUT, UINT64_MAX)};
 
     if ((!after || go_past(&listing, after)) && fill_page(&listing)) {
         send_page(work, &listing, path);
     } else {
-        AUTO_FREE char *culprit = tree_walk_locate(walk, path);
+        AUTO_FREE char *culprit = dir_walk_locate(walk, path);
 
         failure_set_file(&work->reply, "list", culprit, errno, NULL);
     }
     buffer_clear(&listing.page);
 }
 
-void tree_list(struct work *work)
+void list_dir(struct work *work)
 {
-    AUTO_FREE char *path = path_of_folder_in_order(work->order, FIELD_PATH);
+    AUTO_FREE char *path = path_of_folder_in_request(work->request, FIELD_PATH);
     int folder = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 
     if (folder < 0)

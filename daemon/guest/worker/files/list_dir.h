@@ -4,8 +4,8 @@
 
 #include "daemon/guest/ipc/work.h"
 
-/* OPERATION_LIST_DIR: sends one page down the order's standard output. */
-work_fn tree_list;
+/* OPERATION_LIST_DIR: sends one page down the request's standard output. */
+work_fn list_dir;
 
 /* Adds the result of OPERATION_STAT to `message`, and gives its MODE. A failure leaves errno. */
-bool tree_list_describe(int folder, const char *name, struct buffer *message, mode_t *mode);
+bool list_dir_describe(int folder, const char *name, struct buffer *message, mode_t *mode);

@@ -19,7 +19,7 @@ static const char *terminated(struct buffer *text)
 }
 
 /* Only the file system knows where `..` leads, since a link may come before it. */
-static void settle_dots(struct buffer *path)
+static void resolve_dots(struct buffer *path)
 {
     AUTO_FREE char *real = path->size < PATH_MAX ? realpath(terminated(path), NULL) : NULL;
 
@@ -30,7 +30,7 @@ static void settle_dots(struct buffer *path)
         buffer_append(path, real, strlen(real));
 }
 
-static char *tidy(char *rest, bool keep_slash)
+static char *normalize(char *rest, bool keep_slash)
 {
     struct buffer path = {0};
     bool names_folder = true;
@@ -44,7 +44,7 @@ static char *tidy(char *rest, bool keep_slash)
         buffer_append(&path, "/", 1);
         buffer_append(&path, name, strlen(name));
         if (is_parent)
-            settle_dots(&path);
+            resolve_dots(&path);
     }
     if (path.size == 0 || (names_folder && keep_slash))
         buffer_append(&path, "/", 1);
@@ -58,7 +58,7 @@ static char *resolve(const char *path, const char *base, const char *home, bool 
                              : path[0] == '/' ? xstrdup(path)
                                               : xasprintf("%s/%s", base, path);
 
-    return tidy(joined, keep_slash);
+    return normalize(joined, keep_slash);
 }
 
 char *path_resolve(const char *path, const char *base, const char *home)
@@ -71,22 +71,22 @@ char *path_resolve_folder(const char *path, const char *base, const char *home)
     return resolve(path, base, home, false);
 }
 
-static char *resolve_field(struct bytes order, enum field field, bool keep_slash)
+static char *resolve_field(struct bytes request, enum field field, bool keep_slash)
 {
-    const char *path = message_string(order, field);
+    const char *path = message_string(request, field);
 
-    return resolve(path ? path : "", message_string(order, FIELD_WORKDIR),
-                   message_string(order, FIELD_HOME), keep_slash);
+    return resolve(path ? path : "", message_string(request, FIELD_WORKDIR),
+                   message_string(request, FIELD_HOME), keep_slash);
 }
 
-char *path_in_order(struct bytes order, enum field field)
+char *path_in_request(struct bytes request, enum field field)
 {
-    return resolve_field(order, field, true);
+    return resolve_field(request, field, true);
 }
 
-char *path_of_folder_in_order(struct bytes order, enum field field)
+char *path_of_folder_in_request(struct bytes request, enum field field)
 {
-    return resolve_field(order, field, false);
+    return resolve_field(request, field, false);
 }
 
 char *path_parent(const char *path)
@@ -116,7 +116,7 @@ char *path_follow_links(const char *path)
     return NULL;
 }
 
-struct beneficiary {
+struct new_owner {
     uid_t uid;
     gid_t gid;
     const struct mounts *mounts;
@@ -131,23 +131,23 @@ static bool is_sandboxes_own(const struct mounts *mounts, int folder)
 }
 
 /* By descriptor, so that a link swapped in above cannot turn the change of owner elsewhere. */
-static int enter_folder(int parent, const char *name, const struct beneficiary *user)
+static int enter_folder(int parent, const char *name, const struct new_owner *owner)
 {
     int flags = O_PATH | O_DIRECTORY | O_CLOEXEC;
     int folder = openat(parent, name, flags);
 
     if (folder >= 0 || errno != ENOENT)
         return folder;
-    if (user && !is_sandboxes_own(user->mounts, parent))
+    if (owner && !is_sandboxes_own(owner->mounts, parent))
         return -1;
     if (mkdirat(parent, name, 0777) < 0)
         return errno == EEXIST ? openat(parent, name, flags) : -1;
-    if (user && fchownat(parent, name, user->uid, user->gid, AT_SYMLINK_NOFOLLOW) < 0)
+    if (owner && fchownat(parent, name, owner->uid, owner->gid, AT_SYMLINK_NOFOLLOW) < 0)
         return -1;
     return openat(parent, name, flags);
 }
 
-static bool make_folders(const char *path, const struct beneficiary *user)
+static bool make_folders(const char *path, const struct new_owner *owner)
 {
     AUTO_FREE char *names = xstrdup(path);
     AUTO_CLOSE int folder = open("/", O_PATH | O_CLOEXEC);
@@ -158,7 +158,7 @@ static bool make_folders(const char *path, const struct beneficiary *user)
             continue;
 
         AUTO_CLOSE int parent = folder;
-        folder = enter_folder(parent, name, user);
+        folder = enter_folder(parent, name, owner);
     }
     return folder >= 0;
 }
@@ -170,5 +170,5 @@ bool path_make_folders(const char *path)
 
 bool path_make_folders_for(const char *path, uid_t uid, gid_t gid, const struct mounts *mounts)
 {
-    return make_folders(path, &(struct beneficiary){uid, gid, mounts});
+    return make_folders(path, &(struct new_owner){uid, gid, mounts});
 }

@@ -14,9 +14,9 @@
 char *path_resolve(const char *path, const char *base, const char *home);
 char *path_resolve_folder(const char *path, const char *base, const char *home); /* no such slash */
 
-/* The same for a field of an order, with its WORKDIR and HOME. An absent one is the workdir. */
-char *path_in_order(struct bytes order, enum field field);
-char *path_of_folder_in_order(struct bytes order, enum field field);
+/* The same for a field of a request, with its WORKDIR and HOME. An absent one is the workdir. */
+char *path_in_request(struct bytes request, enum field field);
+char *path_of_folder_in_request(struct bytes request, enum field field);
 
 /* These take absolute paths. */
 char *path_parent(const char *path);

@@ -12,8 +12,7 @@
 #include "daemon/guest/worker/files/regular_file.h"
 
 #define PIECE_SIZE ((size_t)64 << 10)
-/* Files in /proc and /sys give 0 or a page as their size, so a small file is measured by reading.
- */
+/* Files in /proc and /sys give 0 or a page as their size, so a small file is read to find it. */
 #define LARGEST_DOUBTFUL_SIZE ((off_t)64 << 10)
 #define MAX_MEASURED_SIZE ((size_t)32 << 20)
 
@@ -37,9 +36,9 @@ static bool copy_range(int file, int pipe, uint64_t offset, uint64_t length)
 /* `content` is the whole file, if it has been read already. False, with errno, on failure. */
 static bool send_range(struct work *work, int file, const struct buffer *content, uint64_t size)
 {
-    uint64_t offset = MIN(message_number(work->order, FIELD_OFFSET, 0), size);
-    uint64_t length = MIN(message_number(work->order, FIELD_LENGTH, UINT64_MAX), size - offset);
-    uint64_t limit = message_number(work->order, FIELD_MAX_OUTPUT, UINT64_MAX);
+    uint64_t offset = MIN(message_number(work->request, FIELD_OFFSET, 0), size);
+    uint64_t length = MIN(message_number(work->request, FIELD_LENGTH, UINT64_MAX), size - offset);
+    uint64_t limit = message_number(work->request, FIELD_MAX_OUTPUT, UINT64_MAX);
     int pipe = work->streams[STDOUT_FILENO];
 
     if (length > limit) {
@@ -51,7 +50,7 @@ static bool send_range(struct work *work, int file, const struct buffer *content
         return true;
     }
     message_put_number(&work->reply, FIELD_SIZE, size);
-    if (!slate_enter(work->slate, PHASE_BEGUN)) {
+    if (!worker_shared_set_phase(work->shared, PHASE_BEGUN)) {
         failure_set_cancelled(&work->reply);
         return true;
     }
@@ -62,14 +61,14 @@ static bool send_range(struct work *work, int file, const struct buffer *content
 
 void read_file(struct work *work)
 {
-    AUTO_FREE char *path = path_in_order(work->order, FIELD_PATH);
+    AUTO_FREE char *path = path_in_request(work->request, FIELD_PATH);
     AUTO_BUFFER struct buffer content = {0};
     struct stat status;
-    AUTO_CLOSE int file = regular_open(path, O_RDONLY, &status);
+    AUTO_CLOSE int file = regular_file_open(path, O_RDONLY, &status);
     bool measure = status.st_size <= LARGEST_DOUBTFUL_SIZE;
 
     message_put_string(&work->reply, FIELD_PATH, path);
     if (file < 0 || (measure && !descriptor_read_all(file, MAX_MEASURED_SIZE, &content)) ||
         !send_range(work, file, &content, measure ? content.size : (uint64_t)status.st_size))
-        regular_set_failure(&work->reply, "read", path, &status);
+        regular_file_set_failure(&work->reply, "read", path, &status);
 }

@@ -1,4 +1,4 @@
-/* ORDER_READ_FILE: sends the content down the order's standard output. */
+/* WORKER_READ_FILE: sends the content down the request's standard output. */
 #pragma once
 
 #include "daemon/guest/ipc/work.h"

@@ -13,18 +13,18 @@ static bool is_regular(const struct stat *status)
     return false;
 }
 
-bool regular_stat(const char *path, struct stat *status)
+bool regular_file_stat(const char *path, struct stat *status)
 {
     *status = (struct stat){0};
     return stat(path, status) == 0 && is_regular(status);
 }
 
-char *regular_name_descriptor(int fd)
+char *regular_file_name_descriptor(int fd)
 {
     return xasprintf("/proc/self/fd/%d", fd);
 }
 
-int regular_open(const char *path, int flags, struct stat *status)
+int regular_file_open(const char *path, int flags, struct stat *status)
 {
     AUTO_CLOSE int handle = open(path, O_PATH | O_CLOEXEC);
 
@@ -33,12 +33,12 @@ int regular_open(const char *path, int flags, struct stat *status)
         return -1;
 
     /* The very file that was looked at, whatever has become of its path. */
-    AUTO_FREE char *name = regular_name_descriptor(handle);
+    AUTO_FREE char *name = regular_file_name_descriptor(handle);
     return open(name, flags | O_NONBLOCK | O_CLOEXEC);
 }
 
-void regular_set_failure(struct buffer *result, const char *verb, const char *path,
-                         const struct stat *status)
+void regular_file_set_failure(struct buffer *result, const char *verb, const char *path,
+                              const struct stat *status)
 {
     bool is_special = errno == EINVAL && status->st_mode && !S_ISREG(status->st_mode);
 

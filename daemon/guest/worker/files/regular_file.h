@@ -7,12 +7,12 @@
 #include "protocol/buffer.h"
 
 /* Both fail with EISDIR for a folder, and with EINVAL for anything else that is not a file. */
-bool regular_stat(const char *path, struct stat *status);
-int regular_open(const char *path, int flags, struct stat *status);
+bool regular_file_stat(const char *path, struct stat *status);
+int regular_file_open(const char *path, int flags, struct stat *status);
 
 /* A failure for errno, as one of those two left it and `status`. */
-void regular_set_failure(struct buffer *result, const char *verb, const char *path,
-                         const struct stat *status);
+void regular_file_set_failure(struct buffer *result, const char *verb, const char *path,
+                              const struct stat *status);
 
 /* The name under /proc of an open file. The caller frees it. */
-char *regular_name_descriptor(int fd);
+char *regular_file_name_descriptor(int fd);

@@ -37,35 +37,35 @@ static void unlock(int parent, const char *name)
         (status.st_mode & S_IRWXU) == S_IRWXU)
         return;
 
-    AUTO_FREE char *self = regular_name_descriptor(fd);
+    AUTO_FREE char *self = regular_file_name_descriptor(fd);
     chmod(self, (status.st_mode & PERMISSION_BITS) | S_IRWXU);
 }
 
-static bool remove_or_enter(struct tree_walk *walk, bool may_enter)
+static bool remove_or_enter(struct dir_walk *walk, bool may_enter)
 {
-    int folder = tree_walk_folder(walk);
-    const char *name = tree_walk_name(walk);
+    int folder = dir_walk_folder(walk);
+    const char *name = dir_walk_name(walk);
 
     if (remove_name(folder, name) || errno == ENOENT)
         return true;
     if (errno != ENOTEMPTY || !may_enter)
         return false;
     unlock(folder, name);
-    return tree_walk_enter(walk) || (errno == ENOTDIR && remove_name(folder, name)) ||
+    return dir_walk_enter(walk) || (errno == ENOTDIR && remove_name(folder, name)) ||
            errno == ENOENT;
 }
 
-static bool remove_all(struct tree_walk *walk)
+static bool remove_all(struct dir_walk *walk)
 {
-    for (enum tree_step step; (step = tree_walk_step(walk)) != TREE_END;)
-        if (step == TREE_FAILED || !remove_or_enter(walk, step == TREE_NAME))
+    for (enum dir_step step; (step = dir_walk_step(walk)) != DIR_END;)
+        if (step == DIR_FAILED || !remove_or_enter(walk, step == DIR_NAME))
             return false;
     return true;
 }
 
 static void fail(struct work *work, const char *path)
 {
-    bool needs_flag = errno == ENOTEMPTY && !message_has(work->order, FIELD_RECURSIVE);
+    bool needs_flag = errno == ENOTEMPTY && !message_has(work->request, FIELD_RECURSIVE);
     const char *cause = needs_flag       ? "the folder is not empty; pass recursive: true"
                         : errno == EBUSY ? "it is a mount point; remove what is in it instead"
                                          : NULL;
@@ -83,22 +83,22 @@ static bool empty_folder(struct work *work, int parent, const char *name, const 
         return false;
     }
 
-    AUTO_TREE_WALK struct tree_walk *walk = tree_walk_new(folder, SIZE_MAX);
+    AUTO_DIR_WALK struct dir_walk *walk = dir_walk_new(folder, SIZE_MAX);
     if (remove_all(walk))
         return true;
 
-    AUTO_FREE char *culprit = tree_walk_locate(walk, path);
+    AUTO_FREE char *culprit = dir_walk_locate(walk, path);
     fail(work, culprit);
     return false;
 }
 
 /*
- * Emptying a folder can take long, so the order stays fresh meanwhile: a cancel stops it where it
- * is, and if this worker is killed another one goes on.
+ * Emptying a folder can take long, so the phase stays PHASE_FRESH meanwhile: a cancel stops it
+ * where it is, and if this worker is killed another one goes on.
  */
 static void remove_from(struct work *work, int parent, const char *name, const char *path)
 {
-    if (message_has(work->order, FIELD_RECURSIVE)) {
+    if (message_has(work->request, FIELD_RECURSIVE)) {
         if (remove_name(parent, name))
             return;
         if (errno != ENOTEMPTY) {
@@ -108,7 +108,7 @@ static void remove_from(struct work *work, int parent, const char *name, const c
         if (!empty_folder(work, parent, name, path))
             return;
     }
-    if (!slate_enter(work->slate, PHASE_COMMITTED))
+    if (!worker_shared_set_phase(work->shared, PHASE_COMMITTED))
         failure_set_cancelled(&work->reply);
     else if (!remove_name(parent, name))
         fail(work, path);
@@ -140,10 +140,10 @@ static bool suits_spelling(int parent, const char *name, const char *given)
     return S_ISDIR(status.st_mode) || S_ISLNK(status.st_mode);
 }
 
-void tree_remove(struct work *work)
+void remove_path(struct work *work)
 {
-    const char *given = message_string(work->order, FIELD_PATH);
-    AUTO_FREE char *path = path_of_folder_in_order(work->order, FIELD_PATH);
+    const char *given = message_string(work->request, FIELD_PATH);
+    AUTO_FREE char *path = path_of_folder_in_request(work->request, FIELD_PATH);
     AUTO_FREE char *parent_path = path_parent(path);
     const char *name = strrchr(path, '/') + 1;
 

@@ -3,4 +3,4 @@
 
 #include "daemon/guest/ipc/work.h"
 
-work_fn tree_remove;
+work_fn remove_path;

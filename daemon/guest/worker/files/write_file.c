@@ -34,13 +34,13 @@ static bool is_full(int error)
 
 static bool enter(struct writing *writing, enum phase phase)
 {
-    if (slate_enter(writing->work->slate, phase))
+    if (worker_shared_set_phase(writing->work->shared, phase))
         return true;
     errno = ECANCELED;
     return false;
 }
 
-/* Most paths are no link, and then need one look-up, which on FUSE is dear. */
+/* Most paths are no link, and then need one look-up, which on FUSE is slow. */
 static bool locate(struct writing *writing)
 {
     bool is_new = lstat(writing->path, &writing->old) < 0 && errno == ENOENT;
@@ -51,7 +51,7 @@ static bool locate(struct writing *writing)
         return true;
     }
     writing->target = path_follow_links(writing->path);
-    writing->exists = writing->target && regular_stat(writing->path, &writing->old);
+    writing->exists = writing->target && regular_file_stat(writing->path, &writing->old);
     return writing->exists || (writing->target && errno == ENOENT);
 }
 
@@ -66,36 +66,36 @@ static bool inspect(struct writing *writing)
 
     mode_t fallback = writing->exists ? writing->old.st_mode : NEW_FILE_MODE;
     writing->mode =
-        (mode_t)message_number(writing->work->order, FIELD_MODE, fallback) & PERMISSION_BITS;
+        (mode_t)message_number(writing->work->request, FIELD_MODE, fallback) & PERMISSION_BITS;
     /* Not by opening it: an overlay would first copy all of the old content. */
     return !writing->exists || access(writing->path, W_OK) == 0;
 }
 
-static struct draft *open_draft(const struct writing *writing)
+static struct atomic_file *open_atomic_file(const struct writing *writing)
 {
-    struct slate *slate = writing->work->slate;
+    struct worker_shared *shared = writing->work->shared;
     mode_t mode = writing->exists ? 0600 : writing->mode & 0777;
-    struct draft *draft = draft_open_beside(slate, writing->target, mode);
+    struct atomic_file *atomic = atomic_file_open_beside(shared, writing->target, mode);
 
-    if (draft || is_full(errno))
-        return draft;
+    if (atomic || is_full(errno))
+        return atomic;
     if (writing->exists)
-        return draft_open_elsewhere(slate);
+        return atomic_file_open_elsewhere(shared);
     if (errno != ENOENT)
         return NULL;
 
     AUTO_FREE char *parent = path_parent(writing->target);
     if (!path_make_folders(parent))
         return NULL;
-    return draft_open_beside(slate, writing->target, mode);
+    return atomic_file_open_beside(shared, writing->target, mode);
 }
 
 /* One write, so that it does not mix with others' appends. What a failure leaves is cut off. */
 static bool append(struct writing *writing, int file, struct bytes content)
 {
-    struct slate *slate = writing->work->slate;
+    struct worker_shared *shared = writing->work->shared;
 
-    slate_set_undo(slate, writing->path, writing->old.st_size);
+    worker_shared_set_undo(shared, writing->path, writing->old.st_size);
 
     ssize_t first = content.size ? write(file, content.data, content.size) : 0;
     off_t start = first > 0 ? lseek(file, 0, SEEK_CUR) - first : writing->old.st_size;
@@ -105,7 +105,7 @@ static bool append(struct writing *writing, int file, struct bytes content)
     int error = errno;
     if (!whole && first > 0 && ftruncate(file, start) < 0)
         error = errno;
-    slate_clear_undo(slate);
+    worker_shared_clear_undo(shared);
     writing->size += (uint64_t)start;
     errno = error;
     return whole;
@@ -122,15 +122,16 @@ static bool overwrite(const struct writing *writing, int file, struct bytes cont
            (size >= writing->old.st_size || ftruncate(file, size) == 0);
 }
 
-static bool write_in_place(struct writing *writing, struct draft *draft)
+static bool write_in_place(struct writing *writing, struct atomic_file *atomic)
 {
     int flags = O_WRONLY | (writing->append ? O_APPEND : 0);
-    AUTO_CLOSE int file = regular_open(writing->path, flags, &writing->old);
+    AUTO_CLOSE int file = regular_file_open(writing->path, flags, &writing->old);
     mode_t old_mode = writing->old.st_mode & PERMISSION_BITS;
-    bool new_mode = message_has(writing->work->order, FIELD_MODE) && writing->mode != old_mode;
+    bool new_mode = message_has(writing->work->request, FIELD_MODE) && writing->mode != old_mode;
     struct bytes content;
 
-    if (file < 0 || !draft_map(draft, &content) || (new_mode && fchmod(file, writing->mode) < 0))
+    if (file < 0 || !atomic_file_map(atomic, &content) ||
+        (new_mode && fchmod(file, writing->mode) < 0))
         return false;
     if (writing->append ? append(writing, file, content) : overwrite(writing, file, content))
         return close(TAKE_FD(file)) == 0;
@@ -148,19 +149,19 @@ static bool target_is_the_file(const struct writing *writing)
     return strcmp(writing->path, writing->target) == 0 || access(writing->target, F_OK) == 0;
 }
 
-static bool commit(struct writing *writing, struct draft *draft)
+static bool commit(struct writing *writing, struct atomic_file *atomic)
 {
-    writing->size = draft_size(draft);
+    writing->size = atomic_file_size(atomic);
     if (!writing->exists)
-        return draft_publish(draft, writing->target, writing->mode, NULL, writing->append) ||
-               (errno == EEXIST && write_in_place(writing, draft));
+        return atomic_file_commit(atomic, writing->target, writing->mode, NULL, writing->append) ||
+               (errno == EEXIST && write_in_place(writing, atomic));
 
     /* Appending keeps the file itself: another process may be appending too. */
     if (writing->append || !target_is_the_file(writing))
-        return write_in_place(writing, draft);
+        return write_in_place(writing, atomic);
     /* A mount point cannot be replaced, nor a file whose owner the user cannot give to another. */
-    return draft_publish(draft, writing->target, writing->mode, &writing->old, false) ||
-           (!is_full(errno) && write_in_place(writing, draft));
+    return atomic_file_commit(atomic, writing->target, writing->mode, &writing->old, false) ||
+           (!is_full(errno) && write_in_place(writing, atomic));
 }
 
 static bool carry_out(struct writing *writing)
@@ -169,16 +170,16 @@ static bool carry_out(struct writing *writing)
         return false;
 
     bool replaces = writing->exists && !writing->append;
-    struct allowance allowance = {writing->work, replaces ? &writing->old : NULL};
-    AUTO_DRAFT struct draft *draft = open_draft(writing);
-    return draft && draft_fill(draft, writing->work->streams[STDIN_FILENO], &allowance) &&
-           enter(writing, PHASE_COMMITTED) && commit(writing, draft);
+    struct disk_reservation reservation = {writing->work, replaces ? &writing->old : NULL};
+    AUTO_ATOMIC_FILE struct atomic_file *atomic = open_atomic_file(writing);
+    return atomic && atomic_file_fill(atomic, writing->work->streams[STDIN_FILENO], &reservation) &&
+           enter(writing, PHASE_COMMITTED) && commit(writing, atomic);
 }
 
 void write_file(struct work *work)
 {
-    AUTO_FREE char *path = path_in_order(work->order, FIELD_PATH);
-    struct writing writing = {work, path, NULL, message_has(work->order, FIELD_APPEND)};
+    AUTO_FREE char *path = path_in_request(work->request, FIELD_PATH);
+    struct writing writing = {work, path, NULL, message_has(work->request, FIELD_APPEND)};
 
     if (carry_out(&writing)) {
         message_put_string(&work->reply, FIELD_PATH, path);
@@ -186,23 +187,23 @@ void write_file(struct work *work)
     } else if (errno == ECANCELED) {
         failure_set_cancelled(&work->reply);
     } else {
-        regular_set_failure(&work->reply, "write", path, &writing.old);
+        regular_file_set_failure(&work->reply, "write", path, &writing.old);
     }
     free(writing.target);
 }
 
 void write_file_undo(struct work *work)
 {
-    const char *path = message_string(work->order, FIELD_PATH);
-    off_t size = (off_t)message_number(work->order, FIELD_SIZE, 0);
+    const char *path = message_string(work->request, FIELD_PATH);
+    off_t size = (off_t)message_number(work->request, FIELD_SIZE, 0);
     struct stat status;
 
-    if (!message_has(work->order, FIELD_SIZE)) {
+    if (!message_has(work->request, FIELD_SIZE)) {
         unlink(path);
         return;
     }
 
-    AUTO_CLOSE int file = regular_open(path, O_WRONLY, &status);
+    AUTO_CLOSE int file = regular_file_open(path, O_WRONLY, &status);
     if (file >= 0 && status.st_size > size && ftruncate(file, size) < 0)
-        regular_set_failure(&work->reply, "restore", path, &status);
+        regular_file_set_failure(&work->reply, "restore", path, &status);
 }

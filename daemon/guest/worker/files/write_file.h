@@ -2,8 +2,8 @@
 
 #include "daemon/guest/ipc/work.h"
 
-/* ORDER_WRITE_FILE: takes the order's standard input to its end, and only then touches the file. */
+/* WORKER_WRITE_FILE: reads all of its input, and only then touches the file. */
 work_fn write_file;
 
-/* ORDER_UNDO: tidies up after a worker that died in the above. */
+/* WORKER_UNDO: tidies up after a worker that died in the above. */
 work_fn write_file_undo;
