@@ -106,10 +106,15 @@ static void on_created(void *context, const struct error *error,
 {
     struct container *container = context;
 
-    if (error)
+    if (error) {
         container->maybe_created_late = error->kind == ERROR_ENGINE_UNAVAILABLE;
-    else
-        container_info_add_facts(&container->info, facts);
+    } else {
+        container->info.id = xstrdup(facts->id);
+        container->info.home = xstrdup(facts->home);
+        container->info.cpus = facts->cpus;
+        json_array_extend(container->info.unenforced, (json_t *)facts->unenforced);
+        json_array_extend(container->info.warnings, (json_t *)facts->warnings);
+    }
     on_job_done(container, error);
 }
 
@@ -412,13 +417,25 @@ static struct container *container_new(struct container_registry *registry,
 struct container *container_create(struct container_registry *registry,
                                    const struct container_spec *spec)
 {
-    AUTO_FREE char *name = container_registry_new_name(registry);
+    const struct settings *settings = spec->settings;
+    const struct image *image = spec->image;
+    struct container_info info = {
+        .name = container_registry_new_name(registry),
+        .user = xstrdup(settings->user ? settings->user : image->user),
+        .workdir = xstrdup(image_workdir(image, settings)),
+        .command = settings->run_entrypoint ? json_incref(image->command) : NULL,
+        .command_dir =
+            settings->run_entrypoint ? xstrdup(image->workdir ? image->workdir : "/") : NULL,
+        .settings = settings_ref(settings),
+        .made_at = (uint64_t)timer_wall_clock(),
+        .cpus = settings->cpus,
+        .unenforced = json_array(),
+        .warnings = json_array(),
+    };
+    struct container *container = container_new(registry, &info);
     struct container_spec named = *spec;
 
-    named.name = name;
-
-    struct container_info info = container_info_new(&named);
-    struct container *container = container_new(registry, &info);
+    named.name = container->info.name;
     container->is_new = true;
     container->opening = spec->background ? BACKEND_BACKGROUND : BACKEND_START;
     container->job =

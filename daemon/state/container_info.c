@@ -2,30 +2,9 @@
 
 #include <stdlib.h>
 
-#include "daemon/base/timer.h"
 #include "daemon/settings/value.h"
 #include "protocol/message.h"
 #include "protocol/text.h"
-
-struct container_info container_info_new(const struct container_spec *spec)
-{
-    const struct settings *settings = spec->settings;
-    const struct image *image = spec->image;
-
-    return (struct container_info){
-        .name = xstrdup(spec->name),
-        .user = xstrdup(settings->user ? settings->user : image->user),
-        .workdir = xstrdup(image_workdir(image, settings)),
-        .command = settings->run_entrypoint ? json_incref(image->command) : NULL,
-        .command_dir =
-            settings->run_entrypoint ? xstrdup(image->workdir ? image->workdir : "/") : NULL,
-        .settings = settings_ref(settings),
-        .made_at = (uint64_t)timer_wall_clock(),
-        .cpus = settings->cpus,
-        .unenforced = json_array(),
-        .warnings = json_array(),
-    };
-}
 
 void container_info_clear(struct container_info *info)
 {
@@ -40,15 +19,6 @@ void container_info_clear(struct container_info *info)
     json_decref(info->unenforced);
     json_decref(info->warnings);
     *info = (struct container_info){0};
-}
-
-void container_info_add_facts(struct container_info *info, const struct container_facts *facts)
-{
-    info->id = xstrdup(facts->id);
-    info->home = xstrdup(facts->home);
-    info->cpus = facts->cpus;
-    json_array_extend(info->unenforced, (json_t *)facts->unenforced);
-    json_array_extend(info->warnings, (json_t *)facts->warnings);
 }
 
 void container_info_put_setup(const struct container_info *info, struct buffer *request)

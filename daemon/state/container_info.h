@@ -1,7 +1,8 @@
 /* What it takes to find a container again, and to set its guest up as before. */
 #pragma once
 
-#include "daemon/backend/backend.h"
+#include "daemon/settings/settings.h"
+#include "protocol/buffer.h"
 
 struct container_info {
     char *name;
@@ -18,12 +19,7 @@ struct container_info {
     json_t *warnings;
 };
 
-/* For a container that is yet to be made. */
-struct container_info container_info_new(const struct container_spec *spec);
 void container_info_clear(struct container_info *info);
-
-/* Adds what the back end reports when it has made the container. */
-void container_info_add_facts(struct container_info *info, const struct container_facts *facts);
 
 /* Writes the guest's OPERATION_SETUP, and takes in its result. */
 void container_info_put_setup(const struct container_info *info, struct buffer *request);

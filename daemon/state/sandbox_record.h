@@ -1,7 +1,7 @@
 /* The stored form of a lease and its container. Every later release must read it. */
 #pragma once
 
-#include "daemon/container/container.h"
+#include "daemon/state/container_info.h"
 #include "daemon/state/lease.h"
 
 #define RECORD_VERSION 1

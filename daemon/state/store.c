@@ -2,6 +2,7 @@
 
 #include <dirent.h>
 #include <errno.h>
+#include <event2/util.h>
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -19,7 +20,7 @@
 #define RECORD_SUFFIX ".json"
 #define UNWANTED_SUFFIX ".unwanted"
 #define DAMAGED_SUFFIX ".damaged"
-#define DRAFT "draft"
+#define TEMPORARY_FILE "draft"
 #define MAX_FILE_SIZE ((off_t)16 << 20)
 
 struct store {
@@ -43,18 +44,19 @@ static struct error *store_error(const struct store *store, const char *doing)
 static bool write_json(int directory, const char *name, const json_t *value, bool durable)
 {
     AUTO_FREE char *text = xcheck(json_dumps(value, JSON_COMPACT));
-    AUTO_CLOSE int fd = openat(directory, DRAFT, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
+    AUTO_CLOSE int fd =
+        openat(directory, TEMPORARY_FILE, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
     size_t size = strlen(text);
 
     if (fd < 0)
         return false;
     errno = ENOSPC; /* what a short write means */
     if (write(fd, text, size) == (ssize_t)size && (!durable || fsync(fd) == 0) &&
-        renameat(directory, DRAFT, directory, name) == 0)
+        renameat(directory, TEMPORARY_FILE, directory, name) == 0)
         return true;
 
     int cause = errno;
-    unlinkat(directory, DRAFT, 0);
+    unlinkat(directory, TEMPORARY_FILE, 0);
     errno = cause;
     return false;
 }
