@@ -22,12 +22,23 @@ void *chain_new(size_t size, void (*clear)(void *chain), job_done_fn *done, void
     return chain;
 }
 
+char *chain_own(void *context, char *text)
+{
+    struct chain *chain = context;
+
+    chain->strings = xreallocarray(chain->strings, chain->string_count + 1, sizeof(text));
+    return chain->strings[chain->string_count++] = text;
+}
+
 void chain_free(void *context)
 {
     struct chain *chain = context;
 
     if (chain->clear)
         chain->clear(chain);
+    for (size_t i = 0; i < chain->string_count; i++)
+        free(chain->strings[i]);
+    free(chain->strings);
     free(chain);
 }
 

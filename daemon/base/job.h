@@ -22,10 +22,15 @@ struct chain {
     job_done_fn *done; /* for chain_finish(); a chain that has a result keeps its own callback */
     void *context;
     void (*clear)(void *chain); /* frees what the larger struct holds; or NULL */
+    char **strings;             /* from chain_own() */
+    size_t string_count;
 };
 
 /* Allocates the larger struct, of `size` bytes, as zeros. */
 void *chain_new(size_t size, void (*clear)(void *chain), job_done_fn *done, void *context);
+
+/* Has the allocated `text`, which may be NULL, freed with the chain. Returns it. */
+char *chain_own(void *chain, char *text);
 
 /* Frees a chain whose last step has ended, and which has called back. */
 void chain_free(void *chain);

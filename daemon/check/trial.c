@@ -31,6 +31,7 @@ struct trial {
 
     /* Of the current step. */
     bool ended;
+    struct job *job;
     struct error *error;
     json_t *sandbox;
 };
@@ -82,17 +83,11 @@ static struct error *await_step(struct trial *trial, double seconds)
 
 /* The engine. */
 
-struct inquiry {
-    struct trial *trial;
-    struct job *job;
-};
-
 static void on_status(void *context, const struct backend_status *status)
 {
-    struct inquiry *inquiry = context;
-    struct trial *trial = inquiry->trial;
+    struct trial *trial = context;
 
-    inquiry->job = NULL;
+    trial->job = NULL;
     if (status->problem) {
         fail_step(trial, status->problem);
         return;
@@ -105,12 +100,11 @@ static void on_status(void *context, const struct backend_status *status)
 static bool try_engine(struct trial *trial)
 {
     struct backend *backend = pool_backend(trial->pool);
-    struct inquiry inquiry = {.trial = trial};
 
-    inquiry.job = backend->ops->status(backend, on_status, &inquiry);
+    trial->job = backend->ops->status(backend, on_status, trial);
 
     AUTO_ERROR struct error *error = await_step(trial, STOP_SECONDS);
-    job_cancel(inquiry.job);
+    job_cancel(TAKE(trial->job));
     if (error)
         check_report_add(trial->report, CHECK_ERROR, "engine: %s", error->message);
     return !error;

@@ -1,6 +1,5 @@
 #include "daemon/backend/docker/api/inspect.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 struct inspection {
@@ -10,13 +9,6 @@ struct inspection {
     char *name;
     inspect_fn *done;
 };
-
-static void inspection_clear(void *chain)
-{
-    struct inspection *inspection = chain;
-
-    free(inspection->name);
-}
 
 static enum inspect_state state_of(const struct inspection *inspection, const json_t *container)
 {
@@ -59,13 +51,13 @@ static void on_inspected(void *context, const struct engine_reply *reply)
 struct job *inspect_container(struct docker *docker, enum owned_kind kind, const char *name,
                               inspect_fn *done, void *context)
 {
-    struct inspection *inspection = chain_new(sizeof(*inspection), inspection_clear, NULL, context);
-    /* Not a look-up: it waits for whatever else the engine is doing to that container. */
+    struct inspection *inspection = chain_new(sizeof(*inspection), NULL, NULL, context);
 
     inspection->docker = docker;
     inspection->kind = kind;
-    inspection->name = xstrdup(name);
+    inspection->name = chain_own(inspection, xstrdup(name));
     inspection->done = done;
+    /* Not in ENGINE_LOOKUP: it waits for whatever else the engine is doing to that container. */
     inspection->chain.step =
         engine_ask(docker->engine, "GET", "/containers/{}/json", name, on_inspected, inspection);
     return &inspection->chain.job;

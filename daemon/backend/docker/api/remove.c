@@ -1,7 +1,6 @@
 #include "daemon/backend/docker/api/remove.h"
 
 #include <math.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "daemon/backend/docker/api/inspect.h"
@@ -19,13 +18,6 @@ struct removal {
 };
 
 static void send_delete(void *context);
-
-static void removal_clear(void *chain)
-{
-    struct removal *removal = chain;
-
-    free(removal->name);
-}
 
 static void on_ended(void *context, const struct engine_reply *reply)
 {
@@ -77,10 +69,10 @@ static void stop_if_running(void *context, const struct error *error, enum inspe
 static struct job *removal_start(struct docker *docker, enum owned_kind kind, const char *name,
                                  inspect_fn *act, backend_done_fn *done, void *context)
 {
-    struct removal *removal = chain_new(sizeof(*removal), removal_clear, done, context);
+    struct removal *removal = chain_new(sizeof(*removal), NULL, done, context);
 
     removal->docker = docker;
-    removal->name = xstrdup(name);
+    removal->name = chain_own(removal, xstrdup(name));
     removal->chain.step = inspect_container(docker, kind, name, act, removal);
     return &removal->chain.job;
 }

@@ -1,7 +1,5 @@
 #include "daemon/backend/docker/api/status.h"
 
-#include <stdlib.h>
-
 #include "daemon/backend/docker/api/context.h"
 #include "daemon/base/delay.h"
 
@@ -9,38 +7,31 @@
 #define PATIENCE_SECONDS 1.8
 
 struct question {
-    struct job job;
-    struct job *call;
+    struct chain chain; /* its step is the ping, if one is needed */
     struct job *timer;
     struct engine *engine;
     backend_status_fn *done;
-    void *context;
 };
 
-static void question_free(struct job *job)
+static void question_clear(void *chain)
 {
-    struct question *question = (struct question *)job;
+    struct question *question = chain;
 
-    job_cancel(question->call);
     job_cancel(question->timer);
-    free(question);
 }
 
 static void finish(struct question *question, const struct error *problem)
 {
     const struct traits *traits = engine_traits(question->engine);
 
-    question->done(question->context,
+    question->done(question->chain.context,
                    &(struct backend_status){problem, traits->version, traits->api_version});
-    question_free(&question->job);
+    chain_free(question);
 }
 
 static void on_reply(void *context, const struct engine_reply *reply)
 {
-    struct question *question = context;
-
-    question->call = NULL;
-    finish(question, reply->error);
+    finish(context, reply->error);
 }
 
 static void on_timer(void *context)
@@ -49,9 +40,9 @@ static void on_timer(void *context)
     AUTO_ERROR struct error *problem = NULL;
 
     question->timer = NULL;
-    if (question->call && !engine_heard_within(question->engine, PATIENCE_SECONDS))
+    if (question->chain.step && !engine_heard_within(question->engine, PATIENCE_SECONDS))
         problem = endpoint_unavailable(engine_endpoint(question->engine), "it is hung or slow");
-    job_cancel(TAKE(question->call));
+    job_cancel(TAKE(question->chain.step));
     finish(question, problem);
 }
 
@@ -59,16 +50,12 @@ struct job *status_ask(struct backend *backend, backend_status_fn *done, void *c
 {
     const struct engine_request ping = {.lane = ENGINE_LOOKUP, .method = "GET", .path = "/_ping"};
     struct docker *docker = docker_of(backend);
-    struct question *question = xmalloc(sizeof(*question));
+    struct question *question = chain_new(sizeof(*question), question_clear, NULL, context);
     bool fresh = engine_heard_within(docker->engine, FRESH_SECONDS);
 
-    *question = (struct question){
-        .job = {question_free},
-        .call = fresh ? NULL : engine_call(docker->engine, &ping, on_reply, question),
-        .timer = delay_start(docker->base, fresh ? 0 : PATIENCE_SECONDS, on_timer, question),
-        .engine = docker->engine,
-        .done = done,
-        .context = context,
-    };
-    return &question->job;
+    question->chain.step = fresh ? NULL : engine_call(docker->engine, &ping, on_reply, question);
+    question->timer = delay_start(docker->base, fresh ? 0 : PATIENCE_SECONDS, on_timer, question);
+    question->engine = docker->engine;
+    question->done = done;
+    return &question->chain.job;
 }

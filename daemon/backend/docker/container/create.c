@@ -1,6 +1,5 @@
 #include "daemon/backend/docker/container/create.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 #include "daemon/backend/docker/container/image_probe.h"
@@ -14,9 +13,7 @@
 struct creation {
     struct chain chain;
     struct docker *docker;
-    struct container_spec spec; /* holds its own references, and borrows the next two */
-    char *name;
-    char *files;
+    struct container_spec spec; /* holds its own references */
     json_t *security_options;
     struct layout layout;
     char *network;
@@ -33,11 +30,8 @@ static void creation_clear(void *chain)
 
     image_unref(creation->spec.image);
     settings_unref(creation->spec.settings);
-    free(creation->name);
-    free(creation->files);
     json_decref(creation->security_options);
     layout_clear(&creation->layout);
-    free(creation->network);
     enforcement_clear(&creation->enforcement);
 }
 
@@ -98,17 +92,13 @@ static void send_create(struct creation *creation)
         .security_options = creation->security_options,
         .guest_volume = guest_volume_name(docker->volume),
         .network = creation->network,
-        .files = creation->files,
+        .files = creation->spec.files,
         .persist_dir = docker->persist_dir,
     };
     json_auto_t *body = container_body_for_sandbox(&plan);
-    const struct engine_request request = {
-        .lane = creation->spec.background ? ENGINE_BACKGROUND : ENGINE_FOREGROUND,
-        .method = "POST",
-        .path = "/containers/create?name={}",
-        .names = {creation->name},
-        .json = body,
-    };
+    enum engine_lane lane = creation->spec.background ? ENGINE_BACKGROUND : ENGINE_FOREGROUND;
+    const struct engine_request request = {lane, "POST", "/containers/create?name={}",
+                                           .names = {creation->spec.name}, .json = body};
 
     creation->chain.step = engine_call(docker->engine, &request, on_created, creation);
 }
@@ -127,7 +117,7 @@ static void on_network_found(void *context, const struct error *error,
     if (network->ignores_ports && json_array_size(creation->spec.settings->ports) > 0)
         enforcement_give_up(&creation->enforcement, "ports",
                             "the engine publishes no port on this kind of network");
-    creation->network = xstrdup(network->mode);
+    creation->network = chain_own(creation, xstrdup(network->mode));
     send_create(creation);
 }
 
@@ -191,7 +181,7 @@ static struct error *check_settings(struct creation *creation)
     const struct settings *settings = creation->spec.settings;
     struct error *error = container_mounts_check(settings);
 
-    if (!error && settings->persistent && !creation->files)
+    if (!error && settings->persistent && !creation->spec.files)
         error = error_param(ERROR_INVALID_PARAMS, "persistent",
                             "`persistent` needs a task to keep the files for: use `create`");
     return error ? error : security_options_read(settings, &creation->security_options);
@@ -216,15 +206,13 @@ struct job *create_sandbox(struct backend *backend, const struct container_spec 
     struct creation *creation = chain_new(sizeof(*creation), creation_clear, NULL, context);
 
     creation->docker = docker;
-    creation->name = xstrdup(spec->name);
-    creation->files = xstrdup(spec->files);
     creation->done = done;
     creation->chain.step = guest_volume_wait(docker->volume, on_volume_filled, creation);
     creation->spec = (struct container_spec){
-        .name = creation->name,
+        .name = chain_own(creation, xstrdup(spec->name)),
         .image = image_ref(spec->image),
         .settings = settings_ref(spec->settings),
-        .files = creation->files,
+        .files = chain_own(creation, xstrdup(spec->files)),
         .background = spec->background,
     };
     return &creation->chain.job;

@@ -145,13 +145,9 @@ static void make_container(struct visit *visit)
     json_auto_t *body =
         container_body_for_survey(&visit->docker->ownership, spec->image->id,
                                   json_object_get(visit->known, "volumes"), spec->settings);
-    const struct engine_request request = {
-        .lane = spec->background ? ENGINE_BACKGROUND : ENGINE_FOREGROUND,
-        .method = "POST",
-        .path = "/containers/create?name={}",
-        .names = {spec->name},
-        .json = body,
-    };
+    enum engine_lane lane = spec->background ? ENGINE_BACKGROUND : ENGINE_FOREGROUND;
+    const struct engine_request request = {lane, "POST", "/containers/create?name={}",
+                                           .names = {spec->name}, .json = body};
 
     visit->chain.step = engine_call(visit->docker->engine, &request, on_container_made, visit);
 }

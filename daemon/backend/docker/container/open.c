@@ -1,6 +1,5 @@
 #include "daemon/backend/docker/container/open.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 #include "daemon/backend/docker/api/attach.h"
@@ -29,7 +28,6 @@ static void opening_clear(void *chain)
     struct opening *opening = chain;
 
     byte_stream_free(opening->link);
-    free(opening->name);
 }
 
 static void finish(struct opening *opening, const struct error *error)
@@ -117,12 +115,10 @@ static void on_started(void *context, const struct engine_reply *reply)
 
 static void start(struct opening *opening)
 {
-    const struct engine_request request = {
-        .lane = opening->how == BACKEND_BACKGROUND ? ENGINE_BACKGROUND : ENGINE_FOREGROUND,
-        .method = "POST",
-        .path = "/containers/{}/start",
-        .names = {opening->name},
-    };
+    enum engine_lane lane =
+        opening->how == BACKEND_BACKGROUND ? ENGINE_BACKGROUND : ENGINE_FOREGROUND;
+    const struct engine_request request = {lane, "POST", "/containers/{}/start",
+                                           .names = {opening->name}};
 
     opening->chain.step = engine_call(opening->docker->engine, &request, on_started, opening);
 }
@@ -190,7 +186,7 @@ struct job *open_sandbox(struct backend *backend, const char *name, enum backend
     struct opening *opening = chain_new(sizeof(*opening), opening_clear, NULL, context);
 
     opening->docker = docker_of(backend);
-    opening->name = xstrdup(name);
+    opening->name = chain_own(opening, xstrdup(name));
     opening->how = how;
     opening->done = done;
     if (how == BACKEND_START || how == BACKEND_BACKGROUND)

@@ -1,7 +1,5 @@
 #include "daemon/backend/docker/files/purge.h"
 
-#include <stdlib.h>
-
 #include "daemon/backend/docker/files/purge_folder.h"
 
 static const enum owned_kind kinds[] = {OWNED_WORKDIR, OWNED_HOME};
@@ -14,13 +12,6 @@ struct purge {
 };
 
 static void on_inspected(void *context, const struct engine_reply *reply);
-
-static void purge_clear(void *chain)
-{
-    struct purge *purge = chain;
-
-    free(purge->files);
-}
 
 static char *volume_name(const struct purge *purge)
 {
@@ -65,10 +56,10 @@ static void on_inspected(void *context, const struct engine_reply *reply)
 struct job *purge_files(struct backend *backend, const char *files, backend_done_fn *done,
                         void *context)
 {
-    struct purge *purge = chain_new(sizeof(*purge), purge_clear, done, context);
+    struct purge *purge = chain_new(sizeof(*purge), NULL, done, context);
 
     purge->docker = docker_of(backend);
-    purge->files = xstrdup(files);
+    purge->files = chain_own(purge, xstrdup(files));
     send_request(purge, "GET", on_inspected);
     return &purge->chain.job;
 }

@@ -1,21 +1,15 @@
 #include "daemon/backend/docker/files/purge_folder.h"
 
-#include <archive.h>
-#include <archive_entry.h>
-#include <stdlib.h>
-
 #include "daemon/backend/docker/api/list.h"
 #include "daemon/backend/docker/api/remove.h"
 #include "daemon/backend/docker/gc/helper_containers.h"
 #include "daemon/backend/docker/guest/guest_volume.h"
 #include "daemon/backend/docker/spec/container_body.h"
+#include "daemon/backend/docker/spec/guest_archive.h"
 #include "daemon/backend/docker/spec/persistence.h"
 #include "daemon/base/delay.h"
 
 #define TARGET "/files"
-
-/* One block of the usual size holds the headers and the archive's end. */
-#define TAR_BYTES 10240
 
 struct clearing {
     struct chain chain;
@@ -32,9 +26,7 @@ static void clearing_clear(void *chain)
 {
     struct clearing *clearing = chain;
 
-    free(clearing->files);
     janitor_release(clearing->docker->janitor, clearing->container);
-    free(clearing->container);
     error_free(clearing->error);
 }
 
@@ -56,50 +48,17 @@ static void conclude(void *context, const struct engine_reply *reply)
                                             on_container_removed, clearing);
 }
 
-static bool write_empty_file(struct archive *archive, const char *name)
-{
-    struct archive_entry *entry = xcheck(archive_entry_new());
-
-    archive_entry_set_pathname(entry, name);
-    archive_entry_set_mode(entry, AE_IFREG);
-    archive_entry_set_size(entry, 0);
-
-    bool written = archive_write_header(archive, entry) == ARCHIVE_OK;
-
-    archive_entry_free(entry);
-    return written;
-}
-
-static struct buffer pack_replacements(void)
-{
-    struct archive *archive = xcheck(archive_write_new());
-    struct buffer tar = {0};
-    uint8_t *room = buffer_reserve(&tar, TAR_BYTES);
-
-    /* With these entries and this output, only memory can fail. */
-    bool written = archive_write_set_format_ustar(archive) == ARCHIVE_OK &&
-                   archive_write_open_memory(archive, room, TAR_BYTES, &tar.size) == ARCHIVE_OK &&
-                   write_empty_file(archive, PERSISTENCE_WORKDIR) &&
-                   write_empty_file(archive, PERSISTENCE_HOME) &&
-                   archive_write_close(archive) == ARCHIVE_OK;
-
-    xcheck(written ? room : NULL);
-    archive_write_free(archive);
-    return tar;
-}
-
 static void on_container_made(void *context, const struct engine_reply *reply)
 {
     struct clearing *clearing = context;
-    AUTO_BUFFER struct buffer tar = pack_replacements();
-    const struct engine_request request = {
-        .lane = ENGINE_FOREGROUND,
-        .method = "PUT",
-        .path = "/containers/{}/archive?path={}",
-        .names = {clearing->container, TARGET},
-        .tar = buffer_bytes(&tar),
-        .seconds = PURGE_SECONDS,
-    };
+    const char *const replacements[] = {PERSISTENCE_WORKDIR, PERSISTENCE_HOME, NULL};
+    AUTO_BUFFER struct buffer tar = guest_archive_pack_files(replacements, (struct bytes){0});
+    const struct engine_request request = {ENGINE_FOREGROUND,
+                                           "PUT",
+                                           "/containers/{}/archive?path={}",
+                                           .names = {clearing->container, TARGET},
+                                           .tar = buffer_bytes(&tar),
+                                           .seconds = PURGE_SECONDS};
 
     if (reply->error)
         conclude(clearing, reply);
@@ -167,8 +126,8 @@ struct job *purge_folder_start(struct docker *docker, const char *files, backend
     struct clearing *clearing = chain_new(sizeof(*clearing), clearing_clear, done, context);
 
     clearing->docker = docker;
-    clearing->files = xstrdup(files);
-    clearing->container = janitor_claim(docker->janitor);
+    clearing->files = chain_own(clearing, xstrdup(files));
+    clearing->container = chain_own(clearing, janitor_claim(docker->janitor));
     clearing->chain.step = delay_start(docker->base, 0, begin, clearing);
     return &clearing->chain.job;
 }

@@ -1,7 +1,5 @@
 #include "daemon/backend/docker/guest/guest_upload.h"
 
-#include <stdlib.h>
-
 #include "daemon/backend/docker/api/list.h"
 #include "daemon/backend/docker/gc/helper_containers.h"
 #include "daemon/backend/docker/gc/remove_unused.h"
@@ -26,9 +24,6 @@ static void upload_clear(void *chain)
     struct upload *upload = chain;
 
     janitor_release(upload->docker->janitor, upload->container);
-    free(upload->volume);
-    free(upload->image);
-    free(upload->container);
     error_free(upload->error);
 }
 
@@ -52,12 +47,6 @@ static void conclude(struct upload *upload, const struct error *error)
         upload->chain.step = sweep_start(upload->docker, OWNED_UPLOAD, finish, upload);
 }
 
-static void call(struct upload *upload, struct engine_request request, engine_reply_fn *done)
-{
-    request.lane = ENGINE_FOREGROUND;
-    upload->chain.step = engine_call(upload->docker->engine, &request, done, upload);
-}
-
 static void on_written(void *context, const struct engine_reply *reply)
 {
     conclude(context, reply->error);
@@ -67,13 +56,10 @@ static void write_guest(struct upload *upload)
 {
     AUTO_BUFFER struct buffer tar = guest_archive_pack(guest_program());
     const struct engine_request request = {
-        .method = "PUT",
-        .path = "/containers/{}/archive?path={}",
-        .names = {upload->container, GUEST_ARCHIVE_FOLDER},
-        .tar = buffer_bytes(&tar),
-    };
+        ENGINE_FOREGROUND, "PUT", "/containers/{}/archive?path={}",
+        .names = {upload->container, GUEST_ARCHIVE_FOLDER}, .tar = buffer_bytes(&tar)};
 
-    call(upload, request, on_written);
+    upload->chain.step = engine_call(upload->docker->engine, &request, on_written, upload);
 }
 
 static void on_read(void *context, const struct engine_reply *reply)
@@ -89,30 +75,24 @@ static void on_read(void *context, const struct engine_reply *reply)
 static void on_container_made(void *context, const struct engine_reply *reply)
 {
     struct upload *upload = context;
-    const struct engine_request request = {
-        .method = "GET",
-        .path = "/containers/{}/archive?path={}",
-        .names = {upload->container, GUEST_ARCHIVE_PATH},
-    };
+    const struct engine_request request = {ENGINE_FOREGROUND, "GET",
+                                           "/containers/{}/archive?path={}",
+                                           .names = {upload->container, GUEST_ARCHIVE_PATH}};
 
     if (reply->error)
         conclude(upload, reply->error);
     else
-        call(upload, request, on_read);
+        upload->chain.step = engine_call(upload->docker->engine, &request, on_read, upload);
 }
 
 static void make_container(struct upload *upload)
 {
     json_auto_t *body =
         container_body_for_upload(&upload->docker->ownership, upload->image, upload->volume);
-    const struct engine_request request = {
-        .method = "POST",
-        .path = "/containers/create?name={}",
-        .names = {upload->container},
-        .json = body,
-    };
+    const struct engine_request request = {ENGINE_FOREGROUND, "POST", "/containers/create?name={}",
+                                           .names = {upload->container}, .json = body};
 
-    call(upload, request, on_container_made);
+    upload->chain.step = engine_call(upload->docker->engine, &request, on_container_made, upload);
 }
 
 /* An import reports its failure inside a reply whose status is 200. */
@@ -143,24 +123,23 @@ static void import_image(struct upload *upload)
     const struct ownership *ownership = &upload->docker->ownership;
     AUTO_FREE char *labels = ownership_label_instruction(ownership);
 
-    upload->image = ownership_random_name(ownership, OWNED_HELPER);
+    upload->image = chain_own(upload, ownership_random_name(ownership, OWNED_HELPER));
 
-    const struct engine_request request = {
-        .method = "POST",
-        .path = "/images/create?fromSrc=-&repo={}&tag=latest&changes={}",
-        .names = {upload->image, labels},
-        .tar = {empty_tar, sizeof(empty_tar)},
-        .line = on_import_line,
-    };
+    const struct engine_request request = {ENGINE_FOREGROUND,
+                                           "POST",
+                                           "/images/create?fromSrc=-&repo={}&tag=latest&changes={}",
+                                           .names = {upload->image, labels},
+                                           .tar = {empty_tar, sizeof(empty_tar)},
+                                           .line = on_import_line};
 
-    call(upload, request, on_imported);
+    upload->chain.step = engine_call(upload->docker->engine, &request, on_imported, upload);
 }
 
 static void on_images_listed(void *context, const struct error *error, const json_t *names)
 {
     struct upload *upload = context;
 
-    upload->image = xstrdup(json_string_value(json_array_get(names, 0)));
+    upload->image = chain_own(upload, xstrdup(json_string_value(json_array_get(names, 0))));
     if (error)
         conclude(upload, error);
     else if (upload->image)
@@ -200,11 +179,12 @@ struct job *guest_upload_start(struct docker *docker, const char *volume, backen
     struct upload *upload = chain_new(sizeof(*upload), upload_clear, done, context);
     json_auto_t *body = xcheck(
         json_pack("{s:s, s:o}", "Name", volume, "Labels", ownership_labels(&docker->ownership)));
+    const struct engine_request request = {ENGINE_FOREGROUND, "POST", "/volumes/create",
+                                           .json = body};
 
     upload->docker = docker;
-    upload->volume = xstrdup(volume);
-    upload->container = janitor_claim(docker->janitor);
-    call(upload, (struct engine_request){.method = "POST", .path = "/volumes/create", .json = body},
-         on_volume_made);
+    upload->volume = chain_own(upload, xstrdup(volume));
+    upload->container = chain_own(upload, janitor_claim(docker->janitor));
+    upload->chain.step = engine_call(upload->docker->engine, &request, on_volume_made, upload);
     return &upload->chain.job;
 }

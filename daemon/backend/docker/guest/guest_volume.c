@@ -22,13 +22,10 @@ struct guest_volume {
 };
 
 struct waiter {
-    struct job job;
+    struct chain chain;
     struct guest_volume *volume; /* while it is among that one's waiters */
     TAILQ_ENTRY(waiter) entry;
-    struct job *release;
     struct error *error;
-    backend_done_fn *done;
-    void *context;
 };
 
 static void waiter_leave(struct waiter *waiter)
@@ -38,23 +35,19 @@ static void waiter_leave(struct waiter *waiter)
     waiter->volume = NULL;
 }
 
-static void waiter_free(struct job *job)
+static void waiter_clear(void *chain)
 {
-    struct waiter *waiter = (struct waiter *)job;
+    struct waiter *waiter = chain;
 
     waiter_leave(waiter);
-    job_cancel(waiter->release);
     error_free(waiter->error);
-    free(waiter);
 }
 
 static void on_released(void *context)
 {
     struct waiter *waiter = context;
 
-    waiter->release = NULL;
-    waiter->done(waiter->context, waiter->error);
-    waiter_free(&waiter->job);
+    chain_finish(waiter, waiter->error);
 }
 
 static void release_waiters(struct guest_volume *volume, const struct error *error)
@@ -64,20 +57,20 @@ static void release_waiters(struct guest_volume *volume, const struct error *err
     while ((waiter = TAILQ_FIRST(&volume->waiters))) {
         waiter_leave(waiter);
         waiter->error = error ? error_copy(error) : NULL;
-        waiter->release = delay_start(volume->docker->base, 0, on_released, waiter);
+        waiter->chain.step = delay_start(volume->docker->base, 0, on_released, waiter);
     }
 }
 
 static struct job *wait_for_upload(struct guest_volume *volume, backend_done_fn *done,
                                    void *context)
 {
-    struct waiter *waiter = xmalloc(sizeof(*waiter));
+    struct waiter *waiter = chain_new(sizeof(*waiter), waiter_clear, done, context);
 
-    *waiter = (struct waiter){{waiter_free}, .volume = volume, .done = done, .context = context};
+    waiter->volume = volume;
     TAILQ_INSERT_TAIL(&volume->waiters, waiter, entry);
     if (!volume->upload)
         release_waiters(volume, NULL);
-    return &waiter->job;
+    return &waiter->chain.job;
 }
 
 static void on_uploaded(void *context, const struct error *error)

@@ -1,6 +1,5 @@
 #include "daemon/backend/docker/image/commit.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 #include "daemon/backend/docker/api/context.h"
@@ -98,9 +97,6 @@ static void commit_clear(void *chain)
 {
     struct commit *commit = chain;
 
-    free(commit->container);
-    free(commit->key);
-    free(commit->image);
     json_decref(commit->excluded);
 }
 
@@ -147,14 +143,12 @@ static void on_origin_inspected(void *context, const struct engine_reply *reply)
     struct commit *commit = context;
     AUTO_FREE char *repository = name_repository(commit->docker);
     json_auto_t *config = own_configuration(commit->docker, reply->json);
-    const struct engine_request request = {
-        .lane = ENGINE_FOREGROUND,
-        .method = "POST",
-        .path = "/commit?pause=1&container={}&repo={}&tag={}",
-        .names = {commit->container, repository, commit->key},
-        .json = config,
-        .seconds = COMMIT_SECONDS,
-    };
+    const struct engine_request request = {ENGINE_FOREGROUND,
+                                           "POST",
+                                           "/commit?pause=1&container={}&repo={}&tag={}",
+                                           .names = {commit->container, repository, commit->key},
+                                           .json = config,
+                                           .seconds = COMMIT_SECONDS};
 
     if (reply->error)
         commit_finish(commit, reply->error, NULL);
@@ -194,9 +188,9 @@ struct job *commit_sandbox(struct backend *backend, const struct commit_spec *sp
     struct commit *commit = chain_new(sizeof(*commit), commit_clear, NULL, context);
 
     commit->docker = docker_of(backend);
-    commit->container = xstrdup(spec->container);
-    commit->key = xstrdup(spec->key);
-    commit->image = name_image(docker_of(backend), spec->key);
+    commit->container = chain_own(commit, xstrdup(spec->container));
+    commit->key = chain_own(commit, xstrdup(spec->key));
+    commit->image = chain_own(commit, name_image(docker_of(backend), spec->key));
     commit->done = done;
     look_up(commit, "/containers/{}/json", commit->container, on_container_inspected);
     return &commit->chain.job;
@@ -209,13 +203,6 @@ struct removal {
     struct docker *docker;
     char *image;
 };
-
-static void removal_clear(void *chain)
-{
-    struct removal *removal = chain;
-
-    free(removal->image);
-}
 
 /* Podman puts a host before the name. */
 static bool has_name(const json_t *listed, const char *name)
@@ -259,8 +246,8 @@ static void on_listed(void *context, const struct engine_reply *reply)
     struct removal *removal = context;
     AUTO_ERROR struct error *error =
         reply->error ? error_copy(reply->error) : check_removable(reply->json, removal->image);
-    /* Pruning would also take a parent that has no name, which need not be this daemon's. */
 
+    /* Pruning would also take a parent that has no name, which need not be this daemon's. */
     if (error)
         chain_finish(removal, error);
     else
@@ -272,13 +259,13 @@ struct job *commit_remove(struct backend *backend, const char *key, backend_done
                           void *context)
 {
     struct docker *docker = docker_of(backend);
-    struct removal *removal = chain_new(sizeof(*removal), removal_clear, done, context);
+    struct removal *removal = chain_new(sizeof(*removal), NULL, done, context);
     AUTO_FREE char *filter = ownership_filter(&docker->ownership);
     const struct engine_request request = {ENGINE_BACKGROUND, "GET", "/images/json?filters={}",
                                            .names = {filter}};
 
     removal->docker = docker;
-    removal->image = name_image(docker, key);
+    removal->image = chain_own(removal, name_image(docker, key));
     removal->chain.step = engine_call(docker->engine, &request, on_listed, removal);
     return &removal->chain.job;
 }

@@ -27,14 +27,12 @@ struct shared {
 };
 
 struct waiter {
-    struct job job;
+    struct chain chain;
     struct shared *shared;
     LIST_ENTRY(waiter) entry;
     struct event *news;
     size_t told; /* of the log's bytes */
     backend_progress_fn *progress;
-    backend_done_fn *done;
-    void *context;
 };
 
 struct fetches {
@@ -126,14 +124,13 @@ static struct shared *shared_find(const struct fetches *fetches, const char *nam
     return shared;
 }
 
-static void waiter_free(struct job *job)
+static void waiter_clear(void *chain)
 {
-    struct waiter *waiter = (struct waiter *)job;
+    struct waiter *waiter = chain;
 
     LIST_REMOVE(waiter, entry);
     shared_free_if_unused(waiter->shared);
     event_free(waiter->news);
-    free(waiter);
 }
 
 /* Tells one thing at a time, and last, since `progress` may cancel the job. */
@@ -148,10 +145,9 @@ static void on_news(evutil_socket_t fd, short what, void *context)
 
         waiter->told = text.size;
         event_active(waiter->news, 0, 0);
-        waiter->progress(waiter->context, fresh);
+        waiter->progress(waiter->chain.context, fresh);
     } else if (!waiter->shared->work) {
-        waiter->done(waiter->context, waiter->shared->error);
-        waiter_free(&waiter->job);
+        chain_finish(waiter, waiter->shared->error);
     }
 }
 
@@ -159,21 +155,16 @@ struct job *fetches_wait(struct fetches *fetches, const char *name, const char *
                          backend_progress_fn *progress, backend_done_fn *done, void *context)
 {
     struct shared *shared = shared_find(fetches, name, folder, !progress);
-    struct waiter *waiter = xmalloc(sizeof(*waiter));
+    struct waiter *waiter = chain_new(sizeof(*waiter), waiter_clear, done, context);
 
-    *waiter = (struct waiter){
-        .job = {waiter_free},
-        .shared = shared ? shared : shared_start(fetches, name, folder),
-        .news = xcheck(event_new(fetches->docker->base, -1, 0, on_news, waiter)),
-        .progress = progress,
-        .done = done,
-        .context = context,
-    };
+    waiter->shared = shared ? shared : shared_start(fetches, name, folder);
+    waiter->news = xcheck(event_new(fetches->docker->base, -1, 0, on_news, waiter));
+    waiter->progress = progress;
     if (!progress)
         waiter->shared->wanted_in_background = true;
     LIST_INSERT_HEAD(&waiter->shared->waiters, waiter, entry);
     event_active(waiter->news, 0, 0);
-    return &waiter->job;
+    return &waiter->chain.job;
 }
 
 struct fetches *fetches_new(struct docker *docker)

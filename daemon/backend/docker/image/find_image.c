@@ -1,7 +1,6 @@
 #include "daemon/backend/docker/image/find_image.h"
 
 #include <sha2.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "daemon/backend/docker/api/context.h"
@@ -32,7 +31,6 @@ static void search_clear(void *chain)
     struct search *search = chain;
 
     settings_unref(search->settings);
-    free(search->name);
 }
 
 /* Takes the reference to `image`, which may be NULL. */
@@ -240,8 +238,9 @@ struct job *find_image(struct backend *backend, const struct settings *settings,
 
     search->docker = docker;
     search->settings = settings_ref(settings);
-    search->name = settings->image ? xstrdup(settings->image)
-                                   : name_of_build(&docker->ownership, settings->dockerfile_dir);
+    search->name = chain_own(
+        search, settings->image ? xstrdup(settings->image)
+                                : name_of_build(&docker->ownership, settings->dockerfile_dir));
     search->progress = progress;
     search->done = done;
     /* By then, an event that had already arrived has emptied the cache. */

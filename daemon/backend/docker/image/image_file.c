@@ -2,7 +2,6 @@
 
 #include <archive.h>
 #include <archive_entry.h>
-#include <stdlib.h>
 #include <string.h>
 
 #define MAX_FILE_BYTES (1 << 20)
@@ -19,14 +18,6 @@ struct reading {
 
 static void send_request(struct reading *reading);
 
-static void reading_clear(void *chain)
-{
-    struct reading *reading = chain;
-
-    free(reading->container);
-    free(reading->path);
-}
-
 static void finish(struct reading *reading, const struct error *error, const char *text)
 {
     reading->done(reading->chain.context, error, text);
@@ -36,10 +27,10 @@ static void finish(struct reading *reading, const struct error *error, const cha
 /* The engine resolves every part of a path but the last. */
 static void follow(struct reading *reading, const char *link)
 {
-    AUTO_FREE char *old = reading->path;
+    const char *old = reading->path;
     int folder_length = *link == '/' ? 0 : (int)(strrchr(old, '/') - old) + 1;
 
-    reading->path = xasprintf("%.*s%s", folder_length, old, link);
+    reading->path = chain_own(reading, xasprintf("%.*s%s", folder_length, old, link));
     reading->links++;
     send_request(reading);
 }
@@ -98,11 +89,11 @@ static void send_request(struct reading *reading)
 struct job *image_file_read(struct docker *docker, const char *container, const char *path,
                             image_file_fn *done, void *context)
 {
-    struct reading *reading = chain_new(sizeof(*reading), reading_clear, NULL, context);
+    struct reading *reading = chain_new(sizeof(*reading), NULL, NULL, context);
 
     reading->docker = docker;
-    reading->container = xstrdup(container);
-    reading->path = xstrdup(path);
+    reading->container = chain_own(reading, xstrdup(container));
+    reading->path = chain_own(reading, xstrdup(path));
     reading->done = done;
     send_request(reading);
     return &reading->chain.job;

@@ -1,6 +1,5 @@
 #include "daemon/backend/docker/network/network.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 #include "daemon/backend/docker/network/bridge.h"
@@ -10,13 +9,6 @@ struct lookup {
     char *name;
     network_fn *done;
 };
-
-static void lookup_clear(void *chain)
-{
-    struct lookup *lookup = chain;
-
-    free(lookup->name);
-}
 
 /* The engine also answers with a network whose id merely starts with the name. */
 static struct error *check_reply(const char *name, const struct engine_reply *reply)
@@ -60,10 +52,10 @@ struct job *network_find(struct docker *docker, const char *name, network_fn *do
     if (strcmp(name, "bridge") == 0)
         return bridge_wait(docker->bridge, done, context);
 
-    struct lookup *lookup = chain_new(sizeof(*lookup), lookup_clear, NULL, context);
+    struct lookup *lookup = chain_new(sizeof(*lookup), NULL, NULL, context);
     const struct engine_request request = {ENGINE_LOOKUP, "GET", "/networks/{}", .names = {name}};
 
-    lookup->name = xstrdup(name);
+    lookup->name = chain_own(lookup, xstrdup(name));
     lookup->done = done;
     lookup->chain.step = engine_call(docker->engine, &request, on_reply, lookup);
     return &lookup->chain.job;

@@ -1,6 +1,5 @@
 #include "daemon/backend/docker/network/network_rejoin.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 #include "daemon/backend/docker/network/bridge.h"
@@ -10,13 +9,6 @@ struct rejoining {
     struct docker *docker;
     char *container;
 };
-
-static void rejoining_clear(void *chain)
-{
-    struct rejoining *rejoining = chain;
-
-    free(rejoining->container);
-}
 
 static void on_joined(void *context, const struct engine_reply *reply)
 {
@@ -68,10 +60,10 @@ static void on_inspected(void *context, const struct engine_reply *reply)
 struct job *network_rejoin(struct docker *docker, const char *container, backend_done_fn *done,
                            void *context)
 {
-    struct rejoining *rejoining = chain_new(sizeof(*rejoining), rejoining_clear, done, context);
+    struct rejoining *rejoining = chain_new(sizeof(*rejoining), NULL, done, context);
 
     rejoining->docker = docker;
-    rejoining->container = xstrdup(container);
+    rejoining->container = chain_own(rejoining, xstrdup(container));
     rejoining->chain.step = engine_ask(docker->engine, "GET", "/containers/{}/json", container,
                                        on_inspected, rejoining);
     return &rejoining->chain.job;

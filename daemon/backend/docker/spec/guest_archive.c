@@ -15,28 +15,32 @@ static la_ssize_t append(struct archive *archive, void *context, const void *dat
     return (la_ssize_t)size;
 }
 
-struct buffer guest_archive_pack(struct bytes program)
+struct buffer guest_archive_pack_files(const char *const *names, struct bytes content)
 {
     struct archive *archive = xcheck(archive_write_new());
     struct archive_entry *entry = xcheck(archive_entry_new());
     struct buffer tar = {0};
+    bool written = archive_write_set_format_ustar(archive) == ARCHIVE_OK &&
+                   archive_write_open(archive, &tar, NULL, append, NULL) == ARCHIVE_OK;
 
-    archive_entry_set_pathname(entry, GUEST_ARCHIVE_NAME);
-    archive_entry_set_mode(entry, AE_IFREG | MODE);
-    archive_entry_set_size(entry, (la_int64_t)program.size);
-
-    /* With this entry and this output, only memory can fail. */
-    bool written =
-        archive_write_set_format_ustar(archive) == ARCHIVE_OK &&
-        archive_write_open(archive, &tar, NULL, append, NULL) == ARCHIVE_OK &&
-        archive_write_header(archive, entry) == ARCHIVE_OK &&
-        archive_write_data(archive, program.data, program.size) == (la_ssize_t)program.size &&
-        archive_write_close(archive) == ARCHIVE_OK;
-
-    xcheck(written ? tar.data : NULL);
+    archive_entry_set_mode(entry, AE_IFREG | (content.size > 0 ? MODE : 0));
+    archive_entry_set_size(entry, (la_int64_t)content.size);
+    for (; written && *names; names++) {
+        archive_entry_set_pathname(entry, *names);
+        written = archive_write_header(archive, entry) == ARCHIVE_OK &&
+                  (content.size == 0 || archive_write_data(archive, content.data, content.size) ==
+                                            (la_ssize_t)content.size);
+    }
+    /* With these entries and this output, only memory can fail. */
+    xcheck(written && archive_write_close(archive) == ARCHIVE_OK ? tar.data : NULL);
     archive_entry_free(entry);
     archive_write_free(archive);
     return tar;
+}
+
+struct buffer guest_archive_pack(struct bytes program)
+{
+    return guest_archive_pack_files((const char *[]){GUEST_ARCHIVE_NAME, NULL}, program);
 }
 
 bool guest_archive_holds(struct bytes tar, struct bytes program)
