@@ -3,7 +3,7 @@
  *
  * Each operation returns a job, and ends with exactly one callback from the event loop, in bounded
  * time, unless the job is cancelled first. The job is gone once its callback runs. Arguments are
- * copied, and a callback only borrows what it is given, but for a link.
+ * copied, and a callback only borrows what it is given, but for a stream.
  */
 #pragma once
 
@@ -60,7 +60,7 @@ typedef void backend_progress_fn(void *context, struct bytes text);
 typedef void backend_image_fn(void *context, const struct error *error, const struct image *image);
 typedef void backend_create_fn(void *context, const struct error *error,
                                const struct container_facts *facts);
-typedef void backend_open_fn(void *context, const struct error *error, struct byte_stream *link);
+typedef void backend_open_fn(void *context, const struct error *error, struct byte_stream *stream);
 typedef void backend_examine_fn(void *context, const struct error *error,
                                 enum backend_condition condition);
 typedef void backend_port_fn(void *context, const struct error *error, uint16_t host_port);
@@ -113,7 +113,8 @@ struct backend_ops {
     struct job *(*find_port)(struct backend *backend, const char *name, struct port port,
                              backend_port_fn *done, void *context);
 
-    /* Close the link before either. Both succeed if there is nothing to do. `stop` keeps files. */
+    /* Close the stream before either. Both succeed if there is nothing to do. `stop` keeps files.
+     */
     struct job *(*stop)(struct backend *backend, const char *name, backend_done_fn *done,
                         void *context);
     struct job *(*remove)(struct backend *backend, const char *name, backend_done_fn *done,
@@ -140,13 +141,14 @@ struct backend_ops {
     void (*free)(struct backend *backend);
 };
 
-/* News that nobody asked for. It comes from the event loop. */
+/* Events that the back end reports unasked, from the event loop. */
 struct backend_listener {
     void (*available)(void *context);      /* the engine answers, for the first time or again */
     void (*images_changed)(void *context); /* a name may now stand for another image */
     /* Both are about sandboxes' containers that this state directory owns, and may be stale. */
     void (*container_appeared)(void *context, const char *name);
-    /* It has stopped, paused, resumed or gone. After a gap in the news, `name` is NULL: any has. */
+    /* It has stopped, paused, resumed or gone. `name` is NULL if events were missed: any may have.
+     */
     void (*container_changed)(void *context, const char *name);
 };
 

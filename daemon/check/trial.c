@@ -25,7 +25,7 @@ struct trial {
     const struct config *config;
     struct event_base *base;
     struct event *signals[COUNT_OF(stop_signals)];
-    struct timer *patience;
+    struct timer *deadline;
     struct pool *pool;
     bool interrupted;
 
@@ -53,7 +53,7 @@ static void fail_step(void *context, const struct error *error)
     end_step(trial);
 }
 
-static void on_patience_spent(void *context)
+static void on_deadline(void *context)
 {
     AUTO_ERROR struct error *error = error_new(
         ERROR_DEADLINE_EXCEEDED, "the engine did not finish in time: see the engine's log");
@@ -75,9 +75,9 @@ static void on_stop_signal(evutil_socket_t number, short what, void *context)
 static struct error *await_step(struct trial *trial, double seconds)
 {
     trial->ended = false;
-    timer_set(trial->patience, seconds);
+    timer_set(trial->deadline, seconds);
     event_base_dispatch(trial->base);
-    timer_clear(trial->patience);
+    timer_clear(trial->deadline);
     return trial->ended ? TAKE(trial->error) : error_new(ERROR_INTERNAL, "the event loop failed");
 }
 
@@ -220,9 +220,9 @@ static void run_loop(struct check_report *report, const struct config *config)
             xcheck(evsignal_new(trial.base, stop_signals[i], on_stop_signal, &trial));
         evsignal_add(trial.signals[i], NULL);
     }
-    trial.patience = timer_new(trial.base, on_patience_spent, &trial);
+    trial.deadline = timer_new(trial.base, on_deadline, &trial);
     run_pool(&trial);
-    timer_free(trial.patience);
+    timer_free(trial.deadline);
     for (size_t i = 0; i < COUNT_OF(stop_signals); i++)
         event_free(trial.signals[i]);
     event_base_free(trial.base);

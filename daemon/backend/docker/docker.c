@@ -34,7 +34,8 @@ static void on_available(void *context)
 {
     struct docker *docker = context;
 
-    docker->undelegated = (struct undelegated){0}; /* it may have been restarted to mend that */
+    docker->missing_controllers =
+        (struct missing_controllers){0}; /* it may have been restarted to fix that */
     guest_volume_prepare(docker->volume);
     docker->listener.available(docker->context);
 }
@@ -94,9 +95,9 @@ static void docker_free(struct backend *backend)
 
     fetches_free(docker->fetches);
     bridge_free(docker->bridge);
-    surveys_free(docker->surveys);
+    image_probe_cache_free(docker->probed_images);
     guest_volume_free(docker->volume);
-    janitor_free(docker->janitor);
+    helper_containers_free(docker->helpers);
     events_free(docker->events);
     image_cache_free(docker->images);
     engine_free(docker->engine);
@@ -119,7 +120,7 @@ static const struct backend_ops docker_ops = {
     .commit = commit_sandbox,
     .uncommit = commit_remove,
     .list = list_sandboxes,
-    .tidy = tidy_start,
+    .tidy = shutdown_start,
     .free = docker_free,
 };
 
@@ -139,14 +140,14 @@ static struct error *docker_new(const struct backend_options *options, struct ba
         .ownership = {xstrdup(options->config->instance), xstrdup(options->owner)},
         .engine = engine_new(options->base, &endpoint, on_engine_lost, docker),
         .images = image_cache_new(),
-        .surveys = surveys_new(),
+        .probed_images = image_probe_cache_new(),
         .persist_dir = xstrdup(options->config->persist_dir),
         .listener = *options->listener,
         .context = options->context,
     };
     docker->fetches = fetches_new(docker);
     docker->bridge = bridge_new(docker);
-    docker->janitor = janitor_new(docker);
+    docker->helpers = helper_containers_new(docker);
     docker->volume = guest_volume_new(docker);
     docker->events = events_new(docker->base, docker->engine, &events_handler, docker);
     *backend = &docker->backend;

@@ -5,9 +5,9 @@
 #include "daemon/backend/docker/network/bridge.h"
 
 /* The first uses the next two. The last is left by a `docker rm` without `-v`. */
-static const enum owned_kind order[] = {OWNED_UPLOAD, OWNED_VOLUME, OWNED_HELPER, OWNED_SCRATCH};
+static const enum owned_kind kinds[] = {OWNED_UPLOAD, OWNED_VOLUME, OWNED_HELPER, OWNED_SCRATCH};
 
-struct tidy {
+struct cleanup {
     struct chain chain;
     struct docker *docker;
     size_t next;
@@ -15,14 +15,15 @@ struct tidy {
 
 static void go_on(void *context, const struct error *error)
 {
-    struct tidy *tidy = context;
+    struct cleanup *cleanup = context;
 
     if (error)
-        chain_finish(tidy, error);
-    else if (tidy->next < COUNT_OF(order))
-        tidy->chain.step = sweep_start(tidy->docker, order[tidy->next++], go_on, tidy);
+        chain_finish(cleanup, error);
+    else if (cleanup->next < COUNT_OF(kinds))
+        cleanup->chain.step =
+            remove_unused(cleanup->docker, kinds[cleanup->next++], go_on, cleanup);
     else
-        tidy->chain.step = bridge_remove(tidy->docker, chain_finish, tidy);
+        cleanup->chain.step = bridge_remove(cleanup->docker, chain_finish, cleanup);
 }
 
 /* A fill that failed may still have made something. */
@@ -32,12 +33,12 @@ static void on_retired(void *context, const struct error *error)
     go_on(context, NULL);
 }
 
-struct job *tidy_start(struct backend *backend, backend_done_fn *done, void *context)
+struct job *shutdown_start(struct backend *backend, backend_done_fn *done, void *context)
 {
     struct docker *docker = docker_of(backend);
-    struct tidy *tidy = chain_new(sizeof(*tidy), NULL, done, context);
+    struct cleanup *cleanup = chain_new(sizeof(*cleanup), NULL, done, context);
 
-    tidy->docker = docker;
-    tidy->chain.step = guest_volume_retire(docker->volume, on_retired, tidy);
-    return &tidy->chain.job;
+    cleanup->docker = docker;
+    cleanup->chain.step = guest_volume_retire(docker->volume, on_retired, cleanup);
+    return &cleanup->chain.job;
 }

@@ -3,4 +3,4 @@
 
 #include "daemon/backend/backend.h"
 
-struct job *tidy_start(struct backend *backend, backend_done_fn *done, void *context);
+struct job *shutdown_start(struct backend *backend, backend_done_fn *done, void *context);

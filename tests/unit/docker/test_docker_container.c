@@ -40,7 +40,7 @@ static json_t *body_for(const struct settings *settings, const struct enforcemen
 static void limits_are_asked_for_without_swap_and_within_the_hosts_cpus(void **state)
 {
     AUTO_ENFORCEMENT struct enforcement plan =
-        enforcement_plan(&limited, &(struct traits){.cpus = 2});
+        enforcement_plan(&limited, &(struct engine_features){.cpus = 2});
     json_auto_t *body = body_for(&limited, &plan);
     const json_t *host = json_object_get(body, "HostConfig");
 
@@ -69,7 +69,7 @@ static void variables_and_labels_never_reach_the_engine(void **state)
 static void what_the_engine_lacks_is_told_unless_it_was_not_asked_for(void **state)
 {
     static const struct {
-        struct traits traits;
+        struct engine_features features;
         const char *unenforced;
         uint64_t memory;
     } cases[] = {
@@ -82,9 +82,9 @@ static void what_the_engine_lacks_is_told_unless_it_was_not_asked_for(void **sta
 
     (void)state;
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
-        AUTO_ENFORCEMENT struct enforcement plan = enforcement_plan(&limited, &cases[i].traits);
+        AUTO_ENFORCEMENT struct enforcement plan = enforcement_plan(&limited, &cases[i].features);
         AUTO_ENFORCEMENT struct enforcement unlimited =
-            enforcement_plan(&(struct settings){0}, &cases[i].traits);
+            enforcement_plan(&(struct settings){0}, &cases[i].features);
 
         assert_json(plan.unenforced, cases[i].unenforced);
         assert_int_equal(plan.memory, cases[i].memory);
@@ -107,7 +107,8 @@ static void a_limit_that_the_engine_warns_of_is_unenforced(void **state)
 
     (void)state;
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
-        AUTO_ENFORCEMENT struct enforcement plan = enforcement_plan(&limited, &(struct traits){0});
+        AUTO_ENFORCEMENT struct enforcement plan =
+            enforcement_plan(&limited, &(struct engine_features){0});
 
         enforcement_note_warning(&plan, cases[i].warning);
         assert_json(plan.unenforced, cases[i].unenforced);
@@ -119,7 +120,8 @@ static void a_limit_that_the_engine_warns_of_is_unenforced(void **state)
 static void only_a_missing_cgroup_is_a_reason_to_drop_a_limit_and_only_once(void **state)
 {
     const char *missing = "NanoCPUs can not be set, as the cgroup is not mounted";
-    AUTO_ENFORCEMENT struct enforcement plan = enforcement_plan(&limited, &(struct traits){0});
+    AUTO_ENFORCEMENT struct enforcement plan =
+        enforcement_plan(&limited, &(struct engine_features){0});
 
     (void)state;
     assert_false(enforcement_note_refusal(&plan, "Minimum memory limit allowed is 6MB"));
@@ -134,7 +136,7 @@ static void a_refused_quota_is_left_to_the_guest_to_report(void **state)
 {
     const char *refusal = "--storage-opt is supported only for overlay over xfs";
     AUTO_ENFORCEMENT struct enforcement plan =
-        enforcement_plan(&(struct settings){.disk = 1 << 30}, &(struct traits){0});
+        enforcement_plan(&(struct settings){.disk = 1 << 30}, &(struct engine_features){0});
 
     (void)state;
     assert_false(enforcement_note_refusal(&plan, "no space left on device"));

@@ -107,13 +107,13 @@ static void the_version_chosen_is_one_that_the_engine_accepts(void **state)
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         json_auto_t *version = json_pack("{s:s, s:s}", "MinAPIVersion", cases[i].oldest,
                                          "ApiVersion", cases[i].newest);
-        struct traits traits = {0};
-        AUTO_ERROR struct error *error = traits_read_version(&traits, version);
+        struct engine_features features = {0};
+        AUTO_ERROR struct error *error = engine_features_read_version(&features, version);
 
         assert_int_equal(error == NULL, cases[i].chosen != NULL);
         if (cases[i].chosen)
-            assert_string_equal(traits.api_version, cases[i].chosen);
-        traits_clear(&traits);
+            assert_string_equal(features.api_version, cases[i].chosen);
+        engine_features_clear(&features);
     }
 }
 
@@ -131,10 +131,10 @@ static void seccomp_counts_only_with_a_profile(void **state)
     (void)state;
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         json_auto_t *info = json_pack("{s:[s]}", "SecurityOptions", cases[i].option);
-        struct traits traits = {0};
+        struct engine_features features = {0};
 
-        assert_null(traits_read_info(&traits, info));
-        assert_int_equal(traits.lacks_seccomp, cases[i].lacks);
+        assert_null(engine_features_read_info(&features, info));
+        assert_int_equal(features.lacks_seccomp, cases[i].lacks);
     }
 }
 

@@ -70,13 +70,13 @@ static void finish(struct attach *attach, const struct reply_head *head)
 {
     AUTO_ERROR struct error *error =
         head->status ? reply_refusal(head->status, head->rest) : reply_lacks("an HTTP status");
-    struct byte_stream *link = NULL;
+    struct byte_stream *stream = NULL;
 
     stop_watching(attach);
     if (!error)
-        link = byte_stream_new(attach->docker->base, TAKE_FD(attach->fd), BYTE_STREAM_MULTIPLEXED,
-                               head->rest);
-    attach->done(attach->context, error, head->status, link);
+        stream = byte_stream_new(attach->docker->base, TAKE_FD(attach->fd), BYTE_STREAM_MULTIPLEXED,
+                                 head->rest);
+    attach->done(attach->context, error, head->status, stream);
     attach_free(&attach->job);
 }
 
@@ -121,10 +121,11 @@ static void try_to_connect(void *context)
 {
     struct attach *attach = context;
     const struct engine *engine = attach->docker->engine;
-    const struct traits *traits = engine_traits(engine);
+    const struct engine_features *features = engine_features(engine);
 
     attach->pause = NULL;
-    attach->fd = endpoint_connect(engine_endpoint(engine), traits->peer_host, traits->peer_port);
+    attach->fd =
+        endpoint_connect(engine_endpoint(engine), features->peer_host, features->peer_port);
     if (attach->fd >= 0)
         watch(attach, EV_WRITE, on_writable);
     else if (errno == EAGAIN)
@@ -154,7 +155,7 @@ static char *format_request(const struct engine *engine, const char *name)
         "Upgrade: tcp\r\n"
         "Content-Length: 0\r\n"
         "\r\n",
-        engine_traits(engine)->api_version, escaped, engine_endpoint(engine)->authority);
+        engine_features(engine)->api_version, escaped, engine_endpoint(engine)->authority);
 }
 
 struct job *attach_start(struct docker *docker, const char *name, attach_fn *done, void *context)

@@ -14,12 +14,12 @@ struct docker {
     struct image_cache *images;
     struct fetches *fetches;
     struct guest_volume *volume;
-    struct janitor *janitor;
-    struct surveys *surveys;
+    struct helper_containers *helpers;
+    struct image_probe_cache *probed_images;
     struct bridge *bridge;
     char *persist_dir; /* or NULL */
     bool lacks_quota;  /* the engine has refused one */
-    struct undelegated undelegated;
+    struct missing_controllers missing_controllers;
     struct backend_listener listener;
     void *context;
 };

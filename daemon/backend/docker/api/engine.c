@@ -24,7 +24,7 @@ struct engine {
     struct http *http;
     struct event *advance;
     struct job *probe;
-    struct traits traits;
+    struct engine_features features;
     struct call_queue waiting[COUNT_OF(lanes)];
     size_t in_flight[COUNT_OF(lanes)];
     struct call_queue failed; /* by a probe, and not yet told */
@@ -137,7 +137,7 @@ static void on_reply(void *context, const struct http_reply *reply)
 static void call_send(struct call *call)
 {
     struct engine *engine = call->engine;
-    AUTO_FREE char *target = xasprintf("/v%s%s", engine->traits.api_version, call->path);
+    AUTO_FREE char *target = xasprintf("/v%s%s", engine->features.api_version, call->path);
     struct http_request request = {
         .method = call->method,
         .target = target,
@@ -201,7 +201,7 @@ static void fail_waiting(struct engine *engine, const struct error *error)
     wake(engine);
 }
 
-static void on_probed(void *context, const struct error *error, struct traits *traits)
+static void on_probed(void *context, const struct error *error, struct engine_features *features)
 {
     struct engine *engine = context;
 
@@ -210,11 +210,11 @@ static void on_probed(void *context, const struct error *error, struct traits *t
         fail_waiting(engine, error);
         return;
     }
-    if (engine->absence_logged || !engine->traits.version)
+    if (engine->absence_logged || !engine->features.version)
         log_info("using the engine at %s: version %s, API %s", engine->endpoint.address,
-                 traits->version, traits->api_version);
-    traits_clear(&engine->traits);
-    engine->traits = TAKE_LEAVING(*traits, (struct traits){0});
+                 features->version, features->api_version);
+    engine_features_clear(&engine->features);
+    engine->features = TAKE_LEAVING(*features, (struct engine_features){0});
     engine->absence_logged = false;
     engine->ready = true;
     engine->heard_at = timer_now();
@@ -338,9 +338,9 @@ bool engine_heard_within(const struct engine *engine, double seconds)
     return engine->ready && timer_now() - engine->heard_at < seconds;
 }
 
-const struct traits *engine_traits(const struct engine *engine)
+const struct engine_features *engine_features(const struct engine *engine)
 {
-    return &engine->traits;
+    return &engine->features;
 }
 
 const struct endpoint *engine_endpoint(const struct engine *engine)
@@ -371,7 +371,7 @@ void engine_free(struct engine *engine)
     job_cancel(engine->probe);
     http_free(engine->http);
     event_free(engine->advance);
-    traits_clear(&engine->traits);
+    engine_features_clear(&engine->features);
     endpoint_clear(&engine->endpoint);
     free(engine);
 }

@@ -69,6 +69,6 @@ void engine_forget(struct engine *engine);
 bool engine_heard_within(const struct engine *engine, double seconds);
 
 /* As last learnt: all zeros until a call has been answered. Valid until the loop next runs. */
-const struct traits *engine_traits(const struct engine *engine);
+const struct engine_features *engine_features(const struct engine *engine);
 
 const struct endpoint *engine_endpoint(const struct engine *engine);

@@ -34,7 +34,7 @@ static bool is_podman(const json_t *version)
     return strcasestr(reply_string(json_array_get(components, 0), "Name"), "podman");
 }
 
-struct error *traits_read_version(struct traits *traits, const json_t *version)
+struct error *engine_features_read_version(struct engine_features *features, const json_t *version)
 {
     long newest = minor_version(reply_string(version, "ApiVersion"));
     long oldest = minor_version(reply_string(version, "MinAPIVersion"));
@@ -46,11 +46,11 @@ struct error *traits_read_version(struct traits *traits, const json_t *version)
         return error_new(ERROR_UNSUPPORTED,
                          "the engine speaks API 1.%ld at most, and sandboxd needs 1.%d: upgrade it",
                          newest, OLDEST_API);
-    traits->version = xstrdup(reply_string(version, "Version"));
-    traits->api_version = xasprintf("1.%ld", chosen < newest ? chosen : newest);
-    traits->architecture = xstrdup(reply_string(version, "Arch"));
-    traits->lacks_read_only_paths = is_podman(version) || newest < READ_ONLY_PATHS_API;
-    traits->lacks_isolation = is_podman(version);
+    features->version = xstrdup(reply_string(version, "Version"));
+    features->api_version = xasprintf("1.%ld", chosen < newest ? chosen : newest);
+    features->architecture = xstrdup(reply_string(version, "Arch"));
+    features->lacks_read_only_paths = is_podman(version) || newest < READ_ONLY_PATHS_API;
+    features->lacks_isolation = is_podman(version);
     return NULL;
 }
 
@@ -65,28 +65,28 @@ static bool has_seccomp(const json_t *options)
     return false;
 }
 
-struct error *traits_read_info(struct traits *traits, const json_t *info)
+struct error *engine_features_read_info(struct engine_features *features, const json_t *info)
 {
     if (!json_is_object(info))
         return reply_lacks("a description of the engine");
-    traits->cpus = json_number_value(json_object_get(info, "NCPU"));
-    traits->lacks_cpu_limit = json_is_false(json_object_get(info, "CpuCfsQuota")) ||
-                              json_is_false(json_object_get(info, "CpuCfsPeriod"));
-    traits->lacks_memory_limit = json_is_false(json_object_get(info, "MemoryLimit"));
-    traits->lacks_swap_limit = json_is_false(json_object_get(info, "SwapLimit"));
-    traits->lacks_pids_limit = json_is_false(json_object_get(info, "PidsLimit"));
-    traits->lacks_seccomp = !has_seccomp(json_object_get(info, "SecurityOptions"));
+    features->cpus = json_number_value(json_object_get(info, "NCPU"));
+    features->lacks_cpu_limit = json_is_false(json_object_get(info, "CpuCfsQuota")) ||
+                                json_is_false(json_object_get(info, "CpuCfsPeriod"));
+    features->lacks_memory_limit = json_is_false(json_object_get(info, "MemoryLimit"));
+    features->lacks_swap_limit = json_is_false(json_object_get(info, "SwapLimit"));
+    features->lacks_pids_limit = json_is_false(json_object_get(info, "PidsLimit"));
+    features->lacks_seccomp = !has_seccomp(json_object_get(info, "SecurityOptions"));
     if (json_is_false(json_object_get(info, "BridgeNfIptables")) &&
         strtol(reply_string(info, "ServerVersion"), NULL, 10) < FILTER_ON_DEMAND_RELEASE)
-        traits->lacks_isolation = true;
+        features->lacks_isolation = true;
     return NULL;
 }
 
-void traits_clear(struct traits *traits)
+void engine_features_clear(struct engine_features *features)
 {
-    free(traits->version);
-    free(traits->api_version);
-    free(traits->architecture);
-    free(traits->peer_host);
-    *traits = (struct traits){0};
+    free(features->version);
+    free(features->api_version);
+    free(features->architecture);
+    free(features->peer_host);
+    *features = (struct engine_features){0};
 }

@@ -5,8 +5,8 @@
 
 #include "protocol/error.h"
 
-/* Its strings are its own, until traits_clear(). */
-struct traits {
+/* Its strings are its own, until engine_features_clear(). */
+struct engine_features {
     char *version;
     char *api_version;  /* the one that the daemon speaks to it */
     char *architecture; /* as images spell it; empty if it is not known */
@@ -23,14 +23,16 @@ struct traits {
 };
 
 /* Limits that the engine accepts for a container, and then cannot start it with. */
-struct undelegated {
+struct missing_controllers {
     bool cpus;
     bool memory;
     bool pids;
 };
 
 /* Chooses the API's version, too. */
-struct error *traits_read_version(struct traits *traits, const json_t *version) MUST_USE;
-struct error *traits_read_info(struct traits *traits, const json_t *info) MUST_USE;
+struct error *engine_features_read_version(struct engine_features *features, const json_t *version)
+    MUST_USE;
+struct error *engine_features_read_info(struct engine_features *features, const json_t *info)
+    MUST_USE;
 
-void traits_clear(struct traits *traits);
+void engine_features_clear(struct engine_features *features);

@@ -10,7 +10,7 @@ struct probe {
     struct job job;
     struct job *step;
     struct http *http;
-    struct traits traits;
+    struct engine_features features;
     probe_fn *done;
     void *context;
 };
@@ -20,14 +20,14 @@ static void probe_free(struct job *job)
     struct probe *probe = (struct probe *)job;
 
     job_cancel(probe->step);
-    traits_clear(&probe->traits);
+    engine_features_clear(&probe->features);
     free(probe);
 }
 
 static void finish(struct probe *probe, const struct error *error)
 {
     probe->step = NULL;
-    probe->done(probe->context, error, &probe->traits);
+    probe->done(probe->context, error, &probe->features);
     probe_free(&probe->job);
 }
 
@@ -40,36 +40,37 @@ static void ask(struct probe *probe, const char *target,
 }
 
 static struct error *read_reply(struct probe *probe, const struct http_reply *reply,
-                                struct error *(*read)(struct traits *traits, const json_t *json))
+                                struct error *(*read)(struct engine_features *features,
+                                                      const json_t *json))
 {
     struct error *error =
         reply->failure ? error_copy(reply->failure) : reply_refusal(reply->status, reply->body);
     json_auto_t *json = reply_parse(reply->body);
 
-    return error ? error : read(&probe->traits, json);
+    return error ? error : read(&probe->features, json);
 }
 
 static void on_info(void *context, const struct http_reply *reply)
 {
     struct probe *probe = context;
-    AUTO_ERROR struct error *error = read_reply(probe, reply, traits_read_info);
+    AUTO_ERROR struct error *error = read_reply(probe, reply, engine_features_read_info);
 
-    probe->traits.peer_host = xstrdup(reply->peer_host);
-    probe->traits.peer_port = reply->peer_port;
+    probe->features.peer_host = xstrdup(reply->peer_host);
+    probe->features.peer_port = reply->peer_port;
     finish(probe, error);
 }
 
 static void on_version(void *context, const struct http_reply *reply)
 {
     struct probe *probe = context;
-    AUTO_ERROR struct error *error = read_reply(probe, reply, traits_read_version);
+    AUTO_ERROR struct error *error = read_reply(probe, reply, engine_features_read_version);
 
     if (error) {
         finish(probe, error);
         return;
     }
 
-    AUTO_FREE char *target = xasprintf("/v%s/info", probe->traits.api_version);
+    AUTO_FREE char *target = xasprintf("/v%s/info", probe->features.api_version);
 
     ask(probe, target, on_info);
 }

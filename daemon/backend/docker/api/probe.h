@@ -1,10 +1,10 @@
-/* The first exchange with an engine, which learns its traits. */
+/* The first exchange with an engine, which learns its features. */
 #pragma once
 
 #include "daemon/backend/docker/api/engine_features.h"
 #include "daemon/net/http.h"
 
-/* Without an error, the callback may take what `traits` holds, leaving it all zeros. */
-typedef void probe_fn(void *context, const struct error *error, struct traits *traits);
+/* Without an error, the callback may take what `features` holds, leaving it all zeros. */
+typedef void probe_fn(void *context, const struct error *error, struct engine_features *features);
 
 struct job *probe_start(struct http *http, probe_fn *done, void *context);

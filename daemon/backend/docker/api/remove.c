@@ -8,7 +8,7 @@
 
 #define SHORTEST_PAUSE_SECONDS 0.02
 #define LONGEST_PAUSE_SECONDS 1.0
-#define PATIENCE_SECONDS 120
+#define TIMEOUT_SECONDS 120
 
 struct removal {
     struct chain chain;
@@ -30,7 +30,7 @@ static void on_deleted(void *context, const struct engine_reply *reply)
     double pause = fmin(SHORTEST_PAUSE_SECONDS + removal->paused, LONGEST_PAUSE_SECONDS);
 
     if (reply->error && strstr(reply->error->message, "in progress") &&
-        removal->paused < PATIENCE_SECONDS) {
+        removal->paused < TIMEOUT_SECONDS) {
         removal->paused += pause;
         removal->chain.step = delay_start(removal->docker->base, pause, send_delete, removal);
     } else {

@@ -4,29 +4,29 @@
 #include "daemon/base/delay.h"
 
 #define FRESH_SECONDS 1.0
-#define PATIENCE_SECONDS 1.8
+#define TIMEOUT_SECONDS 1.8
 
-struct question {
+struct query {
     struct chain chain; /* its step is the ping, if one is needed */
     struct job *timer;
     struct engine *engine;
     backend_status_fn *done;
 };
 
-static void question_clear(void *chain)
+static void query_clear(void *chain)
 {
-    struct question *question = chain;
+    struct query *query = chain;
 
-    job_cancel(question->timer);
+    job_cancel(query->timer);
 }
 
-static void finish(struct question *question, const struct error *problem)
+static void finish(struct query *query, const struct error *problem)
 {
-    const struct traits *traits = engine_traits(question->engine);
+    const struct engine_features *features = engine_features(query->engine);
 
-    question->done(question->chain.context,
-                   &(struct backend_status){problem, traits->version, traits->api_version});
-    chain_free(question);
+    query->done(query->chain.context,
+                &(struct backend_status){problem, features->version, features->api_version});
+    chain_free(query);
 }
 
 static void on_reply(void *context, const struct engine_reply *reply)
@@ -36,26 +36,26 @@ static void on_reply(void *context, const struct engine_reply *reply)
 
 static void on_timer(void *context)
 {
-    struct question *question = context;
+    struct query *query = context;
     AUTO_ERROR struct error *problem = NULL;
 
-    question->timer = NULL;
-    if (question->chain.step && !engine_heard_within(question->engine, PATIENCE_SECONDS))
-        problem = endpoint_unavailable(engine_endpoint(question->engine), "it is hung or slow");
-    job_cancel(TAKE(question->chain.step));
-    finish(question, problem);
+    query->timer = NULL;
+    if (query->chain.step && !engine_heard_within(query->engine, TIMEOUT_SECONDS))
+        problem = endpoint_unavailable(engine_endpoint(query->engine), "it is hung or slow");
+    job_cancel(TAKE(query->chain.step));
+    finish(query, problem);
 }
 
 struct job *status_ask(struct backend *backend, backend_status_fn *done, void *context)
 {
     const struct engine_request ping = {.lane = ENGINE_LOOKUP, .method = "GET", .path = "/_ping"};
     struct docker *docker = docker_of(backend);
-    struct question *question = chain_new(sizeof(*question), question_clear, NULL, context);
+    struct query *query = chain_new(sizeof(*query), query_clear, NULL, context);
     bool fresh = engine_heard_within(docker->engine, FRESH_SECONDS);
 
-    question->chain.step = fresh ? NULL : engine_call(docker->engine, &ping, on_reply, question);
-    question->timer = delay_start(docker->base, fresh ? 0 : PATIENCE_SECONDS, on_timer, question);
-    question->engine = docker->engine;
-    question->done = done;
-    return &question->chain.job;
+    query->chain.step = fresh ? NULL : engine_call(docker->engine, &ping, on_reply, query);
+    query->timer = delay_start(docker->base, fresh ? 0 : TIMEOUT_SECONDS, on_timer, query);
+    query->engine = docker->engine;
+    query->done = done;
+    return &query->chain.job;
 }

@@ -127,7 +127,7 @@ static void note_layout(struct creation *creation)
     const struct layout *layout = &creation->layout;
     struct enforcement *enforcement = &creation->enforcement;
     const char *runtime = creation->spec.settings->runtime;
-    bool may_not_seal = engine_traits(creation->docker->engine)->lacks_read_only_paths ||
+    bool may_not_seal = engine_features(creation->docker->engine)->lacks_read_only_paths ||
                         (runtime && !strstr(runtime, "runc") && !strstr(runtime, "crun"));
     bool has_volumes = layout_has(layout, PLACE_SCRATCH) || layout_has(layout, PLACE_WORKDIR) ||
                        layout_has(layout, PLACE_HOME);
@@ -145,28 +145,31 @@ static void note_layout(struct creation *creation)
     creation->asked_for_quota = enforcement->disk > 0;
 }
 
-static struct error *settle(struct creation *creation, const struct survey *survey)
+static struct error *plan_container(struct creation *creation,
+                                    const struct image_facts *image_facts)
 {
     const struct container_spec *spec = &creation->spec;
     struct docker *docker = creation->docker;
-    struct error *error =
-        layout_plan(spec->settings, spec->image, survey->volumes, &survey->user, &creation->layout);
+    struct error *error = layout_plan(spec->settings, spec->image, image_facts->volumes,
+                                      &image_facts->user, &creation->layout);
 
     if (error)
         return error;
-    creation->enforcement = enforcement_plan(spec->settings, engine_traits(docker->engine));
-    enforcement_drop_undelegated(&creation->enforcement, &docker->undelegated);
+    creation->enforcement = enforcement_plan(spec->settings, engine_features(docker->engine));
+    enforcement_drop_missing(&creation->enforcement, &docker->missing_controllers);
     note_layout(creation);
     return spec->files && docker->persist_dir
                ? persistence_prepare(docker->persist_dir, spec->files)
                : NULL;
 }
 
-static void on_surveyed(void *context, const struct error *failure, const struct survey *survey)
+static void on_image_probed(void *context, const struct error *failure,
+                            const struct image_facts *image_facts)
 {
     struct creation *creation = context;
     const char *network = creation->spec.settings->network;
-    AUTO_ERROR struct error *error = failure ? error_copy(failure) : settle(creation, survey);
+    AUTO_ERROR struct error *error =
+        failure ? error_copy(failure) : plan_container(creation, image_facts);
 
     if (error)
         finish(creation, error, NULL);
@@ -196,7 +199,7 @@ static void on_volume_filled(void *context, const struct error *failure)
         finish(creation, error, NULL);
     else
         creation->chain.step =
-            survey_start(creation->docker, &creation->spec, on_surveyed, creation);
+            image_probe_start(creation->docker, &creation->spec, on_image_probed, creation);
 }
 
 struct job *create_sandbox(struct backend *backend, const struct container_spec *spec,

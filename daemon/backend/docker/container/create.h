@@ -1,4 +1,4 @@
-/* The back end's `create`: wait for the guest's volume, survey the image, find the network, ask. */
+/* The back end's `create`: wait for the guest's volume, probe the image, find the network, ask. */
 #pragma once
 
 #include "daemon/backend/backend.h"

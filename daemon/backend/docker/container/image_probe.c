@@ -16,47 +16,47 @@
 #define PASSWD "/etc/passwd"
 #define GROUP "/etc/group"
 
-struct surveys {
+struct image_probe_cache {
     json_t *images; /* ids to {volumes, home, and files by path}, the oldest first */
 };
 
-struct visit {
+struct image_probe {
     struct chain chain;
     struct docker *docker;
     const struct container_spec *spec;
     json_t *known;
     const char *reading;
-    survey_fn *done;
+    image_probe_fn *done;
 };
 
-static void read_next(struct visit *visit);
+static void read_next(struct image_probe *probe);
 
-struct surveys *surveys_new(void)
+struct image_probe_cache *image_probe_cache_new(void)
 {
-    struct surveys *surveys = xmalloc(sizeof(*surveys));
+    struct image_probe_cache *cache = xmalloc(sizeof(*cache));
 
-    surveys->images = xcheck(json_object());
-    return surveys;
+    cache->images = xcheck(json_object());
+    return cache;
 }
 
-void surveys_free(struct surveys *surveys)
+void image_probe_cache_free(struct image_probe_cache *cache)
 {
-    json_decref(surveys->images);
-    free(surveys);
+    json_decref(cache->images);
+    free(cache);
 }
 
-static void remember(struct surveys *surveys, const char *id, json_t *known)
+static void remember(struct image_probe_cache *cache, const char *id, json_t *known)
 {
-    if (json_object_size(surveys->images) >= MAX_IMAGES)
-        json_object_del(surveys->images, json_object_iter_key(json_object_iter(surveys->images)));
-    json_object_set(surveys->images, id, known);
+    if (json_object_size(cache->images) >= MAX_IMAGES)
+        json_object_del(cache->images, json_object_iter_key(json_object_iter(cache->images)));
+    json_object_set(cache->images, id, known);
 }
 
-static void visit_clear(void *chain)
+static void probe_clear(void *chain)
 {
-    struct visit *visit = chain;
+    struct image_probe *probe = chain;
 
-    json_decref(visit->known);
+    json_decref(probe->known);
 }
 
 static const char *user_of(const struct container_spec *spec)
@@ -64,15 +64,15 @@ static const char *user_of(const struct container_spec *spec)
     return spec->settings->user ? spec->settings->user : spec->image->user;
 }
 
-static struct error *resolve_user(const struct visit *visit, struct image_user *user)
+static struct error *resolve_user(const struct image_probe *probe, struct image_user *user)
 {
-    const struct container_spec *spec = visit->spec;
+    const struct container_spec *spec = probe->spec;
     const char *images_user = spec->image->user ? spec->image->user : "root";
     bool is_images = !spec->settings->user || strcmp(spec->settings->user, images_user) == 0;
     const struct image_accounts accounts = {
-        .passwd = reply_string(visit->known, PASSWD),
-        .group = reply_string(visit->known, GROUP),
-        .home = is_images ? json_string_value(json_object_get(visit->known, "home")) : NULL,
+        .passwd = reply_string(probe->known, PASSWD),
+        .group = reply_string(probe->known, GROUP),
+        .home = is_images ? json_string_value(json_object_get(probe->known, "home")) : NULL,
     };
 
     if (!layout_needs_user(spec->settings))
@@ -82,84 +82,84 @@ static struct error *resolve_user(const struct visit *visit, struct image_user *
 
 static void finish(void *context, const struct error *error)
 {
-    struct visit *visit = context;
-    struct survey survey = {.volumes = json_object_get(visit->known, "volumes")};
-    AUTO_ERROR struct error *unresolved = error ? NULL : resolve_user(visit, &survey.user);
+    struct image_probe *probe = context;
+    struct image_facts facts = {.volumes = json_object_get(probe->known, "volumes")};
+    AUTO_ERROR struct error *unresolved = error ? NULL : resolve_user(probe, &facts.user);
 
-    visit->done(visit->chain.context, error ? error : unresolved, &survey);
-    free(survey.user.home);
-    chain_free(visit);
+    probe->done(probe->chain.context, error ? error : unresolved, &facts);
+    free(facts.user.home);
+    chain_free(probe);
 }
 
 /* The next file that is needed and not known, or NULL. */
-static const char *missing_file(const struct visit *visit)
+static const char *missing_file(const struct image_probe *probe)
 {
-    const char *user = user_of(visit->spec);
+    const char *user = user_of(probe->spec);
     const char *colon = user ? strchr(user, ':') : NULL;
     bool names_group = colon && colon[1 + strspn(colon + 1, VALUE_DIGITS)];
 
-    if (!layout_needs_user(visit->spec->settings))
+    if (!layout_needs_user(probe->spec->settings))
         return NULL;
-    if (!json_object_get(visit->known, PASSWD))
+    if (!json_object_get(probe->known, PASSWD))
         return PASSWD;
-    return names_group && !json_object_get(visit->known, GROUP) ? GROUP : NULL;
+    return names_group && !json_object_get(probe->known, GROUP) ? GROUP : NULL;
 }
 
 static void on_read(void *context, const struct error *error, const char *text)
 {
-    struct visit *visit = context;
+    struct image_probe *probe = context;
 
     if (error) {
-        finish(visit, error);
+        finish(probe, error);
         return;
     }
-    json_object_set_new(visit->known, visit->reading, json_string_nocheck(text));
-    read_next(visit);
+    json_object_set_new(probe->known, probe->reading, json_string_nocheck(text));
+    read_next(probe);
 }
 
-static void read_next(struct visit *visit)
+static void read_next(struct image_probe *probe)
 {
-    const char *name = visit->spec->name;
+    const char *name = probe->spec->name;
 
-    visit->reading = missing_file(visit);
-    if (visit->reading)
-        visit->chain.step = image_file_read(visit->docker, name, visit->reading, on_read, visit);
+    probe->reading = missing_file(probe);
+    if (probe->reading)
+        probe->chain.step = image_file_read(probe->docker, name, probe->reading, on_read, probe);
     else
-        visit->chain.step = remove_container(visit->docker, OWNED_SANDBOX, name, finish, visit);
+        probe->chain.step = remove_container(probe->docker, OWNED_SANDBOX, name, finish, probe);
 }
 
 static void on_container_made(void *context, const struct engine_reply *reply)
 {
-    struct visit *visit = context;
-    AUTO_ERROR struct error *error = refusal_explain(reply, visit->spec);
+    struct image_probe *probe = context;
+    AUTO_ERROR struct error *error = refusal_explain(reply, probe->spec);
 
     if (error)
-        finish(visit, error);
+        finish(probe, error);
     else
-        read_next(visit);
+        read_next(probe);
 }
 
-static void make_container(struct visit *visit)
+static void make_container(struct image_probe *probe)
 {
-    const struct container_spec *spec = visit->spec;
+    const struct container_spec *spec = probe->spec;
     json_auto_t *body =
-        container_body_for_survey(&visit->docker->ownership, spec->image->id,
-                                  json_object_get(visit->known, "volumes"), spec->settings);
+        container_body_for_probe(&probe->docker->ownership, spec->image->id,
+                                 json_object_get(probe->known, "volumes"), spec->settings);
     enum engine_lane lane = spec->background ? ENGINE_BACKGROUND : ENGINE_FOREGROUND;
     const struct engine_request request = {lane, "POST", "/containers/create?name={}",
                                            .names = {spec->name}, .json = body};
 
-    visit->chain.step = engine_call(visit->docker->engine, &request, on_container_made, visit);
+    probe->chain.step = engine_call(probe->docker->engine, &request, on_container_made, probe);
 }
 
-static void look_inside(void *context)
+static void read_files_if_needed(void *context)
 {
-    struct visit *visit = context;
+    struct image_probe *probe = context;
 
-    if (missing_file(visit) || container_mounts_need_trial(visit->spec->settings))
-        make_container(visit);
+    if (missing_file(probe) || container_mounts_need_trial(probe->spec->settings))
+        make_container(probe);
     else
-        finish(visit, NULL);
+        finish(probe, NULL);
 }
 
 static struct error *read_volumes(const json_t *declared, json_t *volumes)
@@ -197,32 +197,32 @@ static struct error *read_config(const json_t *config, json_t *known)
 
 static void on_inspected(void *context, const struct engine_reply *reply)
 {
-    struct visit *visit = context;
-    AUTO_ERROR struct error *error = refusal_explain(reply, visit->spec);
+    struct image_probe *probe = context;
+    AUTO_ERROR struct error *error = refusal_explain(reply, probe->spec);
 
-    visit->known = xcheck(json_pack("{s:[]}", "volumes"));
+    probe->known = xcheck(json_pack("{s:[]}", "volumes"));
     if (!error)
-        error = read_config(json_object_get(reply->json, "Config"), visit->known);
+        error = read_config(json_object_get(reply->json, "Config"), probe->known);
     if (error) {
-        finish(visit, error);
+        finish(probe, error);
         return;
     }
-    remember(visit->docker->surveys, visit->spec->image->id, visit->known);
-    look_inside(visit);
+    remember(probe->docker->probed_images, probe->spec->image->id, probe->known);
+    read_files_if_needed(probe);
 }
 
-struct job *survey_start(struct docker *docker, const struct container_spec *spec, survey_fn *done,
-                         void *context)
+struct job *image_probe_start(struct docker *docker, const struct container_spec *spec,
+                              image_probe_fn *done, void *context)
 {
-    struct visit *visit = chain_new(sizeof(*visit), visit_clear, NULL, context);
+    struct image_probe *probe = chain_new(sizeof(*probe), probe_clear, NULL, context);
     const struct engine_request request = {ENGINE_LOOKUP, "GET", "/images/{}/json",
                                            .names = {spec->image->id}};
 
-    visit->docker = docker;
-    visit->spec = spec;
-    visit->known = json_incref(json_object_get(docker->surveys->images, spec->image->id));
-    visit->done = done;
-    visit->chain.step = visit->known ? delay_start(docker->base, 0, look_inside, visit)
-                                     : engine_call(docker->engine, &request, on_inspected, visit);
-    return &visit->chain.job;
+    probe->docker = docker;
+    probe->spec = spec;
+    probe->known = json_incref(json_object_get(docker->probed_images->images, spec->image->id));
+    probe->done = done;
+    probe->chain.step = probe->known ? delay_start(docker->base, 0, read_files_if_needed, probe)
+                                     : engine_call(docker->engine, &request, on_inspected, probe);
+    return &probe->chain.job;
 }

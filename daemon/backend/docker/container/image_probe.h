@@ -4,20 +4,21 @@
 #include "daemon/backend/docker/api/context.h"
 #include "daemon/backend/docker/spec/image_user.h"
 
-struct surveys *surveys_new(void);
-void surveys_free(struct surveys *surveys);
+struct image_probe_cache *image_probe_cache_new(void);
+void image_probe_cache_free(struct image_probe_cache *cache);
 
-struct survey {
+struct image_facts {
     const json_t *volumes;  /* the paths of the image's VOLUMEs */
     struct image_user user; /* all zeros unless layout_needs_user() */
 };
 
-typedef void survey_fn(void *context, const struct error *error, const struct survey *survey);
+typedef void image_probe_fn(void *context, const struct error *error,
+                            const struct image_facts *facts);
 
 /*
  * To read the image's files, or to try relabelled mounts, it makes and removes a container. That
  * has the sandbox's own name, so whatever a failure or a crash leaves is removed as the sandbox's
  * would be. `spec` must outlive the job.
  */
-struct job *survey_start(struct docker *docker, const struct container_spec *spec, survey_fn *done,
-                         void *context);
+struct job *image_probe_start(struct docker *docker, const struct container_spec *spec,
+                              image_probe_fn *done, void *context);

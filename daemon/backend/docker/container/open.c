@@ -14,7 +14,7 @@ struct opening {
     struct docker *docker;
     char *name;
     enum backend_open how;
-    struct byte_stream *link;
+    struct byte_stream *stream;
     bool start_failed;
     bool rejoined;
     backend_open_fn *done;
@@ -27,14 +27,14 @@ static void opening_clear(void *chain)
 {
     struct opening *opening = chain;
 
-    byte_stream_free(opening->link);
+    byte_stream_free(opening->stream);
 }
 
 static void finish(struct opening *opening, const struct error *error)
 {
     if (error)
-        byte_stream_free(TAKE(opening->link));
-    opening->done(opening->chain.context, error, TAKE(opening->link));
+        byte_stream_free(TAKE(opening->stream));
+    opening->done(opening->chain.context, error, TAKE(opening->stream));
     chain_free(opening);
 }
 
@@ -58,7 +58,8 @@ static void inspect(struct opening *opening)
 }
 
 /* A container's limits cannot be lifted, so it takes another container. */
-static void finish_undelegated(struct opening *opening, const char *setting, const char *words)
+static void finish_missing_controller(struct opening *opening, const char *setting,
+                                      const char *words)
 {
     AUTO_ERROR struct error *error =
         error_new(ERROR_ENGINE_ERROR,
@@ -71,16 +72,16 @@ static void finish_undelegated(struct opening *opening, const char *setting, con
 }
 
 /* Tries each remedy once. A failed start ends the attach, too. */
-static void mend_start(struct opening *opening, const struct engine_reply *reply)
+static void recover_start(struct opening *opening, const struct engine_reply *reply)
 {
     struct docker *docker = opening->docker;
     const char *words = reply->error->message;
-    const char *limit = enforcement_note_failed_start(&docker->undelegated, words);
+    const char *limit = enforcement_note_failed_start(&docker->missing_controllers, words);
     bool lacks_network = reply->status == REPLY_NOT_FOUND && strstr(words, "network");
 
-    byte_stream_free(TAKE(opening->link));
+    byte_stream_free(TAKE(opening->stream));
     if (limit && opening->how != BACKEND_RESTART) {
-        finish_undelegated(opening, limit, words);
+        finish_missing_controller(opening, limit, words);
     } else if (lacks_network && !opening->rejoined) {
         opening->rejoined = true;
         opening->chain.step = network_rejoin(docker, opening->name, wait_for_volume, opening);
@@ -89,7 +90,7 @@ static void mend_start(struct opening *opening, const struct engine_reply *reply
     } else {
         /* The guest may be missing from its volume. */
         opening->start_failed = true;
-        guest_volume_doubt(docker->volume);
+        guest_volume_invalidate(docker->volume);
         wait_for_volume(opening, NULL);
     }
 }
@@ -110,7 +111,7 @@ static void on_started(void *context, const struct engine_reply *reply)
     else if (is_gone(reply))
         finish_removed(opening);
     else
-        mend_start(opening, reply);
+        recover_start(opening, reply);
 }
 
 static void start(struct opening *opening)
@@ -124,11 +125,11 @@ static void start(struct opening *opening)
 }
 
 static void on_attached(void *context, const struct error *error, int status,
-                        struct byte_stream *link)
+                        struct byte_stream *stream)
 {
     struct opening *opening = context;
 
-    opening->link = link;
+    opening->stream = stream;
     if (status == REPLY_NOT_FOUND)
         finish_removed(opening);
     else if (error)
@@ -174,7 +175,7 @@ static void on_inspected(void *context, const struct error *error, enum inspect_
         finish_lost(opening, "died", "has stopped");
     else if (state == INSPECT_PAUSED)
         finish_lost(opening, "unresponsive", "is paused");
-    else if (!opening->link)
+    else if (!opening->stream)
         attach(opening, NULL);
     else
         finish(opening, NULL);

@@ -10,64 +10,65 @@
 #define LAST_RETRY_INTERVAL 10.0
 #define LAST_INTERVAL 300.0
 
-struct janitor {
+struct helper_containers {
     struct docker *docker;
     json_t *claimed; /* a set of names */
     struct timer *timer;
     double interval;
-    struct job *sweep;
+    struct job *prune;
 };
 
-static void on_swept(void *context, const struct error *error)
+static void on_pruned(void *context, const struct error *error)
 {
-    struct janitor *janitor = context;
+    struct helper_containers *helpers = context;
 
-    janitor->sweep = NULL;
-    janitor->interval = fmin(2 * janitor->interval, error ? LAST_RETRY_INTERVAL : INFINITY);
-    if (janitor->interval <= LAST_INTERVAL)
-        timer_set(janitor->timer, janitor->interval);
+    helpers->prune = NULL;
+    helpers->interval = fmin(2 * helpers->interval, error ? LAST_RETRY_INTERVAL : INFINITY);
+    if (helpers->interval <= LAST_INTERVAL)
+        timer_set(helpers->timer, helpers->interval);
 }
 
 static void on_timer(void *context)
 {
-    struct janitor *janitor = context;
+    struct helper_containers *helpers = context;
 
-    if (!janitor->sweep)
-        janitor->sweep = sweep_start(janitor->docker, OWNED_UPLOAD, on_swept, janitor);
+    if (!helpers->prune)
+        helpers->prune = remove_unused(helpers->docker, OWNED_UPLOAD, on_pruned, helpers);
 }
 
-char *janitor_claim(struct janitor *janitor)
+char *helper_containers_claim(struct helper_containers *helpers)
 {
-    char *name = ownership_random_name(&janitor->docker->ownership, OWNED_UPLOAD);
+    char *name = ownership_random_name(&helpers->docker->ownership, OWNED_UPLOAD);
 
-    json_object_set_new(janitor->claimed, name, json_true());
+    json_object_set_new(helpers->claimed, name, json_true());
     return name;
 }
 
-bool janitor_is_claimed(const struct janitor *janitor, const char *name)
+bool helper_containers_is_claimed(const struct helper_containers *helpers, const char *name)
 {
-    return json_object_get(janitor->claimed, name);
+    return json_object_get(helpers->claimed, name);
 }
 
-void janitor_release(struct janitor *janitor, const char *name)
+void helper_containers_release(struct helper_containers *helpers, const char *name)
 {
-    json_object_del(janitor->claimed, name);
-    janitor->interval = FIRST_INTERVAL;
-    timer_set(janitor->timer, janitor->interval);
+    json_object_del(helpers->claimed, name);
+    helpers->interval = FIRST_INTERVAL;
+    timer_set(helpers->timer, helpers->interval);
 }
 
-struct janitor *janitor_new(struct docker *docker)
+struct helper_containers *helper_containers_new(struct docker *docker)
 {
-    struct janitor *janitor = xmalloc(sizeof(*janitor));
+    struct helper_containers *helpers = xmalloc(sizeof(*helpers));
 
-    *janitor = (struct janitor){docker, json_object(), timer_new(docker->base, on_timer, janitor)};
-    return janitor;
+    *helpers = (struct helper_containers){docker, json_object(),
+                                          timer_new(docker->base, on_timer, helpers)};
+    return helpers;
 }
 
-void janitor_free(struct janitor *janitor)
+void helper_containers_free(struct helper_containers *helpers)
 {
-    job_cancel(janitor->sweep);
-    timer_free(janitor->timer);
-    json_decref(janitor->claimed);
-    free(janitor);
+    job_cancel(helpers->prune);
+    timer_free(helpers->timer);
+    json_decref(helpers->claimed);
+    free(helpers);
 }

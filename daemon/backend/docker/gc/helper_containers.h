@@ -6,13 +6,13 @@
 
 #include "daemon/backend/docker/api/context.h"
 
-struct janitor *janitor_new(struct docker *docker);
-void janitor_free(struct janitor *janitor);
+struct helper_containers *helper_containers_new(struct docker *docker);
+void helper_containers_free(struct helper_containers *helpers);
 
-/* A new name for such a container, which the caller frees. No sweep touches it until its release.
+/* A new name for such a container, which the caller frees. No prune touches it until its release.
  */
-char *janitor_claim(struct janitor *janitor);
-bool janitor_is_claimed(const struct janitor *janitor, const char *name);
+char *helper_containers_claim(struct helper_containers *helpers);
+bool helper_containers_is_claimed(const struct helper_containers *helpers, const char *name);
 
-/* Sweeps follow, less and less often, since the engine may finish a create late. */
-void janitor_release(struct janitor *janitor, const char *name);
+/* Prunes follow, less and less often, since the engine may finish a create late. */
+void helper_containers_release(struct helper_containers *helpers, const char *name);

@@ -4,7 +4,7 @@
 #include "daemon/backend/docker/api/remove.h"
 #include "daemon/backend/docker/gc/helper_containers.h"
 
-struct sweep {
+struct prune {
     struct chain chain;
     struct docker *docker;
     enum owned_kind kind;
@@ -15,12 +15,12 @@ struct sweep {
 
 static void go_on(void *context, const struct error *error);
 
-static void sweep_clear(void *chain)
+static void prune_clear(void *chain)
 {
-    struct sweep *sweep = chain;
+    struct prune *prune = chain;
 
-    json_decref(sweep->names);
-    error_free(sweep->error);
+    json_decref(prune->names);
+    error_free(prune->error);
 }
 
 static void on_deleted(void *context, const struct engine_reply *reply)
@@ -30,50 +30,50 @@ static void on_deleted(void *context, const struct engine_reply *reply)
     go_on(context, gone_or_in_use ? NULL : reply->error);
 }
 
-static struct job *remove_one(struct sweep *sweep, const char *name)
+static struct job *remove_one(struct prune *prune, const char *name)
 {
-    if (sweep->kind == OWNED_SANDBOX || sweep->kind == OWNED_UPLOAD)
-        return remove_container(sweep->docker, sweep->kind, name, go_on, sweep);
+    if (prune->kind == OWNED_SANDBOX || prune->kind == OWNED_UPLOAD)
+        return remove_container(prune->docker, prune->kind, name, go_on, prune);
 
-    return engine_ask(sweep->docker->engine, "DELETE",
-                      sweep->kind == OWNED_HELPER ? "/images/{}" : "/volumes/{}", name, on_deleted,
-                      sweep);
+    return engine_ask(prune->docker->engine, "DELETE",
+                      prune->kind == OWNED_HELPER ? "/images/{}" : "/volumes/{}", name, on_deleted,
+                      prune);
 }
 
 static void go_on(void *context, const struct error *error)
 {
-    struct sweep *sweep = context;
+    struct prune *prune = context;
     const char *name;
 
     do
-        name = json_string_value(json_array_get(sweep->names, sweep->next++));
-    while (name && janitor_is_claimed(sweep->docker->janitor, name));
+        name = json_string_value(json_array_get(prune->names, prune->next++));
+    while (name && helper_containers_is_claimed(prune->docker->helpers, name));
     if (error) {
-        error_free(sweep->error);
-        sweep->error = error_copy(error);
+        error_free(prune->error);
+        prune->error = error_copy(error);
     }
     if (name && !(error && error->kind == ERROR_ENGINE_UNAVAILABLE)) {
-        sweep->chain.step = remove_one(sweep, name);
+        prune->chain.step = remove_one(prune, name);
         return;
     }
-    chain_finish(sweep, sweep->error);
+    chain_finish(prune, prune->error);
 }
 
 static void on_listed(void *context, const struct error *error, const json_t *names)
 {
-    struct sweep *sweep = context;
+    struct prune *prune = context;
 
-    sweep->names = json_deep_copy(names);
-    go_on(sweep, error);
+    prune->names = json_deep_copy(names);
+    go_on(prune, error);
 }
 
-struct job *sweep_start(struct docker *docker, enum owned_kind kind, backend_done_fn *done,
-                        void *context)
+struct job *remove_unused(struct docker *docker, enum owned_kind kind, backend_done_fn *done,
+                          void *context)
 {
-    struct sweep *sweep = chain_new(sizeof(*sweep), sweep_clear, done, context);
+    struct prune *prune = chain_new(sizeof(*prune), prune_clear, done, context);
 
-    sweep->docker = docker;
-    sweep->kind = kind;
-    sweep->chain.step = list_owned(docker, kind, on_listed, sweep);
-    return &sweep->chain.job;
+    prune->docker = docker;
+    prune->kind = kind;
+    prune->chain.step = list_owned(docker, kind, on_listed, prune);
+    return &prune->chain.job;
 }

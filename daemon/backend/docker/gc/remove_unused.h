@@ -4,5 +4,5 @@
 #include "daemon/backend/docker/api/context.h"
 
 /* It goes on past a refusal, and ends with the last one. */
-struct job *sweep_start(struct docker *docker, enum owned_kind kind, backend_done_fn *done,
-                        void *context);
+struct job *remove_unused(struct docker *docker, enum owned_kind kind, backend_done_fn *done,
+                          void *context);

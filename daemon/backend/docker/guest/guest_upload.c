@@ -23,28 +23,28 @@ static void upload_clear(void *chain)
 {
     struct upload *upload = chain;
 
-    janitor_release(upload->docker->janitor, upload->container);
+    helper_containers_release(upload->docker->helpers, upload->container);
     error_free(upload->error);
 }
 
-static void finish(void *context, const struct error *sweep_error)
+static void finish(void *context, const struct error *removal_error)
 {
     struct upload *upload = context;
 
-    (void)sweep_error; /* the janitor tries again */
+    (void)removal_error; /* gc/helper_containers.c tries again */
     chain_finish(upload, upload->error);
 }
 
-/* The sweep also takes what an earlier upload left when it lost the engine, or was killed. */
+/* The removal also takes what an earlier upload left when it lost the engine, or was killed. */
 static void conclude(struct upload *upload, const struct error *error)
 {
     if (error && !upload->error)
         upload->error = error_copy(error);
-    janitor_release(upload->docker->janitor, upload->container);
+    helper_containers_release(upload->docker->helpers, upload->container);
     if (error && error->kind == ERROR_ENGINE_UNAVAILABLE)
         finish(upload, NULL);
     else
-        upload->chain.step = sweep_start(upload->docker, OWNED_UPLOAD, finish, upload);
+        upload->chain.step = remove_unused(upload->docker, OWNED_UPLOAD, finish, upload);
 }
 
 static void on_written(void *context, const struct engine_reply *reply)
@@ -184,7 +184,7 @@ struct job *guest_upload_start(struct docker *docker, const char *volume, backen
 
     upload->docker = docker;
     upload->volume = chain_own(upload, xstrdup(volume));
-    upload->container = chain_own(upload, janitor_claim(docker->janitor));
+    upload->container = chain_own(upload, helper_containers_claim(docker->helpers));
     upload->chain.step = engine_call(upload->docker->engine, &request, on_volume_made, upload);
     return &upload->chain.job;
 }

@@ -102,7 +102,7 @@ struct job *guest_volume_wait(struct guest_volume *volume, backend_done_fn *done
     return wait_for_upload(volume, done, context);
 }
 
-void guest_volume_doubt(struct guest_volume *volume)
+void guest_volume_invalidate(struct guest_volume *volume)
 {
     volume->filled = false;
 }

@@ -17,7 +17,7 @@ void guest_volume_prepare(struct guest_volume *volume);
 struct job *guest_volume_wait(struct guest_volume *volume, backend_done_fn *done, void *context);
 
 /* The next wait fills it again: after a prune, the engine makes it anew, empty. */
-void guest_volume_doubt(struct guest_volume *volume);
+void guest_volume_invalidate(struct guest_volume *volume);
 
 /* Before the volume is removed. Ends when no fill is under way. */
 struct job *guest_volume_retire(struct guest_volume *volume, backend_done_fn *done, void *context);

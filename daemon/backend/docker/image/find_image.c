@@ -92,7 +92,7 @@ static struct error *check_reply(const struct search *search, const struct engin
         return error_copy(reply->error);
     if (!*reply_string(reply->json, "Id"))
         return reply_lacks("the image's id");
-    return check_platform(name, reply->json, engine_traits(search->docker->engine)->architecture);
+    return check_platform(name, reply->json, engine_features(search->docker->engine)->architecture);
 }
 
 static json_t *command_of(const json_t *config)

@@ -29,7 +29,7 @@ struct waiter {
     void *context;
 };
 
-struct retirement {
+struct removal {
     struct chain chain;
     struct docker *docker;
 };
@@ -59,7 +59,7 @@ static void waiter_free(struct job *job)
 /* An engine that may not use iptables cannot masquerade either, and shows it in no other way. */
 static const char *find_leak(const struct bridge *bridge, bool isolating)
 {
-    if (!isolating || engine_traits(bridge->docker->engine)->lacks_isolation)
+    if (!isolating || engine_features(bridge->docker->engine)->lacks_isolation)
         return "this engine cannot keep sandboxes on `bridge` from reaching each other";
     if (strcmp(reply_string(bridge->usual, MASQUERADE_OPTION), "false") == 0)
         return "the engine seems not to use iptables, so sandboxes on `bridge` may reach each "
@@ -170,35 +170,34 @@ static void on_deleted(void *context, const struct engine_reply *reply)
 
 static void delete_if_ours(void *context, const struct engine_reply *reply)
 {
-    struct retirement *retirement = context;
-    struct docker *docker = retirement->docker;
+    struct removal *removal = context;
+    struct docker *docker = removal->docker;
 
     if (is_ours(docker->bridge, reply->json))
-        retirement->chain.step =
-            ask(docker, "DELETE", reply_string(reply->json, "Id"), on_deleted, retirement);
+        removal->chain.step =
+            ask(docker, "DELETE", reply_string(reply->json, "Id"), on_deleted, removal);
     else
-        on_deleted(retirement, reply);
+        on_deleted(removal, reply);
 }
 
 static void on_listed(void *context, const struct error *error, const json_t *names)
 {
-    struct retirement *retirement = context;
-    struct docker *docker = retirement->docker;
+    struct removal *removal = context;
+    struct docker *docker = removal->docker;
 
     if (error || json_array_size(names) > 0)
-        chain_finish(retirement, error);
+        chain_finish(removal, error);
     else
-        retirement->chain.step =
-            ask(docker, "GET", docker->bridge->name, delete_if_ours, retirement);
+        removal->chain.step = ask(docker, "GET", docker->bridge->name, delete_if_ours, removal);
 }
 
 struct job *bridge_remove(struct docker *docker, backend_done_fn *done, void *context)
 {
-    struct retirement *retirement = chain_new(sizeof(*retirement), NULL, done, context);
+    struct removal *removal = chain_new(sizeof(*removal), NULL, done, context);
 
-    retirement->docker = docker;
-    retirement->chain.step = list_owned(docker, OWNED_SANDBOX, on_listed, retirement);
-    return &retirement->chain.job;
+    removal->docker = docker;
+    removal->chain.step = list_owned(docker, OWNED_SANDBOX, on_listed, removal);
+    return &removal->chain.job;
 }
 
 struct bridge *bridge_new(struct docker *docker)

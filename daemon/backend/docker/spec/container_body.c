@@ -171,8 +171,8 @@ json_t *container_body_for_upload(const struct ownership *ownership, const char 
     return closed_container(ownership, image, container_mounts_guest(ownership, volume, false));
 }
 
-json_t *container_body_for_survey(const struct ownership *ownership, const char *image,
-                                  const json_t *volumes, const struct settings *settings)
+json_t *container_body_for_probe(const struct ownership *ownership, const char *image,
+                                 const json_t *volumes, const struct settings *settings)
 {
     json_t *body = closed_container(ownership, image, NULL);
     json_t *host = json_object_get(body, "HostConfig");

@@ -29,8 +29,8 @@ json_t *container_body_for_upload(const struct ownership *ownership, const char 
                                   const char *volume);
 
 /* One that shows the image's files, and tries the relabelled mounts. See layout.h for `volumes`. */
-json_t *container_body_for_survey(const struct ownership *ownership, const char *image,
-                                  const json_t *volumes, const struct settings *settings);
+json_t *container_body_for_probe(const struct ownership *ownership, const char *image,
+                                 const json_t *volumes, const struct settings *settings);
 
 /* One that has the host's `folder` at `target`. */
 json_t *container_body_for_folder(const struct ownership *ownership, const char *image,

@@ -49,9 +49,11 @@ static void drop(struct enforcement *enforcement, const char *setting, const cha
     enforcement_give_up(enforcement, setting, why);
 }
 
-struct enforcement enforcement_plan(const struct settings *settings, const struct traits *traits)
+struct enforcement enforcement_plan(const struct settings *settings,
+                                    const struct engine_features *features)
 {
-    double cpus = traits->cpus > 0 && settings->cpus > traits->cpus ? traits->cpus : settings->cpus;
+    double cpus =
+        features->cpus > 0 && settings->cpus > features->cpus ? features->cpus : settings->cpus;
     struct enforcement plan = {
         .cpus = cpus,
         .memory = settings->memory,
@@ -62,16 +64,16 @@ struct enforcement enforcement_plan(const struct settings *settings, const struc
         .warnings = xcheck(json_array()),
     };
 
-    if (plan.cpus > 0 && traits->lacks_cpu_limit)
+    if (plan.cpus > 0 && features->lacks_cpu_limit)
         drop(&plan, "cpus", NO_CGROUP);
-    if (plan.memory > 0 && traits->lacks_memory_limit)
+    if (plan.memory > 0 && features->lacks_memory_limit)
         drop(&plan, "memory", NO_CGROUP);
-    if (plan.memory > 0 && traits->lacks_swap_limit)
+    if (plan.memory > 0 && features->lacks_swap_limit)
         enforcement_give_up(&plan, "memory",
                             "the engine limits memory, but not the swap beyond it");
-    if (plan.pids > 0 && traits->lacks_pids_limit)
+    if (plan.pids > 0 && features->lacks_pids_limit)
         drop(&plan, "pids", NO_CGROUP);
-    if (traits->lacks_seccomp)
+    if (features->lacks_seccomp)
         enforcement_warn(&plan,
                          "the engine has no seccomp profile, so system calls are not filtered");
     return plan;
@@ -148,16 +150,16 @@ static bool lacks_controller(const char *words, const char *controller)
            strcasestr(verdict, no_file) || strstr(verdict, absent);
 }
 
-const char *enforcement_note_failed_start(struct undelegated *undelegated, const char *words)
+const char *enforcement_note_failed_start(struct missing_controllers *missing, const char *words)
 {
     const struct {
         const char *controller;
         const char *setting;
         bool *noted;
     } limits[] = {
-        {"cpu", "cpus", &undelegated->cpus},
-        {"memory", "memory", &undelegated->memory},
-        {"pids", "pids", &undelegated->pids},
+        {"cpu", "cpus", &missing->cpus},
+        {"memory", "memory", &missing->memory},
+        {"pids", "pids", &missing->pids},
     };
 
     for (size_t i = 0; i < COUNT_OF(limits); i++) {
@@ -169,13 +171,13 @@ const char *enforcement_note_failed_start(struct undelegated *undelegated, const
     return NULL;
 }
 
-void enforcement_drop_undelegated(struct enforcement *enforcement,
-                                  const struct undelegated *undelegated)
+void enforcement_drop_missing(struct enforcement *enforcement,
+                              const struct missing_controllers *missing)
 {
-    if (enforcement->cpus > 0 && undelegated->cpus)
+    if (enforcement->cpus > 0 && missing->cpus)
         drop(enforcement, "cpus", NOT_DELEGATED);
-    if (enforcement->memory > 0 && undelegated->memory)
+    if (enforcement->memory > 0 && missing->memory)
         drop(enforcement, "memory", NOT_DELEGATED);
-    if (enforcement->pids > 0 && undelegated->pids)
+    if (enforcement->pids > 0 && missing->pids)
         drop(enforcement, "pids", NOT_DELEGATED);
 }

@@ -17,7 +17,8 @@ struct enforcement {
 };
 
 /* Clear the result with enforcement_clear(). */
-struct enforcement enforcement_plan(const struct settings *settings, const struct traits *traits);
+struct enforcement enforcement_plan(const struct settings *settings,
+                                    const struct engine_features *features);
 void enforcement_clear(struct enforcement *enforcement);
 
 void enforcement_warn(struct enforcement *enforcement, const char *sentence);
@@ -35,7 +36,7 @@ void enforcement_note_warning(struct enforcement *enforcement, const char *words
 bool enforcement_note_refusal(struct enforcement *enforcement, const char *words);
 
 /* If a start failed for want of a limit's cgroup, notes that and returns the setting. Else NULL. */
-const char *enforcement_note_failed_start(struct undelegated *undelegated, const char *words);
+const char *enforcement_note_failed_start(struct missing_controllers *missing, const char *words);
 
-void enforcement_drop_undelegated(struct enforcement *enforcement,
-                                  const struct undelegated *undelegated);
+void enforcement_drop_missing(struct enforcement *enforcement,
+                              const struct missing_controllers *missing);
