@@ -18,65 +18,65 @@
 #define READ_SIZE 16384
 #define REAP_INTERVAL_SECONDS 0.1
 
-struct errand {
+struct blocking_job {
     struct job job;
-    struct errands *errands;
-    LIST_ENTRY(errand) entry;
+    struct blocking_pool *pool;
+    LIST_ENTRY(self) entry;
     pid_t pid;
     int failure; /* the errno with which it did not start */
     struct event *readable;
     struct job *deadline;
     struct buffer report;
-    errand_done_fn *done;
+    blocking_job_done_fn *done;
     void *context;
 };
 
-struct errands {
+struct blocking_pool {
     struct event_base *base;
     /* A child on a hung file system outlasts SIGKILL, so none is waited for. */
-    LIST_HEAD(, errand) killed;
+    LIST_HEAD(, self) killed;
     struct job *reaping;
 };
 
 static void reap(void *context)
 {
-    struct errands *errands = context;
+    struct blocking_pool *pool = context;
 
-    for (struct errand *errand = LIST_FIRST(&errands->killed), *next; errand; errand = next) {
-        next = LIST_NEXT(errand, entry);
-        if (errand->pid < 0 || waitpid(errand->pid, NULL, WNOHANG) != 0) {
-            LIST_REMOVE(errand, entry);
-            free(errand);
+    for (struct blocking_job *self = LIST_FIRST(&pool->killed), *next; self; self = next) {
+        next = LIST_NEXT(self, entry);
+        if (self->pid < 0 || waitpid(self->pid, NULL, WNOHANG) != 0) {
+            LIST_REMOVE(self, entry);
+            free(self);
         }
     }
-    errands->reaping = LIST_EMPTY(&errands->killed)
-                           ? NULL
-                           : delay_start(errands->base, REAP_INTERVAL_SECONDS, reap, errands);
+    pool->reaping = LIST_EMPTY(&pool->killed)
+                        ? NULL
+                        : delay_start(pool->base, REAP_INTERVAL_SECONDS, reap, pool);
 }
 
-static void errand_end(struct job *job)
+static void blocking_job_end(struct job *job)
 {
-    struct errand *errand = (struct errand *)job;
-    struct errands *errands = errand->errands;
+    struct blocking_job *self = (struct blocking_job *)job;
+    struct blocking_pool *pool = self->pool;
 
-    if (errand->pid > 0) {
-        int fd = event_get_fd(errand->readable);
+    if (self->pid > 0) {
+        int fd = event_get_fd(self->readable);
 
-        kill(-errand->pid, SIGKILL);
-        event_free(errand->readable);
+        kill(-self->pid, SIGKILL);
+        event_free(self->readable);
         close(fd);
     }
-    job_cancel(errand->deadline);
-    buffer_clear(&errand->report);
-    LIST_INSERT_HEAD(&errands->killed, errand, entry);
-    if (!errands->reaping)
-        reap(errands);
+    job_cancel(self->deadline);
+    buffer_clear(&self->report);
+    LIST_INSERT_HEAD(&pool->killed, self, entry);
+    if (!pool->reaping)
+        reap(pool);
 }
 
-static void finish(struct errand *errand, const struct error *error, const json_t *result)
+static void finish(struct blocking_job *self, const struct error *error, const json_t *result)
 {
-    errand->done(errand->context, error, result);
-    errand_end(&errand->job);
+    self->done(self->context, error, result);
+    blocking_job_end(&self->job);
 }
 
 static struct error *error_of(const json_t *report)
@@ -98,31 +98,31 @@ static struct error *error_of(const json_t *report)
 
 static void on_readable(evutil_socket_t fd, short what, void *context)
 {
-    struct errand *errand = context;
-    ssize_t size = read(fd, buffer_reserve(&errand->report, READ_SIZE), READ_SIZE);
+    struct blocking_job *self = context;
+    ssize_t size = read(fd, buffer_reserve(&self->report, READ_SIZE), READ_SIZE);
 
     (void)what;
-    if (size > 0 && (errand->report.size += (size_t)size) <= MAX_REPORT)
+    if (size > 0 && (self->report.size += (size_t)size) <= MAX_REPORT)
         return;
     if (size < 0 && (errno == EAGAIN || errno == EINTR))
         return;
 
-    json_auto_t *report = reply_parse(buffer_bytes(&errand->report));
+    json_auto_t *report = reply_parse(buffer_bytes(&self->report));
     AUTO_ERROR struct error *error = error_of(report);
 
-    finish(errand, error, json_object_get(report, "result"));
+    finish(self, error, json_object_get(report, "result"));
 }
 
 static void on_deadline(void *context)
 {
-    struct errand *errand = context;
+    struct blocking_job *self = context;
     AUTO_ERROR struct error *error =
-        errand->failure ? error_new(ERROR_CAPACITY, "the daemon cannot start a process: %s",
-                                    strerror(errand->failure))
-                        : error_new(ERROR_DEADLINE_EXCEEDED, "it took too long");
+        self->failure ? error_new(ERROR_CAPACITY, "the daemon cannot start a process: %s",
+                                  strerror(self->failure))
+                      : error_new(ERROR_DEADLINE_EXCEEDED, "it took too long");
 
-    errand->deadline = NULL;
-    finish(errand, error, NULL);
+    self->deadline = NULL;
+    finish(self, error, NULL);
 }
 
 /* A socket that stayed open here would not close when the daemon closes it. */
@@ -140,13 +140,13 @@ static bool leave_daemon(int output, int report)
     return true;
 }
 
-static _Noreturn void run_child(const struct errand_order *order, int report_fd)
+static _Noreturn void run_child(const struct blocking_job_options *options, int report_fd)
 {
-    if (!leave_daemon(order->output, report_fd))
+    if (!leave_daemon(options->output, report_fd))
         _exit(EXIT_FAILURE);
 
     json_t *result = NULL;
-    const struct error *error = order->work(order->argument, &result);
+    const struct error *error = options->work(options->argument, &result);
     const json_t *report = error ? json_pack("{si ss sO*}", "kind", error->kind, "message",
                                              error->message, "data", error->data)
                                  : json_pack("{so*}", "result", result);
@@ -155,7 +155,7 @@ static _Noreturn void run_child(const struct errand_order *order, int report_fd)
 }
 
 /* Returns an errno, or 0. */
-static int start_child(struct errand *errand, const struct errand_order *order)
+static int start_child(struct blocking_job *self, const struct blocking_job_options *options)
 {
     int ends[2];
 
@@ -165,46 +165,47 @@ static int start_child(struct errand *errand, const struct errand_order *order)
     AUTO_CLOSE int reading = ends[0];
     AUTO_CLOSE int writing = ends[1];
 
-    if (fcntl(reading, F_SETFL, O_NONBLOCK) < 0 || (errand->pid = fork()) < 0)
+    if (fcntl(reading, F_SETFL, O_NONBLOCK) < 0 || (self->pid = fork()) < 0)
         return errno;
-    if (errand->pid == 0)
-        run_child(order, writing);
+    if (self->pid == 0)
+        run_child(options, writing);
     /* Here too, so that the group exists before a cancel can come. */
-    setpgid(errand->pid, errand->pid);
-    errand->readable = xcheck(event_new(errand->errands->base, TAKE_FD(reading),
-                                        EV_READ | EV_PERSIST, on_readable, errand));
-    event_add(errand->readable, NULL);
+    setpgid(self->pid, self->pid);
+    self->readable = xcheck(
+        event_new(self->pool->base, TAKE_FD(reading), EV_READ | EV_PERSIST, on_readable, self));
+    event_add(self->readable, NULL);
     return 0;
 }
 
-struct job *errand_start(struct errands *errands, const struct errand_order *order,
-                         errand_done_fn *done, void *context)
+struct job *blocking_job_start(struct blocking_pool *pool,
+                               const struct blocking_job_options *options,
+                               blocking_job_done_fn *done, void *context)
 {
-    struct errand *errand = xmalloc(sizeof(*errand));
+    struct blocking_job *self = xmalloc(sizeof(*self));
 
-    *errand = (struct errand){
-        .job = {errand_end}, .errands = errands, .pid = -1, .done = done, .context = context};
-    errand->failure = start_child(errand, order);
-    if (errand->failure || order->seconds > 0)
-        errand->deadline =
-            delay_start(errands->base, errand->failure ? 0 : order->seconds, on_deadline, errand);
-    return &errand->job;
+    *self = (struct blocking_job){
+        .job = {blocking_job_end}, .pool = pool, .pid = -1, .done = done, .context = context};
+    self->failure = start_child(self, options);
+    if (self->failure || options->seconds > 0)
+        self->deadline =
+            delay_start(pool->base, self->failure ? 0 : options->seconds, on_deadline, self);
+    return &self->job;
 }
 
-struct errands *errands_new(struct event_base *base)
+struct blocking_pool *blocking_pool_new(struct event_base *base)
 {
-    struct errands *errands = xmalloc(sizeof(*errands));
+    struct blocking_pool *pool = xmalloc(sizeof(*pool));
 
-    *errands = (struct errands){.base = base};
-    return errands;
+    *pool = (struct blocking_pool){.base = base};
+    return pool;
 }
 
-void errands_free(struct errands *errands)
+void blocking_pool_free(struct blocking_pool *pool)
 {
-    for (struct errand *errand = LIST_FIRST(&errands->killed), *next; errand; errand = next) {
-        next = LIST_NEXT(errand, entry);
-        free(errand);
+    for (struct blocking_job *self = LIST_FIRST(&pool->killed), *next; self; self = next) {
+        next = LIST_NEXT(self, entry);
+        free(self);
     }
-    job_cancel(errands->reaping);
-    free(errands);
+    job_cancel(pool->reaping);
+    free(pool);
 }

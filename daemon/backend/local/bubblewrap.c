@@ -110,7 +110,7 @@ static void add_confinement(struct buffer *words, const struct person *person, i
     ADD(words, "--setenv", "PATH", SYSTEM_PATH, "--setenv", "LANG", "C.UTF-8");
 }
 
-struct error *bubblewrap_run(const struct bubblewrap_order *order)
+struct error *bubblewrap_run(const struct bubblewrap_options *options)
 {
     AUTO_BUFFER struct buffer words = {0};
     AUTO_CLOSE int program = -1;
@@ -119,13 +119,14 @@ struct error *bubblewrap_run(const struct bubblewrap_order *order)
 
     if (filter < 0)
         return host_error("make", "the seccomp filter");
-    if ((error = open_program(&program)) || (error = map_ids(order->ids)) ||
-        (error = stage_build(order->places, order->ids)) || (error = give_up_root(order->ids)))
+    if ((error = open_program(&program)) || (error = map_ids(options->ids)) ||
+        (error = stage_build(options->places, options->ids)) ||
+        (error = give_up_root(options->ids)))
         return error;
 
     ADD(&words, PROGRAM);
-    add_confinement(&words, order->person, filter);
-    add_mounts(&words, order->places);
-    ADD(&words, "--", order->program);
+    add_confinement(&words, options->person, filter);
+    add_mounts(&words, options->places);
+    ADD(&words, "--", options->program);
     return execute(program, &words);
 }

@@ -4,14 +4,14 @@
 #include "daemon/backend/local/host.h"
 #include "daemon/backend/local/places.h"
 
-struct bubblewrap_order {
+struct bubblewrap_options {
     const struct places *places;
     const struct person *person;
     struct host_ids ids; /* as they were outside the child */
     const char *program; /* a path in the sandbox, which becomes its PID 1 */
 };
 
-struct error *bubblewrap_run(const struct bubblewrap_order *order);
+struct error *bubblewrap_run(const struct bubblewrap_options *options);
 
 /* Prints the version. The child need not be isolated. */
 struct error *bubblewrap_print_version(void);

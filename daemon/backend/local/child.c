@@ -141,7 +141,7 @@ static void reset_signals(void)
         syscall(SYS_rt_sigaction, number, default_action, NULL, (size_t)NSIG / 8);
 }
 
-static _Noreturn void run(const struct child_order *order, int report)
+static _Noreturn void run(const struct child_options *options, int report)
 {
     reset_signals();
     setsid();
@@ -149,7 +149,7 @@ static _Noreturn void run(const struct child_order *order, int report)
     dup2(report, STDERR_FILENO);
     closefrom(STDERR_FILENO + 1);
 
-    struct error *error = order->work(order->argument);
+    struct error *error = options->work(options->argument);
 
     if (error)
         dprintf(STDERR_FILENO, "%s", error->message);
@@ -173,7 +173,7 @@ static struct event *watch(struct event_base *base, int fd, event_callback_fn re
 }
 
 /* Returns an errno, or 0. */
-static int spawn(struct event_base *base, struct child *child, const struct child_order *order)
+static int spawn(struct event_base *base, struct child *child, const struct child_options *options)
 {
     int ends[2];
 
@@ -182,12 +182,12 @@ static int spawn(struct event_base *base, struct child *child, const struct chil
     child->reported = watch(base, ends[0], on_reported, child);
 
     AUTO_CLOSE int report = ends[1];
-    pid_t pid = order->isolated ? fork_isolated() : fork();
+    pid_t pid = options->isolated ? fork_isolated() : fork();
 
     if (pid < 0)
         return errno;
     if (pid == 0)
-        run(order, report);
+        run(options, report);
 
     int process = (int)syscall(SYS_pidfd_open, pid, 0);
 
@@ -203,29 +203,29 @@ static int spawn(struct event_base *base, struct child *child, const struct chil
     return 0;
 }
 
-struct job *child_start(struct children *children, const struct child_order *order,
+struct job *child_start(struct children *children, const struct child_options *options,
                         child_done_fn *done, void *context)
 {
     struct child *child = xmalloc(sizeof(*child));
 
     *child = (struct child){
         .job = {cancel},
-        .lasting = order->lasting,
+        .lasting = options->lasting,
         .deadline = timer_new(children->base, on_deadline, child),
         .done = done,
         .context = context,
     };
     LIST_INSERT_HEAD(&children->all, child, siblings);
 
-    int number = spawn(children->base, child, order);
+    int number = spawn(children->base, child, options);
 
     if (number) {
         unwatch(&child->reported);
         child->report_size =
             (size_t)snprintf(child->report, sizeof(child->report), "cannot start a process%s: %s",
-                             order->isolated ? " in new namespaces" : "", strerror(number));
+                             options->isolated ? " in new namespaces" : "", strerror(number));
     }
-    timer_set(child->deadline, number ? 0 : order->seconds);
+    timer_set(child->deadline, number ? 0 : options->seconds);
     return &child->job;
 }
 

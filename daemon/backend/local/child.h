@@ -5,7 +5,7 @@
 
 struct children;
 
-struct child_order {
+struct child_options {
     /*
      * Runs in the child, which has the daemon's memory but none of its descriptors, and whose
      * standard output and error are its report. It may execute a program instead of returning.
@@ -24,5 +24,5 @@ struct children *children_new(struct event_base *base);
 void children_free(struct children *children); /* lasting children run on */
 
 /* A cancel kills the child. */
-struct job *child_start(struct children *children, const struct child_order *order,
+struct job *child_start(struct children *children, const struct child_options *options,
                         child_done_fn *done, void *context);

@@ -65,7 +65,8 @@ static struct error *run_guest(const struct opening *opening)
     struct places_folders folders = {opening->folder, plan.persistent, opening->local->volumes};
     AUTO_PLACES struct places places = places_plan(plan.settings, &person, &folders);
 
-    return bubblewrap_run(&(struct bubblewrap_order){&places, &person, opening->ids, PLACES_GUEST});
+    return bubblewrap_run(
+        &(struct bubblewrap_options){&places, &person, opening->ids, PLACES_GUEST});
 }
 
 /* The report stays open until the exec, though the standard streams become the guest's. */
@@ -91,15 +92,15 @@ static void on_launched(void *context, bool succeeded, const char *report)
 
 static void start(struct opening *opening)
 {
-    struct child_order order = {launch, opening, .isolated = true, .lasting = true,
-                                .seconds = START_SECONDS};
+    struct child_options options = {launch, opening, .isolated = true, .lasting = true,
+                                    .seconds = START_SECONDS};
 
     opening->errors = streams_open_errors(opening->folder);
     /* An attach finds, and says, that the sandbox was removed. */
     if (opening->errors < 0 && errno == ENOENT)
         opening->step = delay_start(opening->local->base, 0, attach, opening);
     else
-        opening->step = child_start(opening->local->children, &order, on_launched, opening);
+        opening->step = child_start(opening->local->children, &options, on_launched, opening);
 }
 
 static void on_stopped(void *context, const struct error *error)

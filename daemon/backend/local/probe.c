@@ -77,7 +77,7 @@ static struct error *run_trial(const void *ids)
     AUTO_PLACES struct places places = places_plan(settings, &person, &(struct places_folders){0});
 
     return bubblewrap_run(
-        &(struct bubblewrap_order){&places, &person, *(const struct host_ids *)ids, "/bin/true"});
+        &(struct bubblewrap_options){&places, &person, *(const struct host_ids *)ids, "/bin/true"});
 }
 
 static void on_trial(void *context, bool succeeded, const char *report)
@@ -99,7 +99,8 @@ static void on_version(void *context, bool succeeded, const char *report)
     struct probe *probe = context;
     struct host_ids ids = host_sandbox_ids();
     double left = probe->deadline - timer_now();
-    struct child_order order = {run_trial, &ids, .isolated = true, .seconds = left > 0 ? left : 0};
+    struct child_options options = {run_trial, &ids, .isolated = true,
+                                    .seconds = left > 0 ? left : 0};
 
     if (!succeeded) {
         conclude(probe, error_new(ERROR_ENGINE_UNAVAILABLE,
@@ -109,7 +110,7 @@ static void on_version(void *context, bool succeeded, const char *report)
         return;
     }
     probe->version = xstrdup(report);
-    probe->step = child_start(probe->local->children, &order, on_trial, probe);
+    probe->step = child_start(probe->local->children, &options, on_trial, probe);
 }
 
 static struct error *print_version(const void *unused)
@@ -122,14 +123,14 @@ static struct job *start(struct probe wanted, bool is_known, double seconds)
 {
     struct probe *probe = xmalloc(sizeof(*probe));
     struct local *local = wanted.local;
-    struct child_order order = {print_version, .seconds = seconds};
+    struct child_options options = {print_version, .seconds = seconds};
 
     *probe = wanted;
     probe->job.cancel = probe_free;
     probe->deadline = timer_now() + seconds;
     probe->version = is_known ? xstrdup(local->version) : NULL;
     probe->step = is_known ? delay_start(local->base, 0, answer, probe)
-                           : child_start(local->children, &order, on_version, probe);
+                           : child_start(local->children, &options, on_version, probe);
     return &probe->job;
 }
 

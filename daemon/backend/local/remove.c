@@ -37,13 +37,13 @@ static void on_child_done(void *context, bool succeeded, const char *report)
     removal_free(&removal->job);
 }
 
-static struct job *start(struct local *local, struct child_order order, backend_done_fn *done,
+static struct job *start(struct local *local, struct child_options options, backend_done_fn *done,
                          void *context)
 {
     struct removal *removal = xmalloc(sizeof(*removal));
 
     *removal = (struct removal){{removal_free},
-                                child_start(local->children, &order, on_child_done, removal),
+                                child_start(local->children, &options, on_child_done, removal),
                                 done,
                                 context};
     return &removal->job;
@@ -78,8 +78,8 @@ struct job *local_stop(struct backend *backend, const char *name, backend_done_f
     struct local *local = local_of(backend);
     AUTO_FREE char *folder = xasprintf("%s/%s", local->sandboxes, name);
 
-    return start(local, (struct child_order){end_processes, folder, .seconds = STOP_SECONDS}, done,
-                 context);
+    return start(local, (struct child_options){end_processes, folder, .seconds = STOP_SECONDS},
+                 done, context);
 }
 
 struct job *local_remove(struct backend *backend, const char *name, backend_done_fn *done,
@@ -88,7 +88,7 @@ struct job *local_remove(struct backend *backend, const char *name, backend_done
     struct local *local = local_of(backend);
     AUTO_FREE char *folder = xasprintf("%s/%s", local->sandboxes, name);
 
-    return start(local, (struct child_order){end_and_delete, folder, .seconds = REMOVE_SECONDS},
+    return start(local, (struct child_options){end_and_delete, folder, .seconds = REMOVE_SECONDS},
                  done, context);
 }
 
@@ -98,15 +98,15 @@ struct job *local_purge(struct backend *backend, const char *files, backend_done
     struct local *local = local_of(backend);
     AUTO_FREE char *folder = xasprintf("%s/%s", local->persistent, files);
 
-    return start(local, (struct child_order){delete_files, folder, .seconds = REMOVE_SECONDS}, done,
-                 context);
+    return start(local, (struct child_options){delete_files, folder, .seconds = REMOVE_SECONDS},
+                 done, context);
 }
 
 struct job *local_tidy(struct backend *backend, backend_done_fn *done, void *context)
 {
     struct local *local = local_of(backend);
 
-    return start(local,
-                 (struct child_order){delete_if_empty, local->persistent, .seconds = STOP_SECONDS},
-                 done, context);
+    return start(
+        local, (struct child_options){delete_if_empty, local->persistent, .seconds = STOP_SECONDS},
+        done, context);
 }

@@ -1,4 +1,4 @@
-/* A folder as the tar archive that a build starts from. It blocks: call it in an errand. */
+/* A folder as the tar archive that a build starts from. It blocks: call it in a blocking job. */
 #pragma once
 
 #include "protocol/error.h"

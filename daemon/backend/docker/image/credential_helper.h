@@ -1,4 +1,4 @@
-/* Runs one of Docker's `docker-credential-NAME` programs. It blocks: call it in an errand. */
+/* Runs one of Docker's `docker-credential-NAME` programs. It blocks: call it in a blocking job. */
 #pragma once
 
 #include "protocol/error.h"

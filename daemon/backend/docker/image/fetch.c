@@ -28,7 +28,7 @@ struct fetch {
     int tar_writing;
     char *credentials_problem;
     struct docker *docker;
-    struct errands *errands;
+    struct blocking_pool *blocking;
     struct fetch_order order;
     backend_done_fn *done;
     void *context;
@@ -146,13 +146,13 @@ static struct error *start_packing(struct fetch *fetch)
 {
     int ends[2] = {-1, -1};
     bool opened = pipe2(ends, O_CLOEXEC) == 0 && fcntl(ends[0], F_SETFL, O_NONBLOCK) == 0;
-    const struct errand_order order = {pack, fetch->order.folder, .output = ends[1]};
+    const struct blocking_job_options order = {pack, fetch->order.folder, .output = ends[1]};
 
     fetch->tar_reading = ends[0];
     fetch->tar_writing = ends[1];
     if (!opened)
         return error_new(ERROR_CAPACITY, "the daemon cannot open a pipe: %s", strerror(errno));
-    fetch->packing = errand_start(fetch->errands, &order, on_packed, fetch);
+    fetch->packing = blocking_job_start(fetch->blocking, &order, on_packed, fetch);
     return NULL;
 }
 
@@ -207,21 +207,21 @@ static void on_credentials(void *context, const struct error *error, const json_
         pull(fetch, header);
 }
 
-struct job *fetch_start(struct docker *docker, struct errands *errands,
+struct job *fetch_start(struct docker *docker, struct blocking_pool *blocking,
                         const struct fetch_order *order, backend_done_fn *done, void *context)
 {
     struct fetch *fetch = xmalloc(sizeof(*fetch));
     AUTO_FREE char *registry = order->folder ? NULL : image_name_registry(order->name);
-    const struct errand_order errand = {find_credentials, registry, .output = -1,
-                                        .seconds = CREDENTIALS_SECONDS};
+    const struct blocking_job_options options = {find_credentials, registry, .output = -1,
+                                                 .seconds = CREDENTIALS_SECONDS};
 
     *fetch = (struct fetch){
         .job = {fetch_free},
-        .step = errand_start(errands, &errand, on_credentials, fetch),
+        .step = blocking_job_start(blocking, &options, on_credentials, fetch),
         .tar_reading = -1,
         .tar_writing = -1,
         .docker = docker,
-        .errands = errands,
+        .blocking = blocking,
         .order = *order,
         .done = done,
         .context = context,

@@ -14,5 +14,5 @@ struct fetch_order {
 };
 
 /* A cancel closes the connection, at which the engine stops the work. */
-struct job *fetch_start(struct docker *docker, struct errands *errands,
+struct job *fetch_start(struct docker *docker, struct blocking_pool *blocking,
                         const struct fetch_order *order, backend_done_fn *done, void *context);

@@ -37,7 +37,7 @@ struct waiter {
 
 struct fetches {
     struct docker *docker;
-    struct errands *errands;
+    struct blocking_pool *blocking;
     LIST_HEAD(, shared) all; /* the newest first */
 };
 
@@ -106,7 +106,7 @@ static struct shared *shared_start(struct fetches *fetches, const char *name, co
 
     const struct fetch_order order = {shared->name, shared->folder, shared->log, wake_waiters};
 
-    shared->work = fetch_start(fetches->docker, fetches->errands, &order, on_fetched, shared);
+    shared->work = fetch_start(fetches->docker, fetches->blocking, &order, on_fetched, shared);
     LIST_INSERT_HEAD(&fetches->all, shared, entry);
     return shared;
 }
@@ -171,7 +171,7 @@ struct fetches *fetches_new(struct docker *docker)
 {
     struct fetches *fetches = xmalloc(sizeof(*fetches));
 
-    *fetches = (struct fetches){.docker = docker, .errands = errands_new(docker->base)};
+    *fetches = (struct fetches){.docker = docker, .blocking = blocking_pool_new(docker->base)};
     return fetches;
 }
 
@@ -181,6 +181,6 @@ void fetches_free(struct fetches *fetches)
         next = LIST_NEXT(shared, entry);
         shared_free(shared);
     }
-    errands_free(fetches->errands);
+    blocking_pool_free(fetches->blocking);
     free(fetches);
 }
