@@ -2,92 +2,164 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <pthread.h>
 #include <signal.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/queue.h>
-#include <sys/wait.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
-#include "daemon/backend/docker/api/reply.h"
-#include "daemon/base/delay.h"
+#include "daemon/base/timer.h"
+#include "protocol/buffer.h"
 
 #define REPORT_FD 3
-#define MAX_REPORT (1 << 20)
+#define MAX_REPORT (8 << 20) /* holds a file of 1 MiB, however it is escaped */
 #define READ_SIZE 16384
-#define REAP_INTERVAL_SECONDS 0.1
+
+/* All that a thread touches. Once the thread has started, it owns this. */
+struct thread {
+    blocking_work_fn *work;
+    json_t *argument;
+    int report;
+};
 
 struct blocking_job {
     struct job job;
     struct blocking_pool *pool;
-    LIST_ENTRY(self) entry;
-    pid_t pid;
-    int failure; /* the errno with which it did not start */
-    struct event *readable;
-    struct job *deadline;
+    TAILQ_ENTRY(blocking_job) entry;
+    struct thread *waiting; /* until the pool has room for it */
+    pid_t pid;              /* 0 unless it has a child */
+    bool is_thread;
+    bool lasting;
+    int failure;            /* the errno with which it did not start */
+    struct event *readable; /* NULL unless the work may still report */
+    struct timer *deadline;
     struct buffer report;
-    blocking_job_done_fn *done;
+    blocking_job_done_fn *done; /* NULL once the job is over */
     void *context;
 };
 
 struct blocking_pool {
     struct event_base *base;
-    /* A child on a hung file system outlasts SIGKILL, so none is waited for. */
-    LIST_HEAD(, self) killed;
-    struct job *reaping;
+    TAILQ_HEAD(, blocking_job) threads; /* oldest first, so those that have started lead */
+    struct timer *dispatch;
 };
 
-static void reap(void *context)
-{
-    struct blocking_pool *pool = context;
+/* Off the loop. */
 
-    for (struct blocking_job *self = LIST_FIRST(&pool->killed), *next; self; self = next) {
-        next = LIST_NEXT(self, entry);
-        if (self->pid < 0 || waitpid(self->pid, NULL, WNOHANG) != 0) {
-            LIST_REMOVE(self, entry);
-            free(self);
-        }
-    }
-    pool->reaping = LIST_EMPTY(&pool->killed)
-                        ? NULL
-                        : delay_start(pool->base, REAP_INTERVAL_SECONDS, reap, pool);
+static void work_and_report(blocking_work_fn *work, const void *argument, int fd)
+{
+    json_auto_t *result = NULL;
+    AUTO_ERROR struct error *error = work(argument, &result);
+    json_auto_t *report = error ? json_pack("{si ss sO*}", "kind", error->kind, "message",
+                                            error->message, "data", error->data)
+                                : json_pack("{sO*}", "result", result);
+    AUTO_FREE char *text = xcheck(json_dumps(report, JSON_COMPACT));
+
+    dprintf(fd, "%s", text);
 }
 
-static void blocking_job_end(struct job *job)
+static void thread_free(struct thread *thread)
+{
+    memory_close_at(&thread->report);
+    json_decref(thread->argument);
+    free(thread);
+}
+
+static void *run_thread(void *context)
+{
+    struct thread *thread = context;
+
+    work_and_report(thread->work, thread->argument, thread->report);
+    thread_free(thread);
+    return NULL;
+}
+
+static _Noreturn void run_child(const struct blocking_job_options *options, int report)
+{
+    static const uint64_t default_action[4];
+    int null = open("/dev/null", O_RDWR);
+
+    /* libc refuses to touch its own two signals, which a parent can still have left ignored. */
+    for (int number = 1; number < NSIG; number++)
+        if (number != SIGPIPE)
+            syscall(SYS_rt_sigaction, number, default_action, NULL, (size_t)NSIG / 8);
+    if (setsid() < 0 || prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || null < 0 ||
+        dup2(null, STDIN_FILENO) < 0 ||
+        dup2(options->output ? options->output : null, STDOUT_FILENO) < 0 ||
+        dup2(report, REPORT_FD) < 0 || fcntl(REPORT_FD, F_SETFD, FD_CLOEXEC) < 0)
+        _exit(EXIT_FAILURE);
+    /* A socket that stayed open here would not close when the daemon closes it. */
+    closefrom(REPORT_FD + 1);
+    work_and_report(options->work, options->argument, REPORT_FD);
+    close(REPORT_FD);
+    /* Its pid must not pass to another process before the daemon has sent its kill. */
+    for (;;)
+        pause();
+}
+
+/* On the loop. */
+
+static void stop_reading(struct blocking_job *self)
+{
+    int fd = self->readable ? event_get_fd(self->readable) : -1;
+
+    if (self->readable)
+        event_free(TAKE(self->readable));
+    memory_close_at(&fd);
+}
+
+static void end(struct job *job)
 {
     struct blocking_job *self = (struct blocking_job *)job;
-    struct blocking_pool *pool = self->pool;
 
-    if (self->pid > 0) {
-        int fd = event_get_fd(self->readable);
-
-        kill(-self->pid, SIGKILL);
-        event_free(self->readable);
-        close(fd);
+    self->done = NULL;
+    timer_clear(self->deadline);
+    if (self->is_thread && self->readable)
+        return; /* it keeps its place in the pool until on_readable() sees the thread end */
+    if (self->is_thread) {
+        TAILQ_REMOVE(&self->pool->threads, self, entry);
+        timer_wake(self->pool->dispatch);
     }
-    job_cancel(self->deadline);
+    if (self->waiting)
+        thread_free(self->waiting);
+    /* The child first, since it may not have made its group yet. */
+    if (self->pid > 0)
+        kill(self->pid, SIGKILL);
+    if (self->pid > 0 && (self->readable || !self->lasting))
+        kill(-self->pid, SIGKILL);
+    stop_reading(self);
+    timer_free(self->deadline);
     buffer_clear(&self->report);
-    LIST_INSERT_HEAD(&pool->killed, self, entry);
-    if (!pool->reaping)
-        reap(pool);
+    free(self);
 }
 
 static void finish(struct blocking_job *self, const struct error *error, const json_t *result)
 {
-    self->done(self->context, error, result);
-    blocking_job_end(&self->job);
+    blocking_job_done_fn *done = self->done;
+    void *context = self->context;
+
+    /* Before the callback, which may free the pool. */
+    self->lasting &= !error;
+    end(&self->job);
+    if (done)
+        done(context, error, result);
 }
 
 static struct error *error_of(const json_t *report)
 {
-    if (!json_is_object(report))
+    const char *message = json_string_value(json_object_get(report, "message"));
+
+    if (!report)
         return error_new(ERROR_INTERNAL, "a child process of the daemon ended without an answer");
-    if (!json_object_get(report, "kind"))
+    if (!message)
         return NULL;
 
-    struct error *error = error_new(json_integer_value(json_object_get(report, "kind")), "%s",
-                                    reply_string(report, "message"));
+    struct error *error =
+        error_new(json_integer_value(json_object_get(report, "kind")), "%s", message);
     const char *key;
     json_t *value;
 
@@ -107,9 +179,10 @@ static void on_readable(evutil_socket_t fd, short what, void *context)
     if (size < 0 && (errno == EAGAIN || errno == EINTR))
         return;
 
-    json_auto_t *report = reply_parse(buffer_bytes(&self->report));
+    json_auto_t *report = json_loadb((const char *)self->report.data, self->report.size, 0, NULL);
     AUTO_ERROR struct error *error = error_of(report);
 
+    stop_reading(self);
     finish(self, error, json_object_get(report, "result"));
 }
 
@@ -117,78 +190,106 @@ static void on_deadline(void *context)
 {
     struct blocking_job *self = context;
     AUTO_ERROR struct error *error =
-        self->failure ? error_new(ERROR_CAPACITY, "the daemon cannot start a process: %s",
-                                  strerror(self->failure))
+        self->failure ? error_new(ERROR_CAPACITY, "the daemon cannot start a %s: %s",
+                                  self->is_thread ? "thread" : "process", strerror(self->failure))
                       : error_new(ERROR_DEADLINE_EXCEEDED, "it took too long");
 
-    self->deadline = NULL;
     finish(self, error, NULL);
 }
 
-/* A socket that stayed open here would not close when the daemon closes it. */
-static bool leave_daemon(int output, int report)
+static void fail_to_start(struct blocking_job *self, int failure)
 {
-    int null = open("/dev/null", O_RDWR);
-
-    for (int number = 1; number < NSIG; number++)
-        signal(number, number == SIGPIPE ? SIG_IGN : SIG_DFL);
-    if (setpgid(0, 0) < 0 || prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || null < 0 ||
-        dup2(null, STDIN_FILENO) < 0 || dup2(output < 0 ? null : output, STDOUT_FILENO) < 0 ||
-        dup2(report, REPORT_FD) < 0 || fcntl(REPORT_FD, F_SETFD, FD_CLOEXEC) < 0)
-        return false;
-    closefrom(REPORT_FD + 1);
-    return true;
+    self->failure = failure;
+    stop_reading(self);
+    timer_set(self->deadline, 0);
 }
 
-static _Noreturn void run_child(const struct blocking_job_options *options, int report_fd)
-{
-    if (!leave_daemon(options->output, report_fd))
-        _exit(EXIT_FAILURE);
-
-    json_t *result = NULL;
-    const struct error *error = options->work(options->argument, &result);
-    const json_t *report = error ? json_pack("{si ss sO*}", "kind", error->kind, "message",
-                                             error->message, "data", error->data)
-                                 : json_pack("{so*}", "result", result);
-
-    _exit(json_dumpfd(report, REPORT_FD, JSON_COMPACT) == 0 ? EXIT_SUCCESS : EXIT_FAILURE);
-}
-
-/* Returns an errno, or 0. */
-static int start_child(struct blocking_job *self, const struct blocking_job_options *options)
+/* Returns the end to write to, or -1 with errno. */
+static int open_report(struct blocking_job *self)
 {
     int ends[2];
 
     if (pipe2(ends, O_CLOEXEC) < 0)
-        return errno;
-
-    AUTO_CLOSE int reading = ends[0];
-    AUTO_CLOSE int writing = ends[1];
-
-    if (fcntl(reading, F_SETFL, O_NONBLOCK) < 0 || (self->pid = fork()) < 0)
-        return errno;
-    if (self->pid == 0)
-        run_child(options, writing);
-    /* Here too, so that the group exists before a cancel can come. */
-    setpgid(self->pid, self->pid);
-    self->readable = xcheck(
-        event_new(self->pool->base, TAKE_FD(reading), EV_READ | EV_PERSIST, on_readable, self));
+        return -1;
+    fcntl(ends[0], F_SETFL, O_NONBLOCK);
+    self->readable =
+        xcheck(event_new(self->pool->base, ends[0], EV_READ | EV_PERSIST, on_readable, self));
     event_add(self->readable, NULL);
-    return 0;
+    return ends[1];
 }
 
-struct job *blocking_job_start(struct blocking_pool *pool,
-                               const struct blocking_job_options *options,
-                               blocking_job_done_fn *done, void *context)
+/* The thread takes no signals: they are the loop's. */
+static void start_thread(struct blocking_job *self)
+{
+    struct thread *thread = TAKE(self->waiting);
+    sigset_t all;
+    sigset_t earlier;
+    pthread_t id;
+
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &earlier);
+    thread->report = open_report(self);
+
+    int failure = thread->report < 0 ? errno : pthread_create(&id, NULL, run_thread, thread);
+
+    pthread_sigmask(SIG_SETMASK, &earlier, NULL);
+    if (failure) {
+        thread_free(thread);
+        fail_to_start(self, failure);
+    } else {
+        pthread_detach(id);
+    }
+}
+
+static void dispatch(void *context)
+{
+    struct blocking_pool *pool = context;
+    struct blocking_job *self = TAILQ_FIRST(&pool->threads);
+
+    for (int i = 0; self && i < BLOCKING_POOL_MAX_THREADS; i++, self = TAILQ_NEXT(self, entry))
+        if (self->waiting)
+            start_thread(self);
+}
+
+static struct blocking_job *make(struct blocking_pool *pool, double seconds,
+                                 blocking_job_done_fn *done, void *context)
 {
     struct blocking_job *self = xmalloc(sizeof(*self));
 
-    *self = (struct blocking_job){
-        .job = {blocking_job_end}, .pool = pool, .pid = -1, .done = done, .context = context};
-    self->failure = start_child(self, options);
-    if (self->failure || options->seconds > 0)
-        self->deadline =
-            delay_start(pool->base, self->failure ? 0 : options->seconds, on_deadline, self);
+    *self = (struct blocking_job){{end}, pool, .done = done, .context = context};
+    self->deadline = timer_new(pool->base, on_deadline, self);
+    if (seconds > 0)
+        timer_set(self->deadline, seconds);
+    return self;
+}
+
+struct job *blocking_job_thread(struct blocking_pool *pool, blocking_work_fn *work,
+                                json_t *argument, double seconds, blocking_job_done_fn *done,
+                                void *context)
+{
+    struct blocking_job *self = make(pool, seconds, done, context);
+
+    self->is_thread = true;
+    self->waiting = xmalloc(sizeof(*self->waiting));
+    *self->waiting = (struct thread){work, xcheck(json_deep_copy(argument)), -1};
+    json_decref(argument);
+    TAILQ_INSERT_TAIL(&pool->threads, self, entry);
+    dispatch(pool);
+    return &self->job;
+}
+
+struct job *blocking_job_fork(struct blocking_pool *pool,
+                              const struct blocking_job_options *options,
+                              blocking_job_done_fn *done, void *context)
+{
+    struct blocking_job *self = make(pool, options->seconds, done, context);
+    AUTO_CLOSE int report = open_report(self);
+
+    self->lasting = options->lasting;
+    if (report < 0 || (self->pid = fork()) < 0)
+        fail_to_start(self, errno);
+    else if (self->pid == 0)
+        run_child(options, report);
     return &self->job;
 }
 
@@ -196,16 +297,20 @@ struct blocking_pool *blocking_pool_new(struct event_base *base)
 {
     struct blocking_pool *pool = xmalloc(sizeof(*pool));
 
-    *pool = (struct blocking_pool){.base = base};
+    /* A child on a hung file system outlasts SIGKILL, so the loop could not wait for it. */
+    signal(SIGCHLD, SIG_IGN);
+    *pool = (struct blocking_pool){.base = base, .dispatch = timer_new(base, dispatch, pool)};
+    TAILQ_INIT(&pool->threads);
     return pool;
 }
 
 void blocking_pool_free(struct blocking_pool *pool)
 {
-    for (struct blocking_job *self = LIST_FIRST(&pool->killed), *next; self; self = next) {
-        next = LIST_NEXT(self, entry);
-        free(self);
+    for (struct blocking_job *self = TAILQ_FIRST(&pool->threads), *next; self; self = next) {
+        next = TAILQ_NEXT(self, entry);
+        stop_reading(self);
+        end(&self->job);
     }
-    job_cancel(pool->reaping);
+    timer_free(pool->dispatch);
     free(pool);
 }

@@ -1,17 +1,11 @@
-/*
- * Resolves names as the system does, with getaddrinfo() on a few threads.
- *
- * Each sandbox has a resolver of its own, so that names that are slow to resolve delay no other.
- */
+/* Resolves names as the system does, with getaddrinfo() on a thread. */
 #pragma once
 
-#include <event2/event.h>
 #include <netinet/in.h>
 
-#define RESOLVER_MAX_ADDRESSES 16
+#include "daemon/base/blocking_job.h"
 
-struct resolver;
-struct lookup;
+#define RESOLVER_MAX_ADDRESSES 16
 
 /* In the order to try them. IPv4 addresses are in their mapped form. */
 struct addresses {
@@ -19,15 +13,9 @@ struct addresses {
     size_t count;
 };
 
-/* The lookup is over, and must not be cancelled. `problem` is NULL if there are addresses. */
-typedef void lookup_done_fn(void *context, const struct addresses *addresses, const char *problem);
-
-struct resolver *resolver_new(struct event_base *base);
-
-/* Its lookups must be over or cancelled. It does not wait for their threads. */
-void resolver_free(struct resolver *resolver);
-
 /* `host` is a name or an address, with or without brackets. */
-struct lookup *lookup_start(struct resolver *resolver, const char *host, lookup_done_fn *done,
-                            void *context);
-void lookup_cancel(struct lookup *lookup); /* accepts NULL */
+struct job *resolver_start(struct blocking_pool *pool, const char *host, blocking_job_done_fn *done,
+                           void *context);
+
+/* What that job's result holds. */
+struct addresses resolver_addresses(const json_t *result);

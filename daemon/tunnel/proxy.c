@@ -55,7 +55,7 @@ struct proxy {
     const struct lease *lease;
     const struct config *config;
     struct proxy_budget *budget;
-    struct resolver *resolver;
+    struct blocking_pool *resolver; /* its own, so that slow names delay no other sandbox */
     LIST_HEAD(, proxy_pass) passes;
 
     TAILQ_HEAD(, seat) seats; /* oldest first */
@@ -241,7 +241,7 @@ struct proxy *proxy_new(struct event_base *base, const struct container *contain
         .lease = lease,
         .config = config,
         .budget = budget,
-        .resolver = resolver_new(base),
+        .resolver = blocking_pool_new(base),
         .refill = timer_new(base, refill, proxy),
         .period = timer_new(base, end_log_period, proxy),
     };
@@ -272,7 +272,7 @@ void proxy_free(struct proxy *proxy)
     while (!LIST_EMPTY(&proxy->passes))
         void_pass(LIST_FIRST(&proxy->passes));
     end_log_period(proxy);
-    resolver_free(proxy->resolver);
+    blocking_pool_free(proxy->resolver);
     timer_free(proxy->refill);
     timer_free(proxy->period);
     free(proxy);

@@ -36,7 +36,7 @@ enum phase {
 
 struct proxy_connection {
     struct event_base *base;
-    struct resolver *resolver;
+    struct blocking_pool *resolver;
     const struct proxy_connection_handler *handler;
     void *context;
 
@@ -46,7 +46,7 @@ struct proxy_connection {
     size_t searched;
     struct proxy_request request;
     struct addresses admitted;
-    struct lookup *lookup;
+    struct job *lookup;
     struct dial *dial;
 };
 
@@ -57,7 +57,7 @@ static struct bytes bytes_of(const char *text)
 
 static void stop_reaching(struct proxy_connection *connection)
 {
-    lookup_cancel(TAKE(connection->lookup));
+    job_cancel(TAKE(connection->lookup));
     dial_free(TAKE(connection->dial));
 }
 
@@ -108,19 +108,21 @@ static void on_dialled(void *context, int fd, int failure)
     tunnel_join(connection->tunnel, fd);
 }
 
-static void on_resolved(void *context, const struct addresses *found, const char *problem)
+static void on_resolved(void *context, const struct error *error, const json_t *result)
 {
     struct proxy_connection *connection = context;
     const struct destination *destination = &connection->request.destination;
     struct addresses *admitted = &connection->admitted;
+    struct addresses found = resolver_addresses(result);
 
     connection->lookup = NULL;
-    for (size_t i = 0; i < found->count; i++)
-        if (connection->handler->admits_address(connection->context, destination, &found->items[i]))
-            admitted->items[admitted->count++] = found->items[i];
+    for (size_t i = 0; i < found.count; i++)
+        if (connection->handler->admits_address(connection->context, destination, &found.items[i]))
+            admitted->items[admitted->count++] = found.items[i];
 
-    if (problem)
-        refuse(connection, STATUS_BAD_GATEWAY, "cannot resolve %s: %s", destination->host, problem);
+    if (error)
+        refuse(connection, STATUS_BAD_GATEWAY, "cannot resolve %s: %s", destination->host,
+               error->message);
     else if (admitted->count == 0)
         refuse(connection, STATUS_FORBIDDEN,
                "%s:%d is at a private address, which allow_hosts reaches only if the daemon's "
@@ -149,7 +151,7 @@ static void judge(struct proxy_connection *connection, struct bytes head)
         connection->phase = PHASE_REACHING;
         timer_set(connection->deadline, REACH_SECONDS);
         connection->lookup =
-            lookup_start(connection->resolver, destination->host, on_resolved, connection);
+            resolver_start(connection->resolver, destination->host, on_resolved, connection);
     }
 }
 
@@ -203,7 +205,7 @@ static void on_deadline(void *context)
 }
 
 struct proxy_connection *proxy_connection_open(struct event_base *base, struct channel *channel,
-                                               struct resolver *resolver,
+                                               struct blocking_pool *resolver,
                                                const struct proxy_connection_handler *handler,
                                                void *context)
 {

@@ -21,7 +21,7 @@ struct proxy_connection_handler {
 
 /* Waits for a client of the guest's listener. NULL if the channel has no stream to give. */
 struct proxy_connection *proxy_connection_open(struct event_base *base, struct channel *channel,
-                                               struct resolver *resolver,
+                                               struct blocking_pool *resolver,
                                                const struct proxy_connection_handler *handler,
                                                void *context);
 void proxy_connection_free(struct proxy_connection *connection);

@@ -2,7 +2,6 @@
 
 #include <stdlib.h>
 
-#include "daemon/backend/local/child.h"
 #include "daemon/backend/local/create.h"
 #include "daemon/backend/local/list.h"
 #include "daemon/backend/local/open.h"
@@ -15,7 +14,7 @@ static void local_free(struct backend *backend)
     struct local *local = local_of(backend);
 
     job_cancel(local->first_probe);
-    children_free(local->children);
+    blocking_pool_free(local->blocking);
     free(local->sandboxes);
     free(local->persistent);
     free(local->volumes);
@@ -58,7 +57,7 @@ static struct error *local_new(const struct backend_options *options, struct bac
                           ? xasprintf("%s/local-%s", config->persist_dir, config->instance)
                           : xasprintf("%s/local/persistent", config->state_dir),
         .volumes = xasprintf("%s/local/volumes", config->state_dir),
-        .children = children_new(options->base),
+        .blocking = blocking_pool_new(options->base),
         .listener = *options->listener,
         .context = options->context,
     };

@@ -7,6 +7,7 @@
 #pragma once
 
 #include "daemon/backend/backend.h"
+#include "daemon/base/blocking_job.h"
 
 extern const struct backend_type local_backend;
 
@@ -18,7 +19,7 @@ struct local {
     char *sandboxes; /* these three are folders, with an entry for each name */
     char *persistent;
     char *volumes;
-    struct children *children;
+    struct blocking_pool *blocking;
     struct job *first_probe;
     char *version;    /* bubblewrap's; NULL unless the last probe passed */
     double probed_at; /* by timer_now() */

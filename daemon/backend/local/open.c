@@ -16,31 +16,26 @@
 #define START_SECONDS 60.0
 
 struct opening {
-    struct job job;
-    struct job *step;
+    struct chain chain;
     struct local *local;
     char *folder;
     struct host_ids ids;
     int errors; /* keeps the last words of a guest that ends at once */
     backend_open_fn *done;
-    void *context;
 };
 
-static void opening_free(struct job *job)
+static void clear(void *chain)
 {
-    struct opening *opening = (struct opening *)job;
+    struct opening *opening = chain;
 
-    job_cancel(opening->step);
     memory_close_at(&opening->errors);
     free(opening->folder);
-    free(opening);
 }
 
 static void finish(struct opening *opening, const struct error *error, struct byte_stream *link)
 {
-    opening->step = NULL;
-    opening->done(opening->context, error, link);
-    opening_free(&opening->job);
+    opening->done(opening->chain.context, error, link);
+    chain_free(opening);
 }
 
 static void attach(void *context)
@@ -79,11 +74,13 @@ static struct error *launch(const void *opening)
     return error;
 }
 
-static void on_launched(void *context, bool succeeded, const char *report)
+static void on_launched(void *context, const struct error *failure, const json_t *result)
 {
     AUTO_ERROR struct error *error =
-        succeeded ? NULL : error_new(ERROR_ENGINE_ERROR, "the sandbox did not start: %s", report);
+        failure ? error_new(ERROR_ENGINE_ERROR, "the sandbox did not start: %s", failure->message)
+                : NULL;
 
+    (void)result;
     if (error)
         finish(context, error, NULL);
     else
@@ -92,15 +89,16 @@ static void on_launched(void *context, bool succeeded, const char *report)
 
 static void start(struct opening *opening)
 {
-    struct child_options options = {launch, opening, .isolated = true, .lasting = true,
-                                    .seconds = START_SECONDS};
+    struct child_options child = {launch, opening, .isolated = true, .lasting = true};
+    struct blocking_job_options options = {child_run, &child, START_SECONDS, .lasting = true};
 
     opening->errors = streams_open_errors(opening->folder);
     /* An attach finds, and says, that the sandbox was removed. */
     if (opening->errors < 0 && errno == ENOENT)
-        opening->step = delay_start(opening->local->base, 0, attach, opening);
+        opening->chain.step = delay_start(opening->local->base, 0, attach, opening);
     else
-        opening->step = child_start(opening->local->children, &options, on_launched, opening);
+        opening->chain.step =
+            blocking_job_fork(opening->local->blocking, &options, on_launched, opening);
 }
 
 static void on_stopped(void *context, const struct error *error)
@@ -115,22 +113,18 @@ struct job *local_open(struct backend *backend, const char *name, enum backend_o
                        backend_open_fn *done, void *context)
 {
     struct local *local = local_of(backend);
-    struct opening *opening = xmalloc(sizeof(*opening));
+    struct opening *opening = chain_new(sizeof(*opening), clear, NULL, context);
 
-    *opening = (struct opening){
-        .job = {opening_free},
-        .local = local,
-        .folder = xasprintf("%s/%s", local->sandboxes, name),
-        .ids = host_sandbox_ids(),
-        .errors = -1,
-        .done = done,
-        .context = context,
-    };
+    opening->local = local;
+    opening->folder = xasprintf("%s/%s", local->sandboxes, name);
+    opening->ids = host_sandbox_ids();
+    opening->errors = -1;
+    opening->done = done;
     if (how == BACKEND_ATTACH)
-        opening->step = delay_start(local->base, 0, attach, opening);
+        opening->chain.step = delay_start(local->base, 0, attach, opening);
     else if (how == BACKEND_RESTART)
-        opening->step = local_stop(backend, name, on_stopped, opening);
+        opening->chain.step = local_stop(backend, name, on_stopped, opening);
     else
         start(opening);
-    return &opening->job;
+    return &opening->chain.job;
 }

@@ -1,5 +1,7 @@
 #include "daemon/backend/local/probe.h"
 
+#include <float.h>
+#include <math.h>
 #include <stdlib.h>
 
 #include "daemon/backend/local/bubblewrap.h"
@@ -80,37 +82,43 @@ static struct error *run_trial(const void *ids)
         &(struct bubblewrap_options){&places, &person, *(const struct host_ids *)ids, "/bin/true"});
 }
 
-static void on_trial(void *context, bool succeeded, const char *report)
+static struct job *run(struct probe *probe, struct child_options child, blocking_job_done_fn *done)
 {
-    conclude(context,
-             succeeded ? NULL
-                       : error_new(ERROR_ENGINE_UNAVAILABLE,
-                                   "the local back end cannot start a sandbox (%s): it needs Linux "
-                                   "5.12, bubblewrap 0.8 and user namespaces, so allow those in "
-                                   "the sysctls user.max_user_namespaces, "
-                                   "kernel.unprivileged_userns_clone and "
-                                   "kernel.apparmor_restrict_unprivileged_userns, and in whatever "
-                                   "confines the daemon",
-                                   report));
+    double left = fmax(probe->deadline - timer_now(), DBL_MIN);
+    struct blocking_job_options options = {child_run, &child, left};
+
+    return blocking_job_fork(probe->local->blocking, &options, done, probe);
 }
 
-static void on_version(void *context, bool succeeded, const char *report)
+static void on_trial(void *context, const struct error *error, const json_t *report)
+{
+    (void)report;
+    conclude(context,
+             !error ? NULL
+                    : error_new(ERROR_ENGINE_UNAVAILABLE,
+                                "the local back end cannot start a sandbox (%s): it needs Linux "
+                                "5.12, bubblewrap 0.8 and user namespaces, so allow those in "
+                                "the sysctls user.max_user_namespaces, "
+                                "kernel.unprivileged_userns_clone and "
+                                "kernel.apparmor_restrict_unprivileged_userns, and in whatever "
+                                "confines the daemon",
+                                error->message));
+}
+
+static void on_version(void *context, const struct error *error, const json_t *report)
 {
     struct probe *probe = context;
     struct host_ids ids = host_sandbox_ids();
-    double left = probe->deadline - timer_now();
-    struct child_options options = {run_trial, &ids, .isolated = true,
-                                    .seconds = left > 0 ? left : 0};
 
-    if (!succeeded) {
+    if (error) {
         conclude(probe, error_new(ERROR_ENGINE_UNAVAILABLE,
                                   "the local back end cannot run bubblewrap (%s): install the "
                                   "package `bubblewrap`",
-                                  report));
+                                  error->message));
         return;
     }
-    probe->version = xstrdup(report);
-    probe->step = child_start(probe->local->children, &options, on_trial, probe);
+    probe->version = xstrdup(json_string_value(report));
+    probe->step = run(probe, (struct child_options){run_trial, &ids, .isolated = true}, on_trial);
 }
 
 static struct error *print_version(const void *unused)
@@ -123,14 +131,13 @@ static struct job *start(struct probe wanted, bool is_known, double seconds)
 {
     struct probe *probe = xmalloc(sizeof(*probe));
     struct local *local = wanted.local;
-    struct child_options options = {print_version, .seconds = seconds};
 
     *probe = wanted;
     probe->job.cancel = probe_free;
     probe->deadline = timer_now() + seconds;
     probe->version = is_known ? xstrdup(local->version) : NULL;
     probe->step = is_known ? delay_start(local->base, 0, answer, probe)
-                           : child_start(local->children, &options, on_version, probe);
+                           : run(probe, (struct child_options){print_version}, on_version);
     return &probe->job;
 }
 

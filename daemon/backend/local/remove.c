@@ -1,9 +1,7 @@
 #include "daemon/backend/local/remove.h"
 
-#include <stdlib.h>
 #include <unistd.h>
 
-#include "daemon/backend/local/child.h"
 #include "daemon/backend/local/local.h"
 #include "daemon/backend/local/streams.h"
 #include "daemon/backend/local/tree.h"
@@ -11,63 +9,47 @@
 #define STOP_SECONDS 30.0
 #define REMOVE_SECONDS 600.0
 
-struct removal {
-    struct job job;
-    struct job *child;
-    backend_done_fn *done;
-    void *context;
-};
-
-static void removal_free(struct job *job)
+static void on_done(void *context, const struct error *failure, const json_t *result)
 {
-    struct removal *removal = (struct removal *)job;
-
-    job_cancel(removal->child);
-    free(removal);
-}
-
-static void on_child_done(void *context, bool succeeded, const char *report)
-{
-    struct removal *removal = context;
     AUTO_ERROR struct error *error =
-        succeeded ? NULL : error_new(ERROR_ENGINE_ERROR, "the clean-up failed: %s", report);
+        failure ? error_new(ERROR_ENGINE_ERROR, "the clean-up failed: %s", failure->message) : NULL;
 
-    removal->child = NULL;
-    removal->done(removal->context, error);
-    removal_free(&removal->job);
+    (void)result;
+    chain_finish(context, error);
 }
 
-static struct job *start(struct local *local, struct child_options options, backend_done_fn *done,
-                         void *context)
+static struct job *start(struct local *local, struct blocking_job_options options,
+                         job_done_fn *done, void *context)
 {
-    struct removal *removal = xmalloc(sizeof(*removal));
+    struct chain *chain = chain_new(sizeof(*chain), NULL, done, context);
 
-    *removal = (struct removal){{removal_free},
-                                child_start(local->children, &options, on_child_done, removal),
-                                done,
-                                context};
-    return &removal->job;
+    chain->step = blocking_job_fork(local->blocking, &options, on_done, chain);
+    return &chain->job;
 }
 
-static struct error *end_processes(const void *folder)
+static struct error *end_processes(const void *folder, json_t **result)
 {
+    (void)result;
     return streams_kill_holder(folder);
 }
 
-static struct error *delete_files(const void *folder)
+static struct error *delete_files(const void *folder, json_t **result)
 {
+    (void)result;
     return tree_remove(folder);
 }
 
-static struct error *end_and_delete(const void *folder)
+static struct error *end_and_delete(const void *folder, json_t **result)
 {
+    (void)result;
     struct error *error = streams_kill_holder(folder);
 
     return error ? error : tree_remove(folder);
 }
 
-static struct error *delete_if_empty(const void *folder)
+static struct error *delete_if_empty(const void *folder, json_t **result)
 {
+    (void)result;
     rmdir(folder);
     return NULL;
 }
@@ -78,7 +60,8 @@ struct job *local_stop(struct backend *backend, const char *name, backend_done_f
     struct local *local = local_of(backend);
     AUTO_FREE char *folder = xasprintf("%s/%s", local->sandboxes, name);
 
-    return start(local, (struct child_options){end_processes, folder, .seconds = STOP_SECONDS},
+    return start(local,
+                 (struct blocking_job_options){end_processes, folder, .seconds = STOP_SECONDS},
                  done, context);
 }
 
@@ -88,7 +71,8 @@ struct job *local_remove(struct backend *backend, const char *name, backend_done
     struct local *local = local_of(backend);
     AUTO_FREE char *folder = xasprintf("%s/%s", local->sandboxes, name);
 
-    return start(local, (struct child_options){end_and_delete, folder, .seconds = REMOVE_SECONDS},
+    return start(local,
+                 (struct blocking_job_options){end_and_delete, folder, .seconds = REMOVE_SECONDS},
                  done, context);
 }
 
@@ -98,7 +82,8 @@ struct job *local_purge(struct backend *backend, const char *files, backend_done
     struct local *local = local_of(backend);
     AUTO_FREE char *folder = xasprintf("%s/%s", local->persistent, files);
 
-    return start(local, (struct child_options){delete_files, folder, .seconds = REMOVE_SECONDS},
+    return start(local,
+                 (struct blocking_job_options){delete_files, folder, .seconds = REMOVE_SECONDS},
                  done, context);
 }
 
@@ -107,6 +92,7 @@ struct job *local_tidy(struct backend *backend, backend_done_fn *done, void *con
     struct local *local = local_of(backend);
 
     return start(
-        local, (struct child_options){delete_if_empty, local->persistent, .seconds = STOP_SECONDS},
+        local,
+        (struct blocking_job_options){delete_if_empty, local->persistent, .seconds = STOP_SECONDS},
         done, context);
 }

@@ -152,7 +152,7 @@ static struct error *start_packing(struct fetch *fetch)
     fetch->tar_writing = ends[1];
     if (!opened)
         return error_new(ERROR_CAPACITY, "the daemon cannot open a pipe: %s", strerror(errno));
-    fetch->packing = blocking_job_start(fetch->blocking, &order, on_packed, fetch);
+    fetch->packing = blocking_job_fork(fetch->blocking, &order, on_packed, fetch);
     return NULL;
 }
 
@@ -212,12 +212,12 @@ struct job *fetch_start(struct docker *docker, struct blocking_pool *blocking,
 {
     struct fetch *fetch = xmalloc(sizeof(*fetch));
     AUTO_FREE char *registry = order->folder ? NULL : image_name_registry(order->name);
-    const struct blocking_job_options options = {find_credentials, registry, .output = -1,
+    const struct blocking_job_options options = {find_credentials, registry,
                                                  .seconds = CREDENTIALS_SECONDS};
 
     *fetch = (struct fetch){
         .job = {fetch_free},
-        .step = blocking_job_start(blocking, &options, on_credentials, fetch),
+        .step = blocking_job_fork(blocking, &options, on_credentials, fetch),
         .tar_reading = -1,
         .tar_writing = -1,
         .docker = docker,

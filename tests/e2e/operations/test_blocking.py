@@ -1,0 +1,62 @@
+"""The daemon serves other calls while a file system or a name server does not answer."""
+
+import subprocess
+from contextlib import contextmanager
+from pathlib import Path
+
+import pytest
+
+from harness import Box, Daemon, wait_until
+
+LOCAL = "[daemon]\nbackend = local\n"
+
+
+class Hang:
+    """Controls hang.c, in a daemon that has `env`."""
+
+    def __init__(self, library, folder):
+        self.wanted, self.hung = folder / "hang", folder / "hung"
+        self.wanted.touch()
+        self.hung.touch()
+        self.env = {
+            "LD_PRELOAD": str(library),
+            "ASAN_OPTIONS": "verify_asan_link_order=0",
+            "HANG": str(self.wanted),
+            "HUNG": str(self.hung),
+        }
+
+    @contextmanager
+    def on(self, name):
+        self.wanted.write_text(str(name))
+        try:
+            yield
+        finally:
+            self.wanted.write_text("")
+
+    def count(self):
+        return self.hung.stat().st_size
+
+    def wait(self):
+        wait_until(self.count, "a call hangs")
+
+
+@pytest.fixture(scope="module")
+def library(tmp_path_factory):
+    path = tmp_path_factory.mktemp("hang") / "hang.so"
+    source = Path(__file__).with_name("hang.c")
+    subprocess.run(["cc", "-D_GNU_SOURCE", "-shared", "-fPIC", "-o", path, source], check=True)
+    return path
+
+
+@pytest.fixture
+def hang(library, tmp_path):
+    return Hang(library, tmp_path)
+
+
+def test_a_local_sandbox_starts_while_a_resolver_thread_holds_a_lock(hang):
+    with Daemon(LOCAL, env=hang.env) as daemon, hang.on("slow.test"):
+        client = daemon.connect()
+        asking = Box(client).create(allow_hosts=["slow.test"])
+        asking.call("spawn", argv=["curl", "http://slow.test/"])
+        hang.wait()
+        assert Box(client).create().call("exec", command="echo up")["stdout"] == "up\n"
