@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "daemon/backend/guest_program.h"
+#include "daemon/backend/scratch.h"
 #include "daemon/settings/path.h"
 
 #define SMALLEST_TMPFS ((uint64_t)4096)
@@ -139,29 +140,32 @@ static struct place writable(struct places *places, const char *target, const ch
 static void add_scratch(struct places *places, const struct settings *settings,
                         const struct person *person, const struct places_folders *folders)
 {
-    const char *disk = strcmp(settings->scratch, "disk") == 0 ? folders->own : NULL;
+    const char *disk = scratch_in_memory(settings) ? NULL : folders->own;
     const char *lasting = folders->persistent ? folders->persistent : disk;
     const char *workdir = settings->workdir ? settings->workdir : SETTINGS_DEFAULT_WORKDIR;
 
-    if (workdir[0] == '~')
-        workdir = keep(places, xasprintf("%s%s", person->home, workdir + 1));
+    workdir = keep(places, scratch_expand_workdir(workdir, person->home));
     offer(places, writable(places, person->home, lasting, "home", 0700));
     offer(places, writable(places, workdir, lasting, "work", 0755));
-    offer(places, writable(places, "/tmp", disk, "tmp", 01777));
     offer(places, (struct place){PLACE_MEMORY, "/dev/shm", .size = settings->shm_size,
                                  .mode = 01777, .noexec = true});
-    if (!disk) {
-        offer(places, (struct place){PLACE_MEMORY, "/var/tmp", .mode = 01777, .noexec = true});
-        offer(places, (struct place){PLACE_MEMORY, "/run", .mode = 0755, .noexec = true});
-    } else if (!settings->read_only) {
-        offer(places, writable(places, "/var/tmp", disk, "var-tmp", 01777));
+    for (size_t i = 0; !disk && i < SCRATCH_FOLDER_COUNT; i++) {
+        const struct scratch_folder *folder = &scratch_folders[i];
+
+        offer(places,
+              (struct place){PLACE_MEMORY, folder->target, .mode = folder->shared ? 01777 : 0755,
+                             .noexec = folder->noexec});
     }
+    if (disk)
+        offer(places, writable(places, "/tmp", disk, "tmp", 01777));
+    if (disk && !settings->read_only)
+        offer(places, writable(places, "/var/tmp", disk, "var-tmp", 01777));
 }
 
-/* Those without a size share what is left of three quarters of `memory`, less room for inodes. */
-static void size_memory(struct places *places, uint64_t memory)
+/* Those without a size share what is left of the `budget`, less room for inodes. */
+static void size_memory(struct places *places, uint64_t budget)
 {
-    uint64_t left = memory / 4 * 3 / 16 * 15;
+    uint64_t left = budget / 16 * 15;
     size_t unsized = 0;
 
     for (size_t i = 0; i < places->count; i++) {
@@ -172,7 +176,7 @@ static void size_memory(struct places *places, uint64_t memory)
             unsized += place->size == 0;
         }
     }
-    for (size_t i = 0; memory > 0 && unsized > 0 && i < places->count; i++) {
+    for (size_t i = 0; budget > 0 && unsized > 0 && i < places->count; i++) {
         struct place *place = &places->items[i];
 
         if (place->kind == PLACE_MEMORY && place->size == 0)
@@ -197,7 +201,7 @@ struct places places_plan(const struct settings *settings, const struct person *
     add_fixed(&places, person);
     add_scratch(&places, settings, person, folders);
     add_system(&places);
-    size_memory(&places, settings->memory);
+    size_memory(&places, scratch_memory_budget(settings));
     qsort(places.items, places.count, sizeof(*places.items), compare_targets);
     return places;
 }

@@ -8,6 +8,7 @@
 #include "daemon/backend/docker/spec/container_mounts.h"
 #include "daemon/backend/docker/spec/guest_archive.h"
 #include "daemon/backend/docker/spec/security_options.h"
+#include "daemon/backend/scratch.h"
 #include "daemon/settings/capability.h"
 
 #define HOSTNAME "sandbox"
@@ -79,8 +80,7 @@ static void set_rights(json_t *body, json_t *host, const struct container_plan *
     const struct settings *settings = plan->settings;
     const char *user = settings->user ? settings->user : plan->image->user;
     uint64_t capabilities = settings->capabilities;
-    bool as_user =
-        !capabilities && strcmp(settings->scratch, "memory") == 0 && !settings->persistent;
+    bool as_user = !capabilities && scratch_in_memory(settings) && !settings->persistent;
 
     if (!as_user && (GUEST_CAPABILITIES & ~capabilities))
         capabilities |= GUEST_CAPABILITIES | 1 << CAP_SETPCAP;
@@ -99,7 +99,7 @@ static void set_read_only_paths(json_t *host, const struct container_plan *plan)
 {
     const struct settings *settings = plan->settings;
     bool unmasked = security_options_unmask(settings);
-    bool seals_dev = settings->read_only || strcmp(settings->scratch, "memory") == 0;
+    bool seals_dev = settings->read_only || scratch_in_memory(settings);
 
     if (!unmasked && !seals_dev)
         return;

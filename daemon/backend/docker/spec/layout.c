@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "daemon/backend/docker/spec/memory_budget.h"
+#include "daemon/backend/scratch.h"
 #include "daemon/settings/path.h"
 
 enum weight {
@@ -12,14 +13,9 @@ enum weight {
     WEIGHT_WORKDIR = 8,
 };
 
-static bool in_memory(const struct settings *settings)
-{
-    return strcmp(settings->scratch, "memory") == 0;
-}
-
 static bool has_scratch_mounts(const struct settings *settings)
 {
-    return settings->read_only || in_memory(settings);
+    return settings->read_only || scratch_in_memory(settings);
 }
 
 static bool mounts_home(const struct settings *settings)
@@ -136,30 +132,24 @@ static void add_tmpfs(struct layout *layout, const struct settings *settings)
 
 static enum place_kind scratch_kind(const struct settings *settings)
 {
-    return in_memory(settings) ? PLACE_MEMORY : PLACE_SCRATCH;
+    return scratch_in_memory(settings) ? PLACE_MEMORY : PLACE_SCRATCH;
 }
 
 static void add_temporary(struct layout *layout, const struct settings *settings,
                           const char *workdir)
 {
-    const struct {
-        const char *target;
-        bool wanted;
-        struct place place;
-    } rows[] = {
-        {"/tmp",
-         has_scratch_mounts(settings),
-         {.kind = scratch_kind(settings), .shared = true, .weight = WEIGHT_USUAL}},
-        {"/var/tmp", in_memory(settings), {.noexec = true, .shared = true, .weight = WEIGHT_SMALL}},
-        {"/run", in_memory(settings), {.noexec = true, .weight = WEIGHT_SMALL}},
-    };
-
-    for (size_t i = 0; i < COUNT_OF(rows); i++) {
-        const char *target = rows[i].target;
+    for (size_t i = 0; i < SCRATCH_FOLDER_COUNT; i++) {
+        const struct scratch_folder *folder = &scratch_folders[i];
+        const char *target = folder->target;
+        bool wanted = folder->always ? has_scratch_mounts(settings) : scratch_in_memory(settings);
         bool is_users = strcmp(target, workdir) == 0 || strcmp(target, layout->home) == 0;
+        const struct place place = {.kind = scratch_kind(settings),
+                                    .noexec = folder->noexec,
+                                    .shared = folder->shared,
+                                    .weight = folder->always ? WEIGHT_USUAL : WEIGHT_SMALL};
 
-        if (rows[i].wanted && !(is_users && (settings->persistent || rows[i].place.noexec)))
-            claim(layout, settings, target, rows[i].place);
+        if (wanted && !(is_users && (settings->persistent || folder->noexec)))
+            claim(layout, settings, target, place);
     }
 }
 
@@ -185,20 +175,12 @@ static void add_user_folders(struct layout *layout, const struct settings *setti
     }
 }
 
-static struct error *find_workdir(const struct settings *settings, const struct image *image,
-                                  const char *home, char **workdir)
-{
-    const char *text = image_workdir(image, settings);
-    AUTO_FREE char *whole = *text == '~' ? xasprintf("%s%s", home, text + 1) : xstrdup(text);
-
-    return path_parse_target("workdir", whole, workdir);
-}
-
 static struct error *add_writable(struct layout *layout, const struct settings *settings,
                                   const struct image *image)
 {
+    AUTO_FREE char *given = scratch_expand_workdir(image_workdir(image, settings), layout->home);
     AUTO_FREE char *workdir = NULL;
-    struct error *error = find_workdir(settings, image, layout->home, &workdir);
+    struct error *error = path_parse_target("workdir", given, &workdir);
 
     if (error)
         return error;

@@ -2,6 +2,8 @@
 
 #include <sys/param.h>
 
+#include "daemon/backend/scratch.h"
+
 #define PAGE_BYTES 4096
 #define SMALLEST_SHARE (UINT64_C(16) * PAGE_BYTES)
 #define FEWEST_INODES 64
@@ -57,7 +59,7 @@ static void share_inodes(struct layout *layout, uint64_t inodes)
 struct error *memory_budget_share(struct layout *layout, const struct settings *settings)
 {
     struct claims claims = sum_claims(layout);
-    uint64_t budget = settings->memory / 4 * 3;
+    uint64_t budget = scratch_memory_budget(settings);
     uint64_t left = budget - MIN(budget, claims.bytes);
     uint64_t for_inodes = MIN(budget / INODES_SHARE_OF_BUDGET, claims.weights ? left / 2 : left);
     uint64_t per_weight = (left - for_inodes) / MAX(claims.weights, 1) / PAGE_BYTES * PAGE_BYTES;
