@@ -1,4 +1,4 @@
-/* What a sandbox says that this host does not enforce, as findings with their remedies. */
+/* Reports the limits that a trial sandbox says are not enforced, each with its remedy. */
 #pragma once
 
 #include "daemon/check/report.h"

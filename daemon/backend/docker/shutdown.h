@@ -1,4 +1,4 @@
-/* The back end's `tidy`. */
+/* Removes the back end's helper containers, volumes, image and network when the daemon stops. */
 #pragma once
 
 #include "daemon/backend/backend.h"

@@ -1,4 +1,4 @@
-/* Follows the engine's events, and keeps trying to: that is how its return is noticed. */
+/* Follows the engine's event stream. It keeps reconnecting, and so notices a restarted engine. */
 #pragma once
 
 #include "daemon/backend/docker/api/engine.h"

@@ -1,4 +1,4 @@
-/* Looks at a container before anything is done to it. */
+/* Asks the engine for a container's state, and checks that this daemon owns it. */
 #pragma once
 
 #include "daemon/backend/docker/api/context.h"

@@ -1,4 +1,4 @@
-/* Lists what this daemon owns, by name. */
+/* Lists the names of the containers, images or volumes that this daemon owns. */
 #pragma once
 
 #include "daemon/backend/docker/api/context.h"

@@ -1,6 +1,6 @@
 /*
- * Which of the engine's things are this daemon's. That takes both the labels and the name, since
- * a container or image that someone makes from a sandbox inherits its labels.
+ * Names and labels what this daemon creates in the engine, and recognises it later. Both name and
+ * labels must match, since an image or container made from a sandbox inherits its labels.
  */
 #pragma once
 

@@ -1,4 +1,4 @@
-/* The first exchange with an engine, which learns its features. */
+/* The first requests to an engine, /version and /info, which give its features. */
 #pragma once
 
 #include "daemon/backend/docker/api/engine_features.h"

@@ -1,4 +1,4 @@
-/* Ends containers. One that is not there, or not this daemon's, leaves nothing to do. */
+/* Stops and removes containers. One that is missing, or not this daemon's, counts as success. */
 #pragma once
 
 #include "daemon/backend/docker/api/context.h"

@@ -1,4 +1,4 @@
-/* Reads what the engine says, which may lack any field or give it any type. */
+/* Parses the engine's replies, in which any field may be missing or of the wrong type. */
 #pragma once
 
 #include <stdbool.h>

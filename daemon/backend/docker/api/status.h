@@ -1,4 +1,4 @@
-/* The back end's `status`. */
+/* The back end's `status`: pings the engine, unless it has just answered. */
 #pragma once
 
 #include "daemon/backend/backend.h"

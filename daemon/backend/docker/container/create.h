@@ -1,4 +1,7 @@
-/* The back end's `create`: wait for the guest's volume, probe the image, find the network, ask. */
+/*
+ * The back end's `create`. It waits for the guest's volume, probes the image, finds the network,
+ * and then creates the container.
+ */
 #pragma once
 
 #include "daemon/backend/backend.h"

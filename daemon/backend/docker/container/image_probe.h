@@ -1,4 +1,4 @@
-/* What must be known of an image before a sandbox's mounts can be settled, kept by image id. */
+/* Reads an image's VOLUMEs and users, which planning its mounts needs. Cached by image id. */
 #pragma once
 
 #include "daemon/backend/docker/api/context.h"

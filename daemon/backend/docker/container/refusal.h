@@ -1,4 +1,4 @@
-/* The engine's refusals while a sandbox is made, in the caller's terms. */
+/* Turns the engine's errors during a create into errors that name the setting at fault. */
 #pragma once
 
 #include "daemon/backend/docker/api/engine.h"

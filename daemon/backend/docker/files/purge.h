@@ -1,4 +1,4 @@
-/* The back end's `purge`: a task's two volumes, and its folder under `persist_dir`. */
+/* The back end's `purge`: deletes a task's two volumes, and its folder under `persist_dir`. */
 #pragma once
 
 #include "daemon/backend/backend.h"

@@ -1,7 +1,7 @@
 /*
- * Deletes a task's folder under `persist_dir`. Its files are other users', may be many, and are
- * hostile, so the engine does it: an upload replaces a folder, with all that is in it, by a file of
- * the same name. That happens in a container that is never started, which no link can lead out of.
+ * Deletes a task's folder under `persist_dir`. The files belong to other users and are hostile, so
+ * the engine deletes them: uploading an empty file over a folder removes the whole folder. This
+ * happens in a container that is never started, so no symbolic link can lead to the host.
  */
 #pragma once
 

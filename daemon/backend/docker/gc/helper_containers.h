@@ -1,6 +1,6 @@
 /*
- * Removes the back end's own short-lived containers (OWNED_UPLOAD) that a failed removal, a lost
- * reply or a killed daemon has left.
+ * Tracks the back end's short-lived helper containers (OWNED_UPLOAD), and removes any that a failed
+ * removal, a lost reply or a killed daemon has left behind.
  */
 #pragma once
 

@@ -1,4 +1,4 @@
-/* Removes all that this daemon owns of one kind, but for what is in use. */
+/* Removes this daemon's containers, images or volumes of one kind, except those in use. */
 #pragma once
 
 #include "daemon/backend/docker/api/context.h"

@@ -1,4 +1,4 @@
-/* The volume from which every sandbox runs the guest. It has one fill, however many wait for it. */
+/* The volume that holds the guest program for every sandbox. All waiters share one upload. */
 #pragma once
 
 #include "daemon/backend/docker/api/context.h"

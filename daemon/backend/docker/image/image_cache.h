@@ -1,4 +1,4 @@
-/* Which image a name stands for, for as long as the engine would have told of a change. */
+/* Caches name-to-image look-ups. The engine's events invalidate it, so it needs their stream. */
 #pragma once
 
 #include <stdbool.h>

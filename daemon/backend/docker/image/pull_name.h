@@ -1,4 +1,4 @@
-/* Which names of images may be asked of a registry. */
+/* Decides which image names may be pulled from a registry. */
 #pragma once
 
 #include <stdbool.h>

@@ -1,6 +1,6 @@
 /*
- * A stopped container does not keep its network from being pruned, and remembers it by its id, so
- * it cannot start again even once there is another of that name.
+ * Reconnects a stopped container whose network was pruned. The container remembers the old
+ * network's id, so it cannot start even when a new network has the same name.
  */
 #pragma once
 

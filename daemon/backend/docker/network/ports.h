@@ -1,4 +1,4 @@
-/* The back end's `find_port`. */
+/* The back end's `find_port`: looks up the host port that a container's port is published on. */
 #pragma once
 
 #include "daemon/backend/backend.h"

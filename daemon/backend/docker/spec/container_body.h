@@ -1,4 +1,4 @@
-/* What the engine is asked to make. Each function returns a new object. */
+/* Builds the JSON bodies of POST /containers/create. Each function returns a new object. */
 #pragma once
 
 #include "daemon/backend/docker/api/ownership.h"

@@ -1,4 +1,4 @@
-/* A container's mounts, as the engine takes them. Each of `mounts` is an item of `Mounts`. */
+/* Turns a layout and the `mounts` setting into the engine's `Mounts`, `Binds` and `Tmpfs`. */
 #pragma once
 
 #include "daemon/backend/docker/spec/container_body.h"

@@ -1,4 +1,4 @@
-/* Which of a sandbox's limits the engine is asked for, and what is said of those it cannot hold. */
+/* Decides which limits to ask the engine for, and lists the rest as `unenforced`, with reasons. */
 #pragma once
 
 #include "daemon/backend/docker/api/engine_features.h"

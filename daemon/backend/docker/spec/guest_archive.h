@@ -1,4 +1,4 @@
-/* The guest as the engine takes and gives files: in a tar archive. */
+/* Packs and checks tar archives, which is how the engine copies files such as the guest. */
 #pragma once
 
 #include <stdbool.h>

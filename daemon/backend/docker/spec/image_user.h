@@ -1,4 +1,4 @@
-/* Who a sandbox's user is in an image, for mounts that must be settled before it starts. */
+/* Resolves a sandbox's user to a uid, gid and home from the image's passwd and group files. */
 #pragma once
 
 #include <stdint.h>

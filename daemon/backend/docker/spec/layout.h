@@ -1,4 +1,4 @@
-/* What is mounted where in a sandbox, beside the caller's own `mounts`. Nothing here does I/O. */
+/* Plans a sandbox's tmpfs mounts and volumes, other than the caller's `mounts`. It does no I/O. */
 #pragma once
 
 #include "daemon/backend/docker/spec/image_user.h"

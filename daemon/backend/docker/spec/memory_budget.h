@@ -1,7 +1,4 @@
-/*
- * A tmpfs counts as memory, its empty files too, and past the limit nothing could start to empty
- * it. So all of a sandbox's together get three quarters of `memory` at most.
- */
+/* Divides scratch_memory_budget() among a sandbox's tmpfs mounts, as bytes and inodes. */
 #pragma once
 
 #include "daemon/backend/docker/spec/layout.h"

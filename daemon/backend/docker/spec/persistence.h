@@ -1,6 +1,6 @@
 /*
- * The folders of persistent files: PERSIST_DIR/FILES/workdir and PERSIST_DIR/FILES/home. What is in
- * those two is the sandbox's, setuid files included. The two above them are the daemon's alone.
+ * Creates and removes the host folders of persistent files: PERSIST_DIR/FILES/workdir and
+ * PERSIST_DIR/FILES/home. They may hold setuid files, so only the daemon can enter their parents.
  */
 #pragma once
 

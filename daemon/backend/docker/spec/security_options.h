@@ -1,4 +1,4 @@
-/* `security_opt`, as the engine takes it. */
+/* Turns the `security_opt` setting into the engine's `SecurityOpt`. */
 #pragma once
 
 #include "daemon/settings/settings.h"
