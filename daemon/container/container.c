@@ -9,6 +9,7 @@
 #include <string.h>
 
 #include "daemon/base/log.h"
+#include "daemon/base/state_table.h"
 #include "daemon/base/timer.h"
 #include "daemon/container/container_watch.h"
 #include "daemon/container/failure.h"
@@ -18,8 +19,7 @@
 #define SETUP_SECONDS 60.0
 #define FIRST_RETRY_INTERVAL 0.1
 #define LAST_RETRY_INTERVAL 10.0
-/* A commit outlives the daemon or the connection that asked for it. This is a snapshot's timeout.
- */
+/* A snapshot's timeout: a commit outlives the daemon or the connection that asked for it. */
 #define MAX_PAUSED_SECONDS 600.0
 #define PAUSED_RETRY_INTERVAL 1.0
 #define MAX_FAILED_ATTACHES 5
@@ -56,13 +56,22 @@ struct container {
     struct error *error;
 };
 
-static const char *const state_names[] = {
-    [CONTAINER_CREATING] = "creating",   [CONTAINER_STARTING] = "starting",
-    [CONTAINER_ATTACHING] = "attaching", [CONTAINER_DETACHED] = "detached",
-    [CONTAINER_GREETING] = "greeting",   [CONTAINER_PREPARING] = "preparing",
-    [CONTAINER_READY] = "ready",         [CONTAINER_LOST] = "lost",
-    [CONTAINER_REMOVING] = "removing",   [CONTAINER_STUCK] = "stuck",
-    [CONTAINER_PAUSED] = "paused",       [CONTAINER_GONE] = "gone",
+#define OR_END (TO(CONTAINER_LOST) | TO(CONTAINER_REMOVING))
+
+static const struct state_row states[] = {
+    [CONTAINER_CREATING] = {"creating", TO(CONTAINER_STARTING) | TO(CONTAINER_ATTACHING) | OR_END},
+    [CONTAINER_STARTING] = {"starting", TO(CONTAINER_GREETING) | OR_END},
+    [CONTAINER_ATTACHING] = {"attaching", TO(CONTAINER_GREETING) | TO(CONTAINER_DETACHED) |
+                                              TO(CONTAINER_PAUSED) | OR_END},
+    [CONTAINER_DETACHED] = {"detached", TO(CONTAINER_ATTACHING) | TO(CONTAINER_REMOVING)},
+    [CONTAINER_PAUSED] = {"paused", TO(CONTAINER_ATTACHING) | TO(CONTAINER_REMOVING)},
+    [CONTAINER_GREETING] = {"greeting", TO(CONTAINER_PREPARING) | TO(CONTAINER_ATTACHING) | OR_END},
+    [CONTAINER_PREPARING] = {"preparing", TO(CONTAINER_READY) | TO(CONTAINER_ATTACHING) | OR_END},
+    [CONTAINER_READY] = {"ready", TO(CONTAINER_ATTACHING) | OR_END},
+    [CONTAINER_LOST] = {"lost", TO(CONTAINER_STARTING) | TO(CONTAINER_REMOVING)},
+    [CONTAINER_REMOVING] = {"removing", TO(CONTAINER_GONE) | TO(CONTAINER_STUCK)},
+    [CONTAINER_STUCK] = {"stuck", TO(CONTAINER_REMOVING)},
+    [CONTAINER_GONE] = {"gone"},
 };
 
 static bool has_cause(const struct error *error, const char *cause)
@@ -268,7 +277,7 @@ static void begin_work(struct container *container)
             backend->ops->remove(backend, container->info.name, on_job_done, container);
         break;
     case CONTAINER_GONE:
-        container_registry_remove(container->registry, container->info.name);
+
         if (container->maybe_created_late)
             container_registry_find_strays(container->registry);
         break;
@@ -285,8 +294,7 @@ static bool has_channel(enum container_state state)
 
 static void set_state(struct container *container, enum container_state state)
 {
-    log_debug("container %s: %s -> %s", container->info.name, state_names[container->state],
-              state_names[state]);
+    state_table_check(states, "container", container->info.name, container->state, state);
     if (!has_channel(state))
         channel_free(TAKE(container->channel));
     job_cancel(TAKE(container->job)); /* only a stop can still be under way */
@@ -364,11 +372,11 @@ static void advance(void *context)
 {
     struct container *container = context;
 
-    /* What the engine has been asked to do is never abandoned: it could leave a container behind.
-     */
+    /* Abandoning what the engine has been asked to do could leave a container behind. */
     if (container->job)
         return;
-    if (container->remove_wanted && container->state < CONTAINER_REMOVING)
+    if (container->remove_wanted && container->state != CONTAINER_STUCK &&
+        (states[container->state].next & TO(CONTAINER_REMOVING)))
         set_state(container, CONTAINER_REMOVING);
     else if (container->finished)
         set_state(container,
@@ -410,7 +418,7 @@ static struct container *container_new(struct container_registry *registry,
         .advance = timer_new(container_registry_base(registry), advance, container),
     };
     container->watch = container_watch_new(registry, container->info.name, &handler, container);
-    container_registry_add(registry, container->info.name);
+
     return container;
 }
 

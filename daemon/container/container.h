@@ -1,8 +1,8 @@
 /*
- * One container and its guest, from creation to removal. It knows nothing of tasks.
+ * One container and the channel to its guest, from creation to removal. It knows nothing of tasks.
  *
- * It has one owner, which it tells of each change of state. The owner only takes note there, and
- * acts later. To be rid of a container, call container_remove(), and free it when it is gone.
+ * Its one owner is told of each change of state, and must act on it later, from the loop. To be rid
+ * of a container, call container_remove(), and free it once it is CONTAINER_GONE.
  */
 #pragma once
 
@@ -37,7 +37,6 @@ struct container *container_adopt(struct container_registry *registry, struct co
 /* Forgets the container, and leaves it as it is. Accepts NULL. */
 void container_free(struct container *container);
 
-/* Names the owner. */
 void container_set_owner(struct container *container, void (*changed)(void *context),
                          void *context);
 

@@ -1,36 +1,45 @@
 #include "daemon/container/container_registry.h"
 
 #include <math.h>
+#include <search.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/queue.h>
 
 #include "daemon/base/log.h"
 #include "daemon/base/timer.h"
 
-/* The engine may finish a create long after whoever asked for it has gone, so one look is too few.
- */
+/* The engine may finish a create long after its caller has gone, so one look is too few. */
 #define FIRST_SWEEP_INTERVAL 0.5
 #define LAST_SWEEP_INTERVAL 300.0
 
-struct container_subscription {
+struct known {
     const char *name;
     void (*changed)(void *context);
     void *context;
-    LIST_ENTRY(container_subscription) entry;
 };
 
 struct container_registry {
     struct event_base *base;
     struct backend *backend;
     char *owner;
-    json_t *names; /* a set */
-    LIST_HEAD(, container_subscription) subscriptions;
+    void *names; /* a tree, by name */
     struct timer *timer;
     double interval;
     struct job *job;
     json_t *listed; /* what the sweep has still to look at */
 };
+
+static int compare_known(const void *a, const void *b)
+{
+    return strcmp(((const struct known *)a)->name, ((const struct known *)b)->name);
+}
+
+static struct known *find_known(const struct container_registry *registry, const char *name)
+{
+    struct known **found = tfind(&(struct known){name}, &registry->names, compare_known);
+
+    return found ? *found : NULL;
+}
 
 static void remove_next_stray(struct container_registry *registry);
 
@@ -48,7 +57,7 @@ static void remove_next_stray(struct container_registry *registry)
         size_t last = json_array_size(registry->listed) - 1;
         const char *name = json_string_value(json_array_get(registry->listed, last));
 
-        if (!json_object_get(registry->names, name)) {
+        if (!find_known(registry, name)) {
             log_info("removing the stray container %s", name);
             registry->job =
                 registry->backend->ops->remove(registry->backend, name, on_removed, registry);
@@ -84,40 +93,50 @@ void container_registry_find_strays(struct container_registry *registry)
     timer_wake(registry->timer);
 }
 
-struct container_subscription *container_registry_subscribe(struct container_registry *registry,
-                                                            const char *name,
-                                                            void (*changed)(void *context),
-                                                            void *context)
+void container_registry_add(struct container_registry *registry, const char *name,
+                            void (*changed)(void *context), void *context)
 {
-    struct container_subscription *subscription = xmalloc(sizeof(*subscription));
+    struct known *known = find_known(registry, name);
 
-    *subscription =
-        (struct container_subscription){.name = name, .changed = changed, .context = context};
-    LIST_INSERT_HEAD(&registry->subscriptions, subscription, entry);
-    return subscription;
+    if (!known) {
+        known = xcalloc(1, sizeof(*known) + strlen(name) + 1);
+        known->name = memcpy(known + 1, name, strlen(name) + 1);
+        xcheck(tsearch(known, &registry->names, compare_known));
+    }
+    if (changed)
+        *known = (struct known){known->name, changed, context};
 }
 
-void container_registry_unsubscribe(struct container_subscription *subscription)
+void container_registry_remove(struct container_registry *registry, const char *name)
 {
-    LIST_REMOVE(subscription, entry);
-    free(subscription);
+    AUTO_FREE struct known *known = find_known(registry, name);
+
+    tdelete(&(struct known){name}, &registry->names, compare_known);
 }
 
 void container_registry_note_appeared(struct container_registry *registry, const char *name)
 {
-    if (!json_object_get(registry->names, name))
+    if (!find_known(registry, name))
         container_registry_find_strays(registry);
+}
+
+static void notify(const void *node, VISIT visit, int depth)
+{
+    const struct known *known = *(struct known *const *)node;
+
+    (void)depth;
+    if (known && known->changed && (visit == postorder || visit == leaf))
+        known->changed(known->context);
 }
 
 void container_registry_note_changed(struct container_registry *registry, const char *name)
 {
-    struct container_subscription *subscription;
-
-    LIST_FOREACH(subscription, &registry->subscriptions, entry)
-        if (!name || strcmp(subscription->name, name) == 0)
-            subscription->changed(subscription->context);
-    if (!name)
+    if (name) {
+        notify(&(struct known *){find_known(registry, name)}, leaf, 0);
+    } else {
+        twalk(registry->names, notify);
         container_registry_find_strays(registry);
+    }
 }
 
 struct container_registry *container_registry_new(struct event_base *base, struct backend *backend,
@@ -129,7 +148,7 @@ struct container_registry *container_registry_new(struct event_base *base, struc
         .base = base,
         .backend = backend,
         .owner = xstrdup(owner),
-        .names = json_object(),
+
         .timer = timer_new(base, on_timer, registry),
         .interval = FIRST_SWEEP_INTERVAL,
     };
@@ -143,7 +162,7 @@ void container_registry_free(struct container_registry *registry)
     job_cancel(registry->job);
     timer_free(registry->timer);
     json_decref(registry->listed);
-    json_decref(registry->names);
+    tdestroy(registry->names, free);
     free(registry->owner);
     free(registry);
 }
@@ -161,14 +180,4 @@ struct backend *container_registry_backend(const struct container_registry *regi
 char *container_registry_new_name(const struct container_registry *registry)
 {
     return backend_name_container(registry->owner);
-}
-
-void container_registry_add(struct container_registry *registry, const char *name)
-{
-    json_object_set_new_nocheck(registry->names, name, json_true());
-}
-
-void container_registry_remove(struct container_registry *registry, const char *name)
-{
-    json_object_del(registry->names, name);
 }

@@ -10,13 +10,12 @@
 #define RETRY_SECONDS 10.0
 
 struct container_watch {
-    struct backend *backend;
+    struct container_registry *registry;
     const char *name;
-    struct container_subscription *subscription;
     struct job *check;
     struct timer *timer;
     bool enabled;
-    bool check_due;      /* a question is still to be asked */
+    bool check_due;
     double paused_since; /* 0 unless it was last seen in a pause that is not expected */
     const struct container_watch_handler *handler;
     void *context;
@@ -58,7 +57,7 @@ static void on_checked(void *context, const struct error *error, enum backend_co
 static void start_check(void *context)
 {
     struct container_watch *watch = context;
-    struct backend *backend = watch->backend;
+    struct backend *backend = container_registry_backend(watch->registry);
 
     if (!watch->enabled || !watch->check_due || watch->check)
         return;
@@ -90,20 +89,20 @@ struct container_watch *container_watch_new(struct container_registry *registry,
     struct container_watch *watch = xmalloc(sizeof(*watch));
 
     *watch = (struct container_watch){
-        .backend = container_registry_backend(registry),
+        .registry = registry,
         .name = name,
-        .subscription = container_registry_subscribe(registry, name, on_event, watch),
         .timer = timer_new(container_registry_base(registry), start_check, watch),
         .handler = handler,
         .context = context,
     };
+    container_registry_add(registry, name, on_event, watch);
     return watch;
 }
 
 void container_watch_free(struct container_watch *watch)
 {
     job_cancel(watch->check);
-    container_registry_unsubscribe(watch->subscription);
+    container_registry_remove(watch->registry, watch->name);
     timer_free(watch->timer);
     free(watch);
 }

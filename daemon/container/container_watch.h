@@ -1,6 +1,6 @@
 /*
- * Follows the back end's news of one container, for the losses that its link does not show. News
- * can be stale, so it only prompts a question, and the answer to that is what counts.
+ * Notices that a container was stopped, paused or removed from outside. The back end's events can
+ * be stale, so each one only prompts a check of the container's real condition.
  */
 #pragma once
 
@@ -16,11 +16,11 @@ struct container_watch_handler {
     void (*seen)(void *context, enum backend_condition condition);
 };
 
-/* Borrows `name` and `handler`. It starts off duty. */
+/* Borrows `name` and `handler`. It starts disabled, and keeps the name in the registry. */
 struct container_watch *container_watch_new(struct container_registry *registry, const char *name,
                                             const struct container_watch_handler *handler,
                                             void *context);
 void container_watch_free(struct container_watch *watch);
 
-/* Off duty, it keeps news for later. Either way, no answer to an earlier question is reported. */
+/* While it is disabled, events wait. Either way, a check that is under way is dropped. */
 void container_watch_set_enabled(struct container_watch *watch, bool enabled);

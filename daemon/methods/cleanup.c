@@ -48,7 +48,7 @@ static struct call_status handle_cleanup(struct call *call, void *context)
 
     bool removed = task_current(task) != NULL;
     task_end(task, "was cleaned up");
-    if (!call_boolean(call, "wait", true) || task_load(task) == 0)
+    if (!call_boolean(call, "wait", true) || task_counts(task).leaving == 0)
         return answer(call, removed);
 
     struct cleanup *cleanup = xmalloc(sizeof(*cleanup));

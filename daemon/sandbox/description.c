@@ -4,13 +4,12 @@
 
 #include "daemon/container/failure.h"
 #include "daemon/sandbox/env.h"
+#include "daemon/sandbox/sandbox_private.h"
 #include "protocol/units.h"
 
 static const struct container_info *info_of(const struct sandbox *sandbox)
 {
-    const struct container *container = sandbox_container(sandbox);
-
-    return container ? container_info(container) : NULL;
+    return sandbox->container ? container_info(sandbox->container) : NULL;
 }
 
 /* A new object of the settings that the image and the host have a say in. */
@@ -28,7 +27,7 @@ static json_t *settled_settings(const struct sandbox *sandbox)
 
 static json_t *settings_in_force(const struct sandbox *sandbox)
 {
-    json_t *settings = settings_to_json(sandbox_lease(sandbox)->settings);
+    json_t *settings = settings_to_json(sandbox->lease.settings);
 
     json_object_update_new(settings, settled_settings(sandbox));
     return settings;
@@ -36,17 +35,17 @@ static json_t *settings_in_force(const struct sandbox *sandbox)
 
 static json_t *warnings_of(const struct sandbox *sandbox)
 {
-    const struct container *container = sandbox_container(sandbox);
-    AUTO_FREE char *unset = env_unknown_names(sandbox_lease(sandbox)->settings);
+    const struct container *container = sandbox->container;
+    AUTO_FREE char *unset = env_unknown_names(sandbox->lease.settings);
     json_t *warnings = json_array();
 
     if (container) {
         json_array_extend(warnings, container_info(container)->warnings);
         json_array_extend(warnings, (json_t *)container_guest_warnings(container));
     }
-    if (sandbox_warning(sandbox))
-        json_array_append_new(warnings, json_string(sandbox_warning(sandbox)));
-    if (unset && sandbox_state(sandbox) == SANDBOX_READY)
+    if (sandbox->warning)
+        json_array_append_new(warnings, json_string(sandbox->warning));
+    if (unset && sandbox->state == SANDBOX_READY)
         json_array_append_new(
             warnings, json_sprintf("these variables of env are unset, since their values ended "
                                    "with the container; give them to create again: %s",
@@ -56,17 +55,17 @@ static json_t *warnings_of(const struct sandbox *sandbox)
 
 const char *description_state(const struct sandbox *sandbox)
 {
-    if (sandbox_loss(sandbox))
+    if (sandbox->state == SANDBOX_LOST)
         return "lost";
-    return sandbox_state(sandbox) == SANDBOX_READY ? "ready" : "starting";
+    return sandbox->state == SANDBOX_READY ? "ready" : "starting";
 }
 
 json_t *description_of(const struct sandbox *sandbox)
 {
     const struct container_info *info = info_of(sandbox);
     const struct lease *lease = sandbox_lease(sandbox);
-    const struct error *loss = sandbox_loss(sandbox);
-    bool is_starting = !info || (!loss && sandbox_state(sandbox) != SANDBOX_READY);
+    const struct error *loss = sandbox->state == SANDBOX_LOST ? sandbox->loss : NULL;
+    bool is_starting = !info || (!loss && sandbox->state != SANDBOX_READY);
 
     return xcheck(json_pack(
         "{ss sI ss ss* ss? ss so so so so so}", "task_id", lease->task_id, "owner",
@@ -75,7 +74,7 @@ json_t *description_of(const struct sandbox *sandbox)
         lease->profile, "settings", settings_in_force(sandbox), "unenforced",
         info ? json_copy(info->unenforced) : json_array(), "warnings", warnings_of(sandbox),
         "created_at", units_time_to_json(lease->created_at), "last_used_at",
-        units_time_to_json(sandbox_last_used_at(sandbox))));
+        units_time_to_json(sandbox->last_used_at)));
 }
 
 const char *description_conflict(const struct sandbox *sandbox, const json_t *layer)
@@ -88,5 +87,5 @@ const char *description_conflict(const struct sandbox *sandbox, const json_t *la
     json_object_foreach(settled, name, value)
         if (json_equal(value, json_object_get(rest, name)))
             json_object_del(rest, name);
-    return settings_conflict(sandbox_lease(sandbox)->settings, rest);
+    return settings_conflict(sandbox->lease.settings, rest);
 }

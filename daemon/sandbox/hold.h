@@ -1,5 +1,5 @@
 /*
- * How a call waits for a sandbox, and then keeps using it.
+ * A hold is a call's reference to a sandbox: it waits until that is ready, and hears when it ends.
  *
  * The call owns its hold, and may drop it at any time. A hold may outlive its sandbox: it has then
  * been told `failed`, and points nowhere.
@@ -17,7 +17,8 @@ struct sandbox;
 enum hold_kind {
     HOLD_CREATE, /* a sandbox that is being made is given up when it has none of these left */
     HOLD_USE,    /* keeps the sandbox from being idle */
-    HOLD_LOOK,
+    HOLD_LOOK,   /* does neither */
+    HOLD_KINDS,
 };
 
 /* All come from the loop, and may drop the hold. */
@@ -41,7 +42,7 @@ TAILQ_HEAD(hold_queue, hold);
 struct holds {
     struct hold_queue waiting;
     struct hold_queue active;
-    size_t count_of[HOLD_LOOK + 1];
+    size_t count_of[HOLD_KINDS];
     void (*dropped)(void *context, enum hold_kind kind);
     void *context;
 };
@@ -54,8 +55,7 @@ struct hold *holds_add(struct holds *holds, enum hold_kind kind, const struct ho
 /* Tells the hold that has waited longest that the sandbox is ready. False if none waits. */
 bool holds_grant_next(struct holds *holds, struct sandbox *sandbox);
 
-/* Holds that the handlers add meanwhile are not failed. `others`, if set, is for all but creates.
- */
+/* Spares holds that are added meanwhile. `others`, if set, is for all but creates. */
 void holds_fail_waiting(struct holds *holds, const struct error *error, const struct error *others);
 void holds_fail_active(struct holds *holds, const struct error *error);
 

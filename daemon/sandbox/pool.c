@@ -1,28 +1,22 @@
 #include "daemon/sandbox/pool.h"
 
-#include <inttypes.h>
 #include <search.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "daemon/base/log.h"
 #include "daemon/base/timer.h"
-#include "daemon/policy/policy.h"
+#include "daemon/sandbox/admission.h"
+#include "daemon/sandbox/sandbox_private.h"
 
 /* How many expired tasks are remembered, to say so when they are next asked for. */
 #define MAX_EXPIRED 1024
-
-/*
- * An id is free as soon as its sandbox is cleaned up, but the container takes a while to go. A user
- * who has this many on their way out waits, so that the engine's backlog has a bound.
- */
-#define MAX_LEAVING_PER_USER 1024
 
 TAILQ_HEAD(slots, slot);
 
 /* A task's place in the pool. */
 struct slot {
-    const struct caller *owner;
+    struct ticket ticket; /* first, so that a ticket leads to its slot */
     char *task_id;
     struct pool *pool;
     struct task *task;
@@ -33,7 +27,7 @@ struct slot {
 struct pool {
     struct backend *backend;
     struct sandbox_shared shared;
-    struct proxy_budget proxy_budget;
+    struct admission admission;
     void *index;           /* a tree of every slot */
     struct slots admitted; /* tasks that have a sandbox, if only one that is ending */
     struct slots queue;
@@ -59,7 +53,7 @@ static void wake(void *context)
 static int compare_slots(const void *a, const void *b)
 {
     const struct slot *left = a, *right = b;
-    int order = caller_compare(left->owner, right->owner);
+    int order = caller_compare(left->ticket.owner, right->ticket.owner);
 
     return order ? order : strcmp(left->task_id, right->task_id);
 }
@@ -67,28 +61,24 @@ static int compare_slots(const void *a, const void *b)
 static struct slot *find_slot(const struct pool *pool, const struct caller *owner,
                               const char *task_id)
 {
-    const struct slot key = {.owner = owner, .task_id = (char *)task_id};
+    const struct slot key = {.ticket.owner = owner, .task_id = (char *)task_id};
     struct slot **found = tfind(&key, &pool->index, compare_slots);
 
     return found ? *found : NULL;
 }
 
-static void leave_list(struct slot *slot)
-{
-    if (!slot->list)
-        return;
-    TAILQ_REMOVE(slot->list, slot, entry);
-    slot->pool->expired_count -= slot->list == &slot->pool->expired;
-    slot->list = NULL;
-}
-
+/* `list` may be NULL. */
 static void move_slot(struct slot *slot, struct slots *list)
 {
+    struct pool *pool = slot->pool;
+
     if (slot->list == list)
         return;
-    leave_list(slot);
-    TAILQ_INSERT_TAIL(list, slot, entry);
-    slot->pool->expired_count += list == &slot->pool->expired;
+    if (slot->list)
+        TAILQ_REMOVE(slot->list, slot, entry);
+    if (list)
+        TAILQ_INSERT_TAIL(list, slot, entry);
+    pool->expired_count += (size_t)(list == &pool->expired) - (slot->list == &pool->expired);
     slot->list = list;
 }
 
@@ -96,9 +86,10 @@ static void free_slot(void *context)
 {
     struct slot *slot = context;
 
-    leave_list(slot);
+    move_slot(slot, NULL);
+    admission_remove(&slot->pool->admission, &slot->ticket);
     task_free(slot->task);
-    caller_unref(slot->owner);
+    caller_unref(slot->ticket.owner);
     free(slot->task_id);
     free(slot);
 }
@@ -113,15 +104,17 @@ static void on_task_changed(void *context)
 {
     struct slot *slot = context;
     struct pool *pool = slot->pool;
+    enum task_state state = task_state(slot->task);
 
     wake(pool);
-    if (task_load(slot->task) > 0)
-        return;
-    if (!task_expiry(slot->task)) {
+    admission_update(&pool->admission, &slot->ticket, task_counts(slot->task),
+                     state == TASK_QUEUED);
+    if (state == TASK_GONE)
         delete_slot(slot);
-        return;
-    }
-    move_slot(slot, &pool->expired);
+    else if (state == TASK_EXPIRED)
+        move_slot(slot, &pool->expired);
+    else
+        move_slot(slot, state == TASK_QUEUED ? &pool->queue : &pool->admitted);
     if (pool->expired_count > MAX_EXPIRED)
         delete_slot(TAILQ_FIRST(&pool->expired));
 }
@@ -133,118 +126,50 @@ static struct slot *get_slot(struct pool *pool, const struct caller *owner, cons
     if (slot)
         return slot;
     slot = xmalloc(sizeof(*slot));
-    *slot = (struct slot){.owner = caller_ref(owner), .task_id = xstrdup(task_id), .pool = pool};
-    slot->task = task_new(&pool->shared, on_task_changed, slot);
+    *slot =
+        (struct slot){.ticket.owner = caller_ref(owner), .task_id = xstrdup(task_id), .pool = pool};
+    slot->task = task_new(&pool->shared, owner, task_id, on_task_changed, slot);
+    admission_add(&pool->admission, &slot->ticket);
     xcheck(tsearch(slot, &pool->index, compare_slots));
     return slot;
 }
 
 /* Room. */
 
-struct counts {
-    size_t all;
-    size_t own;
-    size_t own_leaving;
-};
-
-static struct counts count_sandboxes(const struct pool *pool, const struct caller *owner)
-{
-    struct counts counts = {0};
-    const struct slot *slot;
-
-    TAILQ_FOREACH(slot, &pool->admitted, entry) {
-        size_t current = task_current(slot->task) ? 1 : 0;
-
-        counts.all += current;
-        if (owner && caller_same(slot->owner, owner)) {
-            counts.own += current;
-            counts.own_leaving += task_load(slot->task) - current;
-        }
-    }
-    return counts;
-}
-
-static struct error *check_room(const struct pool *pool, const struct caller *owner)
-{
-    struct counts counts = count_sandboxes(pool, owner);
-    uint64_t share = policy_max_sandboxes(pool->shared.config->policy, owner);
-
-    if (counts.all >= pool->shared.config->max_sandboxes)
-        return error_new(ERROR_CAPACITY,
-                         "the daemon holds its max_sandboxes of %" PRIu64 "; clean one up, or pass "
-                         "queue: true to wait",
-                         pool->shared.config->max_sandboxes);
-    if (counts.own >= share)
-        return error_new(ERROR_CAPACITY,
-                         "you hold your max_sandboxes_per_user of %" PRIu64 "; clean one up, or "
-                         "pass queue: true to wait",
-                         share);
-    if (counts.own_leaving >= MAX_LEAVING_PER_USER)
-        return error_new(ERROR_CAPACITY,
-                         "%zu of your sandboxes are still being removed; try again later, or pass "
-                         "queue: true to wait",
-                         counts.own_leaving);
-    return NULL;
-}
-
-static void admit(struct slot *slot)
-{
-    move_slot(slot, &slot->pool->admitted);
-    sandbox_proceed(task_current(slot->task));
-}
-
-/* In order of arrival, but a user who is at their share holds nobody else up. */
 static void serve_queue(struct pool *pool)
 {
-    const struct caller *refused = NULL;
-    struct slot *next;
+    struct ticket *ticket;
 
-    for (struct slot *slot = TAILQ_FIRST(&pool->queue); slot; slot = next) {
-        next = TAILQ_NEXT(slot, entry);
-        if (!task_current(slot->task)) {
-            move_slot(slot, &pool->admitted);
-        } else if (!refused || !caller_same(slot->owner, refused)) {
-            AUTO_ERROR struct error *full = check_room(pool, slot->owner);
-
-            if (full)
-                refused = slot->owner;
-            else
-                admit(slot);
-        }
-    }
+    while ((ticket = admission_next(&pool->admission)))
+        task_admit(((struct slot *)ticket)->task);
 }
 
 struct error *pool_add(struct pool *pool, struct lease *lease, bool queue, struct sandbox **sandbox)
 {
     serve_queue(pool);
 
-    struct slot *slot = find_slot(pool, lease->owner, lease->task_id);
-    bool has_room = slot && slot->list == &pool->admitted && task_current(slot->task);
-    AUTO_ERROR struct error *full = has_room ? NULL : check_room(pool, lease->owner);
+    struct slot *slot = get_slot(pool, lease->owner, lease->task_id);
+    bool replaces = task_state(slot->task) == TASK_ACTIVE;
+    AUTO_ERROR struct error *full =
+        replaces ? NULL : admission_check(&pool->admission, &slot->ticket);
 
     if (full && !queue)
         return TAKE(full);
-    slot = get_slot(pool, lease->owner, lease->task_id);
-    if (slot->list == &pool->queue)
-        task_end(slot->task, "was replaced");
-    *sandbox = task_add(slot->task, lease);
-    if (full)
-        move_slot(slot, &pool->queue);
-    else
-        admit(slot);
+    *sandbox = task_add(slot->task, lease, full ? TASK_QUEUED : TASK_ACTIVE);
+    if (!full)
+        task_admit(slot->task);
     return NULL;
 }
 
 struct error *pool_purge(struct pool *pool, const struct caller *owner, const char *task_id)
 {
-    if (count_sandboxes(pool, owner).own_leaving >= MAX_LEAVING_PER_USER)
+    AUTO_FREE char *files = caller_name_files(owner, task_id);
+    struct slot *slot = get_slot(pool, owner, task_id);
+
+    if (admission_owner_counts(&slot->ticket).leaving >= MAX_LEAVING_PER_USER)
         return error_new(ERROR_CAPACITY,
                          "%d of your tasks are still being removed; try again later",
                          MAX_LEAVING_PER_USER);
-
-    AUTO_FREE char *files = caller_name_files(owner, task_id);
-    struct slot *slot = get_slot(pool, owner, task_id);
-    move_slot(slot, &pool->admitted);
     task_purge(slot->task, files);
     return NULL;
 }
@@ -285,10 +210,7 @@ void pool_each(const struct pool *pool, void (*visit)(void *context, struct sand
 
 void pool_disconnect(struct pool *pool, uint64_t connection)
 {
-    struct slot *slot;
-
-    TAILQ_FOREACH(slot, &pool->admitted, entry)
-        task_disconnect(slot->task, connection);
+    sandbox_end_tied(&pool->shared, connection);
 }
 
 struct backend *pool_backend(const struct pool *pool)
@@ -298,7 +220,7 @@ struct backend *pool_backend(const struct pool *pool)
 
 size_t pool_sandbox_count(const struct pool *pool)
 {
-    return count_sandboxes(pool, NULL).all;
+    return pool->admission.total.active;
 }
 
 struct warm_pool *pool_warm(const struct pool *pool)
@@ -313,32 +235,9 @@ struct store *pool_store(const struct pool *pool)
 
 /* Starting and stopping. */
 
-static void note_if_unsettled(void *unsettled, struct sandbox *sandbox)
-{
-    const struct container *container = sandbox_container(sandbox);
-
-    if (sandbox_state(sandbox) < SANDBOX_READY && container &&
-        container_state(container) != CONTAINER_DETACHED &&
-        container_state(container) != CONTAINER_PAUSED)
-        *(bool *)unsettled = true;
-}
-
-static bool is_settled(const struct pool *pool)
-{
-    bool unsettled = false;
-
-    pool_each(pool, note_if_unsettled, &unsettled);
-    return !unsettled;
-}
-
 bool pool_is_removing(const struct pool *pool)
 {
-    const struct slot *slot;
-
-    TAILQ_FOREACH(slot, &pool->admitted, entry)
-        if (task_leaving_count(slot->task) > 0)
-            return true;
-    return warm_pool_leaving_count(pool->shared.warm) > 0;
+    return pool->admission.total.removing > 0 || warm_pool_leaving_count(pool->shared.warm) > 0;
 }
 
 static void on_tidied(void *context, const struct error *error)
@@ -356,7 +255,7 @@ static void advance(void *context)
     struct pool *pool = context;
 
     serve_queue(pool);
-    if (pool->settled && is_settled(pool))
+    if (pool->settled && pool->admission.total.connecting == 0)
         TAKE(pool->settled)(pool->context);
     if (pool->stopped && !pool->tidying && !pool_is_removing(pool))
         pool->tidying = pool->backend->ops->tidy(pool->backend, on_tidied, pool);
@@ -377,7 +276,11 @@ void pool_stop(struct pool *pool, void (*stopped)(void *context))
 
 void pool_reconfigure(struct pool *pool)
 {
+    struct slot *slot;
+
     warm_pool_reconfigure(pool->shared.warm);
+    TAILQ_FOREACH(slot, &pool->queue, entry)
+        admission_update(&pool->admission, &slot->ticket, slot->ticket.counts, true);
     wake(pool);
 }
 
@@ -415,15 +318,14 @@ static void adopt_record(void *context, struct lease *lease, struct container_in
     struct pool *pool = context;
     struct slot *slot = get_slot(pool, lease->owner, lease->task_id);
 
-    move_slot(slot, &pool->admitted);
-    task_adopt(slot->task, lease, info);
+    sandbox_adopt(task_add(slot->task, lease, TASK_ACTIVE), info);
 }
 
 static void keep_container(void *context, const char *container)
 {
     struct pool *pool = context;
 
-    container_registry_add(pool->shared.registry, container);
+    container_registry_add(pool->shared.registry, container, NULL, NULL);
 }
 
 static struct error *open_shared(struct pool *pool, struct event_base *base)
@@ -462,7 +364,7 @@ struct error *pool_new(struct event_base *base, const struct config *config,
 
     *pool = (struct pool){
         .shared.config = config,
-        .shared.proxy_budget = &pool->proxy_budget,
+        .admission.config = config,
         .advance = timer_new(base, advance, pool),
         .settled = settled,
         .context = context,

@@ -1,6 +1,6 @@
 /*
- * Every task, by user and id, with the bounds on their number. The pool owns the back end, the
- * state directory and the warm containers.
+ * The index of all tasks, by caller and id, where every method starts. The pool owns the back end,
+ * the state directory and the warm containers. Its limits and its queue are in admission.h.
  */
 #pragma once
 

@@ -1,175 +1,25 @@
-/*
- * Callbacks only record what happened, and wake advance(). That alone moves a sandbox from state to
- * state, and then serves the holds.
- */
-#include "daemon/sandbox/sandbox.h"
-
+/* What calls may ask of a sandbox, and when it expires. Its states are in lifecycle.c. */
 #include <math.h>
+#include <search.h>
 #include <stdlib.h>
-#include <string.h>
 
-#include "daemon/base/log.h"
 #include "daemon/base/timer.h"
-#include "daemon/container/failure.h"
+
 #include "daemon/sandbox/env.h"
 #include "daemon/sandbox/guest_setup.h"
+#include "daemon/sandbox/sandbox_private.h"
 #include "protocol/message.h"
 
-/* How long calls in flight wait to learn why the stream to their guest ended. */
-#define LOSS_CAUSE_SECONDS 5.0
-/* How long cancelled calls may take to collect their last output, before the removal. */
-#define DRAIN_SECONDS 1.0
-#define MAX_RETRIES 3
 #define SHORTEST_EXPIRY_CHECK 0.01
-
-struct sandbox {
-    const struct sandbox_shared *shared;
-    struct lease lease;
-    struct container *container;
-    struct holds holds;
-    void (*changed)(void *context);
-    void *context;
-
-    enum sandbox_state state;
-    struct sandbox_origin origin;
-    bool recorded; /* a `create` has confirmed it, with this container */
-    bool reviving;
-    unsigned retries;
-    bool env_changed;
-    uint64_t connection;
-    double last_used_at;
-    struct timer *expiry;
-    struct stream *timed_wait; /* open while a background process with a timeout may be running */
-    struct proxy *proxy;       /* from its first use until the attach ends */
-
-    /* The present state's work, and its outcome. */
-    struct job *lookup;
-    const struct image *image;
-    struct guest_setup *setup;
-    struct timer *timer;
-    struct timer *advance;
-    bool finished;
-    bool timed_out;
-
-    char *warning;
-    struct error *loss;
-    struct error *failure; /* why it could not be made */
-    char *ending;
-    bool expired;
-};
-
-static void wake(void *context)
-{
-    struct sandbox *sandbox = context;
-
-    timer_wake(sandbox->advance);
-}
-
-static void finish(struct sandbox *sandbox)
-{
-    sandbox->finished = true;
-    wake(sandbox);
-}
-
-static void log_event(const struct sandbox *sandbox, int priority, const char *method,
-                      const char *what)
-{
-    const struct lease *lease = &sandbox->lease;
-    struct log_subject subject = {caller_uid(lease->owner), lease->task_id, method};
-    AUTO_FREE char *task = log_quote(lease->task_id);
-
-    log_about(&subject, priority, "task %s of %s %s", task, caller_title(lease->owner), what);
-}
-
-static void forget_record(struct sandbox *sandbox)
-{
-    if (sandbox->recorded)
-        store_forget(sandbox->shared->store, container_info(sandbox->container)->name);
-    sandbox->recorded = false;
-}
-
-void sandbox_end(struct sandbox *sandbox, const char *why)
-{
-    if (sandbox_removal_error(sandbox))
-        container_remove(sandbox->container);
-    if (sandbox->ending)
-        return;
-    log_event(sandbox, LOG_INFO, sandbox->failure ? "create" : "cleanup", why);
-    sandbox->ending = xstrdup(why);
-    forget_record(sandbox);
-    sandbox->changed(sandbox->context);
-    wake(sandbox);
-}
-
-void sandbox_fail(struct sandbox *sandbox, struct error *error)
-{
-    AUTO_FREE char *why = xasprintf("could not be created: %s", error->message);
-
-    if (sandbox->ending)
-        error_free(error);
-    else
-        sandbox->failure = error;
-    sandbox_end(sandbox, why);
-}
-
-/* Callbacks. */
-
-static void on_progress(void *context, struct bytes text)
-{
-    struct sandbox *sandbox = context;
-
-    holds_tell_progress(&sandbox->holds, text);
-}
-
-static void on_image(void *context, const struct error *error, const struct image *image)
-{
-    struct sandbox *sandbox = context;
-
-    sandbox->lookup = NULL;
-    if (error) {
-        sandbox_fail(sandbox, error_copy(error));
-        return;
-    }
-    image_unref(sandbox->image);
-    sandbox->image = image_ref(image);
-    finish(sandbox);
-}
-
-static void replace_settings(struct sandbox *sandbox, const struct settings *settings)
-{
-    AUTO_SETTINGS const struct settings *earlier = sandbox->lease.settings;
-
-    sandbox->lease.settings = settings_ref(settings);
-}
 
 struct proxy *sandbox_proxy(struct sandbox *sandbox)
 {
-    const struct sandbox_shared *shared = sandbox->shared;
+    struct sandbox_shared *shared = sandbox->shared;
 
     if (!sandbox->proxy)
         sandbox->proxy = proxy_new(container_registry_base(shared->registry), sandbox->container,
-                                   &sandbox->lease, shared->config, shared->proxy_budget);
+                                   &sandbox->lease, shared->config, &shared->proxy_budget);
     return sandbox->proxy;
-}
-
-static void on_configured(void *context, const struct settings *settings, const char *warning)
-{
-    struct sandbox *sandbox = context;
-
-    replace_settings(sandbox, settings);
-    if (guest_setup_has_listener(sandbox->setup))
-        proxy_serve(sandbox_proxy(sandbox));
-    free(sandbox->warning);
-    sandbox->warning = xstrdup(warning);
-    finish(sandbox);
-}
-
-static void on_timer(void *context)
-{
-    struct sandbox *sandbox = context;
-
-    sandbox->timed_out = true;
-    wake(sandbox);
 }
 
 static void on_hold_dropped(void *context, enum hold_kind kind)
@@ -179,7 +29,7 @@ static void on_hold_dropped(void *context, enum hold_kind kind)
     if (kind == HOLD_USE)
         sandbox->last_used_at = timer_wall_clock();
     if (sandbox->state != SANDBOX_READY)
-        wake(sandbox);
+        timer_wake(sandbox->advance);
 }
 
 static void on_timed_ended(void *context, struct bytes result)
@@ -225,293 +75,9 @@ static void on_expiry(void *context)
     }
 }
 
-/* The work of each state. */
-
-static void acquire_container(struct sandbox *sandbox)
-{
-    const struct lease *lease = &sandbox->lease;
-    AUTO_FREE char *files =
-        lease->settings->persistent ? caller_name_files(lease->owner, lease->task_id) : NULL;
-    struct container_spec spec = {
-        .image = sandbox->image, .settings = lease->settings, .files = files};
-
-    sandbox->container = warm_pool_lease(sandbox->shared->warm, spec.image, spec.settings);
-    sandbox->origin = (struct sandbox_origin){.created = true, .warm = sandbox->container != NULL};
-    if (!sandbox->container)
-        sandbox->container = container_create(sandbox->shared->registry, &spec);
-    container_set_owner(sandbox->container, wake, sandbox);
-}
-
-static void cancel_calls(struct sandbox *sandbox)
-{
-    AUTO_ERROR struct error *error = error_new(ERROR_CANCELLED, "the task %s", sandbox->ending);
-
-    if (!sandbox->failure)
-        holds_fail_waiting(&sandbox->holds, error, NULL);
-    if (sandbox->state == SANDBOX_DRAINING)
-        holds_tell_ending(&sandbox->holds);
-    else
-        holds_fail_active(&sandbox->holds, error);
-}
-
-static void report_failure(struct sandbox *sandbox)
-{
-    AUTO_ERROR struct error *others =
-        error_new(ERROR_TASK_NOT_FOUND, "the task %s", sandbox->ending);
-
-    holds_fail_waiting(&sandbox->holds, sandbox->failure ? sandbox->failure : others, others);
-}
-
-static void begin_work(struct sandbox *sandbox)
-{
-    const struct sandbox_shared *shared = sandbox->shared;
-    struct backend *backend = container_registry_backend(shared->registry);
-
-    switch (sandbox->state) {
-    case SANDBOX_FINDING_IMAGE:
-        sandbox->lookup = backend->ops->find_image(backend, sandbox->lease.settings, on_progress,
-                                                   on_image, sandbox);
-        break;
-    case SANDBOX_CONNECTING:
-        if (!sandbox->container)
-            acquire_container(sandbox);
-        if (!TAILQ_EMPTY(&sandbox->holds.active))
-            timer_set(sandbox->timer, LOSS_CAUSE_SECONDS);
-        break;
-    case SANDBOX_CONFIGURING:
-        sandbox->env_changed = false;
-        sandbox->setup = guest_setup_start(container_registry_base(shared->registry),
-                                           sandbox->container, sandbox->lease.settings,
-                                           shared->config->env_file, on_configured, sandbox);
-        break;
-    case SANDBOX_READY:
-        if (!sandbox->origin.created)
-            sandbox_wait_for_timed(sandbox);
-        break;
-    case SANDBOX_DRAINING:
-        timer_set(sandbox->timer, DRAIN_SECONDS);
-        cancel_calls(sandbox);
-        break;
-    case SANDBOX_REMOVING:
-        cancel_calls(sandbox);
-        if (sandbox->container)
-            container_remove(sandbox->container);
-        break;
-    case SANDBOX_GONE:
-        report_failure(sandbox);
-        break;
-    default:
-        break;
-    }
-}
-
-/* Returns true, for the steps below to return in turn. */
-static bool set_state(struct sandbox *sandbox, enum sandbox_state state)
-{
-    job_cancel(TAKE(sandbox->lookup));
-    guest_setup_free(TAKE(sandbox->setup));
-    stream_free(TAKE(sandbox->timed_wait));
-    if (state != SANDBOX_CONFIGURING && state != SANDBOX_READY)
-        proxy_free(TAKE(sandbox->proxy));
-    timer_clear(sandbox->timer);
-    sandbox->finished = sandbox->timed_out = false;
-    sandbox->state = state;
-
-    begin_work(sandbox);
-    sandbox->changed(sandbox->context);
-    return true;
-}
-
-/* Steps. Each returns true if it changed anything. */
-
-static bool start_over(struct sandbox *sandbox)
-{
-    forget_record(sandbox);
-    warm_pool_discard(sandbox->shared->warm, TAKE(sandbox->container));
-    sandbox->reviving = false;
-    return set_state(sandbox, SANDBOX_FINDING_IMAGE);
-}
-
-/* The back end marks a refusal as retryable when it has learnt what not to ask the engine for. */
-static bool deserves_another_try(struct sandbox *sandbox, const struct error *error)
-{
-    if (sandbox->origin.warm)
-        return true;
-    return error->kind == ERROR_ENGINE_ERROR && error->retryable &&
-           sandbox->retries++ < MAX_RETRIES;
-}
-
-static bool lose_container(struct sandbox *sandbox)
-{
-    const struct error *error = container_error(sandbox->container);
-    const char *cause = failure_cause(error);
-
-    if (sandbox->reviving ? cause && strcmp(cause, "removed") == 0
-                          : !sandbox->recorded && deserves_another_try(sandbox, error))
-        return start_over(sandbox);
-    if (!sandbox->recorded) {
-        sandbox_fail(sandbox, error_copy(error));
-        return true;
-    }
-    AUTO_FREE char *what = xasprintf("is out of service: %s", error->message);
-    log_event(sandbox, LOG_WARNING, NULL, what);
-    /* A revival that the engine could not carry out does not change how the sandbox was lost. */
-    if (cause || !sandbox->reviving) {
-        error_free(sandbox->loss);
-        sandbox->loss = cause ? error_copy(error) : failure_of_sandbox("died", error->message);
-    }
-    sandbox->reviving = false;
-    sandbox->origin = (struct sandbox_origin){0};
-    set_state(sandbox, SANDBOX_LOST);
-    holds_fail_active(&sandbox->holds, sandbox->loss);
-    holds_fail_waiting(&sandbox->holds, error, sandbox->loss);
-    return true;
-}
-
-static void fail_interrupted_calls(struct sandbox *sandbox)
-{
-    if (TAILQ_EMPTY(&sandbox->holds.active))
-        return;
-
-    AUTO_ERROR struct error *error =
-        error_new(ERROR_ENGINE_UNAVAILABLE, "the engine dropped the stream to the sandbox during "
-                                            "this call, which may have done some of its work");
-    error->retryable = false;
-    holds_fail_active(&sandbox->holds, error);
-}
-
-static bool step_connecting(struct sandbox *sandbox)
-{
-    enum container_state state = container_state(sandbox->container);
-
-    if (state == CONTAINER_LOST)
-        return lose_container(sandbox);
-    if (state == CONTAINER_READY || state == CONTAINER_DETACHED || sandbox->timed_out)
-        fail_interrupted_calls(sandbox);
-    if (state == CONTAINER_PAUSED)
-        sandbox->changed(sandbox->context);
-    if (state == CONTAINER_DETACHED) {
-        AUTO_ERROR struct error *error = error_copy(container_error(sandbox->container));
-
-        holds_fail_waiting(&sandbox->holds, error, NULL);
-        sandbox->changed(sandbox->context);
-    }
-    return state == CONTAINER_READY && set_state(sandbox, SANDBOX_CONFIGURING);
-}
-
-static bool become_ready(struct sandbox *sandbox)
-{
-    const struct container_info *info = container_info(sandbox->container);
-    struct lease *lease = &sandbox->lease;
-
-    if (!sandbox->recorded) {
-        lease->created_at = sandbox->last_used_at = timer_wall_clock();
-
-        struct error *error = store_save(sandbox->shared->store, lease, info);
-        if (error) {
-            sandbox_fail(sandbox, error);
-            return true;
-        }
-        sandbox->recorded = true;
-        timer_wake(sandbox->expiry);
-
-        AUTO_FREE char *what = xasprintf("was created, in %s", info->name);
-        log_event(sandbox, LOG_INFO, "create", what);
-    } else if (sandbox->reviving) {
-        log_event(sandbox, LOG_INFO, "create", "was revived");
-    }
-    sandbox->reviving = false;
-    return set_state(sandbox, SANDBOX_READY);
-}
-
-static bool step_attached(struct sandbox *sandbox)
-{
-    if (container_state(sandbox->container) != CONTAINER_READY)
-        return set_state(sandbox, SANDBOX_CONNECTING);
-    if (sandbox->state == SANDBOX_CONFIGURING)
-        return sandbox->finished && become_ready(sandbox);
-    return sandbox->env_changed ? set_state(sandbox, SANDBOX_CONFIGURING)
-                                : holds_grant_next(&sandbox->holds, sandbox);
-}
-
-static void update_loss(struct sandbox *sandbox)
-{
-    const struct error *error = container_error(sandbox->container);
-
-    if (!failure_cause(error))
-        return;
-    error_free(sandbox->loss);
-    sandbox->loss = error_copy(error);
-}
-
-static bool step_lost(struct sandbox *sandbox)
-{
-    update_loss(sandbox);
-    if (sandbox->reviving) {
-        sandbox->origin = (struct sandbox_origin){.revived = true};
-        container_recover(sandbox->container);
-        return set_state(sandbox, SANDBOX_CONNECTING);
-    }
-    if (TAILQ_EMPTY(&sandbox->holds.waiting))
-        return false;
-    holds_fail_waiting(&sandbox->holds, sandbox->loss, NULL);
-    return true;
-}
-
-static bool step_removing(struct sandbox *sandbox)
-{
-    enum container_state state =
-        sandbox->container ? container_state(sandbox->container) : CONTAINER_GONE;
-
-    if (state == CONTAINER_GONE)
-        return set_state(sandbox, SANDBOX_GONE);
-    if (state == CONTAINER_STUCK) {
-        report_failure(sandbox);
-        sandbox->changed(sandbox->context);
-    }
-    return false;
-}
-
-static bool step(struct sandbox *sandbox)
-{
-    if (!sandbox->ending && !sandbox->recorded && sandbox->holds.count_of[HOLD_CREATE] == 0)
-        sandbox_fail(sandbox, error_new(ERROR_CANCELLED, "its create was cancelled"));
-    if (sandbox->ending && sandbox->state < SANDBOX_DRAINING)
-        return set_state(sandbox, SANDBOX_DRAINING);
-
-    switch (sandbox->state) {
-    case SANDBOX_QUEUED:
-        return sandbox->finished && set_state(sandbox, SANDBOX_FINDING_IMAGE);
-    case SANDBOX_FINDING_IMAGE:
-        return sandbox->finished && set_state(sandbox, SANDBOX_REPLACING);
-    case SANDBOX_REPLACING:
-        return sandbox->finished && set_state(sandbox, SANDBOX_CONNECTING);
-    case SANDBOX_CONNECTING:
-        return step_connecting(sandbox);
-    case SANDBOX_CONFIGURING:
-    case SANDBOX_READY:
-        return step_attached(sandbox);
-    case SANDBOX_LOST:
-        return step_lost(sandbox);
-    case SANDBOX_DRAINING:
-        return (sandbox->timed_out || TAILQ_EMPTY(&sandbox->holds.active)) &&
-               set_state(sandbox, SANDBOX_REMOVING);
-    case SANDBOX_REMOVING:
-        return step_removing(sandbox);
-    default:
-        return false;
-    }
-}
-
-static void advance(void *context)
-{
-    while (step(context))
-        continue;
-}
-
 /* Making and freeing. */
 
-struct sandbox *sandbox_new(const struct sandbox_shared *shared, struct lease *lease,
+struct sandbox *sandbox_new(struct sandbox_shared *shared, const char *title, struct lease *lease,
                             void (*changed)(void *context), void *context)
 {
     struct event_base *base = container_registry_base(shared->registry);
@@ -519,34 +85,22 @@ struct sandbox *sandbox_new(const struct sandbox_shared *shared, struct lease *l
 
     *sandbox = (struct sandbox){
         .shared = shared,
+        .title = title,
         .lease = TAKE_LEAVING(*lease, (struct lease){0}),
         .changed = changed,
         .context = context,
         .last_used_at = timer_wall_clock(),
         .expiry = timer_new(base, on_expiry, sandbox),
-        .timer = timer_new(base, on_timer, sandbox),
-        .advance = timer_new(base, advance, sandbox),
+        .timer = timer_new(base, sandbox_time_out, sandbox),
+        .advance = timer_new(base, sandbox_advance, sandbox),
     };
     holds_init(&sandbox->holds, on_hold_dropped, sandbox);
     return sandbox;
 }
 
-struct sandbox *sandbox_adopt(const struct sandbox_shared *shared, struct lease *lease,
-                              struct container_info *info, void (*changed)(void *context),
-                              void *context)
-{
-    struct sandbox *sandbox = sandbox_new(shared, lease, changed, context);
-
-    sandbox->container = container_adopt(shared->registry, info);
-    container_set_owner(sandbox->container, wake, sandbox);
-    sandbox->recorded = true;
-    sandbox->state = SANDBOX_CONNECTING;
-    timer_wake(sandbox->expiry);
-    return sandbox;
-}
-
 void sandbox_free(struct sandbox *sandbox)
 {
+    sandbox_set_connection(sandbox, 0);
     job_cancel(sandbox->lookup);
     guest_setup_free(sandbox->setup);
     stream_free(sandbox->timed_wait);
@@ -566,12 +120,6 @@ void sandbox_free(struct sandbox *sandbox)
 
 /* Requests, and what can be read. */
 
-void sandbox_proceed(struct sandbox *sandbox)
-{
-    if (sandbox->state == SANDBOX_QUEUED || sandbox->state == SANDBOX_REPLACING)
-        finish(sandbox);
-}
-
 struct hold *sandbox_hold(struct sandbox *sandbox, enum hold_kind kind,
                           const struct hold_handler *handler, void *context)
 {
@@ -579,7 +127,7 @@ struct hold *sandbox_hold(struct sandbox *sandbox, enum hold_kind kind,
         container_recover(sandbox->container);
     if (kind != HOLD_LOOK)
         sandbox->last_used_at = timer_wall_clock();
-    wake(sandbox);
+    timer_wake(sandbox->advance);
     return holds_add(&sandbox->holds, kind, handler, context);
 }
 
@@ -589,7 +137,7 @@ void sandbox_renew(struct sandbox *sandbox, const json_t *env)
     if (sandbox->state == SANDBOX_READY || sandbox->state == SANDBOX_LOST)
         sandbox->env_changed |= env_fill(&sandbox->lease.settings, env);
     sandbox->reviving |= sandbox->state == SANDBOX_LOST;
-    wake(sandbox);
+    timer_wake(sandbox->advance);
 }
 
 struct error *sandbox_update(struct sandbox *sandbox, const struct settings *settings)
@@ -604,10 +152,11 @@ struct error *sandbox_update(struct sandbox *sandbox, const struct settings *set
         return error;
     sandbox->env_changed |=
         !json_equal(settings->allow_hosts, sandbox->lease.settings->allow_hosts);
-    replace_settings(sandbox, settings);
+    settings_ref(settings);
+    settings_unref(TAKE_LEAVING(sandbox->lease.settings, settings));
     proxy_review(sandbox->proxy);
     timer_wake(sandbox->expiry);
-    wake(sandbox);
+    timer_wake(sandbox->advance);
     return NULL;
 }
 
@@ -616,14 +165,33 @@ struct sandbox_origin sandbox_claim_origin(struct sandbox *sandbox)
     return TAKE_LEAVING(sandbox->origin, (struct sandbox_origin){0});
 }
 
-void sandbox_set_connection(struct sandbox *sandbox, uint64_t connection)
+/* A key with no `shared` matches any sandbox of its connection. */
+static int compare_tied(const void *a, const void *b)
 {
-    sandbox->connection = connection;
+    const struct sandbox *key = a, *other = b;
+
+    if (key->connection != other->connection)
+        return key->connection < other->connection ? -1 : 1;
+    return key->shared && a != b ? ((uintptr_t)a < (uintptr_t)b ? -1 : 1) : 0;
 }
 
-uint64_t sandbox_connection(const struct sandbox *sandbox)
+void sandbox_set_connection(struct sandbox *sandbox, uint64_t connection)
 {
-    return sandbox->connection;
+    tdelete(sandbox, &sandbox->shared->tied, compare_tied);
+    sandbox->connection = connection;
+    if (connection)
+        xcheck(tsearch(sandbox, &sandbox->shared->tied, compare_tied));
+}
+
+void sandbox_end_tied(struct sandbox_shared *shared, uint64_t connection)
+{
+    const struct sandbox key = {.connection = connection};
+    struct sandbox **found;
+
+    while ((found = tfind(&key, &shared->tied, compare_tied))) {
+        sandbox_end(*found, "was cleaned up, as its connection closed");
+        sandbox_set_connection(*found, 0);
+    }
 }
 
 const char *sandbox_ending(const struct sandbox *sandbox)
@@ -639,11 +207,6 @@ const struct error *sandbox_removal_error(const struct sandbox *sandbox)
                                                                       : NULL;
 }
 
-bool sandbox_has_expired(const struct sandbox *sandbox)
-{
-    return sandbox->expired;
-}
-
 enum sandbox_state sandbox_state(const struct sandbox *sandbox)
 {
     return sandbox->state;
@@ -654,27 +217,12 @@ const struct config *sandbox_config(const struct sandbox *sandbox)
     return sandbox->shared->config;
 }
 
-const char *sandbox_warning(const struct sandbox *sandbox)
-{
-    return sandbox->warning;
-}
-
 const struct lease *sandbox_lease(const struct sandbox *sandbox)
 {
     return &sandbox->lease;
 }
 
-double sandbox_last_used_at(const struct sandbox *sandbox)
-{
-    return sandbox->last_used_at;
-}
-
 const struct container *sandbox_container(const struct sandbox *sandbox)
 {
     return sandbox->container;
-}
-
-const struct error *sandbox_loss(const struct sandbox *sandbox)
-{
-    return sandbox->state == SANDBOX_LOST ? sandbox->loss : NULL;
 }

@@ -1,8 +1,8 @@
 /*
- * One sandbox: a lease, and the container that serves it. Its task owns it.
+ * One sandbox: what a caller asked for (its lease), and the container that serves it.
  *
- * Calls reach it through a hold. A pointer to it is good only until the loop next runs, or while a
- * hold on it has not failed.
+ * Its task owns it, and calls reach it through a hold. A pointer to it is good only until the loop
+ * next runs, or while a hold on it has not failed.
  */
 #pragma once
 
@@ -17,15 +17,16 @@ struct sandbox_shared {
     struct container_registry *registry;
     struct warm_pool *warm;
     struct store *store;
-    struct proxy_budget *proxy_budget;
+    struct proxy_budget proxy_budget;
+    void *tied; /* a tree of the sandboxes that end with a connection */
 };
 
 enum sandbox_state {
-    SANDBOX_QUEUED,        /* until sandbox_proceed(): there is no room for it */
-    SANDBOX_FINDING_IMAGE, /* its image */
-    SANDBOX_REPLACING,     /* until sandbox_proceed(): its task's earlier sandboxes must go first */
-    SANDBOX_CONNECTING,    /* its container, which is starting or being attached to again */
-    SANDBOX_CONFIGURING,   /* its guest */
+    SANDBOX_QUEUED, /* there is no room for it yet */
+    SANDBOX_FINDING_IMAGE,
+    SANDBOX_REPLACING,   /* its task's earlier sandboxes must go first */
+    SANDBOX_CONNECTING,  /* its container is starting, or being attached to again */
+    SANDBOX_CONFIGURING, /* see guest_setup.h */
     SANDBOX_READY,
     SANDBOX_LOST,
     SANDBOX_DRAINING, /* its calls are being cancelled */
@@ -40,36 +41,14 @@ struct sandbox_origin {
     bool revived;
 };
 
-/* For the owner. `changed` only takes note. Both take what `lease` and `info` hold. */
-
-struct sandbox *sandbox_new(const struct sandbox_shared *shared, struct lease *lease,
-                            void (*changed)(void *context), void *context);
-struct sandbox *sandbox_adopt(const struct sandbox_shared *shared, struct lease *lease,
-                              struct container_info *info, void (*changed)(void *context),
-                              void *context);
-
-/* Leaves its container and its record as they are. It must have no holds. */
-void sandbox_free(struct sandbox *sandbox);
-
-void sandbox_proceed(struct sandbox *sandbox);
-
 /*
  * Cancels its calls, and removes it. `why` completes "the task ...". On one that is stuck, it tries
  * the removal again at once.
  */
 void sandbox_end(struct sandbox *sandbox, const char *why);
 
-/* Ends one that is being made. Takes `error`, which its creates get once nothing of it is left. */
-void sandbox_fail(struct sandbox *sandbox, struct error *error);
-
 /* Why it is ending, from the moment that it is bound to; else NULL. */
 const char *sandbox_ending(const struct sandbox *sandbox);
-bool sandbox_has_expired(const struct sandbox *sandbox);
-
-/* Why its container could not be removed, while it is stuck so; else NULL. */
-const struct error *sandbox_removal_error(const struct sandbox *sandbox);
-
-/* For calls. */
 
 struct hold *sandbox_hold(struct sandbox *sandbox, enum hold_kind kind,
                           const struct hold_handler *handler, void *context);
@@ -91,16 +70,11 @@ struct sandbox_origin sandbox_claim_origin(struct sandbox *sandbox);
 
 /* Ties the sandbox to a connection, by id. 0 is none. */
 void sandbox_set_connection(struct sandbox *sandbox, uint64_t connection);
-uint64_t sandbox_connection(const struct sandbox *sandbox);
+void sandbox_end_tied(struct sandbox_shared *shared, uint64_t connection);
 
 enum sandbox_state sandbox_state(const struct sandbox *sandbox);
 const struct config *sandbox_config(const struct sandbox *sandbox);
-const char *sandbox_warning(const struct sandbox *sandbox); /* from its setup, or NULL */
 const struct lease *sandbox_lease(const struct sandbox *sandbox);
-double sandbox_last_used_at(const struct sandbox *sandbox);
 
 /* NULL until it has one. */
 const struct container *sandbox_container(const struct sandbox *sandbox);
-
-/* The `sandbox_lost` that its calls get, while it is lost; else NULL. */
-const struct error *sandbox_loss(const struct sandbox *sandbox);

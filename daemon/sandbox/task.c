@@ -3,11 +3,18 @@
 #include <stdlib.h>
 
 #include "daemon/base/log.h"
+#include "daemon/base/state_table.h"
 #include "daemon/base/timer.h"
+#include "daemon/sandbox/sandbox_private.h"
 
-struct member {
-    struct sandbox *sandbox;
-    TAILQ_ENTRY(member) entry;
+static const struct state_row states[] = {
+    [TASK_NEW] = {"new", TO(TASK_ENDING) | TO(TASK_GONE) | TO(TASK_QUEUED) | TO(TASK_ACTIVE)},
+    [TASK_QUEUED] = {"queued", TO(TASK_ACTIVE) | TO(TASK_ENDING)},
+    [TASK_ACTIVE] = {"active", TO(TASK_ENDING)},
+    [TASK_ENDING] = {"ending",
+                     TO(TASK_EXPIRED) | TO(TASK_GONE) | TO(TASK_QUEUED) | TO(TASK_ACTIVE)},
+    [TASK_EXPIRED] = {"expired", TO(TASK_ENDING) | TO(TASK_QUEUED) | TO(TASK_ACTIVE)},
+    [TASK_GONE] = {"gone"},
 };
 
 struct task_wait {
@@ -18,8 +25,10 @@ struct task_wait {
 };
 
 struct task {
-    const struct sandbox_shared *shared;
-    TAILQ_HEAD(, member) members; /* newest first */
+    struct sandbox_shared *shared;
+    char *title;
+    enum task_state state;
+    TAILQ_HEAD(, sandbox) sandboxes; /* newest first */
     TAILQ_HEAD(, task_wait) waits;
     char *expiry;
     char *files_to_purge; /* until they are purged */
@@ -30,46 +39,38 @@ struct task {
     void *context;
 };
 
-static void wake(void *context)
+/* Tells the pool even if the state stays, since the counts may not have. It may free the task. */
+static void set_state(struct task *task, enum task_state state)
+{
+    state_table_check(states, "task", task->title, task->state, state);
+    task->state = state;
+    task->changed(task->context);
+}
+
+static void on_change(void *context)
 {
     struct task *task = context;
 
     timer_wake(task->advance);
-}
-
-static struct member *find_member(const struct task *task, enum sandbox_state state)
-{
-    struct member *member;
-
-    TAILQ_FOREACH(member, &task->members, entry)
-        if (sandbox_state(member->sandbox) == state)
-            break;
-    return member;
-}
-
-static void free_member(struct task *task, struct member *member)
-{
-    TAILQ_REMOVE(&task->members, member, entry);
-    sandbox_free(member->sandbox);
-    free(member);
+    set_state(task, task_current(task) ? task->state : TASK_ENDING);
 }
 
 static void end_all_but(struct task *task, const struct sandbox *kept, const char *why)
 {
-    struct member *member;
+    struct sandbox *sandbox;
 
-    TAILQ_FOREACH(member, &task->members, entry)
-        if (member->sandbox != kept && !sandbox_ending(member->sandbox))
-            sandbox_end(member->sandbox, why);
+    TAILQ_FOREACH(sandbox, &task->sandboxes, entry)
+        if (sandbox != kept && !sandbox->ending)
+            sandbox_end(sandbox, why);
 }
 
 static const struct error *find_removal_error(const struct task *task)
 {
-    const struct member *member;
+    const struct sandbox *sandbox;
 
-    TAILQ_FOREACH(member, &task->members, entry)
-        if (sandbox_removal_error(member->sandbox))
-            return sandbox_removal_error(member->sandbox);
+    TAILQ_FOREACH(sandbox, &task->sandboxes, entry)
+        if (sandbox_removal_error(sandbox))
+            return sandbox_removal_error(sandbox);
     return NULL;
 }
 
@@ -81,7 +82,7 @@ static void replace_earlier(struct task *task)
     if (!current || sandbox_state(current) != SANDBOX_REPLACING)
         return;
     end_all_but(task, current, "was replaced");
-    if (task_leaving_count(task) > 0)
+    if (task_counts(task).removing > 0)
         return;
 
     const struct error *stuck = find_removal_error(task);
@@ -109,14 +110,14 @@ static void on_purged(void *context, const struct error *error)
     }
     task->purge = NULL;
     free(TAKE(task->files_to_purge));
-    wake(task);
+    timer_wake(task->advance);
 }
 
 static void purge_when_clear(struct task *task)
 {
     struct backend *backend = container_registry_backend(task->shared->registry);
 
-    if (!task->files_to_purge || task->purge || task_leaving_count(task) > 1)
+    if (!task->files_to_purge || task->purge || task_counts(task).removing > 1)
         return;
     if (find_removal_error(task))
         on_purged(task, find_removal_error(task));
@@ -126,7 +127,7 @@ static void purge_when_clear(struct task *task)
 
 static void serve_waits(struct task *task)
 {
-    if (task_leaving_count(task) > 0)
+    if (task_counts(task).removing > 0)
         return;
 
     const struct error *stuck = find_removal_error(task);
@@ -148,41 +149,53 @@ static void serve_waits(struct task *task)
 static void advance(void *context)
 {
     struct task *task = context;
-    struct member *gone;
 
-    while ((gone = find_member(task, SANDBOX_GONE))) {
-        if (gone == TAILQ_FIRST(&task->members) && sandbox_has_expired(gone->sandbox)) {
+    for (struct sandbox *sandbox = TAILQ_FIRST(&task->sandboxes), *next; sandbox; sandbox = next) {
+        next = TAILQ_NEXT(sandbox, entry);
+        if (sandbox->state != SANDBOX_GONE)
+            continue;
+        if (sandbox == TAILQ_FIRST(&task->sandboxes) && sandbox->expired) {
             free(task->expiry);
-            task->expiry = xstrdup(sandbox_ending(gone->sandbox));
+            task->expiry = xstrdup(sandbox->ending);
         }
-        free_member(task, gone);
+        TAILQ_REMOVE(&task->sandboxes, sandbox, entry);
+        sandbox_free(sandbox);
     }
     purge_when_clear(task);
     replace_earlier(task);
     serve_waits(task);
-    task->changed(task->context);
+    if (TAILQ_EMPTY(&task->sandboxes) && !task->files_to_purge)
+        set_state(task, task->expiry ? TASK_EXPIRED : TASK_GONE);
+    else
+        set_state(task, task->state);
 }
 
-struct task *task_new(const struct sandbox_shared *shared, void (*changed)(void *context),
-                      void *context)
+struct task *task_new(struct sandbox_shared *shared, const struct caller *owner,
+                      const char *task_id, void (*changed)(void *context), void *context)
 {
+    AUTO_FREE char *quoted = log_quote(task_id);
     struct task *task = xmalloc(sizeof(*task));
 
     *task = (struct task){
         .shared = shared,
+        .title = xasprintf("%s of %s", quoted, caller_title(owner)),
         .advance = timer_new(container_registry_base(shared->registry), advance, task),
         .changed = changed,
         .context = context,
     };
-    TAILQ_INIT(&task->members);
+    TAILQ_INIT(&task->sandboxes);
     TAILQ_INIT(&task->waits);
+    timer_wake(task->advance);
     return task;
 }
 
 void task_free(struct task *task)
 {
-    while (!TAILQ_EMPTY(&task->members))
-        free_member(task, TAILQ_FIRST(&task->members));
+    for (struct sandbox *sandbox = TAILQ_FIRST(&task->sandboxes), *next; sandbox; sandbox = next) {
+        next = TAILQ_NEXT(sandbox, entry);
+        sandbox_free(sandbox);
+    }
+    free(task->title);
     job_cancel(task->purge);
     error_free(task->purge_error);
     free(task->files_to_purge);
@@ -191,86 +204,77 @@ void task_free(struct task *task)
     free(task);
 }
 
-static struct sandbox *add_member(struct task *task, struct sandbox *sandbox)
+struct sandbox *task_add(struct task *task, struct lease *lease, enum task_state state)
 {
-    struct member *member = xmalloc(sizeof(*member));
+    struct sandbox *sandbox = sandbox_new(task->shared, task->title, lease, on_change, task);
 
-    member->sandbox = sandbox;
-    TAILQ_INSERT_HEAD(&task->members, member, entry);
+    TAILQ_INSERT_HEAD(&task->sandboxes, sandbox, entry);
     free(TAKE(task->expiry));
+    if (task->state == TASK_QUEUED)
+        end_all_but(task, sandbox, "was replaced");
+    set_state(task, state);
     return sandbox;
 }
 
-struct sandbox *task_add(struct task *task, struct lease *lease)
+void task_admit(struct task *task)
 {
-    return add_member(task, sandbox_new(task->shared, lease, wake, task));
-}
-
-struct sandbox *task_adopt(struct task *task, struct lease *lease, struct container_info *info)
-{
-    return add_member(task, sandbox_adopt(task->shared, lease, info, wake, task));
+    sandbox_proceed(task_current(task));
+    set_state(task, TASK_ACTIVE);
 }
 
 struct sandbox *task_current(const struct task *task)
 {
-    const struct member *member;
+    struct sandbox *sandbox;
 
-    TAILQ_FOREACH(member, &task->members, entry)
-        if (!sandbox_ending(member->sandbox))
-            return member->sandbox;
+    TAILQ_FOREACH(sandbox, &task->sandboxes, entry)
+        if (!sandbox->ending)
+            return sandbox;
     return NULL;
 }
 
 void task_end(struct task *task, const char *why)
 {
-    struct member *member;
+    struct sandbox *sandbox;
 
-    TAILQ_FOREACH(member, &task->members, entry)
-        sandbox_end(member->sandbox, why);
-}
-
-void task_disconnect(struct task *task, uint64_t connection)
-{
-    struct member *member;
-
-    TAILQ_FOREACH(member, &task->members, entry)
-        if (sandbox_connection(member->sandbox) == connection)
-            sandbox_end(member->sandbox, "was cleaned up, as its connection closed");
+    TAILQ_FOREACH(sandbox, &task->sandboxes, entry)
+        sandbox_end(sandbox, why);
 }
 
 void task_purge(struct task *task, const char *files)
 {
     if (!task->files_to_purge)
         task->files_to_purge = xstrdup(files);
-    wake(task);
+    on_change(task);
 }
 
-size_t task_load(const struct task *task)
+struct task_counts task_counts(const struct task *task)
 {
-    const struct member *member;
-    size_t count = task->files_to_purge ? 1 : 0;
+    const struct sandbox *current = task_current(task), *sandbox;
+    size_t purges = task->files_to_purge ? 1 : 0;
+    struct task_counts counts = {
+        .active = task->state == TASK_ACTIVE, .leaving = purges, .removing = purges};
 
-    TAILQ_FOREACH(member, &task->members, entry)
-        count++;
-    return count;
+    TAILQ_FOREACH(sandbox, &task->sandboxes, entry) {
+        counts.leaving += sandbox != current;
+        counts.removing += sandbox->ending && !sandbox_removal_error(sandbox);
+    }
+    if (current && (current->state == SANDBOX_CONNECTING || current->state == SANDBOX_CONFIGURING))
+        counts.connecting = container_state(current->container) != CONTAINER_DETACHED &&
+                            container_state(current->container) != CONTAINER_PAUSED;
+    return counts;
 }
 
-size_t task_leaving_count(const struct task *task)
+enum task_state task_state(const struct task *task)
 {
-    const struct member *member;
-    size_t count = task->files_to_purge ? 1 : 0;
-
-    TAILQ_FOREACH(member, &task->members, entry)
-        count += sandbox_ending(member->sandbox) && !sandbox_removal_error(member->sandbox);
-    return count;
+    return task->state;
 }
 
 const char *task_expiry(const struct task *task)
 {
-    const struct member *newest = TAILQ_FIRST(&task->members);
+    const struct sandbox *newest = TAILQ_FIRST(&task->sandboxes);
 
-    if (newest && sandbox_has_expired(newest->sandbox))
-        return sandbox_ending(newest->sandbox);
+    if (newest && newest->expired)
+        return newest->ending;
     return task->expiry;
 }
 
@@ -280,7 +284,7 @@ struct task_wait *task_wait_gone(struct task *task, backend_done_fn *done, void 
 
     *wait = (struct task_wait){.task = task, .done = done, .context = context};
     TAILQ_INSERT_TAIL(&task->waits, wait, entry);
-    wake(task);
+    timer_wake(task->advance);
     return wait;
 }
 

@@ -1,6 +1,6 @@
 /*
- * One user's task id, and the sandboxes that have gone by it: the current one, one that it is about
- * to replace, and those that are still being removed. The pool owns it.
+ * A caller's task id, and each sandbox that has that id: the current one, one that it is about to
+ * replace, and those that are still being removed. The pool owns it.
  */
 #pragma once
 
@@ -9,19 +9,35 @@
 struct task;
 struct task_wait;
 
-/* `changed` runs from the loop after any of its sandboxes has changed, and may free the task. */
-struct task *task_new(const struct sandbox_shared *shared, void (*changed)(void *context),
-                      void *context);
+enum task_state {
+    TASK_NEW,
+    TASK_QUEUED, /* its current sandbox waits for room */
+    TASK_ACTIVE,
+    TASK_ENDING,  /* it has no current sandbox, but something is still to be removed */
+    TASK_EXPIRED, /* only task_expiry() is left */
+    TASK_GONE,
+};
+
+struct task_counts {
+    size_t active;     /* 1 in TASK_ACTIVE */
+    size_t leaving;    /* all but its current sandbox, and one more for a purge */
+    size_t removing;   /* those of them that are ending, and are not stuck */
+    size_t connecting; /* a current one that has a container, and will soon be ready or lost */
+};
+
+/* `changed` runs whenever the state or the counts may have changed, and frees a TASK_GONE. */
+struct task *task_new(struct sandbox_shared *shared, const struct caller *owner,
+                      const char *task_id, void (*changed)(void *context), void *context);
 
 /* Nothing may wait on it any longer. */
 void task_free(struct task *task);
 
 /*
- * Each makes the current sandbox, as sandbox_new() and sandbox_adopt() do. One that was current
- * before is removed only once the new one has found its image, so that a mistake loses nothing.
+ * Makes the current sandbox, taking what `lease` holds. It waits for task_admit(). One that was
+ * current before is removed only once the new one has found its image, so a mistake loses nothing.
  */
-struct sandbox *task_add(struct task *task, struct lease *lease);
-struct sandbox *task_adopt(struct task *task, struct lease *lease, struct container_info *info);
+struct sandbox *task_add(struct task *task, struct lease *lease, enum task_state state);
+void task_admit(struct task *task);
 
 /* The newest sandbox that is not ending, or NULL. */
 struct sandbox *task_current(const struct task *task);
@@ -29,20 +45,14 @@ struct sandbox *task_current(const struct task *task);
 /* Ends every sandbox, as sandbox_end() does. */
 void task_end(struct task *task, const char *why);
 
-/* Ends those that are tied to this connection, one that is about to be replaced included. */
-void task_disconnect(struct task *task, uint64_t connection);
-
 /*
  * Deletes the persistent files of that name, once the sandboxes that are ending are gone. End the
  * current one first. A later one waits for this.
  */
 void task_purge(struct task *task, const char *files);
 
-/* How many sandboxes it has, ending or not, and one more for a purge. */
-size_t task_load(const struct task *task);
-
-/* How many of those are on their way out, and are not stuck. */
-size_t task_leaving_count(const struct task *task);
+enum task_state task_state(const struct task *task);
+struct task_counts task_counts(const struct task *task);
 
 /* How its last sandbox expired, to follow "the task", or NULL if it did not. */
 const char *task_expiry(const struct task *task);

@@ -3,20 +3,38 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "daemon/base/state_table.h"
 #include "daemon/base/timer.h"
 #include "daemon/settings/path.h"
 
 /* Commits are slow, and must leave the engine room to make and remove containers. */
 #define MAX_COMMITS 4
 
+enum request_state {
+    REQUEST_WAITING, /* for its sandbox to be ready */
+    REQUEST_QUEUED,
+    REQUEST_COMMITTING,
+    REQUEST_ABANDONED, /* nobody waits, but the commit goes on */
+    REQUEST_DONE,
+};
+
+static const struct state_row states[] = {
+    [REQUEST_WAITING] = {"waiting", TO(REQUEST_QUEUED) | TO(REQUEST_DONE)},
+    [REQUEST_QUEUED] = {"queued", TO(REQUEST_COMMITTING) | TO(REQUEST_DONE)},
+    [REQUEST_COMMITTING] = {"committing", TO(REQUEST_ABANDONED) | TO(REQUEST_DONE)},
+    [REQUEST_ABANDONED] = {"abandoned", TO(REQUEST_DONE)},
+    [REQUEST_DONE] = {"done"},
+};
+
 struct snapshot_request {
+    enum request_state state;
     struct snapshot_queue *queue;
     char *name;
     struct hold *hold;
     struct sandbox *sandbox; /* while the hold lets it be used */
-    char *key;               /* these two are set once the commit has begun */
+    char *key;
     struct job *commit;
-    snapshot_done_fn *done; /* NULL once nobody waits */
+    snapshot_done_fn *done;
     void *context;
     TAILQ_ENTRY(snapshot_request) entry;
 };
@@ -70,6 +88,13 @@ static struct error *check_workdir(const struct sandbox *sandbox, const json_t *
 
 /* A request's life. */
 
+static void set_state(struct snapshot_request *request, enum request_state state)
+{
+    state_table_check(states, "snapshot", request->key, request->state, state);
+    request->state = state;
+    timer_wake(request->queue->advance);
+}
+
 static void set_frozen(const struct snapshot_request *request, bool frozen)
 {
     struct channel *channel =
@@ -93,9 +118,11 @@ static void request_free(struct snapshot_request *request)
 static void report(struct snapshot_request *request, const struct error *error,
                    const struct snapshot *snapshot)
 {
-    if (request->done)
-        TAKE(request->done)(request->context, error, snapshot);
-    timer_wake(request->queue->advance);
+    bool is_awaited = request->state != REQUEST_ABANDONED && request->state != REQUEST_DONE;
+
+    snapshot_queue_cancel(request);
+    if (is_awaited)
+        request->done(request->context, error, snapshot);
 }
 
 static struct error *settings_to_keep(const struct settings *in_force, const char *image,
@@ -134,11 +161,12 @@ static void on_committed(void *context, const struct error *error, const struct 
 {
     struct snapshot_request *request = context;
     struct snapshot_catalog *catalog = request->queue->catalog;
-    AUTO_ERROR struct error *refusal = !error && request->done ? keep(request, facts) : NULL;
+    bool is_awaited = request->state == REQUEST_COMMITTING;
+    AUTO_ERROR struct error *refusal = !error && is_awaited ? keep(request, facts) : NULL;
 
     request->commit = NULL;
     set_frozen(request, false);
-    if (error || refusal || !request->done) {
+    if (error || refusal || !is_awaited) {
         snapshot_catalog_abandon(catalog, request->key,
                                  error && error->kind == ERROR_ENGINE_UNAVAILABLE);
         report(request, error ? error : refusal, NULL);
@@ -155,7 +183,6 @@ static struct error *begin(struct snapshot_request *request)
     const struct caller *owner = sandbox_lease(request->sandbox)->owner;
     struct error *error;
 
-    request->key = snapshot_new_key();
     if ((error = check_workdir(request->sandbox, NULL)) ||
         (error = snapshot_catalog_check_room(queue->catalog, owner, request->name)) ||
         (error = snapshot_catalog_announce(queue->catalog, request->key)))
@@ -165,6 +192,7 @@ static struct error *begin(struct snapshot_request *request)
         .container = container_info(sandbox_container(request->sandbox))->name,
         .key = request->key,
     };
+    set_state(request, REQUEST_COMMITTING);
     set_frozen(request, true);
     request->commit = queue->backend->ops->commit(queue->backend, &spec, on_committed, request);
     return NULL;
@@ -175,7 +203,8 @@ static void on_ready(void *context, struct sandbox *sandbox)
     struct snapshot_request *request = context;
 
     request->sandbox = sandbox;
-    timer_wake(request->queue->advance);
+    if (request->state == REQUEST_WAITING)
+        set_state(request, REQUEST_QUEUED);
 }
 
 /* An image whose container went away during the commit may hold only some of its files. */
@@ -204,7 +233,7 @@ static bool may_begin(const struct snapshot_request *request)
     const struct snapshot_request *other;
     size_t commits = 0;
 
-    if (!request->done || !request->sandbox || request->commit)
+    if (request->state != REQUEST_QUEUED)
         return false;
     TAILQ_FOREACH(other, &request->queue->requests, entry)
         if (other->commit && (other->sandbox == request->sandbox || ++commits == MAX_COMMITS))
@@ -224,7 +253,7 @@ static void advance(void *context)
         if (error)
             report(request, error, NULL);
         next = TAILQ_NEXT(request, entry);
-        if (!request->done && !request->commit)
+        if (request->state == REQUEST_DONE)
             request_free(request);
     }
 }
@@ -242,6 +271,7 @@ struct snapshot_request *snapshot_queue_add(struct snapshot_queue *queue, struct
     *request = (struct snapshot_request){
         .queue = queue,
         .name = xstrdup(name),
+        .key = snapshot_new_key(),
         .hold = sandbox_hold(sandbox, HOLD_USE, &handler, request),
         .done = done,
         .context = context,
@@ -252,10 +282,8 @@ struct snapshot_request *snapshot_queue_add(struct snapshot_queue *queue, struct
 
 void snapshot_queue_cancel(struct snapshot_request *request)
 {
-    if (!request)
-        return;
-    request->done = NULL;
-    timer_wake(request->queue->advance);
+    if (request)
+        set_state(request, request->commit ? REQUEST_ABANDONED : REQUEST_DONE);
 }
 
 struct snapshot_queue *snapshot_queue_new(struct event_base *base, struct backend *backend,

@@ -1,8 +1,8 @@
 /*
  * The snapshots that are being taken: one at a time of each sandbox, and a few at a time in all.
  *
- * The queue owns each request. The engine cannot be stopped in a commit, so a request outlives a
- * caller who cancels it, and goes on excusing the frozen guest until the engine has finished.
+ * The queue owns each request. A commit cannot be interrupted, so a cancelled request lasts until
+ * the engine has finished: meanwhile the frozen guest must not be taken for a dead one.
  */
 #pragma once
 

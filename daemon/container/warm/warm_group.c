@@ -5,15 +5,27 @@
 #include <string.h>
 
 #include "daemon/base/log.h"
+#include "daemon/base/state_table.h"
 #include "daemon/base/timer.h"
 #include "daemon/container/warm/warm_set.h"
 
-/* A refill keeps the engine busy, so the task that took a container makes its first calls before.
- */
+/* A refill keeps the engine busy: let the task that took a container make its first calls. */
 #define REFILL_DELAY 0.025
 
 #define FIRST_RETRY_INTERVAL 1.0
 #define LAST_RETRY_INTERVAL 300.0
+
+enum warm_state {
+    WARM_FILLING, /* it makes whatever containers are missing */
+    WARM_DELAYED, /* one was just leased */
+    WARM_FAILED,  /* it waits to try again */
+};
+
+static const struct state_row states[] = {
+    [WARM_FILLING] = {"filling", TO(WARM_DELAYED) | TO(WARM_FAILED)},
+    [WARM_DELAYED] = {"delayed", TO(WARM_FILLING) | TO(WARM_FAILED)},
+    [WARM_FAILED] = {"failed", TO(WARM_FILLING)},
+};
 
 struct warm_group {
     struct container_registry *registry;
@@ -27,11 +39,10 @@ struct warm_group {
     const struct image *image; /* NULL until it is found */
     struct job *lookup;
     bool lookup_due;
-    bool asked;
+    bool asked; /* by a call, since the image was last looked up */
 
+    enum warm_state state;
     struct timer *pause;
-    bool paused;
-    bool failed;
     double retry_interval;
     struct error *last_error;
 };
@@ -42,18 +53,21 @@ static void shrink(struct warm_group *group, uint64_t count)
         group->handler->discard(group->context, warm_set_take_newest(&group->containers));
 }
 
-static void pause_for(struct warm_group *group, double seconds)
+static void set_state(struct warm_group *group, enum warm_state state)
 {
-    group->paused = true;
-    timer_set(group->pause, seconds);
+    const char *image = group->settings->image;
+
+    state_table_check(states, "warm group of", image ? image : "a Dockerfile", group->state, state);
+    group->state = state;
+    if (state == WARM_FILLING)
+        group->handler->wake(group->context);
+    else
+        timer_set(group->pause, state == WARM_DELAYED ? REFILL_DELAY : group->retry_interval);
 }
 
-static void resume(void *context)
+static void resume(void *group)
 {
-    struct warm_group *group = context;
-
-    group->paused = group->failed = false;
-    group->handler->wake(group->context);
+    set_state(group, WARM_FILLING);
 }
 
 static void back_off(struct warm_group *group, const struct error *error)
@@ -62,8 +76,7 @@ static void back_off(struct warm_group *group, const struct error *error)
         log_warning("a warm container is missing: %s", error->message);
     error_free(group->last_error);
     group->last_error = error_copy(error);
-    group->failed = true;
-    pause_for(group, group->retry_interval);
+    set_state(group, WARM_FAILED);
     group->retry_interval = fmin(2 * group->retry_interval, LAST_RETRY_INTERVAL);
 }
 
@@ -103,7 +116,7 @@ void warm_group_advance(struct warm_group *group)
         back_off(group, container_error(lost));
         group->handler->discard(group->context, lost);
     }
-    if (group->wanted == 0 || group->paused || group->lookup)
+    if (group->wanted == 0 || group->state != WARM_FILLING || group->lookup)
         return;
     if (group->lookup_due) {
         group->lookup_due = false;
@@ -141,9 +154,9 @@ struct container *warm_group_lease(struct warm_group *group, const struct image 
         return NULL;
 
     struct container *container = warm_set_take(&group->containers, CONTAINER_READY);
-    if (container && !group->paused) {
+    if (container && group->state == WARM_FILLING) {
         group->retry_interval = FIRST_RETRY_INTERVAL;
-        pause_for(group, REFILL_DELAY);
+        set_state(group, WARM_DELAYED);
     }
     return container;
 }
@@ -178,7 +191,7 @@ size_t warm_group_ready_count(const struct warm_group *group)
 
 const struct error *warm_group_error(const struct warm_group *group)
 {
-    return group->failed ? group->last_error : NULL;
+    return group->state == WARM_FAILED ? group->last_error : NULL;
 }
 
 struct warm_group *warm_group_new(struct container_registry *registry,

@@ -1,4 +1,4 @@
-/* The warm containers of one kind: it keeps their number up, and their image current. */
+/* Warm containers with the same settings: refills them, and replaces them if the image changes. */
 #pragma once
 
 #include "daemon/container/container.h"

@@ -18,7 +18,7 @@ struct warm_wait {
     TAILQ_ENTRY(warm_wait) entry;
 };
 
-/* One user's standing target for containers of one kind. */
+/* How many containers of one kind one user wants kept warm. */
 struct target {
     const struct caller *owner;
     struct warm_group *group;

@@ -1,6 +1,6 @@
 /*
- * The containers that belong to no task: those that wait, ready, for one, and those that were
- * never used and are on their way out.
+ * Containers that are started ahead of time, so that `create` can lease one with warm_pool_lease()
+ * and need not wait. The warm pool also removes the containers that nobody wants.
  */
 #pragma once
 

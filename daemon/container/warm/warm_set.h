@@ -1,4 +1,4 @@
-/* A set of containers that no task has. It owns them. */
+/* A list of containers that belong to no task. It owns them. */
 #pragma once
 
 #include <sys/queue.h>

@@ -1,0 +1,424 @@
+/*
+ * How a sandbox moves from state to state. Callbacks only record what happened, and wake
+ * sandbox_advance(), which takes the steps and serves the holds.
+ */
+#include <stdlib.h>
+#include <string.h>
+
+#include "daemon/base/log.h"
+#include "daemon/base/state_table.h"
+#include "daemon/base/timer.h"
+#include "daemon/container/failure.h"
+#include "daemon/sandbox/guest_setup.h"
+#include "daemon/sandbox/sandbox_private.h"
+
+/* How long calls in flight wait to learn why the stream to their guest ended. */
+#define LOSS_CAUSE_SECONDS 5.0
+/* How long cancelled calls may take to collect their last output, before the removal. */
+#define DRAIN_SECONDS 1.0
+#define MAX_RETRIES 3
+
+#define OR_END TO(SANDBOX_DRAINING)
+
+static const struct state_row states[] = {
+    [SANDBOX_QUEUED] = {"queued", TO(SANDBOX_FINDING_IMAGE) | TO(SANDBOX_CONNECTING) | OR_END},
+    [SANDBOX_FINDING_IMAGE] = {"finding image", TO(SANDBOX_REPLACING) | OR_END},
+    [SANDBOX_REPLACING] = {"replacing", TO(SANDBOX_CONNECTING) | OR_END},
+    [SANDBOX_CONNECTING] = {"connecting", TO(SANDBOX_CONFIGURING) | TO(SANDBOX_FINDING_IMAGE) |
+                                              TO(SANDBOX_LOST) | OR_END},
+    [SANDBOX_CONFIGURING] = {"configuring", TO(SANDBOX_READY) | TO(SANDBOX_CONNECTING) | OR_END},
+    [SANDBOX_READY] = {"ready", TO(SANDBOX_CONFIGURING) | TO(SANDBOX_CONNECTING) | OR_END},
+    [SANDBOX_LOST] = {"lost", TO(SANDBOX_CONNECTING) | OR_END},
+    [SANDBOX_DRAINING] = {"draining", TO(SANDBOX_REMOVING)},
+    [SANDBOX_REMOVING] = {"removing", TO(SANDBOX_GONE)},
+    [SANDBOX_GONE] = {"gone"},
+};
+
+static void finish(struct sandbox *sandbox)
+{
+    sandbox->finished = true;
+    timer_wake(sandbox->advance);
+}
+
+static void log_event(const struct sandbox *sandbox, int priority, const char *method,
+                      const char *what)
+{
+    const struct lease *lease = &sandbox->lease;
+    struct log_subject subject = {caller_uid(lease->owner), lease->task_id, method};
+
+    log_about(&subject, priority, "task %s %s", sandbox->title, what);
+}
+
+static void forget_record(struct sandbox *sandbox)
+{
+    if (sandbox->recorded)
+        store_forget(sandbox->shared->store, container_info(sandbox->container)->name);
+    sandbox->recorded = false;
+}
+
+void sandbox_end(struct sandbox *sandbox, const char *why)
+{
+    if (sandbox_removal_error(sandbox))
+        container_remove(sandbox->container);
+    if (sandbox->ending)
+        return;
+    log_event(sandbox, LOG_INFO, sandbox->failure ? "create" : "cleanup", why);
+    sandbox->ending = xstrdup(why);
+    forget_record(sandbox);
+    sandbox->changed(sandbox->context);
+    timer_wake(sandbox->advance);
+}
+
+void sandbox_fail(struct sandbox *sandbox, struct error *error)
+{
+    AUTO_FREE char *why = xasprintf("could not be created: %s", error->message);
+
+    if (sandbox->ending)
+        error_free(error);
+    else
+        sandbox->failure = error;
+    sandbox_end(sandbox, why);
+}
+
+void sandbox_proceed(struct sandbox *sandbox)
+{
+    if (sandbox->state == SANDBOX_QUEUED || sandbox->state == SANDBOX_REPLACING)
+        finish(sandbox);
+}
+
+/* Callbacks. */
+
+static void on_container_changed(void *context)
+{
+    struct sandbox *sandbox = context;
+
+    timer_wake(sandbox->advance);
+    sandbox->changed(sandbox->context);
+}
+
+static void on_progress(void *context, struct bytes text)
+{
+    struct sandbox *sandbox = context;
+
+    holds_tell_progress(&sandbox->holds, text);
+}
+
+static void on_image(void *context, const struct error *error, const struct image *image)
+{
+    struct sandbox *sandbox = context;
+
+    sandbox->lookup = NULL;
+    if (error) {
+        sandbox_fail(sandbox, error_copy(error));
+        return;
+    }
+    image_unref(sandbox->image);
+    sandbox->image = image_ref(image);
+    finish(sandbox);
+}
+
+static void on_configured(void *context, const struct settings *settings, const char *warning)
+{
+    struct sandbox *sandbox = context;
+    AUTO_SETTINGS const struct settings *earlier = sandbox->lease.settings;
+
+    sandbox->lease.settings = settings_ref(settings);
+    if (guest_setup_has_listener(sandbox->setup))
+        proxy_serve(sandbox_proxy(sandbox));
+    free(sandbox->warning);
+    sandbox->warning = xstrdup(warning);
+    finish(sandbox);
+}
+
+void sandbox_time_out(void *context)
+{
+    struct sandbox *sandbox = context;
+
+    sandbox->timed_out = true;
+    timer_wake(sandbox->advance);
+}
+
+/* The work of each state. */
+
+static void lease_or_create_container(struct sandbox *sandbox)
+{
+    const struct lease *lease = &sandbox->lease;
+    AUTO_FREE char *files =
+        lease->settings->persistent ? caller_name_files(lease->owner, lease->task_id) : NULL;
+    struct container_spec spec = {
+        .image = sandbox->image, .settings = lease->settings, .files = files};
+
+    sandbox->container = warm_pool_lease(sandbox->shared->warm, spec.image, spec.settings);
+    sandbox->origin = (struct sandbox_origin){.created = true, .warm = sandbox->container != NULL};
+    if (!sandbox->container)
+        sandbox->container = container_create(sandbox->shared->registry, &spec);
+    container_set_owner(sandbox->container, on_container_changed, sandbox);
+}
+
+static void cancel_calls(struct sandbox *sandbox)
+{
+    AUTO_ERROR struct error *error = error_new(ERROR_CANCELLED, "the task %s", sandbox->ending);
+
+    if (!sandbox->failure)
+        holds_fail_waiting(&sandbox->holds, error, NULL);
+    if (sandbox->state == SANDBOX_DRAINING)
+        holds_tell_ending(&sandbox->holds);
+    else
+        holds_fail_active(&sandbox->holds, error);
+}
+
+static void report_failure(struct sandbox *sandbox)
+{
+    AUTO_ERROR struct error *others =
+        error_new(ERROR_TASK_NOT_FOUND, "the task %s", sandbox->ending);
+
+    holds_fail_waiting(&sandbox->holds, sandbox->failure ? sandbox->failure : others, others);
+}
+
+static void begin_work(struct sandbox *sandbox)
+{
+    const struct sandbox_shared *shared = sandbox->shared;
+    struct backend *backend = container_registry_backend(shared->registry);
+
+    switch (sandbox->state) {
+    case SANDBOX_FINDING_IMAGE:
+        sandbox->lookup = backend->ops->find_image(backend, sandbox->lease.settings, on_progress,
+                                                   on_image, sandbox);
+        break;
+    case SANDBOX_CONNECTING:
+        if (!sandbox->container)
+            lease_or_create_container(sandbox);
+        if (!TAILQ_EMPTY(&sandbox->holds.active))
+            timer_set(sandbox->timer, LOSS_CAUSE_SECONDS);
+        break;
+    case SANDBOX_CONFIGURING:
+        sandbox->env_changed = false;
+        sandbox->setup = guest_setup_start(container_registry_base(shared->registry),
+                                           sandbox->container, sandbox->lease.settings,
+                                           shared->config->env_file, on_configured, sandbox);
+        break;
+    case SANDBOX_READY:
+        if (!sandbox->origin.created)
+            sandbox_wait_for_timed(sandbox);
+        break;
+    case SANDBOX_DRAINING:
+        timer_set(sandbox->timer, DRAIN_SECONDS);
+        cancel_calls(sandbox);
+        break;
+    case SANDBOX_REMOVING:
+        cancel_calls(sandbox);
+        if (sandbox->container)
+            container_remove(sandbox->container);
+        break;
+    case SANDBOX_GONE:
+        report_failure(sandbox);
+        break;
+    default:
+        break;
+    }
+}
+
+/* Returns true, for the steps below to return in turn. */
+static bool set_state(struct sandbox *sandbox, enum sandbox_state state)
+{
+    state_table_check(states, "sandbox", sandbox->title, sandbox->state, state);
+    job_cancel(TAKE(sandbox->lookup));
+    guest_setup_free(TAKE(sandbox->setup));
+    stream_free(TAKE(sandbox->timed_wait));
+    if (state != SANDBOX_CONFIGURING && state != SANDBOX_READY)
+        proxy_free(TAKE(sandbox->proxy));
+    timer_clear(sandbox->timer);
+    sandbox->finished = sandbox->timed_out = false;
+    sandbox->state = state;
+
+    begin_work(sandbox);
+    sandbox->changed(sandbox->context);
+    return true;
+}
+
+/* Steps. Each returns true if it changed anything. */
+
+static bool start_over(struct sandbox *sandbox)
+{
+    forget_record(sandbox);
+    warm_pool_discard(sandbox->shared->warm, TAKE(sandbox->container));
+    sandbox->reviving = false;
+    return set_state(sandbox, SANDBOX_FINDING_IMAGE);
+}
+
+/* The back end marks a refusal as retryable when it has learnt what not to ask the engine for. */
+static bool deserves_another_try(struct sandbox *sandbox, const struct error *error)
+{
+    if (sandbox->origin.warm)
+        return true;
+    return error->kind == ERROR_ENGINE_ERROR && error->retryable &&
+           sandbox->retries++ < MAX_RETRIES;
+}
+
+static bool lose_container(struct sandbox *sandbox)
+{
+    const struct error *error = container_error(sandbox->container);
+    const char *cause = failure_cause(error);
+
+    if (sandbox->reviving ? cause && strcmp(cause, "removed") == 0
+                          : !sandbox->recorded && deserves_another_try(sandbox, error))
+        return start_over(sandbox);
+    if (!sandbox->recorded) {
+        sandbox_fail(sandbox, error_copy(error));
+        return true;
+    }
+    AUTO_FREE char *what = xasprintf("is out of service: %s", error->message);
+    log_event(sandbox, LOG_WARNING, NULL, what);
+    /* A revival that the engine could not carry out does not change how the sandbox was lost. */
+    if (cause || !sandbox->reviving) {
+        error_free(sandbox->loss);
+        sandbox->loss = cause ? error_copy(error) : failure_of_sandbox("died", error->message);
+    }
+    sandbox->reviving = false;
+    sandbox->origin = (struct sandbox_origin){0};
+    set_state(sandbox, SANDBOX_LOST);
+    holds_fail_active(&sandbox->holds, sandbox->loss);
+    holds_fail_waiting(&sandbox->holds, error, sandbox->loss);
+    return true;
+}
+
+static void fail_interrupted_calls(struct sandbox *sandbox)
+{
+    if (TAILQ_EMPTY(&sandbox->holds.active))
+        return;
+
+    AUTO_ERROR struct error *error =
+        error_new(ERROR_ENGINE_UNAVAILABLE, "the engine dropped the stream to the sandbox during "
+                                            "this call, which may have done some of its work");
+    error->retryable = false;
+    holds_fail_active(&sandbox->holds, error);
+}
+
+static bool step_connecting(struct sandbox *sandbox)
+{
+    enum container_state state = container_state(sandbox->container);
+
+    if (state == CONTAINER_LOST)
+        return lose_container(sandbox);
+    if (state == CONTAINER_READY || state == CONTAINER_DETACHED || sandbox->timed_out)
+        fail_interrupted_calls(sandbox);
+
+    if (state == CONTAINER_DETACHED) {
+        AUTO_ERROR struct error *error = error_copy(container_error(sandbox->container));
+
+        holds_fail_waiting(&sandbox->holds, error, NULL);
+    }
+    return state == CONTAINER_READY && set_state(sandbox, SANDBOX_CONFIGURING);
+}
+
+static bool become_ready(struct sandbox *sandbox)
+{
+    const struct container_info *info = container_info(sandbox->container);
+    struct lease *lease = &sandbox->lease;
+
+    if (!sandbox->recorded) {
+        lease->created_at = sandbox->last_used_at = timer_wall_clock();
+
+        struct error *error = store_save(sandbox->shared->store, lease, info);
+        if (error) {
+            sandbox_fail(sandbox, error);
+            return true;
+        }
+        sandbox->recorded = true;
+        timer_wake(sandbox->expiry);
+
+        AUTO_FREE char *what = xasprintf("was created, in %s", info->name);
+        log_event(sandbox, LOG_INFO, "create", what);
+    } else if (sandbox->reviving) {
+        log_event(sandbox, LOG_INFO, "create", "was revived");
+    }
+    sandbox->reviving = false;
+    return set_state(sandbox, SANDBOX_READY);
+}
+
+static bool step_attached(struct sandbox *sandbox)
+{
+    if (container_state(sandbox->container) != CONTAINER_READY)
+        return set_state(sandbox, SANDBOX_CONNECTING);
+    if (sandbox->state == SANDBOX_CONFIGURING)
+        return sandbox->finished && become_ready(sandbox);
+    return sandbox->env_changed ? set_state(sandbox, SANDBOX_CONFIGURING)
+                                : holds_grant_next(&sandbox->holds, sandbox);
+}
+
+static bool step_lost(struct sandbox *sandbox)
+{
+    const struct error *error = container_error(sandbox->container);
+
+    if (failure_cause(error)) {
+        error_free(sandbox->loss);
+        sandbox->loss = error_copy(error);
+    }
+    if (sandbox->reviving) {
+        sandbox->origin = (struct sandbox_origin){.revived = true};
+        container_recover(sandbox->container);
+        return set_state(sandbox, SANDBOX_CONNECTING);
+    }
+    if (TAILQ_EMPTY(&sandbox->holds.waiting))
+        return false;
+    holds_fail_waiting(&sandbox->holds, sandbox->loss, NULL);
+    return true;
+}
+
+static bool step_removing(struct sandbox *sandbox)
+{
+    enum container_state state =
+        sandbox->container ? container_state(sandbox->container) : CONTAINER_GONE;
+
+    if (state == CONTAINER_GONE)
+        return set_state(sandbox, SANDBOX_GONE);
+    if (state == CONTAINER_STUCK)
+        report_failure(sandbox);
+    return false;
+}
+
+static bool step(struct sandbox *sandbox)
+{
+    if (!sandbox->ending && !sandbox->recorded && sandbox->holds.count_of[HOLD_CREATE] == 0)
+        sandbox_fail(sandbox, error_new(ERROR_CANCELLED, "its create was cancelled"));
+    if (sandbox->ending && (states[sandbox->state].next & TO(SANDBOX_DRAINING)))
+        return set_state(sandbox, SANDBOX_DRAINING);
+
+    switch (sandbox->state) {
+    case SANDBOX_QUEUED:
+        return sandbox->finished && set_state(sandbox, SANDBOX_FINDING_IMAGE);
+    case SANDBOX_FINDING_IMAGE:
+        return sandbox->finished && set_state(sandbox, SANDBOX_REPLACING);
+    case SANDBOX_REPLACING:
+        return sandbox->finished && set_state(sandbox, SANDBOX_CONNECTING);
+    case SANDBOX_CONNECTING:
+        return step_connecting(sandbox);
+    case SANDBOX_CONFIGURING:
+    case SANDBOX_READY:
+        return step_attached(sandbox);
+    case SANDBOX_LOST:
+        return step_lost(sandbox);
+    case SANDBOX_DRAINING:
+        return (sandbox->timed_out || TAILQ_EMPTY(&sandbox->holds.active)) &&
+               set_state(sandbox, SANDBOX_REMOVING);
+    case SANDBOX_REMOVING:
+        return step_removing(sandbox);
+    default:
+        return false;
+    }
+}
+
+void sandbox_advance(void *context)
+{
+    while (step(context))
+        continue;
+}
+
+void sandbox_adopt(struct sandbox *sandbox, struct container_info *info)
+{
+    sandbox->container = container_adopt(sandbox->shared->registry, info);
+    container_set_owner(sandbox->container, on_container_changed, sandbox);
+    sandbox->recorded = true;
+    timer_wake(sandbox->expiry);
+    set_state(sandbox, SANDBOX_CONNECTING);
+}

@@ -1,0 +1,65 @@
+/* The inside of a sandbox, for the files of this folder. */
+#pragma once
+
+#include "daemon/sandbox/sandbox.h"
+
+struct sandbox {
+    struct sandbox_shared *shared;
+    const char *title; /* borrowed: its task, for the log */
+    struct lease lease;
+    struct container *container;
+    struct holds holds;
+    void (*changed)(void *context);
+    void *context;
+    TAILQ_ENTRY(sandbox) entry; /* in its task */
+
+    enum sandbox_state state;
+    struct sandbox_origin origin;
+    bool recorded; /* a `create` has confirmed it, with this container */
+    bool reviving; /* a `create` wants it back, since it was lost */
+    unsigned retries;
+    bool env_changed;
+    uint64_t connection;
+    double last_used_at;
+    struct timer *expiry;
+    struct stream *timed_wait; /* open while a background process with a timeout may be running */
+    struct proxy *proxy;       /* from its first use until the attach ends */
+
+    /* The present state's work, and its outcome. */
+    struct job *lookup;
+    const struct image *image;
+    struct guest_setup *setup;
+    struct timer *timer;
+    struct timer *advance;
+    bool finished;
+    bool timed_out;
+
+    char *warning; /* from its guest's set-up */
+    struct error *loss;
+    struct error *failure; /* why it could not be made */
+    char *ending;          /* see sandbox_ending() */
+    bool expired;
+};
+
+/* Takes what `lease` holds. `changed` must not end or free a sandbox. */
+struct sandbox *sandbox_new(struct sandbox_shared *shared, const char *title, struct lease *lease,
+                            void (*changed)(void *context), void *context);
+
+/* Gives a new one the container that an earlier daemon left. Takes what `info` holds. */
+void sandbox_adopt(struct sandbox *sandbox, struct container_info *info);
+
+/* Leaves its container and its record as they are. It must have no holds. */
+void sandbox_free(struct sandbox *sandbox);
+
+/* Lets it go on from SANDBOX_QUEUED or SANDBOX_REPLACING. */
+void sandbox_proceed(struct sandbox *sandbox);
+
+/* Ends one that is being made. Takes `error`, which its creates get once nothing of it is left. */
+void sandbox_fail(struct sandbox *sandbox, struct error *error);
+
+/* Why its container could not be removed, while it is stuck so; else NULL. */
+const struct error *sandbox_removal_error(const struct sandbox *sandbox);
+
+/* The callbacks of `advance` and `timer`. */
+void sandbox_advance(void *context);
+void sandbox_time_out(void *context);
