@@ -4,12 +4,21 @@ UNIT_TESTS := $(patsubst tests/unit/%.c,$(SANITIZED)/unit/%,$(wildcard tests/uni
 
 .PHONY: test-unit
 
-$(UNIT_TESTS:$(SANITIZED)/unit/%=$(SANITIZED)/obj/tests/unit/%.o): | test-packages
+# The pool's tests share a back end in memory and a clock of their own. One counts calls.
+POOL_RIG := $(addprefix $(SANITIZED)/obj/tests/unit/pool/,clock.o memory_backend.o rig.o)
+POOL_TESTS := $(filter $(SANITIZED)/unit/pool/%,$(UNIT_TESTS))
+
+$(POOL_TESTS): $(POOL_RIG)
+$(POOL_TESTS): WRAPPED := timer_set timer_clear timer_free timer_now timer_wall_clock
+$(SANITIZED)/unit/pool/test_queue: WRAPPED += task_current caller_compare policy_max_sandboxes
+
+$(POOL_RIG) $(UNIT_TESTS:$(SANITIZED)/unit/%=$(SANITIZED)/obj/tests/unit/%.o): | test-packages
 
 $(SANITIZED)/unit/%: $(SANITIZED)/obj/tests/unit/%.o \
 		$(addprefix $(SANITIZED)/lib/,libdaemon.a libprotocol.a)
 	@mkdir -p $(@D)
-	$(call say,LINK)$(CC) $(SANITIZERS) -o $@ $^ $(DAEMON_LIBS) $$($(PKG_CONFIG) --libs cmocka)
+	$(call say,LINK)$(CC) $(SANITIZERS) $(WRAPPED:%=-Wl,--wrap=%) -o $@ \
+		$(filter %.o,$^) $(filter %.a,$^) $(DAEMON_LIBS) $$($(PKG_CONFIG) --libs cmocka)
 
 test-unit: $(UNIT_TESTS) ## run the cmocka tests alone
 	@for test in $^; do $$test || exit; done
