@@ -54,7 +54,7 @@ enum backend_condition {
     BACKEND_RUNNING,
 };
 
-typedef void backend_done_fn(void *context, const struct error *error);
+typedef job_done_fn backend_done_fn;
 typedef void backend_status_fn(void *context, const struct backend_status *status);
 typedef void backend_progress_fn(void *context, struct bytes text);
 typedef void backend_image_fn(void *context, const struct error *error, const struct image *image);

@@ -20,8 +20,7 @@
 #define BUILD_SILENCE_SECONDS 1800
 
 struct fetch {
-    struct job job;
-    struct job *step;
+    struct chain chain;
     struct job *packing; /* runs beside the request, which reads what it writes */
     int tar_reading;
     /* Held until the packing has succeeded, so that the engine never takes a part for the whole. */
@@ -30,26 +29,16 @@ struct fetch {
     struct docker *docker;
     struct blocking_pool *blocking;
     struct fetch_order order;
-    backend_done_fn *done;
-    void *context;
 };
 
-static void fetch_free(struct job *job)
+static void fetch_clear(void *chain)
 {
-    struct fetch *fetch = (struct fetch *)job;
+    struct fetch *fetch = chain;
 
-    job_cancel(fetch->step);
     job_cancel(fetch->packing);
     memory_close_at(&fetch->tar_reading);
     memory_close_at(&fetch->tar_writing);
     free(fetch->credentials_problem);
-    free(fetch);
-}
-
-static void finish(struct fetch *fetch, const struct error *error)
-{
-    fetch->done(fetch->context, error);
-    fetch_free(&fetch->job);
 }
 
 static struct error *build_failure(const struct fetch *fetch, const char *cause)
@@ -94,8 +83,7 @@ static void on_reply(void *context, const struct engine_reply *reply)
     struct fetch *fetch = context;
     AUTO_ERROR struct error *error = check_reply(fetch, reply);
 
-    fetch->step = NULL;
-    finish(fetch, error);
+    chain_finish(fetch, error);
 }
 
 static void on_line(void *context, const json_t *line)
@@ -103,7 +91,7 @@ static void on_line(void *context, const json_t *line)
     struct fetch *fetch = context;
 
     fetch_log_add(fetch->order.log, line, timer_now());
-    fetch->order.logged(fetch->context);
+    fetch->order.logged(fetch->chain.context);
 }
 
 static void pull(struct fetch *fetch, const char *header)
@@ -121,7 +109,7 @@ static void pull(struct fetch *fetch, const char *header)
         .line = on_line,
     };
 
-    fetch->step = engine_call(fetch->docker->engine, &request, on_reply, fetch);
+    fetch->chain.step = engine_call(fetch->docker->engine, &request, on_reply, fetch);
 }
 
 static struct error *pack(const void *folder, json_t **result)
@@ -136,10 +124,12 @@ static void on_packed(void *context, const struct error *error, const json_t *re
 
     (void)result;
     fetch->packing = NULL;
-    if (error)
-        finish(fetch, error);
-    else
+    if (error) {
+        job_cancel(fetch->chain.step);
+        chain_finish(fetch, error);
+    } else {
         memory_close_at(&fetch->tar_writing);
+    }
 }
 
 static struct error *start_packing(struct fetch *fetch)
@@ -161,7 +151,7 @@ static void build(struct fetch *fetch, const char *header)
     AUTO_ERROR struct error *error = start_packing(fetch);
 
     if (error) {
-        finish(fetch, error);
+        chain_finish(fetch, error);
         return;
     }
 
@@ -178,7 +168,7 @@ static void build(struct fetch *fetch, const char *header)
         .line = on_line,
     };
 
-    fetch->step = engine_call(fetch->docker->engine, &request, on_reply, fetch);
+    fetch->chain.step = engine_call(fetch->docker->engine, &request, on_reply, fetch);
 }
 
 static struct error *find_credentials(const void *registry, json_t **result)
@@ -194,12 +184,11 @@ static void on_credentials(void *context, const struct error *error, const json_
     const char *problem = error ? error->message : reply_string(found, "problem");
     const char *header = json_string_value(json_object_get(found, "header"));
 
-    fetch->step = NULL;
     if (*problem) {
         fetch->credentials_problem = xasprintf("credentials could not be read: %s", problem);
         log_warning("%s", fetch->credentials_problem);
         fetch_log_say(fetch->order.log, fetch->credentials_problem);
-        fetch->order.logged(fetch->context);
+        fetch->order.logged(fetch->chain.context);
     }
     if (fetch->order.folder)
         build(fetch, header);
@@ -210,21 +199,15 @@ static void on_credentials(void *context, const struct error *error, const json_
 struct job *fetch_start(struct docker *docker, struct blocking_pool *blocking,
                         const struct fetch_order *order, backend_done_fn *done, void *context)
 {
-    struct fetch *fetch = xmalloc(sizeof(*fetch));
+    struct fetch *fetch = chain_new(sizeof(*fetch), fetch_clear, done, context);
     AUTO_FREE char *registry = order->folder ? NULL : image_name_registry(order->name);
     const struct blocking_job_options options = {find_credentials, registry,
                                                  .seconds = CREDENTIALS_SECONDS};
 
-    *fetch = (struct fetch){
-        .job = {fetch_free},
-        .step = blocking_job_fork(blocking, &options, on_credentials, fetch),
-        .tar_reading = -1,
-        .tar_writing = -1,
-        .docker = docker,
-        .blocking = blocking,
-        .order = *order,
-        .done = done,
-        .context = context,
-    };
-    return &fetch->job;
+    fetch->tar_reading = fetch->tar_writing = -1;
+    fetch->docker = docker;
+    fetch->blocking = blocking;
+    fetch->order = *order;
+    fetch->chain.step = blocking_job_fork(blocking, &options, on_credentials, fetch);
+    return &fetch->chain.job;
 }
