@@ -28,7 +28,7 @@ struct fetch {
     char *credentials_problem;
     struct docker *docker;
     struct blocking_pool *blocking;
-    struct fetch_order order;
+    struct fetch_spec spec;
 };
 
 static void fetch_clear(void *chain)
@@ -43,11 +43,11 @@ static void fetch_clear(void *chain)
 
 static struct error *build_failure(const struct fetch *fetch, const char *cause)
 {
-    AUTO_FREE char *last = fetch_log_last_words(fetch->order.log);
-    AUTO_FREE char *tail = fetch_log_tail(fetch->order.log);
+    AUTO_FREE char *last = fetch_log_last_words(fetch->spec.log);
+    AUTO_FREE char *tail = fetch_log_tail(fetch->spec.log);
 
     return error_with(error_new(ERROR_IMAGE_NOT_FOUND, "the build of %s failed: %s%s%s",
-                                fetch->order.folder, cause, last ? "; its last words: " : "",
+                                fetch->spec.folder, cause, last ? "; its last words: " : "",
                                 last ? last : ""),
                       "output", text_to_json(tail));
 }
@@ -58,15 +58,15 @@ static struct error *failure(const struct fetch *fetch, const char *words)
                                 ? xasprintf("%s (%s)", words, fetch->credentials_problem)
                                 : xstrdup(words);
 
-    if (fetch->order.folder)
+    if (fetch->spec.folder)
         return build_failure(fetch, cause);
     return error_new(ERROR_IMAGE_NOT_FOUND, "the image %s could not be pulled: %s",
-                     fetch->order.name, cause);
+                     fetch->spec.name, cause);
 }
 
 static struct error *check_reply(const struct fetch *fetch, const struct engine_reply *reply)
 {
-    const char *reported = fetch_log_failure(fetch->order.log);
+    const char *reported = fetch_log_failure(fetch->spec.log);
     const char *refusal = reply_string(reply->json, "message");
 
     if (reported)
@@ -90,15 +90,15 @@ static void on_line(void *context, const json_t *line)
 {
     struct fetch *fetch = context;
 
-    fetch_log_add(fetch->order.log, line, timer_now());
-    fetch->order.logged(fetch->chain.context);
+    fetch_log_add(fetch->spec.log, line, timer_now());
+    fetch->spec.logged(fetch->chain.context);
 }
 
 static void pull(struct fetch *fetch, const char *header)
 {
-    AUTO_FREE char *repository = image_name_repository(fetch->order.name);
+    AUTO_FREE char *repository = image_name_repository(fetch->spec.name);
     /* Without one, the engine would pull every tag. */
-    AUTO_FREE char *version = image_name_version(fetch->order.name);
+    AUTO_FREE char *version = image_name_version(fetch->spec.name);
     const struct engine_request request = {
         .lane = ENGINE_PULL,
         .method = "POST",
@@ -136,13 +136,13 @@ static struct error *start_packing(struct fetch *fetch)
 {
     int ends[2] = {-1, -1};
     bool opened = pipe2(ends, O_CLOEXEC) == 0 && fcntl(ends[0], F_SETFL, O_NONBLOCK) == 0;
-    const struct blocking_job_options order = {pack, fetch->order.folder, .output = ends[1]};
+    const struct blocking_job_options spec = {pack, fetch->spec.folder, .output = ends[1]};
 
     fetch->tar_reading = ends[0];
     fetch->tar_writing = ends[1];
     if (!opened)
         return error_new(ERROR_CAPACITY, "the daemon cannot open a pipe: %s", strerror(errno));
-    fetch->packing = blocking_job_fork(fetch->blocking, &order, on_packed, fetch);
+    fetch->packing = blocking_job_fork(fetch->blocking, &spec, on_packed, fetch);
     return NULL;
 }
 
@@ -161,7 +161,7 @@ static void build(struct fetch *fetch, const char *header)
         .lane = ENGINE_BUILD,
         .method = "POST",
         .path = "/build?t={}&labels={}&rm=1&forcerm=1",
-        .names = {fetch->order.name, labels_text},
+        .names = {fetch->spec.name, labels_text},
         .header = header,
         .tar_pipe = &fetch->tar_reading,
         .silence = BUILD_SILENCE_SECONDS,
@@ -187,27 +187,27 @@ static void on_credentials(void *context, const struct error *error, const json_
     if (*problem) {
         fetch->credentials_problem = xasprintf("credentials could not be read: %s", problem);
         log_warning("%s", fetch->credentials_problem);
-        fetch_log_say(fetch->order.log, fetch->credentials_problem);
-        fetch->order.logged(fetch->chain.context);
+        fetch_log_say(fetch->spec.log, fetch->credentials_problem);
+        fetch->spec.logged(fetch->chain.context);
     }
-    if (fetch->order.folder)
+    if (fetch->spec.folder)
         build(fetch, header);
     else
         pull(fetch, header);
 }
 
 struct job *fetch_start(struct docker *docker, struct blocking_pool *blocking,
-                        const struct fetch_order *order, backend_done_fn *done, void *context)
+                        const struct fetch_spec *spec, backend_done_fn *done, void *context)
 {
     struct fetch *fetch = chain_new(sizeof(*fetch), fetch_clear, done, context);
-    AUTO_FREE char *registry = order->folder ? NULL : image_name_registry(order->name);
+    AUTO_FREE char *registry = spec->folder ? NULL : image_name_registry(spec->name);
     const struct blocking_job_options options = {find_credentials, registry,
                                                  .seconds = CREDENTIALS_SECONDS};
 
     fetch->tar_reading = fetch->tar_writing = -1;
     fetch->docker = docker;
     fetch->blocking = blocking;
-    fetch->order = *order;
+    fetch->spec = *spec;
     fetch->chain.step = blocking_job_fork(blocking, &options, on_credentials, fetch);
     return &fetch->chain.job;
 }

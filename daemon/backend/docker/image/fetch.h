@@ -6,7 +6,7 @@
 #include "daemon/base/blocking_job.h"
 
 /* The job borrows all of it. */
-struct fetch_order {
+struct fetch_spec {
     const char *name;
     const char *folder; /* to build from; NULL for a pull */
     struct fetch_log *log;
@@ -15,4 +15,4 @@ struct fetch_order {
 
 /* A cancel closes the connection, at which the engine stops the work. */
 struct job *fetch_start(struct docker *docker, struct blocking_pool *blocking,
-                        const struct fetch_order *order, backend_done_fn *done, void *context);
+                        const struct fetch_spec *spec, backend_done_fn *done, void *context);

@@ -30,7 +30,7 @@ struct waiter {
     struct chain chain;
     struct shared *shared;
     LIST_ENTRY(waiter) entry;
-    struct event *news;
+    struct event *wake;
     size_t told; /* of the log's bytes */
     backend_progress_fn *progress;
 };
@@ -65,7 +65,7 @@ static void wake_waiters(void *context)
     struct waiter *waiter;
 
     LIST_FOREACH(waiter, &shared->waiters, entry)
-        event_active(waiter->news, 0, 0);
+        event_active(waiter->wake, 0, 0);
 }
 
 static void on_rested(void *context)
@@ -104,9 +104,9 @@ static struct shared *shared_start(struct fetches *fetches, const char *name, co
         .log = fetch_log_new(),
     };
 
-    const struct fetch_order order = {shared->name, shared->folder, shared->log, wake_waiters};
+    const struct fetch_spec spec = {shared->name, shared->folder, shared->log, wake_waiters};
 
-    shared->work = fetch_start(fetches->docker, fetches->blocking, &order, on_fetched, shared);
+    shared->work = fetch_start(fetches->docker, fetches->blocking, &spec, on_fetched, shared);
     LIST_INSERT_HEAD(&fetches->all, shared, entry);
     return shared;
 }
@@ -130,11 +130,11 @@ static void waiter_clear(void *chain)
 
     LIST_REMOVE(waiter, entry);
     shared_free_if_unused(waiter->shared);
-    event_free(waiter->news);
+    event_free(waiter->wake);
 }
 
 /* Tells one thing at a time, and last, since `progress` may cancel the job. */
-static void on_news(evutil_socket_t fd, short what, void *context)
+static void on_wake(evutil_socket_t fd, short what, void *context)
 {
     struct waiter *waiter = context;
     struct bytes text = fetch_log_text(waiter->shared->log);
@@ -144,7 +144,7 @@ static void on_news(evutil_socket_t fd, short what, void *context)
         struct bytes fresh = {text.data + waiter->told, text.size - waiter->told};
 
         waiter->told = text.size;
-        event_active(waiter->news, 0, 0);
+        event_active(waiter->wake, 0, 0);
         waiter->progress(waiter->chain.context, fresh);
     } else if (!waiter->shared->work) {
         chain_finish(waiter, waiter->shared->error);
@@ -158,12 +158,12 @@ struct job *fetches_wait(struct fetches *fetches, const char *name, const char *
     struct waiter *waiter = chain_new(sizeof(*waiter), waiter_clear, done, context);
 
     waiter->shared = shared ? shared : shared_start(fetches, name, folder);
-    waiter->news = xcheck(event_new(fetches->docker->base, -1, 0, on_news, waiter));
+    waiter->wake = xcheck(event_new(fetches->docker->base, -1, 0, on_wake, waiter));
     waiter->progress = progress;
     if (!progress)
         waiter->shared->wanted_in_background = true;
     LIST_INSERT_HEAD(&waiter->shared->waiters, waiter, entry);
-    event_active(waiter->news, 0, 0);
+    event_active(waiter->wake, 0, 0);
     return &waiter->chain.job;
 }
 
