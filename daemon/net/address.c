@@ -1,9 +1,10 @@
 #include "daemon/net/address.h"
 
 #include <arpa/inet.h>
+#include <stdlib.h>
 #include <string.h>
 
-#include "daemon/settings/value.h"
+#include "protocol/memory.h"
 
 #define ADDRESS_BITS 128
 #define IPV4_BITS 32
@@ -53,10 +54,10 @@ static bool read_range(const char *text, struct range *range)
     const char *slash = strchrnul(text, '/');
     AUTO_FREE char *first = xstrndup(text, (size_t)(slash - text));
     uint64_t most = strchr(first, ':') ? ADDRESS_BITS : IPV4_BITS;
-    uint64_t bits = most;
+    uint64_t bits = *slash ? strtoull(slash + 1, NULL, 10) : most;
 
-    if (!address_read(first, &range->first) ||
-        (*slash && !value_read_digits(slash + 1, strlen(slash + 1), most, &bits)))
+    if (!address_read(first, &range->first) || bits > most ||
+        (*slash && (!slash[1] || slash[1 + strspn(slash + 1, "0123456789")])))
         return false;
     range->bits = (unsigned)(ADDRESS_BITS - most + bits);
     return true;

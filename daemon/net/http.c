@@ -6,16 +6,16 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "daemon/backend/docker/api/reply.h"
 #include "daemon/net/json_lines.h"
 
-/* Of a whole reply, or of what a streamed one has sent that is not yet passed on. */
-#define MAX_REPLY_MIB 16
+#define STATUS_OK 200
+#define MAX_IDLE_CONNECTIONS 4L
 #define CONNECT_TIMEOUT_SECONDS 10L
 
 struct http {
     struct event_base *base;
-    const struct endpoint *endpoint;
+    char *base_url;
+    char *socket_path;
     CURLM *multi;
     struct event *timer;
 };
@@ -64,25 +64,15 @@ static void exchange_free(struct job *job)
     free(exchange);
 }
 
-static struct error *exchange_failure(const struct exchange *exchange)
-{
-    if (exchange->too_large)
-        return error_new(ERROR_ENGINE_ERROR, "the engine's answer is larger than %d MiB",
-                         MAX_REPLY_MIB);
-    if (exchange->stalled)
-        return error_new(ERROR_ENGINE_ERROR, "the engine made no progress for %d s",
-                         exchange->silence);
-    if (exchange->result != CURLE_OK)
-        return endpoint_unavailable(exchange->http->endpoint, curl_easy_strerror(exchange->result));
-    return NULL;
-}
-
 static void exchange_end(struct exchange *exchange)
 {
-    AUTO_ERROR struct error *failure = exchange_failure(exchange);
-    struct http_reply reply = {.failure = failure, .stalled = exchange->stalled};
+    struct http_reply reply = {
+        .failure = exchange->result == CURLE_OK ? NULL : curl_easy_strerror(exchange->result),
+        .stalled = exchange->stalled ? exchange->silence : 0,
+        .too_large = exchange->too_large,
+    };
 
-    if (!failure) {
+    if (!reply.failure) {
         long port = 0;
 
         curl_easy_getinfo(exchange->easy, CURLINFO_PRIMARY_IP, &reply.peer_host);
@@ -97,7 +87,7 @@ static void exchange_end(struct exchange *exchange)
 
 static bool exchange_streams(const struct exchange *exchange)
 {
-    return exchange->handler.line && exchange_status(exchange) == REPLY_OK;
+    return exchange->handler.line && exchange_status(exchange) == STATUS_OK;
 }
 
 /* Tells one thing at a time, and last, since the handler may cancel the job. */
@@ -106,7 +96,7 @@ static void on_news(evutil_socket_t fd, short what, void *context)
     struct exchange *exchange = context;
 
     (void)fd, (void)what;
-    if (exchange->handler.opened && !exchange->opened && exchange_status(exchange) == REPLY_OK) {
+    if (exchange->handler.opened && !exchange->opened && exchange_status(exchange) == STATUS_OK) {
         exchange->opened = true;
         event_active(exchange->news, 0, 0);
         exchange->handler.opened(exchange->context);
@@ -165,7 +155,7 @@ static size_t on_body(char *data, size_t size, size_t count, void *context)
 {
     struct exchange *exchange = context;
 
-    if (exchange->received.text.size + size * count > (size_t)MAX_REPLY_MIB << 20) {
+    if (exchange->received.text.size + size * count > (size_t)HTTP_MAX_REPLY_MIB << 20) {
         exchange->too_large = true;
         return 0;
     }
@@ -246,19 +236,21 @@ static int set_timer(CURLM *multi, long milliseconds, void *context)
                        (&(struct timeval){milliseconds / 1000, milliseconds % 1000 * 1000}));
 }
 
-static void set_destination(CURL *easy, const struct endpoint *endpoint, const char *target)
+static void set_destination(CURL *easy, const struct http *http, const struct http_request *request)
 {
-    AUTO_FREE char *url = xasprintf("http://%s%s", endpoint->authority, target);
+    AUTO_FREE char *url = xasprintf("%s%s", http->base_url, request->target);
+    long only_once = strcmp(request->method, "GET") != 0;
 
     curl_easy_setopt(easy, CURLOPT_URL, url);
-    curl_easy_setopt(easy, CURLOPT_UNIX_SOCKET_PATH, endpoint->socket_path);
+    curl_easy_setopt(easy, CURLOPT_UNIX_SOCKET_PATH, http->socket_path);
     curl_easy_setopt(easy, CURLOPT_PATH_AS_IS, 1L);
     curl_easy_setopt(easy, CURLOPT_PROXY, "");
     curl_easy_setopt(easy, CURLOPT_NOSIGNAL, 1L);
     curl_easy_setopt(easy, CURLOPT_TCP_KEEPALIVE, 1L);
     curl_easy_setopt(easy, CURLOPT_CONNECTTIMEOUT, CONNECT_TIMEOUT_SECONDS);
     /* When a reused connection fails, libcurl sends the request again, even if it took effect. */
-    curl_easy_setopt(easy, CURLOPT_FORBID_REUSE, 1L);
+    curl_easy_setopt(easy, CURLOPT_FRESH_CONNECT, only_once);
+    curl_easy_setopt(easy, CURLOPT_FORBID_REUSE, only_once);
 #if CURL_AT_LEAST_VERSION(7, 87, 0)
     /* Otherwise a cancel waits for the thread that resolves the host's name. */
     curl_easy_setopt(easy, CURLOPT_QUICK_EXIT, 1L);
@@ -316,7 +308,7 @@ struct job *http_send(struct http *http, const struct http_request *request,
         .context = context,
     };
     postpone_stall(exchange);
-    set_destination(easy, http->endpoint, request->target);
+    set_destination(easy, http, request);
     set_request(exchange, request);
     curl_easy_setopt(easy, CURLOPT_PRIVATE, exchange);
     curl_easy_setopt(easy, CURLOPT_HEADERFUNCTION, on_header);
@@ -337,16 +329,18 @@ char *http_escape(const char *text)
     return copy;
 }
 
-struct http *http_new(struct event_base *base, const struct endpoint *endpoint)
+struct http *http_new(struct event_base *base, const char *base_url, const char *socket_path)
 {
     struct http *http = xmalloc(sizeof(*http));
 
     *http = (struct http){
         .base = base,
-        .endpoint = endpoint,
+        .base_url = xstrdup(base_url),
+        .socket_path = xstrdup(socket_path),
         .multi = xcheck(curl_global_init(CURL_GLOBAL_DEFAULT) ? NULL : curl_multi_init()),
         .timer = xcheck(evtimer_new(base, on_activity, http)),
     };
+    curl_multi_setopt(http->multi, CURLMOPT_MAXCONNECTS, MAX_IDLE_CONNECTIONS);
     curl_multi_setopt(http->multi, CURLMOPT_SOCKETFUNCTION, watch_socket);
     curl_multi_setopt(http->multi, CURLMOPT_SOCKETDATA, http);
     curl_multi_setopt(http->multi, CURLMOPT_TIMERFUNCTION, set_timer);
@@ -356,8 +350,12 @@ struct http *http_new(struct event_base *base, const struct endpoint *endpoint)
 
 void http_free(struct http *http)
 {
+    if (!http)
+        return;
     curl_multi_cleanup(http->multi);
     curl_global_cleanup();
     event_free(http->timer);
+    free(http->base_url);
+    free(http->socket_path);
     free(http);
 }

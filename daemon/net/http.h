@@ -1,8 +1,13 @@
-/* HTTP through libcurl, on the event loop. No callback comes from inside libcurl. */
+/* An HTTP client for one server: libcurl on the event loop. No callback comes from inside it. */
 #pragma once
 
-#include "daemon/backend/backend.h"
-#include "daemon/backend/docker/api/endpoint.h"
+#include <event2/event.h>
+
+#include "daemon/base/job.h"
+#include "protocol/buffer.h"
+
+/* Of a whole reply, or of what a streamed one has sent that is not yet passed on. */
+#define HTTP_MAX_REPLY_MIB 16
 
 struct http;
 
@@ -18,8 +23,9 @@ struct http_request {
 };
 
 struct http_reply {
-    const struct error *failure; /* there was no whole reply; only `stalled` is then set */
-    bool stalled;                /* the failure is too long a silence */
+    const char *failure; /* why there was no whole reply; only the next two may then be set */
+    int stalled;         /* the request's `silence`, if that ran out */
+    bool too_large;
     int status;
     struct bytes body;
     const char *peer_host; /* numeric */
@@ -33,13 +39,13 @@ struct http_handler {
     void (*done)(void *context, const struct http_reply *reply);
 };
 
-/* Borrows `endpoint`, which must be found before a request is sent. */
-struct http *http_new(struct event_base *base, const struct endpoint *endpoint);
+/* Copies `base_url`, which is http or https, and `socket_path`, which is NULL for TCP. */
+struct http *http_new(struct event_base *base, const char *base_url, const char *socket_path);
 
-/* Every job must have ended or been cancelled. */
+/* Every job must have ended or been cancelled. Accepts NULL. */
 void http_free(struct http *http);
 
-/* Copies the request and the handler. */
+/* Copies the request and the handler. Only a GET shares a connection, and may be sent twice. */
 struct job *http_send(struct http *http, const struct http_request *request,
                       const struct http_handler *handler, void *context);
 

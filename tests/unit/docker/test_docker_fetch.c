@@ -99,8 +99,7 @@ static void a_silent_engine_is_given_up_on(void **state)
     struct sockaddr_un address = {.sun_family = AF_UNIX};
     AUTO_CLOSE int listener = socket(AF_UNIX, SOCK_STREAM, 0);
     struct event_base *base = event_base_new();
-    const struct endpoint endpoint = {.address = path, .socket_path = path, .authority = "engine"};
-    struct http *http = http_new(base, &endpoint);
+    struct http *http = http_new(base, "http://engine", path);
     bool stalled = false;
 
     (void)state;

@@ -11,6 +11,8 @@
 #include <sys/un.h>
 #include <unistd.h>
 
+#include "daemon/backend/docker/api/reply.h"
+
 #include "protocol/buffer.h"
 
 #define UNIX_SCHEME "unix://"
@@ -239,6 +241,25 @@ struct error *endpoint_unavailable(const struct endpoint *endpoint, const char *
     return error_new(ERROR_ENGINE_UNAVAILABLE,
                      "the engine at %s did not answer (%s): check that Docker is running",
                      endpoint->address ? endpoint->address : "its usual socket", reason);
+}
+
+struct http *endpoint_http(const struct endpoint *endpoint, struct event_base *base)
+{
+    AUTO_FREE char *url = xasprintf("http://%s", endpoint->authority);
+
+    return http_new(base, url, endpoint->socket_path);
+}
+
+struct error *endpoint_check_reply(const struct endpoint *endpoint, const struct http_reply *reply)
+{
+    if (reply->too_large)
+        return error_new(ERROR_ENGINE_ERROR, "the engine's answer is larger than %d MiB",
+                         HTTP_MAX_REPLY_MIB);
+    if (reply->stalled)
+        return error_new(ERROR_ENGINE_ERROR, "the engine made no progress for %d s",
+                         reply->stalled);
+    return reply->failure ? endpoint_unavailable(endpoint, reply->failure)
+                          : reply_refusal(reply->status, reply->body);
 }
 
 void endpoint_clear(struct endpoint *endpoint)

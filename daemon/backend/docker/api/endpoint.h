@@ -3,7 +3,7 @@
 
 #include <stdbool.h>
 
-#include "protocol/error.h"
+#include "daemon/net/http.h"
 
 /* Its strings are its own, until endpoint_clear(). */
 struct endpoint {
@@ -27,6 +27,12 @@ struct error *endpoint_find(struct endpoint *endpoint) MUST_USE;
 
 /* The `engine_unavailable` for an exchange that failed for `reason`. */
 struct error *endpoint_unavailable(const struct endpoint *endpoint, const char *reason);
+
+/* A new HTTP client for an endpoint that has been found. */
+struct http *endpoint_http(const struct endpoint *endpoint, struct event_base *base);
+
+/* The error that a reply, or the lack of one, stands for; NULL for a success. */
+struct error *endpoint_check_reply(const struct endpoint *endpoint, const struct http_reply *reply);
 
 /* A socket that does not block and is connected or connecting, or -1 with errno. */
 int endpoint_connect(const struct endpoint *endpoint, const char *numeric_host, int port);

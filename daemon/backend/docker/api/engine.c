@@ -120,8 +120,7 @@ static bool refuses_version(int status, const struct error *error)
 static void on_reply(void *context, const struct http_reply *reply)
 {
     struct call *call = context;
-    AUTO_ERROR struct error *error =
-        reply->failure ? error_copy(reply->failure) : reply_refusal(reply->status, reply->body);
+    AUTO_ERROR struct error *error = endpoint_check_reply(&call->engine->endpoint, reply);
     json_auto_t *json = reply_parse(reply->body);
 
     log_debug("engine: %s %s: %s", call->method, call->path, error ? error->message : "done");
@@ -225,10 +224,12 @@ static void start_probe(struct engine *engine)
 {
     AUTO_ERROR struct error *error = endpoint_find(&engine->endpoint);
 
+    if (!error && !engine->http)
+        engine->http = endpoint_http(&engine->endpoint, event_get_base(engine->advance));
     if (error)
         fail_waiting(engine, error);
     else
-        engine->probe = probe_start(engine->http, on_probed, engine);
+        engine->probe = probe_start(engine->http, &engine->endpoint, on_probed, engine);
 }
 
 static void tell_failure(struct call *call)
@@ -359,7 +360,6 @@ struct engine *engine_new(struct event_base *base, struct endpoint *endpoint,
         .lost = lost,
         .context = context,
     };
-    engine->http = http_new(base, &engine->endpoint);
     for (size_t lane = 0; lane < COUNT_OF(lanes); lane++)
         TAILQ_INIT(&engine->waiting[lane]);
     TAILQ_INIT(&engine->failed);

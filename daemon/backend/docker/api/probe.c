@@ -10,6 +10,7 @@ struct probe {
     struct job job;
     struct job *step;
     struct http *http;
+    const struct endpoint *endpoint;
     struct engine_features features;
     probe_fn *done;
     void *context;
@@ -43,8 +44,7 @@ static struct error *read_reply(struct probe *probe, const struct http_reply *re
                                 struct error *(*read)(struct engine_features *features,
                                                       const json_t *json))
 {
-    struct error *error =
-        reply->failure ? error_copy(reply->failure) : reply_refusal(reply->status, reply->body);
+    struct error *error = endpoint_check_reply(probe->endpoint, reply);
     json_auto_t *json = reply_parse(reply->body);
 
     return error ? error : read(&probe->features, json);
@@ -75,11 +75,13 @@ static void on_version(void *context, const struct http_reply *reply)
     ask(probe, target, on_info);
 }
 
-struct job *probe_start(struct http *http, probe_fn *done, void *context)
+struct job *probe_start(struct http *http, const struct endpoint *endpoint, probe_fn *done,
+                        void *context)
 {
     struct probe *probe = xmalloc(sizeof(*probe));
 
-    *probe = (struct probe){.job = {probe_free}, .http = http, .done = done, .context = context};
+    *probe = (struct probe){
+        .job = {probe_free}, .http = http, .endpoint = endpoint, .done = done, .context = context};
     ask(probe, "/version", on_version);
     return &probe->job;
 }
