@@ -18,6 +18,7 @@
 #define REPORT_FD 3
 #define MAX_REPORT (8 << 20) /* holds a file of 1 MiB, however it is escaped */
 #define READ_SIZE 16384
+#define FILE_SECONDS 10
 
 /* All that a thread touches. Once the thread has started, it owns this. */
 struct thread {
@@ -33,6 +34,7 @@ struct blocking_job {
     struct thread *waiting; /* until the pool has room for it */
     pid_t pid;              /* 0 unless it has a child */
     bool is_thread;
+    const char *files;
     bool lasting;
     int failure;            /* the errno with which it did not start */
     struct event *readable; /* NULL unless the work may still report */
@@ -192,6 +194,9 @@ static void on_deadline(void *context)
     AUTO_ERROR struct error *error =
         self->failure ? error_new(ERROR_CAPACITY, "the daemon cannot start a %s: %s",
                                   self->is_thread ? "thread" : "process", strerror(self->failure))
+        : self->files ? error_new(ERROR_DEADLINE_EXCEEDED,
+                                  "%s could not be read in %d s: check the file system there",
+                                  self->files, FILE_SECONDS)
                       : error_new(ERROR_DEADLINE_EXCEEDED, "it took too long");
 
     finish(self, error, NULL);
@@ -264,12 +269,13 @@ static struct blocking_job *make(struct blocking_pool *pool, double seconds,
 }
 
 struct job *blocking_job_thread(struct blocking_pool *pool, blocking_work_fn *work,
-                                json_t *argument, double seconds, blocking_job_done_fn *done,
+                                json_t *argument, const char *files, blocking_job_done_fn *done,
                                 void *context)
 {
-    struct blocking_job *self = make(pool, seconds, done, context);
+    struct blocking_job *self = make(pool, files ? FILE_SECONDS : 0, done, context);
 
     self->is_thread = true;
+    self->files = files;
     self->waiting = xmalloc(sizeof(*self->waiting));
     *self->waiting = (struct thread){work, xcheck(json_deep_copy(argument)), -1};
     json_decref(argument);

@@ -32,9 +32,12 @@ struct blocking_pool *blocking_pool_new(struct event_base *base);
 /* Every job must have ended or been cancelled. It does not wait for threads. */
 void blocking_pool_free(struct blocking_pool *pool);
 
-/* Takes `argument`. The work gets a copy of it, and must touch nothing else of the daemon's. */
+/*
+ * Takes `argument`. The work gets a copy of it, and must touch nothing else of the daemon's. Work
+ * on files names them in `files`, a constant, and fails with `deadline_exceeded` if they hang.
+ */
 struct job *blocking_job_thread(struct blocking_pool *pool, blocking_work_fn *work,
-                                json_t *argument, double seconds, blocking_job_done_fn *done,
+                                json_t *argument, const char *files, blocking_job_done_fn *done,
                                 void *context);
 
 /*

@@ -33,7 +33,7 @@ struct job *resolver_start(struct blocking_pool *pool, const char *host, blockin
                            void *context)
 {
     host += *host == '[';
-    return blocking_job_thread(pool, resolve, json_stringn_nocheck(host, strcspn(host, "]")), 0,
+    return blocking_job_thread(pool, resolve, json_stringn_nocheck(host, strcspn(host, "]")), NULL,
                                done, context);
 }
 

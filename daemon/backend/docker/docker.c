@@ -22,6 +22,7 @@
 #include "daemon/backend/docker/network/bridge.h"
 #include "daemon/backend/docker/network/ports.h"
 #include "daemon/backend/docker/shutdown.h"
+#include "daemon/base/blocking_job.h"
 
 static void on_engine_lost(void *context)
 {
@@ -101,6 +102,7 @@ static void docker_free(struct backend *backend)
     events_free(docker->events);
     image_cache_free(docker->images);
     engine_free(docker->engine);
+    blocking_pool_free(docker->host_files);
     free(docker->ownership.instance);
     free(docker->ownership.owner);
     free(docker->persist_dir);
@@ -141,6 +143,7 @@ static struct error *docker_new(const struct backend_options *options, struct ba
         .engine = engine_new(options->base, &endpoint, on_engine_lost, docker),
         .images = image_cache_new(),
         .probed_images = image_probe_cache_new(),
+        .host_files = blocking_pool_new(options->base),
         .persist_dir = xstrdup(options->config->persist_dir),
         .listener = *options->listener,
         .context = options->context,

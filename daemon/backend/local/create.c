@@ -1,7 +1,5 @@
 #include "daemon/backend/local/create.h"
 
-#include <stdlib.h>
-
 #include "daemon/backend/local/host.h"
 #include "daemon/backend/local/local.h"
 #include "daemon/backend/local/plan.h"
@@ -10,23 +8,18 @@
 #include "daemon/base/delay.h"
 
 struct creation {
-    struct job job;
-    struct job *delay;
+    struct chain chain;
     const struct local *local;
-    char *name;
+    const char *name;
     struct plan plan;
     backend_create_fn *done;
-    void *context;
 };
 
-static void creation_free(struct job *job)
+static void clear(void *chain)
 {
-    struct creation *creation = (struct creation *)job;
+    struct creation *creation = chain;
 
-    job_cancel(creation->delay);
-    free(creation->name);
     plan_clear(&creation->plan);
-    free(creation);
 }
 
 static struct error *make_folder(const struct creation *creation)
@@ -42,11 +35,11 @@ static struct error *make_folder(const struct creation *creation)
     return error ? error : streams_make(folder);
 }
 
-static void on_turn(void *context)
+static void on_sources_checked(void *context, const struct error *failure, const json_t *doubts)
 {
     struct creation *creation = context;
     const struct settings *settings = creation->plan.settings;
-    AUTO_ERROR struct error *error = make_folder(creation);
+    AUTO_ERROR struct error *error = failure ? error_copy(failure) : make_folder(creation);
     json_auto_t *unenforced = xcheck(json_array());
     json_auto_t *warnings = xcheck(json_array());
     struct container_facts facts = {
@@ -57,26 +50,30 @@ static void on_turn(void *context)
     };
 
     support_describe(settings, unenforced, warnings);
-    creation->delay = NULL;
-    creation->done(creation->context, error, error ? NULL : &facts);
-    creation_free(&creation->job);
+    json_array_extend(warnings, (json_t *)doubts);
+    creation->done(creation->chain.context, error, error ? NULL : &facts);
+    chain_free(creation);
+}
+
+static void on_turn(void *context)
+{
+    on_sources_checked(context, NULL, NULL);
 }
 
 struct job *local_create(struct backend *backend, const struct container_spec *spec,
                          backend_create_fn *done, void *context)
 {
     struct local *local = local_of(backend);
-    struct creation *creation = xmalloc(sizeof(*creation));
+    struct creation *creation = chain_new(sizeof(*creation), clear, NULL, context);
+    struct job *check =
+        support_check_sources(local->blocking, spec->settings, on_sources_checked, creation);
 
-    *creation = (struct creation){
-        .job = {creation_free},
-        .delay = delay_start(local->base, 0, on_turn, creation),
-        .local = local,
-        .name = xstrdup(spec->name),
-        .plan = {settings_ref(spec->settings),
-                 spec->files ? xasprintf("%s/%s", local->persistent, spec->files) : NULL},
-        .done = done,
-        .context = context,
-    };
-    return &creation->job;
+    creation->chain.step = check ? check : delay_start(local->base, 0, on_turn, creation);
+    creation->local = local;
+    creation->name = chain_own(creation, xstrdup(spec->name));
+    creation->plan.settings = settings_ref(spec->settings);
+    creation->plan.persistent =
+        spec->files ? xasprintf("%s/%s", local->persistent, spec->files) : NULL;
+    creation->done = done;
+    return &creation->chain.job;
 }

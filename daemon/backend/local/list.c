@@ -2,7 +2,6 @@
 
 #include <dirent.h>
 #include <errno.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "daemon/backend/local/host.h"
@@ -12,20 +11,10 @@
 #define NAME_PREFIX "sandboxd-"
 
 struct listing {
-    struct job job;
-    struct job *delay;
+    struct chain chain;
     const struct local *local;
     backend_list_fn *done;
-    void *context;
 };
-
-static void listing_free(struct job *job)
-{
-    struct listing *listing = (struct listing *)job;
-
-    job_cancel(listing->delay);
-    free(listing);
-}
 
 static struct error *read_names(const char *path, json_t *names)
 {
@@ -46,17 +35,17 @@ static void on_turn(void *context)
     json_auto_t *names = xcheck(json_array());
     AUTO_ERROR struct error *error = read_names(listing->local->sandboxes, names);
 
-    listing->delay = NULL;
-    listing->done(listing->context, error, error ? NULL : names);
-    listing_free(&listing->job);
+    listing->done(listing->chain.context, error, error ? NULL : names);
+    chain_free(listing);
 }
 
 struct job *local_list(struct backend *backend, backend_list_fn *done, void *context)
 {
     struct local *local = local_of(backend);
-    struct listing *listing = xmalloc(sizeof(*listing));
+    struct listing *listing = chain_new(sizeof(*listing), NULL, NULL, context);
 
-    *listing = (struct listing){
-        {listing_free}, delay_start(local->base, 0, on_turn, listing), local, done, context};
-    return &listing->job;
+    listing->chain.step = delay_start(local->base, 0, on_turn, listing);
+    listing->local = local;
+    listing->done = done;
+    return &listing->chain.job;
 }

@@ -16,25 +16,21 @@
 #define CREATE_SECONDS 30.0
 
 struct probe {
-    struct job job;
-    struct job *step;
+    struct chain chain;
     struct local *local;
     double deadline;
     char *version;
     struct error *error;
     backend_status_fn *status_done; /* one of these two is set */
     backend_image_fn *image_done;
-    void *context;
 };
 
-static void probe_free(struct job *job)
+static void clear(void *chain)
 {
-    struct probe *probe = (struct probe *)job;
+    struct probe *probe = chain;
 
-    job_cancel(probe->step);
     free(probe->version);
     error_free(probe->error);
-    free(probe);
 }
 
 static void answer(void *context)
@@ -42,14 +38,13 @@ static void answer(void *context)
     struct probe *probe = context;
     const struct image *image = probe->error ? NULL : image_new("host", NULL, NULL, NULL);
 
-    probe->step = NULL;
     if (probe->status_done)
-        probe->status_done(probe->context,
+        probe->status_done(probe->chain.context,
                            &(struct backend_status){probe->error, probe->version, "none"});
     else
-        probe->image_done(probe->context, probe->error, image);
+        probe->image_done(probe->chain.context, probe->error, image);
     image_unref(image);
-    probe_free(&probe->job);
+    chain_free(probe);
 }
 
 /* Takes `error`. */
@@ -118,7 +113,8 @@ static void on_version(void *context, const struct error *error, const json_t *r
         return;
     }
     probe->version = xstrdup(json_string_value(report));
-    probe->step = run(probe, (struct child_options){run_trial, &ids, .isolated = true}, on_trial);
+    probe->chain.step =
+        run(probe, (struct child_options){run_trial, &ids, .isolated = true}, on_trial);
 }
 
 static struct error *print_version(const void *unused)
@@ -127,36 +123,52 @@ static struct error *print_version(const void *unused)
     return bubblewrap_print_version();
 }
 
-static struct job *start(struct probe wanted, bool is_known, double seconds)
+static struct probe *probe_new(struct backend *backend, double seconds, void *context)
 {
-    struct probe *probe = xmalloc(sizeof(*probe));
-    struct local *local = wanted.local;
+    struct probe *probe = chain_new(sizeof(*probe), clear, NULL, context);
 
-    *probe = wanted;
-    probe->job.cancel = probe_free;
+    probe->local = local_of(backend);
     probe->deadline = timer_now() + seconds;
-    probe->version = is_known ? xstrdup(local->version) : NULL;
-    probe->step = is_known ? delay_start(local->base, 0, answer, probe)
-                           : run(probe, (struct child_options){print_version}, on_version);
-    return &probe->job;
+    return probe;
+}
+
+static struct job *start(struct probe *probe, bool is_known)
+{
+    probe->version = is_known ? xstrdup(probe->local->version) : NULL;
+    probe->chain.step = is_known ? delay_start(probe->local->base, 0, answer, probe)
+                                 : run(probe, (struct child_options){print_version}, on_version);
+    return &probe->chain.job;
 }
 
 struct job *probe_status(struct backend *backend, backend_status_fn *done, void *context)
 {
-    struct local *local = local_of(backend);
+    struct probe *probe = probe_new(backend, STATUS_SECONDS, context);
 
-    return start((struct probe){.local = local, .status_done = done, .context = context},
-                 local->version && timer_now() - local->probed_at < FRESH_SECONDS, STATUS_SECONDS);
+    probe->status_done = done;
+    return start(probe,
+                 probe->local->version && timer_now() - probe->local->probed_at < FRESH_SECONDS);
+}
+
+static void on_sources_checked(void *context, const struct error *error, const json_t *warnings)
+{
+    struct probe *probe = context;
+
+    (void)warnings;
+    probe->error = error ? error_copy(error) : NULL;
+    start(probe, error || probe->local->version);
 }
 
 struct job *probe_find_image(struct backend *backend, const struct settings *settings,
                              backend_progress_fn *progress, backend_image_fn *done, void *context)
 {
-    struct local *local = local_of(backend);
-    struct error *error = support_check(settings);
+    struct probe *probe = probe_new(backend, CREATE_SECONDS, context);
 
     (void)progress;
-    return start(
-        (struct probe){.local = local, .error = error, .image_done = done, .context = context},
-        error || local->version, CREATE_SECONDS);
+    probe->image_done = done;
+    probe->error = support_check(settings);
+    if (!probe->error)
+        probe->chain.step =
+            support_check_sources(probe->local->blocking, settings, on_sources_checked, probe);
+    return probe->chain.step ? &probe->chain.job
+                             : start(probe, probe->error || probe->local->version);
 }

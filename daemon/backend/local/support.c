@@ -24,19 +24,6 @@ static bool relabels(const struct settings *settings)
     return false;
 }
 
-static struct error *check_sources(const struct settings *settings)
-{
-    for (size_t i = 0; i < json_array_size(settings->mounts); i++) {
-        const char *source = settings_mount(settings, i).source;
-
-        if (source[0] == '/' && access(source, F_OK) < 0)
-            return error_param(ERROR_INVALID_PARAMS, "mounts",
-                               "`mounts` cannot use %s (%s): give a path that exists on the host",
-                               source, strerror(errno));
-    }
-    return NULL;
-}
-
 struct error *support_check(const struct settings *settings)
 {
     const struct row rows[] = {
@@ -59,20 +46,53 @@ struct error *support_check(const struct settings *settings)
                                "`backend = docker`",
                                rows[i].words, rows[i].name);
 
-    struct error *error = person_parse(settings->user, &person);
-
-    return error ? error : check_sources(settings);
+    return person_parse(settings->user, &person);
 }
 
-static bool is_closed_to_sandbox(struct mount mount)
+static bool is_closed_to_sandbox(const struct stat *status, bool read_only)
 {
-    mode_t needed = mount.read_only ? S_IROTH : S_IROTH | S_IWOTH;
-    struct stat status;
+    mode_t needed = read_only ? S_IROTH : S_IROTH | S_IWOTH;
 
-    if (geteuid() != 0 || mount.source[0] != '/' || stat(mount.source, &status) < 0)
-        return false;
-    needed <<= status.st_uid == HOST_SANDBOX_ID ? 6 : status.st_gid == HOST_SANDBOX_ID ? 3 : 0;
-    return (status.st_mode & needed) != needed;
+    needed <<= status->st_uid == HOST_SANDBOX_ID ? 6 : status->st_gid == HOST_SANDBOX_ID ? 3 : 0;
+    return geteuid() == 0 && (status->st_mode & needed) != needed;
+}
+
+static struct error *examine_sources(const void *sources, json_t **warnings)
+{
+    *warnings = xcheck(json_array());
+    for (size_t i = 0; i < json_array_size(sources); i++) {
+        const char *source = json_string_value(json_array_get(json_array_get(sources, i), 0));
+        bool read_only = json_is_true(json_array_get(json_array_get(sources, i), 1));
+        struct stat status;
+
+        if (stat(source, &status) < 0)
+            return error_param(ERROR_INVALID_PARAMS, "mounts",
+                               "`mounts` cannot use %s (%s): give a path that exists on the host",
+                               source, strerror(errno));
+        if (is_closed_to_sandbox(&status, read_only))
+            json_array_append_new(
+                *warnings, json_sprintf("the mode of %s does not let the sandbox %s it: open it to "
+                                        "the uid %d, or run the daemon as its owner",
+                                        source, read_only ? "read" : "write", HOST_SANDBOX_ID));
+    }
+    return NULL;
+}
+
+struct job *support_check_sources(struct blocking_pool *pool, const struct settings *settings,
+                                  blocking_job_done_fn *done, void *context)
+{
+    json_auto_t *sources = xcheck(json_array());
+
+    for (size_t i = 0; i < json_array_size(settings->mounts); i++) {
+        struct mount mount = settings_mount(settings, i);
+
+        if (*mount.source == '/')
+            json_array_append_new(sources, json_pack("[sb]", mount.source, mount.read_only));
+    }
+    if (json_array_size(sources) == 0)
+        return NULL;
+    return blocking_job_thread(pool, examine_sources, TAKE(sources), "a source in `mounts`", done,
+                               context);
 }
 
 void support_describe(const struct settings *settings, json_t *unenforced, json_t *warnings)
@@ -91,15 +111,5 @@ void support_describe(const struct settings *settings, json_t *unenforced, json_
         json_array_append_new(unenforced, json_string(rows[i].name));
         json_array_append_new(
             warnings, json_sprintf("`%s` is not enforced: %s", rows[i].name, rows[i].words));
-    }
-    for (size_t i = 0; i < json_array_size(settings->mounts); i++) {
-        struct mount mount = settings_mount(settings, i);
-
-        if (is_closed_to_sandbox(mount))
-            json_array_append_new(
-                warnings,
-                json_sprintf("the mode of %s does not let the sandbox %s it: open it to "
-                             "the uid %d, or run the daemon as its owner",
-                             mount.source, mount.read_only ? "read" : "write", HOST_SANDBOX_ID));
     }
 }

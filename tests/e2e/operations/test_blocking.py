@@ -1,5 +1,6 @@
 """The daemon serves other calls while a file system or a name server does not answer."""
 
+import json
 import subprocess
 from contextlib import contextmanager
 from pathlib import Path
@@ -60,3 +61,27 @@ def test_a_local_sandbox_starts_while_a_resolver_thread_holds_a_lock(hang):
         asking.call("spawn", argv=["curl", "http://slow.test/"])
         hang.wait()
         assert Box(client).create().call("exec", command="echo up")["stdout"] == "up\n"
+
+
+@pytest.mark.parametrize(
+    ("config", "hangs", "params"),
+    [
+        (LOCAL, "data", {"mounts": ["{}/data:/data:ro"]}),
+        ("", "seccomp.json", {"security_opt": ["seccomp={}/seccomp.json"]}),
+        ("[daemon]\npersist_dir = {}/data\n", "data", {"persistent": True}),
+    ],
+    ids=["local mount", "seccomp profile", "persist_dir"],
+)
+def test_a_create_whose_files_hang_delays_no_other(hang, tmp_path, config, hangs, params):
+    (tmp_path / "data").mkdir(0o755)
+    (tmp_path / "seccomp.json").write_text('{"defaultAction": "SCMP_ACT_ALLOW"}')
+    params = json.loads(json.dumps(params).replace("{}", str(tmp_path)))
+    with Daemon(config.format(tmp_path), env=hang.env) as daemon:
+        client = daemon.connect()
+        with hang.on(tmp_path / hangs):
+            slow = client.start("create", task_id="slow", **params)
+            hang.wait()
+            assert Box(client).create().run("echo served") == "served\n"
+            assert slow.answer is None
+        assert slow.result()["created"]
+        client.call("cleanup", task_id="slow", purge=True)

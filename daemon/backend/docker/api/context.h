@@ -17,6 +17,7 @@ struct docker {
     struct helper_containers *helpers;
     struct image_probe_cache *probed_images;
     struct bridge *bridge;
+    struct blocking_pool *host_files;
     char *persist_dir; /* or NULL */
     bool lacks_quota;  /* the engine has refused one */
     struct missing_controllers missing_controllers;

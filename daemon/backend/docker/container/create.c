@@ -9,6 +9,7 @@
 #include "daemon/backend/docker/spec/container_mounts.h"
 #include "daemon/backend/docker/spec/persistence.h"
 #include "daemon/backend/docker/spec/security_options.h"
+#include "daemon/base/blocking_job.h"
 
 struct creation {
     struct chain chain;
@@ -158,25 +159,57 @@ static struct error *plan_container(struct creation *creation,
     creation->enforcement = enforcement_plan(spec->settings, engine_features(docker->engine));
     enforcement_drop_missing(&creation->enforcement, &docker->missing_controllers);
     note_layout(creation);
-    return spec->files && docker->persist_dir
-               ? persistence_prepare(docker->persist_dir, spec->files)
-               : NULL;
+    return NULL;
 }
 
-static void on_image_probed(void *context, const struct error *failure,
-                            const struct image_facts *image_facts)
+/* Takes `security_opt`, and the arguments for persistence_prepare() if that is needed. */
+static struct error *prepare_host(const void *wanted, json_t **security_options)
+{
+    const struct settings settings = {.security_opt = json_array_get(wanted, 0)};
+    const char *persist_dir = json_string_value(json_array_get(wanted, 1));
+    const char *files = json_string_value(json_array_get(wanted, 2));
+    struct error *error = security_options_read(&settings, security_options);
+
+    return error || !persist_dir || !files ? error : persistence_prepare(persist_dir, files);
+}
+
+static void on_host_prepared(void *context, const struct error *error,
+                             const json_t *security_options)
 {
     struct creation *creation = context;
     const char *network = creation->spec.settings->network;
-    AUTO_ERROR struct error *error =
-        failure ? error_copy(failure) : plan_container(creation, image_facts);
 
+    creation->security_options = json_incref((json_t *)security_options);
     if (error)
         finish(creation, error, NULL);
     else if (strcmp(network, "none") == 0)
         send_create(creation);
     else
         creation->chain.step = network_find(creation->docker, network, on_network_found, creation);
+}
+
+static void on_image_probed(void *context, const struct error *failure,
+                            const struct image_facts *image_facts)
+{
+    struct creation *creation = context;
+    const struct container_spec *spec = &creation->spec;
+    const char *persist_dir = spec->files ? creation->docker->persist_dir : NULL;
+    AUTO_ERROR struct error *error =
+        failure ? error_copy(failure) : plan_container(creation, image_facts);
+    json_auto_t *options = NULL;
+
+    if (!error && (persist_dir || security_options_name_file(spec->settings))) {
+        json_t *wanted = json_pack("[O? o? s?]", spec->settings->security_opt,
+                                   json_string_nocheck(persist_dir), spec->files);
+
+        creation->chain.step =
+            blocking_job_thread(creation->docker->host_files, prepare_host, wanted,
+                                "`persist_dir` or the seccomp profile", on_host_prepared, creation);
+        return;
+    }
+    if (!error)
+        error = security_options_read(spec->settings, &options);
+    on_host_prepared(creation, error, options);
 }
 
 static struct error *check_settings(struct creation *creation)
@@ -187,7 +220,7 @@ static struct error *check_settings(struct creation *creation)
     if (!error && settings->persistent && !creation->spec.files)
         error = error_param(ERROR_INVALID_PARAMS, "persistent",
                             "`persistent` needs a task to keep the files for: use `create`");
-    return error ? error : security_options_read(settings, &creation->security_options);
+    return error;
 }
 
 static void on_volume_filled(void *context, const struct error *failure)

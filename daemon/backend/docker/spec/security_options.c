@@ -82,6 +82,14 @@ struct error *security_options_read(const struct settings *settings, json_t **op
     return NULL;
 }
 
+bool security_options_name_file(const struct settings *settings)
+{
+    for (size_t i = 0; i < json_array_size(settings->security_opt); i++)
+        if (profile_path(json_string_value(json_array_get(settings->security_opt, i))))
+            return true;
+    return false;
+}
+
 bool security_options_unmask(const struct settings *settings)
 {
     for (size_t i = 0; i < json_array_size(settings->security_opt); i++) {
