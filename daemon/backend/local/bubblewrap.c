@@ -7,8 +7,8 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "daemon/backend/local/filter.h"
-#include "daemon/backend/local/stage.h"
+#include "daemon/backend/local/rootfs.h"
+#include "daemon/backend/local/seccomp_filter.h"
 #include "daemon/settings/path.h"
 
 #define PROGRAM "bwrap"

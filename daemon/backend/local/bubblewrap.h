@@ -2,7 +2,7 @@
 #pragma once
 
 #include "daemon/backend/local/host.h"
-#include "daemon/backend/local/places.h"
+#include "daemon/backend/local/mount_plan.h"
 
 struct bubblewrap_options {
     const struct places *places;

@@ -1,10 +1,10 @@
 #include "daemon/backend/local/create.h"
 
+#include "daemon/backend/local/fifos.h"
 #include "daemon/backend/local/host.h"
 #include "daemon/backend/local/local.h"
-#include "daemon/backend/local/plan.h"
-#include "daemon/backend/local/streams.h"
-#include "daemon/backend/local/support.h"
+#include "daemon/backend/local/saved_spec.h"
+#include "daemon/backend/local/settings_check.h"
 #include "daemon/base/delay.h"
 
 struct creation {

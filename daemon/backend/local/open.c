@@ -7,10 +7,10 @@
 
 #include "daemon/backend/local/bubblewrap.h"
 #include "daemon/backend/local/child.h"
+#include "daemon/backend/local/fifos.h"
 #include "daemon/backend/local/local.h"
-#include "daemon/backend/local/plan.h"
 #include "daemon/backend/local/remove.h"
-#include "daemon/backend/local/streams.h"
+#include "daemon/backend/local/saved_spec.h"
 #include "daemon/base/delay.h"
 
 #define START_SECONDS 60.0

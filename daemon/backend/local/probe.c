@@ -7,7 +7,7 @@
 #include "daemon/backend/local/bubblewrap.h"
 #include "daemon/backend/local/child.h"
 #include "daemon/backend/local/local.h"
-#include "daemon/backend/local/support.h"
+#include "daemon/backend/local/settings_check.h"
 #include "daemon/base/delay.h"
 #include "daemon/base/timer.h"
 

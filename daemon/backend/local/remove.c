@@ -2,9 +2,9 @@
 
 #include <unistd.h>
 
+#include "daemon/backend/local/fifos.h"
 #include "daemon/backend/local/local.h"
-#include "daemon/backend/local/streams.h"
-#include "daemon/backend/local/tree.h"
+#include "daemon/backend/local/remove_tree.h"
 
 #define STOP_SECONDS 30.0
 #define REMOVE_SECONDS 600.0

@@ -1,5 +1,5 @@
 /* Folders are moved to the top instead of entered, so depth costs neither stack nor descriptors. */
-#include "daemon/backend/local/tree.h"
+#include "daemon/backend/local/remove_tree.h"
 
 #include <dirent.h>
 #include <errno.h>

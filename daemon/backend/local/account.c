@@ -1,4 +1,4 @@
-#include "daemon/backend/local/person.h"
+#include "daemon/backend/local/account.h"
 
 #include <limits.h>
 #include <stdlib.h>

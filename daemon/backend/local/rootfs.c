@@ -1,4 +1,4 @@
-#include "daemon/backend/local/stage.h"
+#include "daemon/backend/local/rootfs.h"
 
 #include <errno.h>
 #include <fcntl.h>

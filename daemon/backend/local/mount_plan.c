@@ -1,4 +1,4 @@
-#include "daemon/backend/local/places.h"
+#include "daemon/backend/local/mount_plan.h"
 
 #include <limits.h>
 #include <stdlib.h>

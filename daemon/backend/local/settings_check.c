@@ -1,12 +1,12 @@
-#include "daemon/backend/local/support.h"
+#include "daemon/backend/local/settings_check.h"
 
 #include <errno.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "daemon/backend/local/account.h"
 #include "daemon/backend/local/host.h"
-#include "daemon/backend/local/person.h"
 
 #define NO_CGROUP "the local back end gives a sandbox no cgroup"
 

@@ -1,4 +1,4 @@
-#include "daemon/backend/local/streams.h"
+#include "daemon/backend/local/fifos.h"
 
 #include <errno.h>
 #include <fcntl.h>

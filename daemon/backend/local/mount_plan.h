@@ -1,7 +1,7 @@
 /* What a sandbox's file tree is made of. */
 #pragma once
 
-#include "daemon/backend/local/person.h"
+#include "daemon/backend/local/account.h"
 #include "daemon/settings/settings.h"
 #include "protocol/buffer.h"
 

@@ -6,7 +6,7 @@
 #pragma once
 
 #include "daemon/backend/local/host.h"
-#include "daemon/backend/local/places.h"
+#include "daemon/backend/local/mount_plan.h"
 
 /* A folder that every host has. It is covered only in the child's own mount namespace. */
 #define STAGE_ROOT "/tmp"

@@ -1,4 +1,4 @@
-#include "daemon/backend/local/plan.h"
+#include "daemon/backend/local/saved_spec.h"
 
 #include <stdlib.h>
 

@@ -1,5 +1,5 @@
 /* Without capabilities, most of the kernel is closed already. This closes much of the rest. */
-#include "daemon/backend/local/filter.h"
+#include "daemon/backend/local/seccomp_filter.h"
 
 #include <errno.h>
 #include <sched.h>
