@@ -1,4 +1,7 @@
-/* The byte stream to one guest. It is always read: an unread stream can hang the engine. */
+/*
+ * A byte stream over a socket or pipes, which hides its descriptors from its users. It is always
+ * read: an unread stream can hang the engine.
+ */
 #pragma once
 
 #include <event2/event.h>
@@ -7,7 +10,7 @@
 
 struct byte_stream;
 
-/* Either may free the link. */
+/* Either may free the stream. */
 struct byte_stream_handler {
     void (*received)(void *context, struct bytes bytes);
     /* The stream has ended. `diagnostics` is the end of what the guest wrote to its stderr. */
@@ -15,14 +18,14 @@ struct byte_stream_handler {
 };
 
 /* Starts to read. Nothing is delivered before this, or from inside it. */
-void byte_stream_start(struct byte_stream *link, const struct byte_stream_handler *handler,
+void byte_stream_start(struct byte_stream *stream, const struct byte_stream_handler *handler,
                        void *context);
 
 /* Writes at once, and queues what does not fit; the caller bounds that. A failure ends in `closed`.
  */
-void byte_stream_write(struct byte_stream *link, struct bytes bytes);
+void byte_stream_write(struct byte_stream *stream, struct bytes bytes);
 
-void byte_stream_free(struct byte_stream *link); /* accepts NULL */
+void byte_stream_free(struct byte_stream *stream); /* accepts NULL */
 
 /* For back ends. */
 

@@ -25,7 +25,7 @@ struct exchange {
     struct http *http;
     CURL *easy;
     struct curl_slist *headers;
-    struct event *news;       /* made active from inside libcurl, to call back from outside it */
+    struct event *notify;     /* made active from inside libcurl, to call back from outside it */
     struct event *body_ready; /* with a `body_pipe` */
     struct event *stall;      /* with a `silence` */
     int silence;
@@ -55,7 +55,7 @@ static void exchange_free(struct job *job)
         curl_multi_remove_handle(exchange->http->multi, exchange->easy);
     curl_easy_cleanup(exchange->easy);
     curl_slist_free_all(exchange->headers);
-    event_free(exchange->news);
+    event_free(exchange->notify);
     if (exchange->body_ready)
         event_free(exchange->body_ready);
     if (exchange->stall)
@@ -91,14 +91,14 @@ static bool exchange_streams(const struct exchange *exchange)
 }
 
 /* Tells one thing at a time, and last, since the handler may cancel the job. */
-static void on_news(evutil_socket_t fd, short what, void *context)
+static void on_notify(evutil_socket_t fd, short what, void *context)
 {
     struct exchange *exchange = context;
 
     (void)fd, (void)what;
     if (exchange->handler.opened && !exchange->opened && exchange_status(exchange) == STATUS_OK) {
         exchange->opened = true;
-        event_active(exchange->news, 0, 0);
+        event_active(exchange->notify, 0, 0);
         exchange->handler.opened(exchange->context);
         return;
     }
@@ -106,7 +106,7 @@ static void on_news(evutil_socket_t fd, short what, void *context)
     json_auto_t *line = exchange_streams(exchange) ? json_lines_next(&exchange->received) : NULL;
 
     if (line) {
-        event_active(exchange->news, 0, 0);
+        event_active(exchange->notify, 0, 0);
         exchange->handler.line(exchange->context, line);
     } else if (exchange->finished) {
         exchange_end(exchange);
@@ -147,7 +147,7 @@ static size_t on_header(char *data, size_t size, size_t count, void *context)
     struct exchange *exchange = context;
 
     (void)data;
-    event_active(exchange->news, 0, 0);
+    event_active(exchange->notify, 0, 0);
     return size * count;
 }
 
@@ -161,7 +161,7 @@ static size_t on_body(char *data, size_t size, size_t count, void *context)
     }
     buffer_append(&exchange->received.text, data, size * count);
     postpone_stall(exchange);
-    event_active(exchange->news, 0, 0);
+    event_active(exchange->notify, 0, 0);
     return size * count;
 }
 
@@ -177,7 +177,7 @@ static void exchange_finish(struct exchange *exchange, CURLcode result)
     /* The last line of a whole reply needs no end of its own. */
     if (result == CURLE_OK && exchange_streams(exchange))
         buffer_append(&exchange->received.text, "\n", 1);
-    event_active(exchange->news, 0, 0);
+    event_active(exchange->notify, 0, 0);
 }
 
 static void on_stall(evutil_socket_t fd, short what, void *context)
@@ -301,7 +301,7 @@ struct job *http_send(struct http *http, const struct http_request *request,
         .job = {exchange_free},
         .http = http,
         .easy = easy,
-        .news = xcheck(event_new(http->base, -1, 0, on_news, exchange)),
+        .notify = xcheck(event_new(http->base, -1, 0, on_notify, exchange)),
         .stall = request->silence > 0 ? xcheck(evtimer_new(http->base, on_stall, exchange)) : NULL,
         .silence = request->silence,
         .handler = *handler,

@@ -22,35 +22,35 @@ static bool parse_id(const char *text, unsigned *id)
     return true;
 }
 
-struct error *person_parse(const char *user, struct person *person)
+struct error *account_parse(const char *user, struct account *account)
 {
     AUTO_FREE char *copy = xstrdup(user ? user : "root");
     char *group = copy;
     const char *name = strsep(&group, ":");
 
-    if (!parse_id(name, &person->uid) || !parse_id(group ? group : name, &person->gid))
+    if (!parse_id(name, &account->uid) || !parse_id(group ? group : name, &account->gid))
         return error_param(ERROR_UNSUPPORTED, "user",
                            "the local back end has no user `%s`: give `user` as root, nobody, a "
                            "uid or uid:gid",
                            copy);
-    person->name = person->uid == 0 ? "root" : person->uid == NOBODY ? "nobody" : "sandbox";
-    person->home = person->uid == 0 ? "/root" : "/home/sandbox";
+    account->name = account->uid == 0 ? "root" : account->uid == NOBODY ? "nobody" : "sandbox";
+    account->home = account->uid == 0 ? "/root" : "/home/sandbox";
     return NULL;
 }
 
-char *person_passwd(const struct person *person)
+char *account_passwd(const struct account *account)
 {
     return xasprintf(
-        "%s%s:x:%u:%u::%s:/bin/bash\n%s", person->uid == 0 ? "" : "root:x:0:0::/root:/bin/bash\n",
-        person->name, person->uid, person->gid, person->home,
-        person->uid == NOBODY ? "" : "nobody:x:65534:65534::/nonexistent:/usr/sbin/nologin\n");
+        "%s%s:x:%u:%u::%s:/bin/bash\n%s", account->uid == 0 ? "" : "root:x:0:0::/root:/bin/bash\n",
+        account->name, account->uid, account->gid, account->home,
+        account->uid == NOBODY ? "" : "nobody:x:65534:65534::/nonexistent:/usr/sbin/nologin\n");
 }
 
-char *person_group(const struct person *person)
+char *account_group(const struct account *account)
 {
     static const char fixed[] = "root:x:0:\nnogroup:x:65534:\n";
 
-    if (person->gid == 0 || person->gid == NOBODY)
+    if (account->gid == 0 || account->gid == NOBODY)
         return xstrdup(fixed);
-    return xasprintf("%ssandbox:x:%u:\n", fixed, person->gid);
+    return xasprintf("%ssandbox:x:%u:\n", fixed, account->gid);
 }

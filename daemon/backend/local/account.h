@@ -3,7 +3,7 @@
 
 #include "protocol/error.h"
 
-struct person {
+struct account {
     unsigned uid;
     unsigned gid;
     const char *name; /* these two are constants */
@@ -11,8 +11,8 @@ struct person {
 };
 
 /* Takes the `user` setting, where NULL is root. The host's accounts mean nothing here. */
-struct error *person_parse(const char *user, struct person *person) MUST_USE;
+struct error *account_parse(const char *user, struct account *account) MUST_USE;
 
 /* The content of /etc/passwd and of /etc/group. The caller frees them. */
-char *person_passwd(const struct person *person);
-char *person_group(const struct person *person);
+char *account_passwd(const struct account *account);
+char *account_group(const struct account *account);

@@ -22,7 +22,7 @@ static void add_words(struct buffer *words, const char *const *more)
         buffer_append(words, more, sizeof(*more));
 }
 
-/* The program is found before the stage is built, which could put a sandbox's file on PATH. */
+/* The program is found before the root is built, which could put a sandbox's file on PATH. */
 static struct error *open_program(int *program)
 {
     const char *given = getenv("PATH");
@@ -86,27 +86,27 @@ static struct error *give_up_root(struct host_ids ids)
 
 /* What is allocated from here on lasts until the exec. */
 
-static void add_mounts(struct buffer *words, const struct places *places)
+static void add_mounts(struct buffer *words, const struct mount_plan *places)
 {
-    ADD(words, "--bind", STAGE_ROOT, "/", "--proc", "/proc", "--dev", "/dev");
+    ADD(words, "--bind", ROOTFS_PATH, "/", "--proc", "/proc", "--dev", "/dev");
     ADD(words, "--ro-bind", "/proc/sys", "/proc/sys");
     /* The new /dev has covered these. */
     for (size_t i = 0; i < places->count; i++) {
         const char *target = places->items[i].target;
 
         if (path_within(target, "/dev") && strcmp(target, "/dev") != 0)
-            ADD(words, "--bind", xasprintf(STAGE_ROOT "%s", target), target);
+            ADD(words, "--bind", xasprintf(ROOTFS_PATH "%s", target), target);
     }
     ADD(words, "--remount-ro", "/dev");
 }
 
-static void add_confinement(struct buffer *words, const struct person *person, int filter)
+static void add_confinement(struct buffer *words, const struct account *account, int filter)
 {
     ADD(words, "--unshare-user", "--unshare-ipc", "--unshare-pid", "--unshare-net", "--unshare-uts",
         "--unshare-cgroup", "--disable-userns", "--new-session", "--as-pid-1");
-    ADD(words, "--uid", xasprintf("%u", person->uid), "--gid", xasprintf("%u", person->gid));
+    ADD(words, "--uid", xasprintf("%u", account->uid), "--gid", xasprintf("%u", account->gid));
     ADD(words, "--cap-drop", "ALL", "--seccomp", xasprintf("%d", filter));
-    ADD(words, "--hostname", PLACES_HOSTNAME, "--chdir", "/");
+    ADD(words, "--hostname", MOUNT_PLAN_HOSTNAME, "--chdir", "/");
     ADD(words, "--setenv", "PATH", SYSTEM_PATH, "--setenv", "LANG", "C.UTF-8");
 }
 
@@ -114,18 +114,18 @@ struct error *bubblewrap_run(const struct bubblewrap_options *options)
 {
     AUTO_BUFFER struct buffer words = {0};
     AUTO_CLOSE int program = -1;
-    AUTO_CLOSE int filter = filter_open();
+    AUTO_CLOSE int filter = seccomp_filter_open();
     struct error *error;
 
     if (filter < 0)
         return host_error("make", "the seccomp filter");
     if ((error = open_program(&program)) || (error = map_ids(options->ids)) ||
-        (error = stage_build(options->places, options->ids)) ||
+        (error = rootfs_build(options->places, options->ids)) ||
         (error = give_up_root(options->ids)))
         return error;
 
     ADD(&words, PROGRAM);
-    add_confinement(&words, options->person, filter);
+    add_confinement(&words, options->account, filter);
     add_mounts(&words, options->places);
     ADD(&words, "--", options->program);
     return execute(program, &words);

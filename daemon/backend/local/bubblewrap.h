@@ -5,8 +5,8 @@
 #include "daemon/backend/local/mount_plan.h"
 
 struct bubblewrap_options {
-    const struct places *places;
-    const struct person *person;
+    const struct mount_plan *places;
+    const struct account *account;
     struct host_ids ids; /* as they were outside the child */
     const char *program; /* a path in the sandbox, which becomes its PID 1 */
 };

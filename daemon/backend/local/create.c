@@ -11,7 +11,7 @@ struct creation {
     struct chain chain;
     const struct local *local;
     const char *name;
-    struct plan plan;
+    struct saved_spec plan;
     backend_create_fn *done;
 };
 
@@ -19,20 +19,20 @@ static void clear(void *chain)
 {
     struct creation *creation = chain;
 
-    plan_clear(&creation->plan);
+    saved_spec_clear(&creation->plan);
 }
 
 static struct error *make_folder(const struct creation *creation)
 {
     AUTO_FREE char *folder = xasprintf("%s/%s", creation->local->sandboxes, creation->name);
-    struct error *error = support_check(creation->plan.settings);
+    struct error *error = settings_check_supported(creation->plan.settings);
 
     if (error)
         return error;
     if (!host_make_folder(folder))
         return host_error("make", folder);
-    error = plan_save(&creation->plan, folder);
-    return error ? error : streams_make(folder);
+    error = saved_spec_save(&creation->plan, folder);
+    return error ? error : fifos_make(folder);
 }
 
 static void on_sources_checked(void *context, const struct error *failure, const json_t *doubts)
@@ -49,7 +49,7 @@ static void on_sources_checked(void *context, const struct error *failure, const
         .warnings = warnings,
     };
 
-    support_describe(settings, unenforced, warnings);
+    settings_check_unenforced(settings, unenforced, warnings);
     json_array_extend(warnings, (json_t *)doubts);
     creation->done(creation->chain.context, error, error ? NULL : &facts);
     chain_free(creation);
@@ -66,7 +66,7 @@ struct job *local_create(struct backend *backend, const struct container_spec *s
     struct local *local = local_of(backend);
     struct creation *creation = chain_new(sizeof(*creation), clear, NULL, context);
     struct job *check =
-        support_check_sources(local->blocking, spec->settings, on_sources_checked, creation);
+        settings_check_sources(local->blocking, spec->settings, on_sources_checked, creation);
 
     creation->chain.step = check ? check : delay_start(local->base, 0, on_turn, creation);
     creation->local = local;

@@ -21,7 +21,7 @@ static int open_stream(const char *folder, int stream, int access)
     return open(path, access | O_NONBLOCK | O_CLOEXEC);
 }
 
-struct error *streams_make(const char *folder)
+struct error *fifos_make(const char *folder)
 {
     for (size_t i = 0; i < COUNT_OF(names); i++) {
         AUTO_FREE char *path = xasprintf("%s/%s", folder, names[i]);
@@ -32,7 +32,7 @@ struct error *streams_make(const char *folder)
     return NULL;
 }
 
-struct error *streams_take(const char *folder)
+struct error *fifos_take(const char *folder)
 {
     for (int stream = 0; stream <= STDERR_FILENO; stream++) {
         AUTO_CLOSE int fd = open_stream(folder, stream, O_RDWR);
@@ -46,7 +46,7 @@ struct error *streams_take(const char *folder)
     return NULL;
 }
 
-int streams_open_errors(const char *folder)
+int fifos_open_errors(const char *folder)
 {
     return open_stream(folder, STDERR_FILENO, O_RDONLY);
 }
@@ -70,10 +70,10 @@ static struct error *died(int errors)
     return lost("died", "has stopped", words);
 }
 
-struct error *streams_connect(struct event_base *base, const char *folder,
-                              struct byte_stream **link)
+struct error *fifos_connect(struct event_base *base, const char *folder,
+                            struct byte_stream **stream)
 {
-    AUTO_CLOSE int errors = streams_open_errors(folder);
+    AUTO_CLOSE int errors = fifos_open_errors(folder);
     AUTO_CLOSE int output = errors < 0 ? -1 : open_stream(folder, STDOUT_FILENO, O_RDONLY);
     AUTO_CLOSE int input = output < 0 ? -1 : open_stream(folder, STDIN_FILENO, O_WRONLY);
 
@@ -81,7 +81,7 @@ struct error *streams_connect(struct event_base *base, const char *folder,
         return lost("removed", "was removed", "");
     if (input < 0)
         return errno == ENXIO ? died(errors) : host_error("open the streams in", folder);
-    *link = byte_stream_new_on_pipes(base, TAKE_FD(input), TAKE_FD(output), TAKE_FD(errors));
+    *stream = byte_stream_new_on_pipes(base, TAKE_FD(input), TAKE_FD(output), TAKE_FD(errors));
     return NULL;
 }
 
@@ -99,9 +99,9 @@ static pid_t find_holder(int errors)
 }
 
 /* The holder is the first process of a PID namespace, so it ends only after all the others. */
-struct error *streams_kill_holder(const char *folder)
+struct error *fifos_kill_holder(const char *folder)
 {
-    AUTO_CLOSE int errors = streams_open_errors(folder);
+    AUTO_CLOSE int errors = fifos_open_errors(folder);
 
     if (errors < 0)
         return errno == ENOENT || errno == ENOTDIR ? NULL : host_error("look into", folder);

@@ -10,17 +10,17 @@
 #include "daemon/net/byte_stream.h"
 #include "protocol/error.h"
 
-struct error *streams_make(const char *folder) MUST_USE;
+struct error *fifos_make(const char *folder) MUST_USE;
 
 /* In the child that will become bubblewrap: makes them its own, and takes the lock. */
-struct error *streams_take(const char *folder) MUST_USE;
+struct error *fifos_take(const char *folder) MUST_USE;
 
 /* The reading end of standard error, or -1. What a guest wrote is kept while this is open. */
-int streams_open_errors(const char *folder);
+int fifos_open_errors(const char *folder);
 
-/* A new link. The error is `sandbox_lost` if the guest is not running. */
-struct error *streams_connect(struct event_base *base, const char *folder,
-                              struct byte_stream **link) MUST_USE;
+/* A new stream. The error is `sandbox_lost` if the guest is not running. */
+struct error *fifos_connect(struct event_base *base, const char *folder,
+                            struct byte_stream **stream) MUST_USE;
 
 /* Kills every process of the sandbox, if it has any. It blocks until they are gone. */
-struct error *streams_kill_holder(const char *folder) MUST_USE;
+struct error *fifos_kill_holder(const char *folder) MUST_USE;

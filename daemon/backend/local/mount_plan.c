@@ -24,7 +24,7 @@ static const char *const shared_paths[] = {
 };
 
 /* Takes `text`, and returns a copy that lasts as long as the places do. */
-static const char *keep(struct places *places, char *text)
+static const char *keep(struct mount_plan *places, char *text)
 {
     json_t *kept = xcheck(json_string_nocheck(text));
 
@@ -34,7 +34,7 @@ static const char *keep(struct places *places, char *text)
 }
 
 /* The first place at a target wins, and nothing is put in a folder that the caller mounts. */
-static bool is_taken(const struct places *places, const char *target)
+static bool is_taken(const struct mount_plan *places, const char *target)
 {
     for (size_t i = 0; i < places->count; i++) {
         const struct place *other = &places->items[i];
@@ -46,19 +46,19 @@ static bool is_taken(const struct places *places, const char *target)
     return false;
 }
 
-static void append(struct places *places, struct place place)
+static void append(struct mount_plan *places, struct place place)
 {
     places->items = xreallocarray(places->items, places->count + 1, sizeof(place));
     places->items[places->count++] = place;
 }
 
-static void offer(struct places *places, struct place place)
+static void offer(struct mount_plan *places, struct place place)
 {
     if (!is_taken(places, place.target))
         append(places, place);
 }
 
-static void add_requested(struct places *places, const struct settings *settings,
+static void add_requested(struct mount_plan *places, const struct settings *settings,
                           const char *volumes)
 {
     for (size_t i = 0; i < json_array_size(settings->mounts); i++) {
@@ -80,13 +80,13 @@ static void add_requested(struct places *places, const struct settings *settings
     }
 }
 
-static void offer_shared(struct places *places, const char *path)
+static void offer_shared(struct mount_plan *places, const char *path)
 {
     if (access(path, F_OK) == 0)
         offer(places, (struct place){PLACE_HOST, path, path, .read_only = true});
 }
 
-static void add_system(struct places *places)
+static void add_system(struct mount_plan *places)
 {
     for (size_t i = 0; i < COUNT_OF(shared_paths); i++)
         offer_shared(places, shared_paths[i]);
@@ -102,14 +102,14 @@ static void add_system(struct places *places)
     }
 }
 
-static void offer_text(struct places *places, const char *target, const char *text)
+static void offer_text(struct mount_plan *places, const char *target, const char *text)
 {
     offer(places, (struct place){PLACE_FILE, target,
                                  .content = {(const uint8_t *)text, strlen(text)}, .mode = 0644});
 }
 
 /* /sys is empty, so the guest finds no cgroup: it could only be the daemon's. */
-static void add_fixed(struct places *places, const struct person *person)
+static void add_fixed(struct mount_plan *places, const struct account *account)
 {
     static const char *const folders[] = {"/.sandboxd", "/dev", "/etc", "/proc", "/sys"};
 
@@ -117,18 +117,18 @@ static void add_fixed(struct places *places, const struct person *person)
         offer(places, (struct place){PLACE_MEMORY, folders[i], .size = 16 << 20, .mode = 0755,
                                      .sealed = true});
     offer(places,
-          (struct place){PLACE_FILE, PLACES_GUEST, .content = guest_program(), .mode = 0555});
-    offer_text(places, "/etc/passwd", keep(places, person_passwd(person)));
-    offer_text(places, "/etc/group", keep(places, person_group(person)));
-    offer_text(places, "/etc/hostname", PLACES_HOSTNAME "\n");
+          (struct place){PLACE_FILE, MOUNT_PLAN_GUEST, .content = guest_program(), .mode = 0555});
+    offer_text(places, "/etc/passwd", keep(places, account_passwd(account)));
+    offer_text(places, "/etc/group", keep(places, account_group(account)));
+    offer_text(places, "/etc/hostname", MOUNT_PLAN_HOSTNAME "\n");
     offer_text(places, "/etc/hosts",
-               "127.0.0.1 localhost\n::1 localhost\n127.0.1.1 " PLACES_HOSTNAME "\n");
+               "127.0.0.1 localhost\n::1 localhost\n127.0.1.1 " MOUNT_PLAN_HOSTNAME "\n");
     offer_text(places, "/etc/nsswitch.conf", "passwd: files\ngroup: files\nhosts: files\n");
     offer(places, (struct place){PLACE_LINK, "/etc/mtab", "/proc/self/mounts"});
 }
 
 /* A folder called `name` in `parent`, or a tmpfs if there is no `parent`. */
-static struct place writable(struct places *places, const char *target, const char *parent,
+static struct place writable(struct mount_plan *places, const char *target, const char *parent,
                              const char *name, unsigned mode)
 {
     if (!parent)
@@ -137,15 +137,15 @@ static struct place writable(struct places *places, const char *target, const ch
                           .mode = mode};
 }
 
-static void add_scratch(struct places *places, const struct settings *settings,
-                        const struct person *person, const struct places_folders *folders)
+static void add_scratch(struct mount_plan *places, const struct settings *settings,
+                        const struct account *account, const struct mount_plan_folders *folders)
 {
     const char *disk = scratch_in_memory(settings) ? NULL : folders->own;
     const char *lasting = folders->persistent ? folders->persistent : disk;
     const char *workdir = settings->workdir ? settings->workdir : SETTINGS_DEFAULT_WORKDIR;
 
-    workdir = keep(places, scratch_expand_workdir(workdir, person->home));
-    offer(places, writable(places, person->home, lasting, "home", 0700));
+    workdir = keep(places, scratch_expand_workdir(workdir, account->home));
+    offer(places, writable(places, account->home, lasting, "home", 0700));
     offer(places, writable(places, workdir, lasting, "work", 0755));
     offer(places, (struct place){PLACE_MEMORY, "/dev/shm", .size = settings->shm_size,
                                  .mode = 01777, .noexec = true});
@@ -163,7 +163,7 @@ static void add_scratch(struct places *places, const struct settings *settings,
 }
 
 /* Those without a size share what is left of the `budget`, less room for inodes. */
-static void size_memory(struct places *places, uint64_t budget)
+static void size_memory(struct mount_plan *places, uint64_t budget)
 {
     uint64_t left = budget / 16 * 15;
     size_t unsized = 0;
@@ -189,24 +189,24 @@ static int compare_targets(const void *one, const void *other)
     return strcmp(((const struct place *)one)->target, ((const struct place *)other)->target);
 }
 
-struct places places_plan(const struct settings *settings, const struct person *person,
-                          const struct places_folders *folders)
+struct mount_plan mount_plan_make(const struct settings *settings, const struct account *account,
+                                  const struct mount_plan_folders *folders)
 {
-    struct places places = {.strings = xcheck(json_array())};
+    struct mount_plan places = {.strings = xcheck(json_array())};
     struct place root = writable(&places, "/", folders->own, "root", 0755);
 
     root.sealed = settings->read_only;
     append(&places, root);
     add_requested(&places, settings, folders->volumes);
-    add_fixed(&places, person);
-    add_scratch(&places, settings, person, folders);
+    add_fixed(&places, account);
+    add_scratch(&places, settings, account, folders);
     add_system(&places);
     size_memory(&places, scratch_memory_budget(settings));
     qsort(places.items, places.count, sizeof(*places.items), compare_targets);
     return places;
 }
 
-void places_clear(struct places *places)
+void mount_plan_clear(struct mount_plan *places)
 {
     free(places->items);
     json_decref(places->strings);

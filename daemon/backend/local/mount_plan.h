@@ -5,8 +5,8 @@
 #include "daemon/settings/settings.h"
 #include "protocol/buffer.h"
 
-#define PLACES_GUEST "/.sandboxd/guest"
-#define PLACES_HOSTNAME "sandbox"
+#define MOUNT_PLAN_GUEST "/.sandboxd/guest"
+#define MOUNT_PLAN_HOSTNAME "sandbox"
 
 enum place_kind {
     PLACE_HOST,   /* the host's file or folder `source`, as it is */
@@ -28,22 +28,22 @@ struct place {
     bool sealed; /* read-only once all that lies below it is in place */
 };
 
-struct places {
+struct mount_plan {
     struct place *items; /* the root first, and each before those below it */
     size_t count;
     json_t *strings; /* owns what the places point to */
 };
 
 /* Where on the host a sandbox's files go. */
-struct places_folders {
+struct mount_plan_folders {
     const char *own;        /* NULL for a sandbox that writes nothing to disk */
     const char *persistent; /* NULL unless it is `persistent` */
     const char *volumes;
 };
 
-#define AUTO_PLACES __attribute__((cleanup(places_clear)))
+#define AUTO_MOUNT_PLAN __attribute__((cleanup(mount_plan_clear)))
 
 /* The result borrows from `settings`. */
-struct places places_plan(const struct settings *settings, const struct person *person,
-                          const struct places_folders *folders);
-void places_clear(struct places *places);
+struct mount_plan mount_plan_make(const struct settings *settings, const struct account *account,
+                                  const struct mount_plan_folders *folders);
+void mount_plan_clear(struct mount_plan *places);

@@ -32,36 +32,37 @@ static void clear(void *chain)
     free(opening->folder);
 }
 
-static void finish(struct opening *opening, const struct error *error, struct byte_stream *link)
+static void finish(struct opening *opening, const struct error *error, struct byte_stream *stream)
 {
-    opening->done(opening->chain.context, error, link);
+    opening->done(opening->chain.context, error, stream);
     chain_free(opening);
 }
 
 static void attach(void *context)
 {
     struct opening *opening = context;
-    struct byte_stream *link = NULL;
-    AUTO_ERROR struct error *error = streams_connect(opening->local->base, opening->folder, &link);
+    struct byte_stream *stream = NULL;
+    AUTO_ERROR struct error *error = fifos_connect(opening->local->base, opening->folder, &stream);
 
-    finish(opening, error, link);
+    finish(opening, error, stream);
 }
 
 static struct error *run_guest(const struct opening *opening)
 {
-    AUTO_PLAN struct plan plan = {0};
-    struct person person;
+    AUTO_SAVED_SPEC struct saved_spec plan = {0};
+    struct account account;
     struct error *error;
 
-    if ((error = streams_take(opening->folder)) || (error = plan_load(opening->folder, &plan)) ||
-        (error = person_parse(plan.settings->user, &person)))
+    if ((error = fifos_take(opening->folder)) ||
+        (error = saved_spec_load(opening->folder, &plan)) ||
+        (error = account_parse(plan.settings->user, &account)))
         return error;
 
-    struct places_folders folders = {opening->folder, plan.persistent, opening->local->volumes};
-    AUTO_PLACES struct places places = places_plan(plan.settings, &person, &folders);
+    struct mount_plan_folders folders = {opening->folder, plan.persistent, opening->local->volumes};
+    AUTO_MOUNT_PLAN struct mount_plan places = mount_plan_make(plan.settings, &account, &folders);
 
     return bubblewrap_run(
-        &(struct bubblewrap_options){&places, &person, opening->ids, PLACES_GUEST});
+        &(struct bubblewrap_options){&places, &account, opening->ids, MOUNT_PLAN_GUEST});
 }
 
 /* The report stays open until the exec, though the standard streams become the guest's. */
@@ -92,7 +93,7 @@ static void start(struct opening *opening)
     struct child_options child = {launch, opening, .isolated = true, .lasting = true};
     struct blocking_job_options options = {child_run, &child, START_SECONDS, .lasting = true};
 
-    opening->errors = streams_open_errors(opening->folder);
+    opening->errors = fifos_open_errors(opening->folder);
     /* An attach finds, and says, that the sandbox was removed. */
     if (opening->errors < 0 && errno == ENOENT)
         opening->chain.step = delay_start(opening->local->base, 0, attach, opening);

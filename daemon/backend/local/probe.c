@@ -51,30 +51,31 @@ static void answer(void *context)
 static void conclude(struct probe *probe, struct error *error)
 {
     struct local *local = probe->local;
-    bool is_news = !error && !local->version;
+    bool became_available = !error && !local->version;
 
     probe->error = error;
     free(local->version);
     local->version = error ? NULL : xstrdup(probe->version);
     local->probed_at = timer_now();
     answer(probe);
-    if (is_news)
+    if (became_available)
         local->listener.available(local->context);
 }
 
 static struct error *run_trial(const void *ids)
 {
     AUTO_SETTINGS const struct settings *settings = settings_new_standard();
-    struct person person;
-    struct error *error = person_parse(NULL, &person);
+    struct account account;
+    struct error *error = account_parse(NULL, &account);
 
     if (error)
         return error;
 
-    AUTO_PLACES struct places places = places_plan(settings, &person, &(struct places_folders){0});
+    AUTO_MOUNT_PLAN struct mount_plan places =
+        mount_plan_make(settings, &account, &(struct mount_plan_folders){0});
 
-    return bubblewrap_run(
-        &(struct bubblewrap_options){&places, &person, *(const struct host_ids *)ids, "/bin/true"});
+    return bubblewrap_run(&(struct bubblewrap_options){&places, &account,
+                                                       *(const struct host_ids *)ids, "/bin/true"});
 }
 
 static struct job *run(struct probe *probe, struct child_options child, blocking_job_done_fn *done)
@@ -165,10 +166,10 @@ struct job *probe_find_image(struct backend *backend, const struct settings *set
 
     (void)progress;
     probe->image_done = done;
-    probe->error = support_check(settings);
+    probe->error = settings_check_supported(settings);
     if (!probe->error)
         probe->chain.step =
-            support_check_sources(probe->local->blocking, settings, on_sources_checked, probe);
+            settings_check_sources(probe->local->blocking, settings, on_sources_checked, probe);
     return probe->chain.step ? &probe->chain.job
                              : start(probe, probe->error || probe->local->version);
 }

@@ -30,21 +30,21 @@ static struct job *start(struct local *local, struct blocking_job_options option
 static struct error *end_processes(const void *folder, json_t **result)
 {
     (void)result;
-    return streams_kill_holder(folder);
+    return fifos_kill_holder(folder);
 }
 
 static struct error *delete_files(const void *folder, json_t **result)
 {
     (void)result;
-    return tree_remove(folder);
+    return remove_tree(folder);
 }
 
 static struct error *end_and_delete(const void *folder, json_t **result)
 {
     (void)result;
-    struct error *error = streams_kill_holder(folder);
+    struct error *error = fifos_kill_holder(folder);
 
-    return error ? error : tree_remove(folder);
+    return error ? error : remove_tree(folder);
 }
 
 static struct error *delete_if_empty(const void *folder, json_t **result)

@@ -56,7 +56,7 @@ static bool dissolve(int top, int parent, const struct dirent *entry)
            (unlinkat(parent, entry->d_name, AT_REMOVEDIR) == 0 || errno == ENOTEMPTY);
 }
 
-struct error *tree_remove(const char *path)
+struct error *remove_tree(const char *path)
 {
     AUTO_CLOSE int top = open(path, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
 

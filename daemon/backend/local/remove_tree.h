@@ -7,4 +7,4 @@
  * Removes a folder of any depth, whatever its modes, and follows no link. It blocks. No process may
  * be left that can change the folder. One that is missing is no failure.
  */
-struct error *tree_remove(const char *path) MUST_USE;
+struct error *remove_tree(const char *path) MUST_USE;

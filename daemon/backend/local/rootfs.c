@@ -117,7 +117,7 @@ static int open_entry(int parent, const char *name, mode_t type)
 static int open_parent(const char *target)
 {
     AUTO_FREE char *copy = xstrdup(target + 1);
-    int folder = open(STAGE_ROOT, O_PATH | O_CLOEXEC);
+    int folder = open(ROOTFS_PATH, O_PATH | O_CLOEXEC);
 
     for (char *rest = copy; folder >= 0 && strchr(rest, '/');) {
         AUTO_CLOSE int parent = folder;
@@ -169,7 +169,7 @@ static struct error *misplaced(const char *target)
     return host_error("set up the sandbox's", target);
 }
 
-struct error *stage_build(const struct places *places, struct host_ids ids)
+struct error *rootfs_build(const struct mount_plan *places, struct host_ids ids)
 {
     AUTO_FREE int *mounts = xcalloc(places->count, sizeof(*mounts));
     struct error *error;

@@ -1,7 +1,7 @@
 /*
- * Puts the places together, for bubblewrap to take as the root. bubblewrap cannot do this itself:
- * it has no noexec and no bound on inodes, root's runs as a user who cannot enter the state
- * directory, and the folders of a revived sandbox may hold links that must not be followed.
+ * Builds the file tree of a mount plan, for bubblewrap to take as the root. bubblewrap cannot do
+ * this itself: it has no noexec and no bound on inodes, root's runs as a user who cannot enter the
+ * state directory, and the folders of a revived sandbox may hold links that must not be followed.
  */
 #pragma once
 
@@ -9,7 +9,7 @@
 #include "daemon/backend/local/mount_plan.h"
 
 /* A folder that every host has. It is covered only in the child's own mount namespace. */
-#define STAGE_ROOT "/tmp"
+#define ROOTFS_PATH "/tmp"
 
 /* Only for an isolated child. What it makes belongs to `ids`. */
-struct error *stage_build(const struct places *places, struct host_ids ids) MUST_USE;
+struct error *rootfs_build(const struct mount_plan *places, struct host_ids ids) MUST_USE;

@@ -6,7 +6,7 @@
 
 #define PLAN_FILE "plan.json"
 
-struct error *plan_save(const struct plan *plan, const char *folder)
+struct error *saved_spec_save(const struct saved_spec *plan, const char *folder)
 {
     AUTO_FREE char *path = xasprintf("%s/" PLAN_FILE, folder);
     json_auto_t *object = json_pack("{so ss*}", "settings", settings_to_json(plan->settings),
@@ -15,7 +15,7 @@ struct error *plan_save(const struct plan *plan, const char *folder)
     return json_dump_file(object, path, JSON_COMPACT) < 0 ? host_error("write", path) : NULL;
 }
 
-struct error *plan_load(const char *folder, struct plan *plan)
+struct error *saved_spec_load(const char *folder, struct saved_spec *plan)
 {
     AUTO_FREE char *path = xasprintf("%s/" PLAN_FILE, folder);
     json_error_t problem;
@@ -28,7 +28,7 @@ struct error *plan_load(const char *folder, struct plan *plan)
     return settings_from_json(settings, &plan->settings);
 }
 
-void plan_clear(struct plan *plan)
+void saved_spec_clear(struct saved_spec *plan)
 {
     settings_unref(plan->settings);
     free(plan->persistent);

@@ -3,13 +3,13 @@
 
 #include "daemon/settings/settings.h"
 
-struct plan {
+struct saved_spec {
     const struct settings *settings; /* without the values of `env` */
     char *persistent;                /* the folder of its persistent files, or NULL */
 };
 
-#define AUTO_PLAN __attribute__((cleanup(plan_clear)))
+#define AUTO_SAVED_SPEC __attribute__((cleanup(saved_spec_clear)))
 
-struct error *plan_save(const struct plan *plan, const char *folder) MUST_USE;
-struct error *plan_load(const char *folder, struct plan *plan) MUST_USE;
-void plan_clear(struct plan *plan);
+struct error *saved_spec_save(const struct saved_spec *plan, const char *folder) MUST_USE;
+struct error *saved_spec_load(const char *folder, struct saved_spec *plan) MUST_USE;
+void saved_spec_clear(struct saved_spec *plan);

@@ -120,7 +120,7 @@ static int add_sockets(scmp_filter_ctx filter)
     return result;
 }
 
-int filter_open(void)
+int seccomp_filter_open(void)
 {
     AUTO_CLOSE int fd = memfd_create("seccomp", 0);
 

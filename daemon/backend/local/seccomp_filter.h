@@ -2,4 +2,4 @@
 #pragma once
 
 /* A descriptor, inherited across exec, from which the program can be read; or -1 with errno set. */
-int filter_open(void);
+int seccomp_filter_open(void);

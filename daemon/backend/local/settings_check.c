@@ -24,7 +24,7 @@ static bool relabels(const struct settings *settings)
     return false;
 }
 
-struct error *support_check(const struct settings *settings)
+struct error *settings_check_supported(const struct settings *settings)
 {
     const struct row rows[] = {
         {"dockerfile_dir", settings->dockerfile_dir != NULL, "build an image"},
@@ -37,7 +37,7 @@ struct error *support_check(const struct settings *settings)
         {"network", strcmp(settings->network, "none") != 0, "give a sandbox a network"},
         {"mounts", relabels(settings), "relabel a mount"},
     };
-    struct person person;
+    struct account account;
 
     for (size_t i = 0; i < COUNT_OF(rows); i++)
         if (rows[i].asked)
@@ -46,7 +46,7 @@ struct error *support_check(const struct settings *settings)
                                "`backend = docker`",
                                rows[i].words, rows[i].name);
 
-    return person_parse(settings->user, &person);
+    return account_parse(settings->user, &account);
 }
 
 static bool is_closed_to_sandbox(const struct stat *status, bool read_only)
@@ -78,8 +78,8 @@ static struct error *examine_sources(const void *sources, json_t **warnings)
     return NULL;
 }
 
-struct job *support_check_sources(struct blocking_pool *pool, const struct settings *settings,
-                                  blocking_job_done_fn *done, void *context)
+struct job *settings_check_sources(struct blocking_pool *pool, const struct settings *settings,
+                                   blocking_job_done_fn *done, void *context)
 {
     json_auto_t *sources = xcheck(json_array());
 
@@ -95,7 +95,8 @@ struct job *support_check_sources(struct blocking_pool *pool, const struct setti
                                context);
 }
 
-void support_describe(const struct settings *settings, json_t *unenforced, json_t *warnings)
+void settings_check_unenforced(const struct settings *settings, json_t *unenforced,
+                               json_t *warnings)
 {
     const struct row rows[] = {
         {"cpus", settings->cpus > 0, NO_CGROUP},

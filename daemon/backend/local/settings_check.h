@@ -5,14 +5,15 @@
 #include "daemon/settings/settings.h"
 
 /* Refuses the settings that would mislead if they were passed over. */
-struct error *support_check(const struct settings *settings) MUST_USE;
+struct error *settings_check_supported(const struct settings *settings) MUST_USE;
 
 /*
  * Checks that the sources of `mounts` exist. The result is an array of warnings. There is no job,
  * but NULL, if none of them is a path.
  */
-struct job *support_check_sources(struct blocking_pool *pool, const struct settings *settings,
-                                  blocking_job_done_fn *done, void *context);
+struct job *settings_check_sources(struct blocking_pool *pool, const struct settings *settings,
+                                   blocking_job_done_fn *done, void *context);
 
 /* Adds to two arrays the names of the settings that are passed over, and sentences about them. */
-void support_describe(const struct settings *settings, json_t *unenforced, json_t *warnings);
+void settings_check_unenforced(const struct settings *settings, json_t *unenforced,
+                               json_t *warnings);
