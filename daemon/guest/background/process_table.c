@@ -5,7 +5,6 @@
 
 #include "daemon/guest/background/follower.h"
 #include "daemon/guest/background/stdin_queue.h"
-#include "daemon/guest/base/failure.h"
 #include "daemon/guest/operation/run.h"
 #include "daemon/guest/process/worker_call.h"
 
@@ -34,14 +33,6 @@ static struct background *find(struct guest *guest, const char *name)
     return NULL;
 }
 
-static void refuse(struct stream *stream, enum failure failure, const char *message)
-{
-    AUTO_BUFFER struct buffer result = {0};
-
-    failure_set(&result, failure, "%s", message);
-    stream_finish(stream, buffer_bytes(&result));
-}
-
 /* NULL, once the stream is finished, if the request names no process. */
 static struct background *find_or_refuse(struct guest *guest, struct stream *stream,
                                          const struct buffer *request)
@@ -51,8 +42,8 @@ static struct background *find_or_refuse(struct guest *guest, struct stream *str
 
     if (process && !process->spawner)
         return process;
-    refuse(stream, FAILURE_NOT_FOUND,
-           "this sandbox has no such process; list_processes shows those that it has");
+    stream_fail(stream, FAILURE_NOT_FOUND,
+                "this sandbox has no such process; list_processes shows those that it has");
     return NULL;
 }
 
@@ -118,20 +109,17 @@ void process_table_wait_timed(struct guest *guest, struct stream *stream, struct
 void process_table_spawn(struct guest *guest, struct stream *stream, struct buffer *request)
 {
     const char *name = message_string(buffer_bytes(request), FIELD_PROCESS);
-    AUTO_BUFFER struct buffer result = {0};
 
-    if (!name) {
-        failure_set(&result, FAILURE_INTERNAL, "a background process was asked for with no name");
-    } else if (!find(guest, name)) {
-        if (make_room(guest->processes)) {
-            background_spawn(guest, &guest->processes->all, stream, request, on_ended);
-            return;
-        }
-        failure_set(&result, FAILURE_CAPACITY,
+    if (!name)
+        stream_fail(stream, FAILURE_INTERNAL, "a background process was asked for with no name");
+    else if (find(guest, name))
+        stream_finish(stream, (struct bytes){0});
+    else if (make_room(guest->processes))
+        background_spawn(guest, &guest->processes->all, stream, request, on_ended);
+    else
+        stream_fail(stream, FAILURE_CAPACITY,
                     "the sandbox already runs %d background processes; end one with `signal`",
                     MAX_PROCESSES);
-    }
-    stream_finish(stream, buffer_bytes(&result));
 }
 
 void process_table_follow(struct guest *guest, struct stream *stream, struct buffer *request)
@@ -159,8 +147,8 @@ void process_table_resize(struct guest *guest, struct stream *stream, struct buf
     if (!process)
         return;
     if (!process->terminal) {
-        refuse(stream, FAILURE_NOT_FOUND,
-               "that process has no terminal: it has ended, or was spawned without `tty`");
+        stream_fail(stream, FAILURE_NOT_FOUND,
+                    "that process has no terminal: it has ended, or was spawned without `tty`");
         return;
     }
     terminal_resize(process->terminal, (uint16_t)message_number(fields, FIELD_ROWS, 0),

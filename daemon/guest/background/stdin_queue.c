@@ -5,6 +5,10 @@
 #include "daemon/guest/base/failure.h"
 #include "daemon/guest/io/stdin_pipe.h"
 
+#define CLOSED                                                                         \
+    "that process takes no more input: it has ended, its input was closed, or it was " \
+    "spawned without `stream_input` or `tty`"
+
 struct stdin_queue {
     struct stdin_pipe *pipe;
     struct list feeds;
@@ -32,18 +36,11 @@ static void finish(struct feed *feed, struct bytes result)
     free(feed);
 }
 
-static void explain_closed(struct buffer *failure)
-{
-    failure_set(failure, FAILURE_NOT_FOUND,
-                "that process takes no more input: it has ended, its input was closed, or it was "
-                "spawned without `stream_input` or `tty`");
-}
-
 static void refuse_all(struct stdin_queue *queue)
 {
     AUTO_BUFFER struct buffer failure = {0};
 
-    explain_closed(&failure);
+    failure_set(&failure, FAILURE_NOT_FOUND, CLOSED);
     LIST_FOREACH(feed, &queue->feeds, struct feed, link)
         finish(feed, buffer_bytes(&failure));
 }
@@ -153,11 +150,9 @@ static void on_cancel(void *context, uint64_t grace)
 void stdin_queue_serve(struct stdin_queue *queue, struct stream *stream, bool then_close)
 {
     static const struct stream_handler handler = {NULL, on_data, on_end, on_cancel};
-    AUTO_BUFFER struct buffer failure = {0};
 
     if (!queue || !stdin_pipe_is_open(queue->pipe)) {
-        explain_closed(&failure);
-        stream_finish(stream, buffer_bytes(&failure));
+        stream_fail(stream, FAILURE_NOT_FOUND, CLOSED);
         return;
     }
 

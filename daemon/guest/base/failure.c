@@ -8,17 +8,23 @@
 
 #define LONGEST_QUOTED_PATH 512
 
+void failure_vset(struct buffer *result, enum failure failure, const char *format,
+                  va_list arguments)
+{
+    AUTO_FREE char *sentence = xvasprintf(format, arguments);
+
+    result->size = 0;
+    message_put_number(result, FIELD_FAILURE, failure);
+    message_put_string(result, FIELD_MESSAGE, sentence);
+}
+
 void failure_set(struct buffer *result, enum failure failure, const char *format, ...)
 {
     va_list arguments;
 
     va_start(arguments, format);
-    AUTO_FREE char *sentence = xvasprintf(format, arguments);
+    failure_vset(result, failure, format, arguments);
     va_end(arguments);
-
-    result->size = 0;
-    message_put_number(result, FIELD_FAILURE, failure);
-    message_put_string(result, FIELD_MESSAGE, sentence);
 }
 
 void failure_set_too_large(struct buffer *result, uint64_t limit, const char *format, ...)
@@ -26,10 +32,8 @@ void failure_set_too_large(struct buffer *result, uint64_t limit, const char *fo
     va_list arguments;
 
     va_start(arguments, format);
-    AUTO_FREE char *sentence = xvasprintf(format, arguments);
+    failure_vset(result, FAILURE_TOO_LARGE, format, arguments);
     va_end(arguments);
-
-    failure_set(result, FAILURE_TOO_LARGE, "%s", sentence);
     message_put_number(result, FIELD_SIZE, limit);
 }
 

@@ -7,6 +7,8 @@
 void failure_set(struct buffer *result, enum failure failure, const char *format, ...)
     PRINTF_LIKE(3, 4);
 
+void failure_vset(struct buffer *result, enum failure failure, const char *format,
+                  va_list arguments) PRINTF_LIKE(3, 0);
 void failure_set_too_large(struct buffer *result, uint64_t limit, const char *format, ...)
     PRINTF_LIKE(3, 4);
 

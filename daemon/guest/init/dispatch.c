@@ -73,15 +73,12 @@ static operation_fn *const operations[] = {
 void operation_start(void *guest, struct stream *stream, struct buffer *request)
 {
     uint64_t operation = message_number(buffer_bytes(request), FIELD_OPERATION, 0);
-    AUTO_BUFFER struct buffer result = {0};
 
-    if (operation < COUNT_OF(operations) && operations[operation]) {
+    if (operation < COUNT_OF(operations) && operations[operation])
         operations[operation](guest, stream, request);
-        return;
-    }
-    failure_set(&result, FAILURE_UNSUPPORTED,
-                "this sandbox was started by an older sandboxd, which lacks operation %" PRIu64
-                "; create a new one",
-                operation);
-    stream_finish(stream, buffer_bytes(&result));
+    else
+        stream_fail(stream, FAILURE_UNSUPPORTED,
+                    "this sandbox was started by an older sandboxd, which lacks operation %" PRIu64
+                    "; create a new one",
+                    operation);
 }

@@ -2,7 +2,6 @@
 
 #include <stdlib.h>
 
-#include "daemon/guest/base/failure.h"
 #include "daemon/guest/io/channel.h"
 
 /* Every frame wakes the engine and the daemon, so credit goes back in batches. */
@@ -119,6 +118,17 @@ void stream_finish(struct stream *stream, struct bytes result)
     loop_stop_deferred(&stream->wake);
     buffer_clear(&stream->request);
     free(stream);
+}
+
+void stream_fail(struct stream *stream, enum failure failure, const char *format, ...)
+{
+    AUTO_BUFFER struct buffer result = {0};
+    va_list arguments;
+
+    va_start(arguments, format);
+    failure_vset(&result, failure, format, arguments);
+    va_end(arguments);
+    stream_finish(stream, buffer_bytes(&result));
 }
 
 static void cancel(struct stream *stream, uint64_t grace)

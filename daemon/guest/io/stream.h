@@ -7,6 +7,7 @@
  */
 #pragma once
 
+#include "daemon/guest/base/failure.h"
 #include "daemon/guest/base/loop.h"
 #include "protocol/frame.h"
 
@@ -44,3 +45,5 @@ void stream_report_end(struct stream *stream); /* of a tunnel's data */
 
 /* Sends the result and frees the stream. */
 void stream_finish(struct stream *stream, struct bytes result);
+void stream_fail(struct stream *stream, enum failure failure, const char *format, ...)
+    PRINTF_LIKE(3, 4);

@@ -211,12 +211,10 @@ static void on_cancel(void *context, uint64_t grace)
 static struct tunnel *tunnel_new(struct tunnels *tunnels, struct stream *stream)
 {
     static const struct stream_handler handler = {advance, on_data, on_end, on_cancel};
-    AUTO_BUFFER struct buffer refusal = {0};
 
     if (tunnels->count >= MAX_TUNNELS) {
-        failure_set(&refusal, FAILURE_CAPACITY,
+        stream_fail(stream, FAILURE_CAPACITY,
                     "the sandbox already has %d tunnelled connections; close some", MAX_TUNNELS);
-        stream_finish(stream, buffer_bytes(&refusal));
         return NULL;
     }
     struct tunnel *tunnel = xmalloc(sizeof(*tunnel));
@@ -312,12 +310,10 @@ void tunnel_listen(struct guest *guest, struct stream *stream, struct buffer *re
 void tunnel_accept(struct guest *guest, struct stream *stream, struct buffer *request)
 {
     struct tunnels *tunnels = tunnels_of(guest);
-    AUTO_BUFFER struct buffer refusal = {0};
 
     (void)request;
     if (tunnels->listener.fd < 0) {
-        failure_set(&refusal, FAILURE_NOT_FOUND, "the sandbox's guest was not asked to listen");
-        stream_finish(stream, buffer_bytes(&refusal));
+        stream_fail(stream, FAILURE_NOT_FOUND, "the sandbox's guest was not asked to listen");
         return;
     }
     struct tunnel *tunnel = tunnel_new(tunnels, stream);
