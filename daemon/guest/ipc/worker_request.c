@@ -31,6 +31,14 @@ void worker_request_clear(struct worker_request *request)
         memory_close_at(&request->streams[i]);
 }
 
+struct bytes worker_request_identity(struct bytes message)
+{
+    struct bytes identity;
+
+    return message_next_bytes(&message, WORKER_FIELD_IDENTITY, &identity) ? identity
+                                                                          : (struct bytes){0};
+}
+
 /* Returns the header's `slots`. */
 static uint8_t attach(struct msghdr *packet, union control *control, const int *fds)
 {

@@ -75,6 +75,7 @@ struct worker_request {
 #define WORKER_REQUEST_INIT(kind) ((struct worker_request){(kind), {0}, {-1, -1, -1, -1}})
 
 void worker_request_clear(struct worker_request *request);
+struct bytes worker_request_identity(struct bytes message); /* empty if it has none */
 
 /* Never blocks. False, with errno, on failure. */
 bool worker_request_send(int socket, const struct worker_request *request);

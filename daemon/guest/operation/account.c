@@ -37,7 +37,6 @@ struct account {
     struct buffer variables;
     bool has_variables;
     bool can_log_in;
-    struct timer login_timer;
 };
 
 static const char *fact(const struct account *account, enum field field)
@@ -47,11 +46,7 @@ static const char *fact(const struct account *account, enum field field)
 
 struct bytes account_identity(const struct account *account)
 {
-    struct bytes facts = buffer_bytes(&account->facts);
-    struct bytes identity;
-
-    return message_next_bytes(&facts, WORKER_FIELD_IDENTITY, &identity) ? identity
-                                                                        : (struct bytes){0};
+    return worker_request_identity(buffer_bytes(&account->facts));
 }
 
 static bool is_alias(const struct account *account)
@@ -168,7 +163,6 @@ static void on_login_done(void *context, struct buffer *reply)
     struct bytes result = buffer_bytes(reply);
 
     account->call = NULL;
-    loop_stop_timer(&account->login_timer);
     if (message_number(result, FIELD_FAILURE, 0) == FAILURE_CAPACITY) {
         refuse(&account->waiters, result);
         return;
@@ -184,13 +178,6 @@ static void on_login_done(void *context, struct buffer *reply)
     serve(account);
 }
 
-static void on_login_timeout(void *context)
-{
-    struct account *account = context;
-
-    worker_call_cancel(account->call, 0);
-}
-
 static void start_login(struct account *account)
 {
     struct accounts *accounts = account->accounts;
@@ -200,8 +187,7 @@ static void start_login(struct account *account)
     account_put_variables(account, &worker_request.message);
     account->call =
         worker_call_start(accounts->loop, accounts->pool, &worker_request, on_login_done, account);
-    account->login_timer = (struct timer){on_login_timeout, account};
-    loop_set_timer(accounts->loop, &account->login_timer, loop_now() + LOGIN_SECONDS * SECOND);
+    worker_call_set_timeout(account->call, LOGIN_SECONDS * SECOND);
 }
 
 /* Returns the account that serves `request` now, or else queues that. */

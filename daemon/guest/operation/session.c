@@ -42,7 +42,6 @@ struct session {
 
     /* While it starts. */
     struct worker_call *call;
-    struct timer deadline;
     int answer;
 };
 
@@ -133,7 +132,6 @@ static void on_started(void *context, struct buffer *result)
     enum verdict verdict = take_state(session, session->answer, buffer_bytes(result));
 
     session->call = NULL;
-    loop_stop_timer(&session->deadline);
     memory_close_at(&session->answer);
     if (verdict == STATE_TAKEN) {
         next_turn(session);
@@ -141,13 +139,6 @@ static void on_started(void *context, struct buffer *result)
     }
     explain_start(verdict, result);
     abandon(session, buffer_bytes(result));
-}
-
-static void on_deadline(void *context)
-{
-    struct session *session = context;
-
-    worker_call_cancel(session->call, 0);
 }
 
 /* Adds a file for the next state, and returns the caller's own copy of it, or -1. */
@@ -168,7 +159,7 @@ static void start(struct session *session, const struct account *account,
     account_put_login(account, &worker_request->message);
     session->call =
         worker_call_start(guest->loop, guest->pool, worker_request, on_started, session);
-    loop_set_timer(guest->loop, &session->deadline, loop_now() + START_SECONDS * SECOND);
+    worker_call_set_timeout(session->call, START_SECONDS * SECOND);
 }
 
 static struct session *add(struct guest *guest, const struct account *account, const char *name,
@@ -194,7 +185,6 @@ static struct session *add(struct guest *guest, const struct account *account, c
         .guest = guest,
         .name = xstrdup(name),
         .next_turn = {next_turn, session},
-        .deadline = {on_deadline, session},
         .answer = answer,
     };
     buffer_append(&session->identity, identity.data, identity.size);

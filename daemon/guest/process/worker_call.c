@@ -21,6 +21,7 @@ struct worker_call {
     struct worker *worker;
     unsigned attempts;
     struct deferred finish_later;
+    struct timer timeout;
     struct buffer result;
 
     bool cancelled;
@@ -41,6 +42,7 @@ static void finish(void *context)
 {
     AUTO_FREE struct worker_call *call = context;
 
+    loop_stop_timer(&call->timeout);
     release_worker(call);
     worker_request_clear(&call->request);
     call->done(call->context, &call->result);
@@ -92,11 +94,10 @@ static void conclude(void *context)
 static void undo(struct worker_call *call, const struct worker_shared *shared)
 {
     struct worker_request request = WORKER_REQUEST_INIT(WORKER_UNDO);
-    struct bytes message = buffer_bytes(&call->request.message);
+    struct bytes identity = worker_request_identity(buffer_bytes(&call->request.message));
     AUTO_FREE char *path = xstrndup(shared->undo_path, sizeof(shared->undo_path));
-    struct bytes identity;
 
-    if (message_next_bytes(&message, WORKER_FIELD_IDENTITY, &identity))
+    if (identity.size > 0)
         message_put_bytes(&request.message, WORKER_FIELD_IDENTITY, identity);
     message_put_string(&request.message, FIELD_PATH, path);
     if (shared->undo_size != UNDO_REMOVE)
@@ -231,6 +232,17 @@ void worker_call_cancel(struct worker_call *call, uint64_t grace)
         call->killed = true;
         start_kill(call, grace);
     }
+}
+
+static void on_timeout(void *call)
+{
+    worker_call_cancel(call, 0);
+}
+
+void worker_call_set_timeout(struct worker_call *call, uint64_t timeout)
+{
+    call->timeout = (struct timer){on_timeout, call};
+    loop_set_timer(call->loop, &call->timeout, loop_now() + timeout);
 }
 
 void worker_call_signal(struct worker_call *call, int signal)

@@ -31,6 +31,7 @@ void worker_call_grant(struct worker_call *call, uint64_t size);
  * file is as it was. A command that has exited is left alone, with all that it left running.
  */
 void worker_call_cancel(struct worker_call *call, uint64_t grace);
+void worker_call_set_timeout(struct worker_call *call, uint64_t timeout); /* once; no grace */
 
 /* Sends `signal` to every process of a command that is running. */
 void worker_call_signal(struct worker_call *call, int signal);

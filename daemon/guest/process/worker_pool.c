@@ -194,13 +194,9 @@ static struct worker *take_worker(struct worker_pool *pool, struct bytes identit
 struct worker *worker_pool_submit(struct worker_pool *pool, const struct worker_request *request,
                                   loop_fn *changed, void *context)
 {
-    struct bytes message = buffer_bytes(&request->message);
-    struct bytes identity;
+    struct worker *worker =
+        take_worker(pool, worker_request_identity(buffer_bytes(&request->message)));
 
-    if (!message_next_bytes(&message, WORKER_FIELD_IDENTITY, &identity))
-        identity = (struct bytes){0};
-
-    struct worker *worker = take_worker(pool, identity);
     if (!worker)
         return NULL;
     worker_shared_reset(worker->state.shared);

@@ -65,10 +65,9 @@ static bool set_up_process(void)
 /* PID 1 sends a bound worker only requests for the same identity. */
 static bool bind_to_user(struct work *work, bool *bound)
 {
-    struct bytes request = work->request;
-    struct bytes identity;
+    struct bytes identity = worker_request_identity(work->request);
 
-    if (*bound || !message_next_bytes(&request, WORKER_FIELD_IDENTITY, &identity))
+    if (*bound || identity.size == 0)
         return true;
     *bound = identity_assume(identity);
     if (!*bound)
