@@ -1,6 +1,8 @@
 #include "daemon/guest/base/descriptor.h"
 
 #include <errno.h>
+#include <fcntl.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -22,6 +24,11 @@ bool descriptor_write_all(int fd, struct bytes data)
     return true;
 }
 
+bool descriptor_write_text(int fd, const char *text)
+{
+    return descriptor_write_all(fd, (struct bytes){(const uint8_t *)text, strlen(text)});
+}
+
 bool descriptor_read_all(int fd, size_t limit, struct buffer *content)
 {
     while (content->size <= limit) {
@@ -41,4 +48,19 @@ int descriptor_in_memory(struct bytes content)
     AUTO_CLOSE int fd = memfd_create("sandboxd", MFD_CLOEXEC);
 
     return fd >= 0 && descriptor_write_all(fd, content) ? TAKE_FD(fd) : -1;
+}
+
+DIR *descriptor_open_folder(int at, const char *name)
+{
+    AUTO_CLOSE int fd = openat(at, name, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    DIR *folder = fd < 0 ? NULL : fdopendir(fd);
+
+    if (folder)
+        fd = -1;
+    return folder;
+}
+
+char *descriptor_path(int fd)
+{
+    return xasprintf("/proc/self/fd/%d", fd);
 }

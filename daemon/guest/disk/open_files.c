@@ -7,6 +7,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "daemon/guest/base/descriptor.h"
 #include "protocol/memory.h"
 
 #define DELETED " (deleted)"
@@ -68,11 +69,9 @@ static void visit_process(struct search *search, int processes, const char *pid)
         return;
     disk_usage_act_as(status.st_uid, status.st_gid);
 
-    AUTO_CLOSE int fd = openat(process, "fd", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    DIR *descriptors = fd < 0 ? NULL : fdopendir(fd);
+    DIR *descriptors = descriptor_open_folder(process, "fd");
     if (!descriptors)
         return;
-    fd = -1;
     for (const struct dirent *entry; (entry = readdir(descriptors));)
         if (entry->d_name[0] != '.')
             visit_descriptor(search, process, dirfd(descriptors), entry->d_name);

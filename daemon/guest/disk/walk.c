@@ -6,6 +6,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "daemon/guest/base/descriptor.h"
 #include "protocol/memory.h"
 
 /* Deeper folders are closed while the walk is below them, and found again through `..`. */
@@ -13,7 +14,6 @@
 #define MAX_DEPTH ((size_t)1 << 17)
 /* Asking for a file's mount is slow, and a smaller mounted file makes no difference. */
 #define LARGE_FILE ((uint64_t)64 << 10)
-#define PERMISSION_BITS 07777
 #define LISTABLE (S_IRUSR | S_IXUSR)
 
 struct level {
@@ -49,19 +49,9 @@ static void read_as(struct walk *walk, uid_t reader)
     walk->reader = reader;
 }
 
-static DIR *open_folder(int at, const char *name)
-{
-    AUTO_CLOSE int fd = openat(at, name, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    DIR *folder = fd < 0 ? NULL : fdopendir(fd);
-
-    if (folder)
-        fd = -1;
-    return folder;
-}
-
 static bool set_mode(int fd, mode_t mode)
 {
-    AUTO_FREE char *name = xasprintf("/proc/self/fd/%d", fd);
+    AUTO_FREE char *name = descriptor_path(fd);
 
     return chmod(name, mode) == 0;
 }
@@ -69,11 +59,11 @@ static bool set_mode(int fd, mode_t mode)
 /* A folder that its owner has locked can be unlocked and filled at any time, so it must count. */
 static void open_level(struct walk *walk, int fd, uid_t owner, struct level *level)
 {
-    if ((level->folder = open_folder(fd, ".")) || errno != EACCES)
+    if ((level->folder = descriptor_open_folder(fd, ".")) || errno != EACCES)
         return;
     read_as(walk, owner);
     level->unlocked = (level->mode & LISTABLE) != LISTABLE && set_mode(fd, level->mode | LISTABLE);
-    level->folder = open_folder(fd, ".");
+    level->folder = descriptor_open_folder(fd, ".");
     if (!level->folder && level->unlocked)
         set_mode(fd, level->mode);
 }
@@ -107,7 +97,7 @@ static void reopen(struct walk *walk, struct level *parent, int child)
 
     read_as(walk, parent->reader);
     if (fd >= 0 && fstat(fd, &status) == 0 && status.st_ino == parent->inode &&
-        (parent->folder = open_folder(fd, ".")))
+        (parent->folder = descriptor_open_folder(fd, ".")))
         seekdir(parent->folder, parent->position);
 }
 

@@ -8,10 +8,10 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "daemon/guest/base/descriptor.h"
 #include "daemon/guest/base/failure.h"
 #include "daemon/guest/system/identity.h"
 #include "daemon/guest/worker/files/path.h"
-#include "daemon/guest/worker/files/regular_file.h"
 #include "daemon/guest/worker/passwd.h"
 
 /* Debian's name for the home of a user who is meant to have none. */
@@ -73,7 +73,7 @@ static int open_own_top(const struct preparation *preparation, const char *path)
 static void share_tmp(const struct preparation *preparation)
 {
     AUTO_CLOSE int folder = open_own_top(preparation, "/tmp");
-    AUTO_FREE char *name = folder < 0 ? NULL : regular_file_name_descriptor(folder);
+    AUTO_FREE char *name = folder < 0 ? NULL : descriptor_path(folder);
 
     if (name)
         chmod(name, SHARED_MODE);

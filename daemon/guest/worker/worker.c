@@ -29,11 +29,6 @@ static work_fn *const handlers[] = {
     [WORKER_FILE_OP] = file_ops_handle, [WORKER_SESSION] = session_shell_start,
 };
 
-static void write_setting(int fd, const char *value)
-{
-    descriptor_write_all(fd, (struct bytes){(const uint8_t *)value, strlen(value)});
-}
-
 /* Moves the worker's descriptors clear of the numbers that a command may be given. */
 static bool take_descriptors(struct work *work)
 {
@@ -53,7 +48,7 @@ static bool set_up_process(void)
     sigset_t all;
 
     /* Commands inherit this: when memory runs out, PID 1 is the last to go. */
-    write_setting(oom_score, "1000");
+    descriptor_write_text(oom_score, "1000");
     sigfillset(&all);
     sigprocmask(SIG_SETMASK, &all, NULL);
     setsid();
@@ -117,7 +112,7 @@ int worker_main(void)
         report(&work);
         /* Resets the peak of resident memory, which the next command's own would start from. */
         if (may_grow)
-            write_setting(page_counters, "5");
+            descriptor_write_text(page_counters, "5");
     }
     return EXIT_SUCCESS;
 }

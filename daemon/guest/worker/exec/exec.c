@@ -63,11 +63,11 @@ static void add_argument(struct invocation *invocation, const char *argument)
 
 static int open_script(const char *command)
 {
-    AUTO_CLOSE int fd =
-        descriptor_in_memory((struct bytes){(const uint8_t *)CLOSE_SCRIPT, strlen(CLOSE_SCRIPT)});
-    struct bytes text = {(const uint8_t *)command, strlen(command)};
+    AUTO_CLOSE int fd = descriptor_in_memory((struct bytes){0});
 
-    return fd >= 0 && descriptor_write_all(fd, text) ? TAKE_FD(fd) : -1;
+    return fd >= 0 && descriptor_write_text(fd, CLOSE_SCRIPT) && descriptor_write_text(fd, command)
+               ? TAKE_FD(fd)
+               : -1;
 }
 
 /* False, with errno, on failure. */

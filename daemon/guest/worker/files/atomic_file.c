@@ -14,11 +14,9 @@
 
 #include "daemon/guest/base/descriptor.h"
 #include "daemon/guest/worker/files/path.h"
-#include "daemon/guest/worker/files/regular_file.h"
 #include "protocol/memory.h"
 
 #define PIECE_SIZE ((size_t)256 << 10)
-#define PERMISSION_BITS 07777
 #define MAX_ATTRIBUTE_SIZE ((size_t)64 << 10)
 #ifndef RENAME_NOREPLACE
 #define RENAME_NOREPLACE 1
@@ -154,7 +152,7 @@ size_t atomic_file_size(const struct atomic_file *atomic)
 
 static bool give_name(struct atomic_file *atomic)
 {
-    AUTO_FREE char *self = regular_file_name_descriptor(atomic->fd);
+    AUTO_FREE char *self = descriptor_path(atomic->fd);
 
     choose_name(atomic);
     if (linkat(AT_FDCWD, self, AT_FDCWD, atomic->name, AT_SYMLINK_FOLLOW) == 0)

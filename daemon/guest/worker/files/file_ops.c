@@ -5,13 +5,13 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "daemon/guest/base/descriptor.h"
 #include "daemon/guest/base/failure.h"
 #include "daemon/guest/worker/files/list_dir.h"
 #include "daemon/guest/worker/files/path.h"
 #include "daemon/guest/worker/files/remove.h"
 
 #define NEW_FOLDER_MODE 0755
-#define PERMISSION_BITS 07777
 
 static void stat_path(struct work *work)
 {
@@ -22,17 +22,10 @@ static void stat_path(struct work *work)
         failure_set_file(&work->reply, "look at", path, errno, NULL);
 }
 
-static bool make_parents(const char *path)
-{
-    AUTO_FREE char *parent = path_parent(path);
-
-    return path_make_folders(parent);
-}
-
 static bool make_folder(const char *path, mode_t mode)
 {
     return mkdir(path, mode) == 0 ||
-           (errno == ENOENT && make_parents(path) && mkdir(path, mode) == 0);
+           (errno == ENOENT && path_make_parents(path) && mkdir(path, mode) == 0);
 }
 
 /* A link to a folder will do. Anything else that has the name is EEXIST. */
@@ -71,7 +64,7 @@ static void make_dir(struct work *work)
 static bool link_to(const char *target, const char *path)
 {
     return symlink(target, path) == 0 ||
-           (errno == ENOENT && make_parents(path) && symlink(target, path) == 0);
+           (errno == ENOENT && path_make_parents(path) && symlink(target, path) == 0);
 }
 
 static void make_link(struct work *work)

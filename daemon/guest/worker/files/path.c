@@ -61,11 +61,6 @@ static char *resolve(const char *path, const char *base, const char *home, bool 
     return normalize(joined, keep_slash);
 }
 
-char *path_resolve(const char *path, const char *base, const char *home)
-{
-    return resolve(path, base, home, true);
-}
-
 char *path_resolve_folder(const char *path, const char *base, const char *home)
 {
     return resolve(path, base, home, false);
@@ -166,6 +161,13 @@ static bool make_folders(const char *path, const struct new_owner *owner)
 bool path_make_folders(const char *path)
 {
     return make_folders(path, NULL);
+}
+
+bool path_make_parents(const char *path)
+{
+    AUTO_FREE char *parent = path_parent(path);
+
+    return path_make_folders(parent);
 }
 
 bool path_make_folders_for(const char *path, uid_t uid, gid_t gid, const struct mounts *mounts)

@@ -8,23 +8,21 @@
 
 /*
  * Makes `path` absolute: `~` is `home`, and a relative one starts at `base`. The result has no `.`
- * or doubled slash, and no `..` unless that leads nowhere. It ends in a slash if `path` could only
- * name a folder.
+ * or doubled slash, and no `..` unless that leads nowhere. It does not end in a slash.
  */
-char *path_resolve(const char *path, const char *base, const char *home);
-char *path_resolve_folder(const char *path, const char *base, const char *home); /* no such slash */
+char *path_resolve_folder(const char *path, const char *base, const char *home);
 
 /* The same for a field of a request, with its WORKDIR and HOME. An absent one is the workdir. */
-char *path_in_request(struct bytes request, enum field field);
 char *path_of_folder_in_request(struct bytes request, enum field field);
+char *path_in_request(struct bytes request, enum field field); /* keeps a folder's last slash */
 
 /* These take absolute paths. */
 char *path_parent(const char *path);
-char *
-path_follow_links(const char *path); /* where a link leads, even if nothing is there; or NULL */
+char *path_follow_links(const char *path); /* where a link leads, even to nothing; or NULL */
 
 /* Makes a folder and those above it. */
 bool path_make_folders(const char *path);
+bool path_make_parents(const char *path); /* only those above */
 
 /* The same on behalf of a user, who gets the new ones. Any in the caller's mounts is EXDEV. */
 bool path_make_folders_for(const char *path, uid_t uid, gid_t gid, const struct mounts *mounts);

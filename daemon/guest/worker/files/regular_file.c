@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 
+#include "daemon/guest/base/descriptor.h"
 #include "daemon/guest/base/failure.h"
 
 static bool is_regular(const struct stat *status)
@@ -19,11 +20,6 @@ bool regular_file_stat(const char *path, struct stat *status)
     return stat(path, status) == 0 && is_regular(status);
 }
 
-char *regular_file_name_descriptor(int fd)
-{
-    return xasprintf("/proc/self/fd/%d", fd);
-}
-
 int regular_file_open(const char *path, int flags, struct stat *status)
 {
     AUTO_CLOSE int handle = open(path, O_PATH | O_CLOEXEC);
@@ -33,7 +29,7 @@ int regular_file_open(const char *path, int flags, struct stat *status)
         return -1;
 
     /* The very file that was looked at, whatever has become of its path. */
-    AUTO_FREE char *name = regular_file_name_descriptor(handle);
+    AUTO_FREE char *name = descriptor_path(handle);
     return open(name, flags | O_NONBLOCK | O_CLOEXEC);
 }
 

@@ -13,6 +13,3 @@ int regular_file_open(const char *path, int flags, struct stat *status);
 /* A failure for errno, as one of those two left it and `status`. */
 void regular_file_set_failure(struct buffer *result, const char *verb, const char *path,
                               const struct stat *status);
-
-/* The name under /proc of an open file. The caller frees it. */
-char *regular_file_name_descriptor(int fd);

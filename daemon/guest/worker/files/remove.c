@@ -6,12 +6,10 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "daemon/guest/base/descriptor.h"
 #include "daemon/guest/base/failure.h"
 #include "daemon/guest/worker/files/dir_walk.h"
 #include "daemon/guest/worker/files/path.h"
-#include "daemon/guest/worker/files/regular_file.h"
-
-#define PERMISSION_BITS 07777
 
 /*
  * Only ENOTEMPTY leads into a folder. So one that could not be removed in the end, such as a mount
@@ -37,7 +35,7 @@ static void unlock(int parent, const char *name)
         (status.st_mode & S_IRWXU) == S_IRWXU)
         return;
 
-    AUTO_FREE char *self = regular_file_name_descriptor(fd);
+    AUTO_FREE char *self = descriptor_path(fd);
     chmod(self, (status.st_mode & PERMISSION_BITS) | S_IRWXU);
 }
 

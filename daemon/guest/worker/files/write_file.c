@@ -13,7 +13,6 @@
 #include "daemon/guest/worker/files/regular_file.h"
 
 #define NEW_FILE_MODE 0644
-#define PERMISSION_BITS 07777
 
 /* The functions that take one fail with errno. */
 struct writing {
@@ -81,11 +80,7 @@ static struct atomic_file *open_atomic_file(const struct writing *writing)
         return atomic;
     if (writing->exists)
         return atomic_file_open_elsewhere(shared);
-    if (errno != ENOENT)
-        return NULL;
-
-    AUTO_FREE char *parent = path_parent(writing->target);
-    if (!path_make_folders(parent))
+    if (errno != ENOENT || !path_make_parents(writing->target))
         return NULL;
     return atomic_file_open_beside(shared, writing->target, mode);
 }
