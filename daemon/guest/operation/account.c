@@ -7,11 +7,11 @@
 #include "daemon/guest/base/failure.h"
 #include "daemon/guest/process/worker_call.h"
 #include "daemon/guest/system/identity.h"
+#include "daemon/guest/system/variables.h"
 
 /* Past this many, the oldest is forgotten, and found out again if it is asked for. */
 #define MAX_ACCOUNTS 32
 #define LOGIN_SECONDS 3
-#define DEFAULT_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
 struct accounts {
     struct loop *loop;

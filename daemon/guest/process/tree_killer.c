@@ -137,17 +137,6 @@ static bool add_early_children(struct tree_killer *killer, struct entry *entries
     return added;
 }
 
-/* SIGTERM waits for the end of the walk, so that what a handler starts is left to do its work. */
-static void send_sigterm(const struct entry *entries, size_t count)
-{
-    for (size_t i = 0; i < count; i++) {
-        if (entries[i].owner && !entries[i].owner->sent_sigterm) {
-            kill(entries[i].process.pid, SIGTERM);
-            kill(entries[i].process.pid, SIGCONT);
-        }
-    }
-}
-
 /* The caller clears `scanned`. */
 static struct entry *scan_processes(struct tree_killer *killer, size_t *count)
 {
@@ -160,12 +149,18 @@ static struct entry *scan_processes(struct tree_killer *killer, size_t *count)
     return entries;
 }
 
+/* SIGTERM waits for the end of the walk, so that what a handler starts is left to do its work. */
 static void signal_members(struct tree_killer *killer)
 {
     size_t count;
     const struct entry *entries = scan_processes(killer, &count);
 
-    send_sigterm(entries, count);
+    for (size_t i = 0; i < count; i++) {
+        if (entries[i].owner && !entries[i].owner->sent_sigterm) {
+            kill(entries[i].process.pid, SIGTERM);
+            kill(entries[i].process.pid, SIGCONT);
+        }
+    }
     buffer_clear(&killer->scanned);
 }
 

@@ -5,6 +5,8 @@
 
 #include "protocol/buffer.h"
 
+#define DEFAULT_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+
 /*
  * The VARIABLEs of `message` and then `extra`, which ends with NULL; of two with one name, the
  * later wins. The caller frees the array, which borrows the strings.

@@ -111,6 +111,20 @@ void launch_wait(struct worker_shared *shared)
         continue;
 }
 
+bool launch_in_workdir(struct work *work, const struct launch *launch)
+{
+    const char *workdir = message_string(work->request, FIELD_WORKDIR);
+
+    if (chdir(workdir) < 0 && chdir("/") < 0) {
+        failure_set_file(&work->reply, "enter", workdir, errno, NULL);
+        return false;
+    }
+    if (!launch_start(work, launch))
+        return false;
+    launch_wait(work->shared);
+    return true;
+}
+
 bool launch_reap_ended(struct worker_shared *shared)
 {
     siginfo_t child = {0};

@@ -24,6 +24,9 @@ bool launch_start(struct work *work, const struct launch *launch);
 /* Waits until that process has exited. */
 void launch_wait(struct worker_shared *shared);
 
+/* Starts it in the workdir, or in / if the user cannot enter that, and waits for it. */
+bool launch_in_workdir(struct work *work, const struct launch *launch);
+
 bool launch_reap_ended(struct worker_shared *shared); /* true if no child is left */
 void launch_reap_all(struct worker_shared *shared);
 

@@ -97,17 +97,8 @@ static bool run_shell(struct work *work, char *shell, int answer)
                             arguments,
                             variables,
                             {[LOGIN_PROGRAM_FD] = work->program, [LOGIN_ANSWER_FD] = answer}};
-    const char *workdir = message_string(work->request, FIELD_WORKDIR);
 
-    /* A user who cannot enter the workdir still has variables. */
-    if (chdir(workdir) < 0 && chdir("/") < 0) {
-        failure_set_file(&work->reply, "enter", workdir, errno, NULL);
-        return false;
-    }
-    if (!launch_start(work, &launch))
-        return false;
-    launch_wait(work->shared);
-    return true;
+    return launch_in_workdir(work, &launch);
 }
 
 void login_take_variables(struct work *work)

@@ -2,10 +2,9 @@
 
 #include <string.h>
 
+#include "daemon/guest/system/variables.h"
 #include "protocol/buffer.h"
 #include "protocol/memory.h"
-
-#define SYSTEM_FOLDERS "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
 static struct bytes bytes_of(const char *text)
 {
@@ -74,7 +73,7 @@ char *search_path_merge(const char *login, const char *image)
 {
     struct buffer merged = {0};
 
-    add_entries(&merged, bytes_of(login), bytes_of(SYSTEM_FOLDERS));
+    add_entries(&merged, bytes_of(login), bytes_of(DEFAULT_PATH));
     add_entries(&merged, bytes_of(image), bytes_of(NULL));
     add_entries(&merged, bytes_of(login), bytes_of(NULL));
     buffer_append(&merged, "", 1);

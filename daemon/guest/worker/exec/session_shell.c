@@ -32,10 +32,7 @@ static void run_first_shell(struct work *work, char *shell, const char *search_p
                             {[SESSION_ANSWER_FD] = work->streams[WORKER_STATE_FILE],
                              [LOGIN_PROGRAM_FD] = work->program}};
 
-    if (chdir(workdir) < 0 && chdir("/") < 0)
-        failure_set_file(&work->reply, "enter", workdir, errno, NULL);
-    else if (launch_start(work, &launch))
-        launch_wait(work->shared);
+    launch_in_workdir(work, &launch);
 }
 
 void session_shell_start(struct work *work)
