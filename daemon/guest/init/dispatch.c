@@ -1,4 +1,4 @@
-#include "daemon/guest/operation/operation.h"
+#include "daemon/guest/init/dispatch.h"
 
 #include <inttypes.h>
 
@@ -70,7 +70,7 @@ static operation_fn *const operations[] = {
     [OPERATION_ACCEPT] = tunnel_accept,
 };
 
-void operation_start(void *guest, struct stream *stream, struct buffer *request)
+void dispatch_request(void *guest, struct stream *stream, struct buffer *request)
 {
     uint64_t operation = message_number(buffer_bytes(request), FIELD_OPERATION, 0);
 

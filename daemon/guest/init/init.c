@@ -6,7 +6,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "daemon/guest/operation/operation.h"
+#include "daemon/guest/init/dispatch.h"
 #include "daemon/guest/system/identity.h"
 
 /* What PID 1 holds counts against the sandbox's memory, and must not be what fills it. */
@@ -47,7 +47,7 @@ void init_run(void)
     uint64_t share = cgroup_memory_limit(guest.cgroup) / TAIL_SHARE_OF_MEMORY;
     guest.tail_budget = (size_t)MIN(share, MAX_TAIL_BUDGET);
 
-    struct streams *streams = streams_new(guest.loop, operation_start, &guest);
+    struct streams *streams = streams_new(guest.loop, dispatch_request, &guest);
     for (;;) {
         loop_turn(guest.loop);
         streams_flush(streams);

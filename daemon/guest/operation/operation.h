@@ -21,6 +21,3 @@ struct guest {
 
 /* Owns `stream` until it finishes it, and may take the memory of `request`. */
 typedef void operation_fn(struct guest *guest, struct stream *stream, struct buffer *request);
-
-/* A stream_request_fn, whose context is the guest. */
-void operation_start(void *guest, struct stream *stream, struct buffer *request);
