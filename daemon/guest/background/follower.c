@@ -130,7 +130,7 @@ static void on_cancel(void *context, uint64_t grace)
 
     (void)grace;
     if (!follower->cancelled)
-        stream_report_stopped(follower->watcher.stream);
+        stream_report(follower->watcher.stream, FRAME_STOPPED);
     follower->cancelled = true;
     stream_wake(follower->watcher.stream);
 }

@@ -62,7 +62,7 @@ void failure_set_capacity(struct buffer *result, int error)
 
 void failure_set_cancelled(struct buffer *result)
 {
-    failure_set(result, FAILURE_CANCELLED, "the call was cancelled before it took effect");
+    failure_set(result, FAILURE_CANCELLED, CANCELLED_MESSAGE);
 }
 
 void failure_fatal(const char *what)

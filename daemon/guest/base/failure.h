@@ -4,6 +4,8 @@
 #include "protocol/memory.h"
 #include "protocol/message.h"
 
+#define CANCELLED_MESSAGE "the call was cancelled before it took effect"
+
 void failure_set(struct buffer *result, enum failure failure, const char *format, ...)
     PRINTF_LIKE(3, 4);
 

@@ -36,6 +36,7 @@ struct disk {
     struct usage_thread *usage_thread; /* NULL if nothing is watched */
     struct disk_usage usage;
     uint64_t limit;
+    bool watches_folder;
 
     enum state state;
     uint64_t ceiling;
@@ -298,40 +299,28 @@ void disk_leave(struct disk *disk, struct disk_user *user)
     list_remove(&user->wait_link);
 }
 
-/* Whether any watched area is a folder; or, without `with_root`, a volume. */
-static bool watches_folder(const struct disk *disk, bool with_root)
-{
-    const struct storage_area *area;
-
-    for (size_t i = 0; (area = storage_at(disk->storage, i)); i++)
-        if (area->watched && area->is_folder && (with_root || !area->is_root))
-            return true;
-    return false;
-}
-
-static bool watches_anything(const struct disk *disk)
-{
-    const struct storage_area *area;
-
-    for (size_t i = 0; (area = storage_at(disk->storage, i)); i++)
-        if (area->watched)
-            return true;
-    return false;
-}
-
 bool disk_set_up(struct disk *disk, const struct mounts *mounts, uint64_t limit, int64_t since,
                  bool is_new)
 {
+    const struct storage_area *area;
+    bool watches_any = false;
+    bool watches_volume = false;
+
     if (!disk->storage) {
         disk->storage = storage_open(mounts, limit);
         disk->usage = (struct disk_usage){mounts, disk->storage, since};
         disk->limit = disk->ceiling = limit;
     }
-    if (disk->usage_thread || !watches_anything(disk))
+    for (size_t i = 0; (area = storage_at(disk->storage, i)); i++) {
+        watches_any |= area->watched;
+        watches_volume |= area->watched && area->is_folder && !area->is_root;
+        disk->watches_folder |= area->watched && area->is_folder;
+    }
+    if (disk->usage_thread || !watches_any)
         return true;
     if (!(disk->usage_thread = usage_thread_new(disk->loop, &disk->usage, on_measured, disk)))
         return false;
-    if (watches_folder(disk, false) || !is_new) {
+    if (watches_volume || !is_new) {
         disk->state = STATE_REBASING;
         measure(disk);
     }
@@ -346,7 +335,7 @@ bool disk_is_watched(const struct disk *disk)
 /* The engine's /etc/hosts and the like are outside every quota. They are watched all the same. */
 bool disk_lacks_quota(const struct disk *disk)
 {
-    return disk->usage_thread && watches_folder(disk, true);
+    return disk->usage_thread && disk->watches_folder;
 }
 
 struct disk *disk_new(struct loop *loop, struct worker_pool *pool)

@@ -39,13 +39,11 @@ static void on_account(void *context, const struct account *account, struct byte
 
 static void on_cancel(void *context, uint64_t grace)
 {
-    struct setup *setup = context;
-    AUTO_BUFFER struct buffer failure = {0};
+    AUTO_FREE struct setup *setup = context;
 
     (void)grace;
     account_withdraw(&setup->waiter);
-    failure_set_cancelled(&failure);
-    on_account(setup, NULL, buffer_bytes(&failure));
+    stream_fail(setup->stream, FAILURE_CANCELLED, CANCELLED_MESSAGE);
 }
 
 void setup_start(struct guest *guest, struct stream *stream, struct buffer *request)

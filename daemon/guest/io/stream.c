@@ -98,16 +98,10 @@ void stream_credit(struct stream *stream, size_t size)
     stream->passed = 0;
 }
 
-void stream_report_stopped(struct stream *stream)
+void stream_report(struct stream *stream, enum frame_type type)
 {
     if (is_connected(stream))
-        channel_send(stream->streams->channel, stream->id, FRAME_STOPPED, (struct bytes){0});
-}
-
-void stream_report_end(struct stream *stream)
-{
-    if (is_connected(stream))
-        channel_send(stream->streams->channel, stream->id, FRAME_END, (struct bytes){0});
+        channel_send(stream->streams->channel, stream->id, type, (struct bytes){0});
 }
 
 void stream_finish(struct stream *stream, struct bytes result)
@@ -133,14 +127,10 @@ void stream_fail(struct stream *stream, enum failure failure, const char *format
 
 static void cancel(struct stream *stream, uint64_t grace)
 {
-    AUTO_BUFFER struct buffer result = {0};
-
-    if (!stream->handler) {
-        failure_set_cancelled(&result);
-        stream_finish(stream, buffer_bytes(&result));
-    } else if (stream->handler->cancel) {
+    if (!stream->handler)
+        stream_fail(stream, FAILURE_CANCELLED, CANCELLED_MESSAGE);
+    else if (stream->handler->cancel)
         stream->handler->cancel(stream->context, grace);
-    }
 }
 
 static void start(struct stream *stream)

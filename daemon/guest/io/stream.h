@@ -40,8 +40,7 @@ void stream_commit(struct stream *stream, enum frame_type type, size_t size);
 
 /* Tells the daemon that this much of its data was passed on. */
 void stream_credit(struct stream *stream, size_t size);
-void stream_report_stopped(struct stream *stream);
-void stream_report_end(struct stream *stream); /* of a tunnel's data */
+void stream_report(struct stream *stream, enum frame_type type); /* FRAME_STOPPED or FRAME_END */
 
 /* Sends the result and frees the stream. */
 void stream_finish(struct stream *stream, struct bytes result);

@@ -1,5 +1,6 @@
 #include "daemon/guest/ipc/worker_shared.h"
 
+#include <errno.h>
 #include <stddef.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -31,6 +32,7 @@ bool worker_shared_set_phase(struct worker_shared *shared, enum phase phase)
     int fresh = PHASE_FRESH;
     int begun = PHASE_BEGUN;
 
+    errno = ECANCELED;
     return atomic_compare_exchange_strong(&shared->phase, &fresh, phase) ||
            atomic_compare_exchange_strong(&shared->phase, &begun, phase);
 }

@@ -54,7 +54,7 @@ struct worker_shared *worker_shared_map(int fd);
 void worker_shared_unmap(struct worker_shared *shared);
 void worker_shared_reset(struct worker_shared *shared);
 
-/* Fails once the request is cancelled, committed or launched: only one side can win. */
+/* ECANCELED once the request is cancelled, committed or launched: only one side can win. */
 bool worker_shared_set_phase(struct worker_shared *shared, enum phase phase);
 
 bool worker_shared_has_exit(const struct worker_shared *shared);

@@ -79,7 +79,7 @@ static void stop(struct foreground *foreground)
         output_end(foreground->errors);
     terminal_free(TAKE(foreground->terminal));
     if (foreground->cancelled)
-        stream_report_stopped(foreground->stream);
+        stream_report(foreground->stream, FRAME_STOPPED);
     stream_wake(foreground->stream);
 }
 
@@ -119,7 +119,7 @@ static void on_cancel(void *context, uint64_t grace)
     if (foreground->run)
         run_cancel(foreground->run, grace);
     else if (first)
-        stream_report_stopped(foreground->stream);
+        stream_report(foreground->stream, FRAME_STOPPED);
 }
 
 static void on_resize(void *context, uint16_t rows, uint16_t columns)
@@ -170,58 +170,44 @@ static bool open_streams(struct foreground *foreground, const struct plan *plan,
     return false;
 }
 
-static void start(struct guest *guest, struct stream *stream, struct buffer *request,
-                  const struct plan *plan)
+static struct plan plan_for(struct bytes request)
+{
+    switch (message_number(request, FIELD_OPERATION, 0)) {
+    case OPERATION_EXEC:
+        return (struct plan){
+            .kind = WORKER_EXEC,
+            .has_terminal = terminal_is_wanted(request),
+            .has_input = message_has(request, FIELD_INPUT),
+            .has_output = true,
+            .has_errors = !message_has(request, FIELD_MERGE_STDERR) && !terminal_is_wanted(request),
+            .output_limit = message_number(request, FIELD_MAX_OUTPUT, OUTPUT_UNLIMITED),
+        };
+    case OPERATION_READ_FILE:
+        return (struct plan){WORKER_READ_FILE, .has_output = true,
+                             .output_limit = OUTPUT_UNLIMITED};
+    case OPERATION_WRITE_FILE:
+        return (struct plan){WORKER_WRITE_FILE, .has_input = true};
+    case OPERATION_LIST_DIR:
+        return (struct plan){WORKER_FILE_OP, .has_output = true, .output_limit = OUTPUT_UNLIMITED};
+    default:
+        return (struct plan){WORKER_FILE_OP};
+    }
+}
+
+void foreground_start(struct guest *guest, struct stream *stream, struct buffer *request)
 {
     static const struct stream_handler handler = {advance, on_data, on_end, on_cancel, on_resize};
     static const struct run_listener listener = {on_done};
+    struct plan plan = plan_for(buffer_bytes(request));
     struct foreground *foreground = xmalloc(sizeof(*foreground));
-    struct worker_request worker_request = WORKER_REQUEST_INIT(plan->kind);
+    struct worker_request worker_request = WORKER_REQUEST_INIT(plan.kind);
 
-    *foreground = (struct foreground){guest, stream, .is_command = plan->kind == WORKER_EXEC};
+    *foreground = (struct foreground){guest, stream, .is_command = plan.kind == WORKER_EXEC};
     stream_attach(stream, &handler, foreground);
-    if (open_streams(foreground, plan, buffer_bytes(request), &worker_request)) {
+    if (open_streams(foreground, &plan, buffer_bytes(request), &worker_request)) {
         foreground->run = run_start(guest, &worker_request, request, &listener, foreground);
         return;
     }
     worker_request_clear(&worker_request);
     stop(foreground);
-}
-
-void foreground_exec(struct guest *guest, struct stream *stream, struct buffer *request)
-{
-    struct bytes fields = buffer_bytes(request);
-    struct plan plan = {
-        .kind = WORKER_EXEC,
-        .has_terminal = terminal_is_wanted(fields),
-        .has_input = message_has(fields, FIELD_INPUT),
-        .has_output = true,
-        .has_errors = !message_has(fields, FIELD_MERGE_STDERR) && !terminal_is_wanted(fields),
-        .output_limit = message_number(fields, FIELD_MAX_OUTPUT, OUTPUT_UNLIMITED),
-    };
-
-    start(guest, stream, request, &plan);
-}
-
-void foreground_read_file(struct guest *guest, struct stream *stream, struct buffer *request)
-{
-    struct plan plan = {WORKER_READ_FILE, .has_output = true, .output_limit = OUTPUT_UNLIMITED};
-
-    start(guest, stream, request, &plan);
-}
-
-void foreground_write_file(struct guest *guest, struct stream *stream, struct buffer *request)
-{
-    struct plan plan = {WORKER_WRITE_FILE, .has_input = true};
-
-    start(guest, stream, request, &plan);
-}
-
-void foreground_file_op(struct guest *guest, struct stream *stream, struct buffer *request)
-{
-    uint64_t operation = message_number(buffer_bytes(request), FIELD_OPERATION, 0);
-    struct plan plan = {WORKER_FILE_OP, .has_output = operation == OPERATION_LIST_DIR,
-                        .output_limit = OUTPUT_UNLIMITED};
-
-    start(guest, stream, request, &plan);
 }

@@ -6,7 +6,4 @@
 
 #include "daemon/guest/operation/operation.h"
 
-operation_fn foreground_exec;
-operation_fn foreground_read_file;
-operation_fn foreground_write_file;
-operation_fn foreground_file_op; /* those that look at or change a file tree */
+operation_fn foreground_start;

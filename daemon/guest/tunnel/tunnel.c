@@ -117,7 +117,7 @@ static int read_socket(struct tunnel *tunnel)
         if (tunnel->write_error && tunnel->write_error != EPIPE)
             return tunnel->write_error;
         tunnel->read = true;
-        stream_report_end(tunnel->stream);
+        stream_report(tunnel->stream, FRAME_END);
     }
     return tunnel->read ? tunnel->write_error : 0;
 }

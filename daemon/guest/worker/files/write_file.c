@@ -31,14 +31,6 @@ static bool is_full(int error)
     return error == ENOSPC || error == EDQUOT;
 }
 
-static bool enter(struct writing *writing, enum phase phase)
-{
-    if (worker_shared_set_phase(writing->work->shared, phase))
-        return true;
-    errno = ECANCELED;
-    return false;
-}
-
 /* Most paths are no link, and then need one look-up, which on FUSE is slow. */
 static bool locate(struct writing *writing)
 {
@@ -161,14 +153,15 @@ static bool commit(struct writing *writing, struct atomic_file *atomic)
 
 static bool carry_out(struct writing *writing)
 {
-    if (!inspect(writing) || !enter(writing, PHASE_BEGUN))
+    if (!inspect(writing) || !worker_shared_set_phase(writing->work->shared, PHASE_BEGUN))
         return false;
 
     bool replaces = writing->exists && !writing->append;
     struct disk_reservation reservation = {writing->work, replaces ? &writing->old : NULL};
     AUTO_ATOMIC_FILE struct atomic_file *atomic = open_atomic_file(writing);
     return atomic && atomic_file_fill(atomic, writing->work->streams[STDIN_FILENO], &reservation) &&
-           enter(writing, PHASE_COMMITTED) && commit(writing, atomic);
+           worker_shared_set_phase(writing->work->shared, PHASE_COMMITTED) &&
+           commit(writing, atomic);
 }
 
 void write_file(struct work *work)
