@@ -1,0 +1,13 @@
+# The cmocka tests of the guest's pure parts. These are built as the daemon's code is, with glibc
+# and the sanitizers. unit.mk finds and runs the tests.
+
+GUEST_UNDER_TEST := base/descriptor base/failure base/ring ipc/session_state system/mounts \
+	system/variables worker/exec/declaration worker/exec/search_path worker/files/path \
+	worker/passwd
+
+$(SANITIZED)/lib/libguest.a: $(GUEST_UNDER_TEST:%=$(SANITIZED)/obj/daemon/guest/%.o)
+
+$(SANITIZED)/unit/guest/%: $(SANITIZED)/obj/tests/unit/guest/%.o \
+		$(addprefix $(SANITIZED)/lib/,libguest.a libprotocol.a)
+	@mkdir -p $(@D)
+	$(call say,LINK)$(CC) $(SANITIZERS) -o $@ $^ $$($(PKG_CONFIG) --libs cmocka)
