@@ -1,4 +1,4 @@
-/* Helpers for blocking file descriptors. Each sets errno on failure. */
+/* Reads, writes and opens blocking file descriptors. Each function sets errno on failure. */
 #pragma once
 
 #include <dirent.h>

@@ -22,7 +22,7 @@ struct accounts {
     struct list others; /* the oldest first */
     size_t other_count;
 
-    struct list premature; /* requests that came before the sandbox was set up */
+    struct list premature; /* those who asked before the sandbox was set up */
     struct deferred refuse_premature;
 };
 
@@ -190,7 +190,7 @@ static void start_login(struct account *account)
     worker_call_set_timeout(account->call, LOGIN_SECONDS * SECOND);
 }
 
-/* Returns the account that serves `request` now, or else queues that. */
+/* Returns the account that serves `waiter` now, or else queues that. */
 static const struct account *offer(struct account *account, struct account_waiter *waiter)
 {
     if (is_alias(account))

@@ -28,7 +28,7 @@ void accounts_set_up(struct accounts *accounts, struct bytes setup, const struct
 
 /*
  * Finds the account of `user`, or the sandbox's own for NULL. Returns it if it is ready; otherwise
- * returns NULL, and answers `request` later, unless that is withdrawn.
+ * returns NULL, and answers `waiter` later, unless that is withdrawn.
  */
 const struct account *accounts_find(struct accounts *accounts, const char *user,
                                     struct account_waiter *waiter);
