@@ -10,7 +10,7 @@ TYPED_PYTHON_FILES := $(filter-out tests/%,$(filter %.py,$(SOURCE_FILES)))
 SHELL_FILES = $(shell awk 'FNR == 1 && /^.!.*[\/ ](ba)?sh$$/ { print FILENAME } { nextfile }' \
 	$(SOURCE_FILES)) $(filter %.bash,$(SOURCE_FILES))
 TIDY_STAMPS := $(patsubst %.c,$(BUILD)/lint/%.tidy,$(filter %.c,$(C_FILES)))
-LINTERS := lint-format lint-layers lint-python lint-shell lint-tidy
+LINTERS := lint-format lint-generated lint-layers lint-python lint-shell lint-tidy
 
 .PHONY: lint format $(LINTERS)
 

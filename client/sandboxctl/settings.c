@@ -1,6 +1,7 @@
 #include "client/sandboxctl/settings.h"
 
 const struct flag settings_flags[] = {
+    /* make generate: flags */
     {"profile", 0, FLAG_TEXT, "NAME", "standard, strict, restricted, or a configured one"},
     {"snapshot", 0, FLAG_TEXT, "NAME", "start from this snapshot"},
     {"queue", 0, FLAG_ON, NULL, "wait for a place if the daemon is full"},
@@ -35,5 +36,6 @@ const struct flag settings_flags[] = {
     {"idle-timeout", 0, FLAG_NUMBER, "SECONDS", "end the sandbox once it is idle this long"},
     {"max-lifetime", 0, FLAG_NUMBER, "SECONDS", "end the sandbox at this age"},
     {"labels", 'l', FLAG_LABELS, "KEY=VALUE", "tag the sandbox", "label"},
+    /* end of flags */
     {0},
 };

@@ -2,7 +2,7 @@
 #include "daemon/methods/guest/exchange.h"
 #include "protocol/message.h"
 
-static struct call_status handle_cancel(struct call *call, void *context)
+struct call_status method_cancel(struct call *call, void *context)
 {
     struct call *target = call_find(call, "request");
 
@@ -38,7 +38,7 @@ static struct error *compose_input(struct exchange *exchange, struct buffer *req
     return NULL;
 }
 
-static struct call_status handle_input(struct call *call, void *context)
+struct call_status method_input(struct call *call, void *context)
 {
     static const struct exchange_kind kind = {
         .hold = HOLD_USE,
@@ -64,7 +64,7 @@ static struct error *compose_resize(struct exchange *exchange, struct buffer *re
     return NULL;
 }
 
-static struct call_status handle_resize(struct call *call, void *context)
+struct call_status method_resize(struct call *call, void *context)
 {
     static const struct exchange_kind kind = {
         .hold = HOLD_USE,
@@ -84,34 +84,3 @@ static struct call_status handle_resize(struct call *call, void *context)
     return call_fail(call, error_param(ERROR_NOT_FOUND, "request",
                                        "that call has no terminal; only an exec with `tty` has"));
 }
-
-static const struct param cancel_params[] = {
-    {"request", PARAM_REQUEST, .required = true},
-    {0},
-};
-
-static const struct param input_params[] = {
-    {"request", PARAM_REQUEST},
-    {"task_id", PARAM_NAME},
-    {"process", PARAM_NAME},
-    {"data", PARAM_BYTES},
-    {"eof", PARAM_BOOLEAN},
-    PARAM_ENCODING,
-    {0},
-};
-
-static const struct param resize_params[] = {
-    {"request", PARAM_REQUEST},
-    {"task_id", PARAM_NAME},
-    {"process", PARAM_NAME},
-    {"rows", PARAM_SHORT, .required = true},
-    {"cols", PARAM_SHORT, .required = true},
-    {0},
-};
-
-const struct method calls_methods[] = {
-    {.name = "cancel", .params = cancel_params, .handle = handle_cancel, .always_admitted = true},
-    {.name = "input", .params = input_params, .handle = handle_input, .always_admitted = true},
-    {.name = "resize", .params = resize_params, .handle = handle_resize},
-    {0},
-};

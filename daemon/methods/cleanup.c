@@ -31,7 +31,7 @@ static void release(void *state)
     free(cleanup);
 }
 
-static struct call_status handle_cleanup(struct call *call, void *context)
+struct call_status method_cleanup(struct call *call, void *context)
 {
     static const struct call_handler handler = {.release = release};
     const struct service *service = context;
@@ -56,18 +56,3 @@ static struct call_status handle_cleanup(struct call *call, void *context)
     cleanup->wait = task_wait_gone(task, on_gone, cleanup);
     return call_defer(call, &handler, cleanup);
 }
-
-static const struct param cleanup_params[] = {
-    PARAM_TASK_ID,
-    {"purge", PARAM_BOOLEAN},
-    {"wait", PARAM_BOOLEAN},
-    {0},
-};
-
-const struct method cleanup_methods[] = {
-    {.name = "cleanup",
-     .params = cleanup_params,
-     .handle = handle_cleanup,
-     .always_admitted = true},
-    {0},
-};

@@ -6,8 +6,6 @@
 #include "daemon/sandbox/description.h"
 #include "daemon/sandbox/env.h"
 
-#define CREATE_TIMEOUT 600.0
-
 struct create {
     struct call *call;
     struct pool *pool;
@@ -184,7 +182,7 @@ static void release(void *state)
     free(create);
 }
 
-static struct call_status handle_create(struct call *call, void *context)
+struct call_status method_create(struct call *call, void *context)
 {
     static const struct call_handler handler = {.release = release};
     const struct service *service = context;
@@ -200,27 +198,3 @@ static struct call_status handle_create(struct call *call, void *context)
         call_set_default_timeout(call, 0);
     return call_defer(call, &handler, create);
 }
-
-static const char *const if_exists_choices[] = {"reuse", "replace", "error", NULL};
-
-static const struct param create_params[] = {
-    PARAM_TASK_ID,
-    {"profile", PARAM_NAME},
-    {"snapshot", PARAM_NAME},
-    {"if_exists", PARAM_CHOICE, .choices = if_exists_choices},
-    {"cleanup_on_disconnect", PARAM_BOOLEAN},
-    {"queue", PARAM_BOOLEAN},
-    {"stream", PARAM_BOOLEAN},
-    {0},
-};
-
-const struct method create_methods[] = {
-    {
-        .name = "create",
-        .params = create_params,
-        .further = settings_name_at,
-        .timeout = CREATE_TIMEOUT,
-        .handle = handle_create,
-    },
-    {0},
-};

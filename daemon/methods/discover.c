@@ -4,15 +4,10 @@
 struct bytes discover_document(void);
 EMBED_FILE(discover_document, "protocol/openrpc.json")
 
-static struct call_status handle_discover(struct call *call, void *context)
+struct call_status method_discover(struct call *call, void *context)
 {
     struct bytes text = discover_document();
 
     (void)context;
     return call_answer(call, xcheck(json_loadb((const char *)text.data, text.size, 0, NULL)));
 }
-
-const struct method discover_methods[] = {
-    {.name = "rpc.discover", .handle = handle_discover},
-    {0},
-};

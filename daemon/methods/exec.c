@@ -65,7 +65,7 @@ static void finish(struct exchange *exchange, struct bytes result)
     call_answer(exchange->call, answer);
 }
 
-static struct call_status handle_exec(struct call *call, void *context)
+struct call_status method_exec(struct call *call, void *context)
 {
     static const struct exchange_kind kind = {
         .hold = HOLD_USE,
@@ -85,15 +85,3 @@ static struct call_status handle_exec(struct call *call, void *context)
     call_set_default_timeout(call, sandbox_lease(sandbox)->settings->exec_timeout);
     return exchange_start(call, context, &kind);
 }
-
-static const struct param exec_params[] = {
-    COMMAND_PARAMS,
-    {"stream", PARAM_BOOLEAN},
-    {"max_output", PARAM_SIZE},
-    {0},
-};
-
-const struct method exec_methods[] = {
-    {.name = "exec", .params = exec_params, .handle = handle_exec},
-    {0},
-};

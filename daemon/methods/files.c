@@ -55,7 +55,7 @@ static struct error *not_text(const struct exchange *exchange)
     return failure_of_file(EILSEQ, path, sentence);
 }
 
-static struct call_status handle_read(struct call *call, void *context)
+struct call_status method_read_file(struct call *call, void *context)
 {
     static const struct exchange_kind kind = {
         .hold = HOLD_USE,
@@ -85,7 +85,7 @@ static void finish_write(struct exchange *exchange, struct bytes result)
                           "size", size_of(result)));
 }
 
-static struct call_status handle_write(struct call *call, void *context)
+struct call_status method_write_file(struct call *call, void *context)
 {
     static const struct exchange_kind kind = {
         .hold = HOLD_USE,
@@ -99,28 +99,3 @@ static struct call_status handle_write(struct call *call, void *context)
                                            "write_file needs content, or stream_input: true"));
     return exchange_start(call, context, &kind);
 }
-
-static const struct param read_params[] = {
-    PARAM_TASK_ID,          {"path", PARAM_PATH, .required = true},
-    {"user", PARAM_NAME},   {"offset", PARAM_SIZE},
-    {"length", PARAM_SIZE}, {"stream", PARAM_BOOLEAN},
-    PARAM_ENCODING,         {0},
-};
-
-static const struct param write_params[] = {
-    PARAM_TASK_ID,
-    {"path", PARAM_PATH, .required = true},
-    {"user", PARAM_NAME},
-    {"content", PARAM_BYTES},
-    {"stream_input", PARAM_BOOLEAN},
-    {"mode", PARAM_MODE},
-    {"append", PARAM_BOOLEAN},
-    PARAM_ENCODING,
-    {0},
-};
-
-const struct method files_methods[] = {
-    {.name = "read_file", .params = read_params, .handle = handle_read},
-    {.name = "write_file", .params = write_params, .handle = handle_write},
-    {0},
-};

@@ -74,7 +74,7 @@ static void finish(struct exchange *exchange, struct bytes result)
     call_answer(call, answer);
 }
 
-static struct call_status handle_follow(struct call *call, void *context)
+struct call_status method_follow(struct call *call, void *context)
 {
     static const struct exchange_kind kind = {
         .hold = HOLD_USE,
@@ -91,18 +91,3 @@ static struct call_status handle_follow(struct call *call, void *context)
                 "`cursor` must be one that follow gave; leave it out to start from the beginning"));
     return exchange_start(call, context, &kind);
 }
-
-static const struct param follow_params[] = {
-    PARAM_TASK_ID,
-    {"process", PARAM_NAME, .required = true},
-    {"cursor", PARAM_STRING},
-    {"stream", PARAM_BOOLEAN},
-    {"wait", PARAM_BOOLEAN},
-    PARAM_ENCODING,
-    {0},
-};
-
-const struct method follow_methods[] = {
-    {.name = "follow", .params = follow_params, .handle = handle_follow},
-    {0},
-};

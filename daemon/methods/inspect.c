@@ -45,7 +45,7 @@ static void fail_inspect(struct exchange *exchange, const struct error *error)
         call_fail(exchange->call, error_copy(error));
 }
 
-static struct call_status handle_inspect(struct call *call, void *context)
+struct call_status method_inspect(struct call *call, void *context)
 {
     static const struct exchange_kind kind = {
         .hold = HOLD_LOOK,
@@ -84,7 +84,7 @@ static void add_if_wanted(void *context, struct sandbox *sandbox)
         json_array_append_new(listing->sandboxes, description_of(sandbox));
 }
 
-static struct call_status handle_list(struct call *call, void *context)
+struct call_status method_list(struct call *call, void *context)
 {
     const struct service *service = context;
 
@@ -97,20 +97,3 @@ static struct call_status handle_list(struct call *call, void *context)
     pool_each(service->pool, add_if_wanted, &listing);
     return call_answer(call, json_pack("{so}", "sandboxes", listing.sandboxes));
 }
-
-static const struct param inspect_params[] = {
-    PARAM_TASK_ID,
-    {0},
-};
-
-static const struct param list_params[] = {
-    {"labels", PARAM_LABELS},
-    {"all", PARAM_BOOLEAN},
-    {0},
-};
-
-const struct method inspect_methods[] = {
-    {.name = "inspect", .params = inspect_params, .handle = handle_inspect},
-    {.name = "list", .params = list_params, .handle = handle_list},
-    {0},
-};

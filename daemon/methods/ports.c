@@ -147,7 +147,7 @@ static struct call_status start(struct call *call, const struct service *service
     return call_defer(call, &handler, errand);
 }
 
-static struct call_status handle_open_port(struct call *call, void *context)
+struct call_status method_open_port(struct call *call, void *context)
 {
     static const struct hold_handler handler = {on_ready_to_open, on_failed};
 
@@ -158,22 +158,9 @@ static struct call_status handle_open_port(struct call *call, void *context)
     return start(call, context, &handler);
 }
 
-static struct call_status handle_close_port(struct call *call, void *context)
+struct call_status method_close_port(struct call *call, void *context)
 {
     static const struct hold_handler handler = {on_ready_to_close, on_failed};
 
     return start(call, context, &handler);
 }
-
-static const struct param params[] = {
-    PARAM_TASK_ID,
-    {"port", PARAM_ANY, .required = true},
-    {"host_port", PARAM_COUNT},
-    {0},
-};
-
-const struct method ports_methods[] = {
-    {.name = "open_port", .params = params, .handle = handle_open_port},
-    {.name = "close_port", .params = params, .handle = handle_close_port},
-    {0},
-};

@@ -2,8 +2,6 @@
 
 #include "daemon/methods/service/requested_settings.h"
 
-#define PREWARM_TIMEOUT 600.0
-
 struct prewarm {
     struct call *call;
     struct recipe recipe;
@@ -29,7 +27,7 @@ static void release(void *state)
     free(prewarm);
 }
 
-static struct call_status handle_prewarm(struct call *call, void *context)
+struct call_status method_prewarm(struct call *call, void *context)
 {
     static const struct call_handler handler = {.release = release};
     const struct service *service = context;
@@ -46,21 +44,3 @@ static struct call_status handle_prewarm(struct call *call, void *context)
     }
     return call_defer(call, &handler, prewarm);
 }
-
-static const struct param prewarm_params[] = {
-    {"profile", PARAM_NAME},
-    {"snapshot", PARAM_NAME},
-    {"count", PARAM_COUNT},
-    {0},
-};
-
-const struct method prewarm_methods[] = {
-    {
-        .name = "prewarm",
-        .params = prewarm_params,
-        .further = settings_name_at,
-        .timeout = PREWARM_TIMEOUT,
-        .handle = handle_prewarm,
-    },
-    {0},
-};

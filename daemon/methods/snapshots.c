@@ -2,8 +2,6 @@
 
 #include "daemon/methods/service/service.h"
 
-#define SNAPSHOT_TIMEOUT 600.0
-
 struct taking {
     struct call *call;
     struct snapshot_request *request;
@@ -28,7 +26,7 @@ static void release(void *state)
     free(taking);
 }
 
-static struct call_status handle_snapshot(struct call *call, void *context)
+struct call_status method_snapshot(struct call *call, void *context)
 {
     static const struct call_handler handler = {.release = release};
     const struct service *service = context;
@@ -48,7 +46,7 @@ static struct call_status handle_snapshot(struct call *call, void *context)
     return call_defer(call, &handler, taking);
 }
 
-static struct call_status handle_list_snapshots(struct call *call, void *context)
+struct call_status method_list_snapshots(struct call *call, void *context)
 {
     const struct service *service = context;
     json_t *snapshots = snapshot_catalog_describe(service->snapshots, call_caller(call));
@@ -56,7 +54,7 @@ static struct call_status handle_list_snapshots(struct call *call, void *context
     return call_answer(call, json_pack("{so}", "snapshots", snapshots));
 }
 
-static struct call_status handle_delete_snapshot(struct call *call, void *context)
+struct call_status method_delete_snapshot(struct call *call, void *context)
 {
     const struct service *service = context;
     const struct snapshot *snapshot = snapshot_catalog_find(service->snapshots, call_caller(call),
@@ -66,26 +64,3 @@ static struct call_status handle_delete_snapshot(struct call *call, void *contex
 
     return error ? call_fail(call, error) : call_answer(call, json_pack("{sb}", "removed", exists));
 }
-
-static const struct param snapshot_params[] = {
-    PARAM_TASK_ID,
-    {"name", PARAM_NAME, .required = true},
-    {0},
-};
-
-static const struct param delete_snapshot_params[] = {
-    {"name", PARAM_NAME, .required = true},
-    {0},
-};
-
-const struct method snapshots_methods[] = {
-    {
-        .name = "snapshot",
-        .params = snapshot_params,
-        .timeout = SNAPSHOT_TIMEOUT,
-        .handle = handle_snapshot,
-    },
-    {.name = "list_snapshots", .handle = handle_list_snapshots},
-    {.name = "delete_snapshot", .params = delete_snapshot_params, .handle = handle_delete_snapshot},
-    {0},
-};

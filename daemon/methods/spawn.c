@@ -51,7 +51,7 @@ static void finish_spawn(struct exchange *exchange, struct bytes result)
     call_answer(exchange->call, json_pack("{sO}", "process", exchange->note));
 }
 
-static struct call_status handle_spawn(struct call *call, void *context)
+struct call_status method_spawn(struct call *call, void *context)
 {
     static const struct exchange_kind kind = {
         .hold = HOLD_USE,
@@ -97,7 +97,7 @@ static struct error *compose_signal(struct exchange *exchange, struct buffer *re
     return NULL;
 }
 
-static struct call_status handle_signal(struct call *call, void *context)
+struct call_status method_signal(struct call *call, void *context)
 {
     static const struct exchange_kind kind = {
         .hold = HOLD_USE,
@@ -135,7 +135,7 @@ static void finish_list(struct exchange *exchange, struct bytes result)
     call_answer(exchange->call, json_pack("{so}", "processes", processes));
 }
 
-static struct call_status handle_list(struct call *call, void *context)
+struct call_status method_list_processes(struct call *call, void *context)
 {
     static const struct exchange_kind kind = {
         .hold = HOLD_USE,
@@ -145,27 +145,3 @@ static struct call_status handle_list(struct call *call, void *context)
 
     return exchange_start(call, context, &kind);
 }
-
-static const struct param spawn_params[] = {
-    COMMAND_PARAMS,
-    {0},
-};
-
-static const struct param signal_params[] = {
-    PARAM_TASK_ID,
-    {"process", PARAM_NAME, .required = true},
-    {"signal", PARAM_ANY},
-    {0},
-};
-
-static const struct param list_params[] = {
-    PARAM_TASK_ID,
-    {0},
-};
-
-const struct method spawn_methods[] = {
-    {.name = "spawn", .params = spawn_params, .passes_timeout_on = true, .handle = handle_spawn},
-    {.name = "signal", .params = signal_params, .handle = handle_signal},
-    {.name = "list_processes", .params = list_params, .handle = handle_list},
-    {0},
-};

@@ -88,18 +88,12 @@ static struct call_status ask_engine(struct status asking)
     return call_defer(status->call, &handler, status);
 }
 
-static struct call_status handle_status(struct call *call, void *context)
+struct call_status method_status(struct call *call, void *context)
 {
     return ask_engine((struct status){call, context, .answer = answer_status});
 }
 
-static struct call_status handle_metrics(struct call *call, void *context)
+struct call_status method_metrics(struct call *call, void *context)
 {
     return ask_engine((struct status){call, context, .answer = answer_metrics});
 }
-
-const struct method status_methods[] = {
-    {.name = "status", .handle = handle_status, .always_admitted = true},
-    {.name = "metrics", .handle = handle_metrics, .always_admitted = true},
-    {0},
-};

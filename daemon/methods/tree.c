@@ -35,7 +35,7 @@ static void finish_stat(struct exchange *exchange, struct bytes result)
     answer_if_sound(exchange->call, entry_status_to_json(result));
 }
 
-static struct call_status handle_stat(struct call *call, void *context)
+struct call_status method_stat(struct call *call, void *context)
 {
     static const struct exchange_kind kind = {
         .hold = HOLD_USE,
@@ -76,7 +76,7 @@ static void finish_list(struct exchange *exchange, struct bytes result)
                                              message_has(result, FIELD_MORE), &query));
 }
 
-static struct call_status handle_list(struct call *call, void *context)
+struct call_status method_list_dir(struct call *call, void *context)
 {
     static const struct exchange_kind kind = {
         .hold = HOLD_USE,
@@ -104,7 +104,7 @@ static struct error *compose_make_dir(struct exchange *exchange, struct buffer *
     return NULL;
 }
 
-static struct call_status handle_make_dir(struct call *call, void *context)
+struct call_status method_make_dir(struct call *call, void *context)
 {
     static const struct exchange_kind kind = {
         .hold = HOLD_USE,
@@ -122,7 +122,7 @@ static struct error *compose_make_link(struct exchange *exchange, struct buffer 
     return NULL;
 }
 
-static struct call_status handle_make_link(struct call *call, void *context)
+struct call_status method_make_link(struct call *call, void *context)
 {
     static const struct exchange_kind kind = {
         .hold = HOLD_USE,
@@ -139,7 +139,7 @@ static struct error *compose_remove(struct exchange *exchange, struct buffer *re
     return NULL;
 }
 
-static struct call_status handle_remove(struct call *call, void *context)
+struct call_status method_remove(struct call *call, void *context)
 {
     static const struct exchange_kind kind = {
         .hold = HOLD_USE,
@@ -149,53 +149,3 @@ static struct call_status handle_remove(struct call *call, void *context)
 
     return exchange_start(call, context, &kind);
 }
-
-static const struct param stat_params[] = {
-    PARAM_TASK_ID,
-    {"path", PARAM_PATH, .required = true},
-    {"user", PARAM_NAME},
-    {0},
-};
-
-static const struct param list_params[] = {
-    PARAM_TASK_ID,
-    {"path", PARAM_PATH, .required = true},
-    {"user", PARAM_NAME},
-    {"recursive", PARAM_BOOLEAN},
-    {"limit", PARAM_COUNT},
-    {"cursor", PARAM_STRING},
-    {0},
-};
-
-static const struct param make_dir_params[] = {
-    PARAM_TASK_ID,
-    {"path", PARAM_PATH, .required = true},
-    {"user", PARAM_NAME},
-    {"mode", PARAM_MODE},
-    {0},
-};
-
-static const struct param make_link_params[] = {
-    PARAM_TASK_ID,
-    {"path", PARAM_PATH, .required = true},
-    {"user", PARAM_NAME},
-    {"target", PARAM_PATH, .required = true},
-    {0},
-};
-
-static const struct param remove_params[] = {
-    PARAM_TASK_ID,
-    {"path", PARAM_PATH, .required = true},
-    {"user", PARAM_NAME},
-    {"recursive", PARAM_BOOLEAN},
-    {0},
-};
-
-const struct method tree_methods[] = {
-    {.name = "stat", .params = stat_params, .handle = handle_stat},
-    {.name = "list_dir", .params = list_params, .handle = handle_list},
-    {.name = "make_dir", .params = make_dir_params, .handle = handle_make_dir},
-    {.name = "make_link", .params = make_link_params, .handle = handle_make_link},
-    {.name = "remove", .params = remove_params, .handle = handle_remove},
-    {0},
-};

@@ -75,7 +75,7 @@ static void release(void *state)
     free(update);
 }
 
-static struct call_status handle_update(struct call *call, void *context)
+struct call_status method_update(struct call *call, void *context)
 {
     static const struct hold_handler hold_handler = {on_ready, on_failed};
     static const struct call_handler call_handler = {.release = release};
@@ -92,19 +92,3 @@ static struct call_status handle_update(struct call *call, void *context)
     update->hold = sandbox_hold(sandbox, HOLD_USE, &hold_handler, update);
     return call_defer(call, &call_handler, update);
 }
-
-static const struct param update_params[] = {
-    PARAM_TASK_ID,
-    {"labels", PARAM_ANY},
-    {"exec_timeout", PARAM_ANY},
-    {"idle_timeout", PARAM_ANY},
-    {"max_lifetime", PARAM_ANY},
-    {"allow_hosts", PARAM_ANY},
-    {"cleanup_on_disconnect", PARAM_BOOLEAN},
-    {0},
-};
-
-const struct method update_methods[] = {
-    {.name = "update", .params = update_params, .handle = handle_update},
-    {0},
-};

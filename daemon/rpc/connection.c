@@ -279,7 +279,7 @@ struct connection *connection_new(int fd, const struct connection_options *optio
         .wake = wake,
         .owner = connection,
     });
-    connection->dispatcher = dispatcher_new(options->server->families, connection->peer,
+    connection->dispatcher = dispatcher_new(options->server->methods, connection->peer,
                                             connection->outbox, options->quota);
     event_add(connection->readable, NULL);
     return connection;

@@ -8,7 +8,7 @@
 #include "daemon/rpc/message/reply.h"
 
 struct dispatcher {
-    const struct method *const *families;
+    const struct method_table *methods;
     struct peer *peer;
     struct outbox *outbox;
     struct quota *quota;
@@ -20,12 +20,12 @@ struct dispatcher {
     size_t charged;
 };
 
-struct dispatcher *dispatcher_new(const struct method *const *families, struct peer *peer,
+struct dispatcher *dispatcher_new(const struct method_table *methods, struct peer *peer,
                                   struct outbox *outbox, struct quota *quota)
 {
     struct dispatcher *dispatcher = xmalloc(sizeof(*dispatcher));
 
-    *dispatcher = (struct dispatcher){families, peer, outbox, quota};
+    *dispatcher = (struct dispatcher){methods, peer, outbox, quota};
     return dispatcher;
 }
 
@@ -103,22 +103,17 @@ bool dispatcher_is_busy(const struct dispatcher *dispatcher)
     return dispatcher->tokens;
 }
 
-static const struct method *find_method(const struct dispatcher *dispatcher, const char *name)
+static int compare_name(const void *name, const void *method)
 {
-    for (const struct method *const *family = dispatcher->families; *family; family++)
-        for (const struct method *method = *family; method->name; method++)
-            if (strcmp(method->name, name) == 0)
-                return method;
-    return NULL;
+    return strcmp(name, ((const struct method *)method)->name);
 }
 
 static struct error *unknown_method(const struct dispatcher *dispatcher, const char *name)
 {
     struct spelling spelling = {.typed = name};
 
-    for (const struct method *const *family = dispatcher->families; *family; family++)
-        for (const struct method *method = *family; method->name; method++)
-            spelling_consider(&spelling, method->name);
+    for (size_t i = 0; i < dispatcher->methods->count; i++)
+        spelling_consider(&spelling, dispatcher->methods->rows[i].name);
 
     AUTO_FREE char *remedy = spelling_remedy(&spelling, "`rpc.discover` lists them");
     return error_new(ERROR_METHOD_NOT_FOUND, "there is no method `%s`: %s", name, remedy);
@@ -136,7 +131,8 @@ static void refuse_request(struct dispatcher *dispatcher, const struct token *id
 static bool dispatch(struct dispatcher *dispatcher, const struct request *request)
 {
     AUTO_FREE char *name = token_name(request->method);
-    const struct method *method = find_method(dispatcher, name);
+    const struct method *method = bsearch(
+        name, dispatcher->methods->rows, dispatcher->methods->count, sizeof(*method), compare_name);
 
     if (method)
         return peer_start_call(dispatcher->peer, method, request, dispatcher->batch);

@@ -6,7 +6,7 @@
 struct dispatcher;
 
 /* All is borrowed, and outlives the dispatcher. */
-struct dispatcher *dispatcher_new(const struct method *const *families, struct peer *peer,
+struct dispatcher *dispatcher_new(const struct method_table *methods, struct peer *peer,
                                   struct outbox *outbox, struct quota *quota);
 void dispatcher_free(struct dispatcher *dispatcher);
 

@@ -18,8 +18,7 @@ struct call_ending {
 };
 
 struct server_options {
-    /* Ends with NULL. Each family is an array that ends with a row of zeros. */
-    const struct method *const *families;
+    const struct method_table *methods;
     void *context;
     uint64_t max_request_size;
     /* A connection that call_watch_connection() named has closed. Not run once it drains. */

@@ -17,24 +17,26 @@
 
 /* Immutable, and counted by reference. Every pointer in it lives as long as it does. */
 struct settings {
-    const char *image;          /* NULL when `dockerfile_dir` stands alone */
-    const char *pull;           /* "missing", "always" or "never" */
+    uint64_t capabilities; /* `cap_add` less `cap_drop`: bit n is capability n */
+
+    /* make generate: fields */
+    const char *image; /* NULL when `dockerfile_dir` stands alone */
+    const char *pull;
     const char *dockerfile_dir; /* or NULL */
     bool run_entrypoint;
     const char *workdir; /* absolute, or starts with `~`; NULL is the image's */
     const char *user;    /* NULL is the image's */
     bool read_only;
-    const char *scratch; /* "disk" or "memory" */
+    const char *scratch;
     const json_t *tmpfs; /* strings: see settings_tmpfs() */
     uint64_t shm_size;
-    uint64_t capabilities;      /* `cap_add` less `cap_drop`: bit n is capability n */
     const json_t *security_opt; /* strings */
     const char *runtime;        /* or NULL */
     double cpus;
     uint64_t memory;
     uint64_t pids;
     uint64_t disk;
-    const char *network;       /* "none", "bridge" or a name */
+    const char *network;
     const json_t *allow_hosts; /* strings */
     const json_t *ports;       /* strings: see settings_port() */
     const json_t *mounts;      /* see settings_mount() */
@@ -46,6 +48,7 @@ struct settings {
     double idle_timeout;
     double max_lifetime;
     const json_t *labels; /* names to strings */
+    /* end of fields */
 };
 
 /* Settings with a name, from the configuration. */

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+/* make generate: kinds */
 #include "daemon/settings/capability.h"
 #include "daemon/settings/host_pattern.h"
 #include "daemon/settings/image_name.h"
@@ -11,17 +12,16 @@
 #include "daemon/settings/port.h"
 #include "daemon/settings/tmpfs.h"
 #include "daemon/settings/user.h"
+#include "daemon/settings/value.h"
 #include "daemon/settings/variables.h"
+/* end of kinds */
 
 #define FIELD(name, kind) {#name, &(kind)}, offsetof(struct settings, name)
 #define NO_FIELD(name, kind) {#name, &(kind)}, SETTING_NO_FIELD
 
-#define DEFAULT_IMAGE "\"" SETTINGS_DEFAULT_IMAGE "\""
-#define DEFAULT_CAPABILITIES \
-    "[\"CHOWN\",\"DAC_OVERRIDE\",\"FOWNER\",\"KILL\",\"SETGID\",\"SETUID\"]"
-
 static const struct setting table[] = {
-    {FIELD(image, image_name_kind), DEFAULT_IMAGE, MERGE_SOURCE, NOT_FIXED, RULE_IMAGE},
+    /* make generate: settings */
+    {FIELD(image, image_name_kind), "\"sandboxd/base\"", MERGE_SOURCE, NOT_FIXED, RULE_IMAGE},
     {FIELD(pull, setting_kind_pull), "\"missing\"", MERGE_REPLACE, NOT_FIXED, RULE_TIGHTEST,
      "\"never\""},
     {FIELD(dockerfile_dir, path_on_host), "null", MERGE_SOURCE, NOT_FIXED, RULE_CLEAR},
@@ -34,9 +34,9 @@ static const struct setting table[] = {
     {FIELD(tmpfs, tmpfs_list), "[]", MERGE_REPLACE, FIXED_AT_START, RULE_NO_CHANGE},
     {FIELD(shm_size, setting_kind_shm_size), "268435456", MERGE_REPLACE, FIXED_AT_START,
      RULE_LOWER},
-    /* Once merged, `cap_add` is the set in force, and `cap_drop` only tells how it came about. */
-    {NO_FIELD(cap_add, capability_list), DEFAULT_CAPABILITIES, MERGE_CAPABILITIES, FIXED_AT_START,
-     RULE_FEWER},
+    {NO_FIELD(cap_add, capability_list),
+     "[\"CHOWN\",\"DAC_OVERRIDE\",\"FOWNER\",\"KILL\",\"SETGID\",\"SETUID\"]", MERGE_CAPABILITIES,
+     FIXED_AT_START, RULE_FEWER},
     {NO_FIELD(cap_drop, capability_list), "[]", MERGE_CAPABILITIES, NOT_FIXED, RULE_ANY},
     {FIELD(security_opt, setting_kind_security_opt), "[]", MERGE_REPLACE, FIXED_AT_START,
      RULE_NO_CHANGE},
@@ -57,6 +57,7 @@ static const struct setting table[] = {
     {FIELD(idle_timeout, value_seconds), "3600", MERGE_REPLACE, NOT_FIXED, RULE_LOWER},
     {FIELD(max_lifetime, value_seconds), "0", MERGE_REPLACE, NOT_FIXED, RULE_LOWER},
     {FIELD(labels, variables_labels), "{}", MERGE_BY_KEY, NOT_FIXED, RULE_ANY},
+    /* end of settings */
 };
 
 const struct setting *setting_at(size_t index)

@@ -1,4 +1,4 @@
-/* The one table of settings. A new setting is a row here, and a field of `struct settings`. */
+/* The table of settings. Its rows come from `x-setting` in protocol/openrpc.json. */
 #pragma once
 
 #include "daemon/settings/settings.h"
@@ -9,7 +9,7 @@ enum setting_merge {
     MERGE_REPLACE,
     MERGE_BY_KEY,
     MERGE_SOURCE,       /* replaces; a new value clears the other source, unless both are named */
-    MERGE_CAPABILITIES, /* the two lists change one set */
+    MERGE_CAPABILITIES, /* `cap_add` becomes the set in force, and `cap_drop` only tells why */
 };
 
 enum setting_time {

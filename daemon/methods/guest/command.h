@@ -5,14 +5,6 @@
 
 #define COMMAND_DEFAULT_GRACE 1.0
 
-/* The rows of a method that runs a command. */
-#define COMMAND_PARAMS                                                                      \
-    PARAM_TASK_ID, {"command", PARAM_STRING}, {"argv", PARAM_STRINGS}, {"cwd", PARAM_PATH}, \
-        {"env", PARAM_VARIABLES}, {"user", PARAM_NAME}, {"stdin", PARAM_BYTES},             \
-        {"stream_input", PARAM_BOOLEAN}, {"kill_grace", PARAM_SECONDS},                     \
-        {"merge_stderr", PARAM_BOOLEAN}, {"login", PARAM_BOOLEAN}, {"session", PARAM_NAME}, \
-        {"tty", PARAM_TERMINAL}, PARAM_ENCODING
-
 /* What can be told without the sandbox: that the parameters make sense together. */
 struct error *command_check(const struct call *call) MUST_USE;
 

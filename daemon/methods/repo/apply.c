@@ -267,7 +267,7 @@ static bool is_blank(struct bytes patch)
     return true;
 }
 
-static struct call_status handle_apply(struct call *call, void *context)
+struct call_status method_apply_patch(struct call *call, void *context)
 {
     static const struct sequence_kind kind = {begin, release};
     struct evbuffer *input = call_input(call);
@@ -283,14 +283,3 @@ static struct call_status handle_apply(struct call *call, void *context)
         buffer_append(&application->patch, "\n", 1);
     return sequence_start(call, context, &kind, application);
 }
-
-static const struct param params[] = {
-    PARAM_TASK_ID,        {"patch", PARAM_BYTES, .required = true},
-    {"path", PARAM_PATH}, {"fuzzy", PARAM_BOOLEAN},
-    PARAM_ENCODING,       {0},
-};
-
-const struct method apply_methods[] = {
-    {.name = "apply_patch", .params = params, .handle = handle_apply},
-    {0},
-};

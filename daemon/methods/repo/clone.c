@@ -10,7 +10,6 @@
 #include "daemon/policy/policy.h"
 #include "daemon/tunnel/proxy.h"
 
-#define DEFAULT_TIMEOUT 600.0
 /* All history. To name a depth rules out the dumb protocol, whose packs hold later commits too. */
 #define WHOLE_DEPTH "--depth=2147483647"
 #define FETCH_GOAL "fetch the repository"
@@ -221,7 +220,7 @@ static struct error *check_host(const struct call *call, const struct config *co
     return policy_check_clone_host(config->policy, call_caller(call), host);
 }
 
-static struct call_status handle_clone(struct call *call, void *context)
+struct call_status method_clone_repo(struct call *call, void *context)
 {
     static const struct sequence_kind kind = {begin, release};
     struct service *service = context;
@@ -244,16 +243,3 @@ static struct call_status handle_clone(struct call *call, void *context)
     *clone = (struct clone){NULL, source, *commit ? commit : "HEAD", .variables = git_variables()};
     return sequence_start(call, service, &kind, clone);
 }
-
-static const struct param params[] = {
-    PARAM_TASK_ID,
-    {"repo", PARAM_PATH, .required = true},
-    {"commit", PARAM_STRING},
-    {"path", PARAM_PATH},
-    {0},
-};
-
-const struct method clone_methods[] = {
-    {.name = "clone_repo", .params = params, .timeout = DEFAULT_TIMEOUT, .handle = handle_clone},
-    {0},
-};

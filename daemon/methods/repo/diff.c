@@ -65,7 +65,7 @@ static void release(void *state)
     free(comparison);
 }
 
-static struct call_status handle_diff(struct call *call, void *context)
+struct call_status method_diff(struct call *call, void *context)
 {
     static const struct sequence_kind kind = {begin, release};
     struct error *error = git_check_word(call, "base");
@@ -74,12 +74,3 @@ static struct call_status handle_diff(struct call *call, void *context)
         return call_fail(call, error);
     return sequence_start(call, context, &kind, xcalloc(1, sizeof(struct comparison)));
 }
-
-static const struct param params[] = {
-    PARAM_TASK_ID, {"path", PARAM_PATH}, {"base", PARAM_PATH}, PARAM_ENCODING, {0},
-};
-
-const struct method diff_methods[] = {
-    {.name = "diff", .params = params, .handle = handle_diff},
-    {0},
-};

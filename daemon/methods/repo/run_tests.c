@@ -11,7 +11,6 @@
 #include "protocol/embed.h"
 #include "protocol/message.h"
 
-#define DEFAULT_TIMEOUT 600.0
 #define MAX_RECORDS ((uint64_t)32 << 20)
 #define MAX_IDS 131072
 #define LAUNCHER "launch.py"
@@ -204,7 +203,7 @@ static struct error *read_ids(const struct call *call, const char *name, json_t 
                        MAX_IDS);
 }
 
-static struct call_status handle_run_tests(struct call *call, void *context)
+struct call_status method_run_tests(struct call *call, void *context)
 {
     static const struct sequence_kind kind = {begin, release};
     struct test_run *run = xcalloc(1, sizeof(*run));
@@ -218,22 +217,3 @@ static struct call_status handle_run_tests(struct call *call, void *context)
     }
     return sequence_start(call, context, &kind, run);
 }
-
-static const struct param params[] = {
-    PARAM_TASK_ID,
-    {"path", PARAM_PATH},
-    {"tests", PARAM_STRINGS},
-    {"args", PARAM_STRINGS},
-    {"fail_to_pass", PARAM_ANY},
-    {"pass_to_pass", PARAM_ANY},
-    {"env", PARAM_VARIABLES},
-    {"user", PARAM_NAME},
-    {"session", PARAM_NAME},
-    {"stream", PARAM_BOOLEAN},
-    {0},
-};
-
-const struct method run_tests_methods[] = {
-    {.name = "run_tests", .params = params, .timeout = DEFAULT_TIMEOUT, .handle = handle_run_tests},
-    {0},
-};

@@ -3,13 +3,6 @@
 #include "daemon/base/log.h"
 #include "daemon/methods/guest/sequence.h"
 
-static const struct method *const families[] = {
-    calls_methods,     cleanup_methods, create_methods,  discover_methods,  exec_methods,
-    files_methods,     follow_methods,  inspect_methods, ports_methods,     prewarm_methods,
-    snapshots_methods, spawn_methods,   status_methods,  tree_methods,      update_methods,
-    apply_methods,     clone_methods,   diff_methods,    run_tests_methods, NULL,
-};
-
 struct error *service_find_sandbox(const struct service *service, const struct call *call,
                                    struct sandbox **sandbox)
 {
@@ -91,7 +84,7 @@ void service_close(struct service *service)
 void service_start(struct service *service, struct event_base *base, int listener)
 {
     struct server_options options = {
-        .families = families,
+        .methods = &method_table,
         .context = service,
         .max_request_size = service->config->max_request_size,
         .disconnected = on_disconnected,

@@ -1,7 +1,8 @@
-/* What every method works with, and the families of methods. */
+/* What every method works with. */
 #pragma once
 
 #include "daemon/methods/service/call_stats.h"
+#include "daemon/methods/service/method_table.h"
 #include "daemon/rpc/call.h"
 #include "daemon/rpc/server.h"
 #include "daemon/sandbox/pool.h"
@@ -21,12 +22,6 @@ struct service {
     LIST_HEAD(, sequence) sequences;
 };
 
-/* The row of a method that acts on one task. */
-#define PARAM_TASK_ID                           \
-    {                                           \
-        "task_id", PARAM_NAME, .required = true \
-    }
-
 /* The sandbox that the call's `task_id` names, or else `task_not_found`. */
 struct error *service_find_sandbox(const struct service *service, const struct call *call,
                                    struct sandbox **sandbox) MUST_USE;
@@ -44,26 +39,3 @@ void service_close(struct service *service);
 
 /* Serves every method on `listener`, which it takes, by setting `service->server`. */
 void service_start(struct service *service, struct event_base *base, int listener);
-
-/* Each is in the file of its name. */
-extern const struct method calls_methods[];
-extern const struct method cleanup_methods[];
-extern const struct method create_methods[];
-extern const struct method discover_methods[];
-extern const struct method exec_methods[];
-extern const struct method files_methods[];
-extern const struct method follow_methods[];
-extern const struct method inspect_methods[];
-extern const struct method ports_methods[];
-extern const struct method prewarm_methods[];
-extern const struct method snapshots_methods[];
-extern const struct method spawn_methods[];
-extern const struct method status_methods[];
-extern const struct method tree_methods[];
-extern const struct method update_methods[];
-
-/* These are in repo/. */
-extern const struct method apply_methods[];
-extern const struct method clone_methods[];
-extern const struct method diff_methods[];
-extern const struct method run_tests_methods[];

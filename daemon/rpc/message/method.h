@@ -1,4 +1,5 @@
-/* How a method declares itself. Its parameters are checked against this before it runs. */
+/* A method, as protocol/openrpc.json has it. Its parameters are checked against this before it
+ * runs. */
 #pragma once
 
 #include <stdbool.h>
@@ -48,6 +49,9 @@ extern const char *const method_encodings[];
 
 #define METHOD_DEFAULT_TIMEOUT 60.0
 
+/* `context` is the one that the server was given. */
+typedef struct call_status method_fn(struct call *call, void *context);
+
 struct method {
     const char *name;
     /* Ends with a row of zeros; NULL is none. Every method also takes `timeout`. */
@@ -60,6 +64,10 @@ struct method {
     bool always_admitted;
     /* The call's `timeout` bounds what it starts. The call itself has the default. */
     bool passes_timeout_on;
-    /* `context` is the one that the server was given. */
-    struct call_status (*handle)(struct call *call, void *context);
+    method_fn *handle;
+};
+
+struct method_table {
+    const struct method *rows; /* sorted by name */
+    size_t count;
 };

@@ -1,0 +1,191 @@
+#include "daemon/methods/service/method_table.h"
+
+#include "daemon/settings/settings.h"
+
+/* clang-format off */
+#define PARAMS(...) (const struct param[]){__VA_ARGS__, {0}}
+#define CHOICES(...) (const char *const[]){__VA_ARGS__, NULL}
+
+static const struct method rows[] = {
+    /* make generate: methods */
+    {"apply_patch", .handle = method_apply_patch, .params = PARAMS(
+        {"task_id", PARAM_NAME, .required = true},
+        {"patch", PARAM_BYTES, .required = true},
+        {"path", PARAM_PATH},
+        {"fuzzy", PARAM_BOOLEAN},
+        PARAM_ENCODING)},
+    {"cancel", .handle = method_cancel, .always_admitted = true, .params = PARAMS(
+        {"request", PARAM_REQUEST, .required = true})},
+    {"cleanup", .handle = method_cleanup, .always_admitted = true, .params = PARAMS(
+        {"task_id", PARAM_NAME, .required = true},
+        {"purge", PARAM_BOOLEAN},
+        {"wait", PARAM_BOOLEAN})},
+    {"clone_repo", .handle = method_clone_repo, .timeout = 600, .params = PARAMS(
+        {"task_id", PARAM_NAME, .required = true},
+        {"repo", PARAM_PATH, .required = true},
+        {"commit", PARAM_STRING},
+        {"path", PARAM_PATH})},
+    {"close_port", .handle = method_close_port, .params = PARAMS(
+        {"task_id", PARAM_NAME, .required = true},
+        {"port", PARAM_ANY, .required = true},
+        {"host_port", PARAM_COUNT})},
+    {"create", .handle = method_create, .further = settings_name_at, .timeout = 600, .params = PARAMS(
+        {"task_id", PARAM_NAME, .required = true},
+        {"profile", PARAM_NAME},
+        {"snapshot", PARAM_NAME},
+        {"if_exists", PARAM_CHOICE, .choices = CHOICES("reuse", "replace", "error")},
+        {"cleanup_on_disconnect", PARAM_BOOLEAN},
+        {"queue", PARAM_BOOLEAN},
+        {"stream", PARAM_BOOLEAN})},
+    {"delete_snapshot", .handle = method_delete_snapshot, .params = PARAMS(
+        {"name", PARAM_NAME, .required = true})},
+    {"diff", .handle = method_diff, .params = PARAMS(
+        {"task_id", PARAM_NAME, .required = true},
+        {"path", PARAM_PATH},
+        {"base", PARAM_PATH},
+        PARAM_ENCODING)},
+    {"exec", .handle = method_exec, .params = PARAMS(
+        {"task_id", PARAM_NAME, .required = true},
+        {"command", PARAM_STRING},
+        {"argv", PARAM_STRINGS},
+        {"cwd", PARAM_PATH},
+        {"env", PARAM_VARIABLES},
+        {"user", PARAM_NAME},
+        {"stdin", PARAM_BYTES},
+        {"stream_input", PARAM_BOOLEAN},
+        {"kill_grace", PARAM_SECONDS},
+        {"stream", PARAM_BOOLEAN},
+        PARAM_ENCODING,
+        {"merge_stderr", PARAM_BOOLEAN},
+        {"max_output", PARAM_SIZE},
+        {"login", PARAM_BOOLEAN},
+        {"session", PARAM_NAME},
+        {"tty", PARAM_TERMINAL})},
+    {"follow", .handle = method_follow, .params = PARAMS(
+        {"task_id", PARAM_NAME, .required = true},
+        {"process", PARAM_NAME, .required = true},
+        {"cursor", PARAM_STRING},
+        {"wait", PARAM_BOOLEAN},
+        {"stream", PARAM_BOOLEAN},
+        PARAM_ENCODING)},
+    {"input", .handle = method_input, .always_admitted = true, .params = PARAMS(
+        {"request", PARAM_REQUEST},
+        {"task_id", PARAM_NAME},
+        {"process", PARAM_NAME},
+        {"data", PARAM_BYTES},
+        PARAM_ENCODING,
+        {"eof", PARAM_BOOLEAN})},
+    {"inspect", .handle = method_inspect, .params = PARAMS(
+        {"task_id", PARAM_NAME, .required = true})},
+    {"list", .handle = method_list, .params = PARAMS(
+        {"labels", PARAM_LABELS},
+        {"all", PARAM_BOOLEAN})},
+    {"list_dir", .handle = method_list_dir, .params = PARAMS(
+        {"task_id", PARAM_NAME, .required = true},
+        {"path", PARAM_PATH, .required = true},
+        {"user", PARAM_NAME},
+        {"recursive", PARAM_BOOLEAN},
+        {"limit", PARAM_COUNT},
+        {"cursor", PARAM_STRING})},
+    {"list_processes", .handle = method_list_processes, .params = PARAMS(
+        {"task_id", PARAM_NAME, .required = true})},
+    {"list_snapshots", .handle = method_list_snapshots},
+    {"make_dir", .handle = method_make_dir, .params = PARAMS(
+        {"task_id", PARAM_NAME, .required = true},
+        {"path", PARAM_PATH, .required = true},
+        {"user", PARAM_NAME},
+        {"mode", PARAM_MODE})},
+    {"make_link", .handle = method_make_link, .params = PARAMS(
+        {"task_id", PARAM_NAME, .required = true},
+        {"path", PARAM_PATH, .required = true},
+        {"user", PARAM_NAME},
+        {"target", PARAM_PATH, .required = true})},
+    {"metrics", .handle = method_metrics, .always_admitted = true},
+    {"open_port", .handle = method_open_port, .params = PARAMS(
+        {"task_id", PARAM_NAME, .required = true},
+        {"port", PARAM_ANY, .required = true},
+        {"host_port", PARAM_COUNT})},
+    {"prewarm", .handle = method_prewarm, .further = settings_name_at, .timeout = 600, .params = PARAMS(
+        {"profile", PARAM_NAME},
+        {"snapshot", PARAM_NAME},
+        {"count", PARAM_COUNT})},
+    {"read_file", .handle = method_read_file, .params = PARAMS(
+        {"task_id", PARAM_NAME, .required = true},
+        {"path", PARAM_PATH, .required = true},
+        {"user", PARAM_NAME},
+        {"offset", PARAM_SIZE},
+        {"length", PARAM_SIZE},
+        PARAM_ENCODING,
+        {"stream", PARAM_BOOLEAN})},
+    {"remove", .handle = method_remove, .params = PARAMS(
+        {"task_id", PARAM_NAME, .required = true},
+        {"path", PARAM_PATH, .required = true},
+        {"user", PARAM_NAME},
+        {"recursive", PARAM_BOOLEAN})},
+    {"resize", .handle = method_resize, .params = PARAMS(
+        {"request", PARAM_REQUEST},
+        {"task_id", PARAM_NAME},
+        {"process", PARAM_NAME},
+        {"rows", PARAM_SHORT, .required = true},
+        {"cols", PARAM_SHORT, .required = true})},
+    {"rpc.discover", .handle = method_discover},
+    {"run_tests", .handle = method_run_tests, .timeout = 600, .params = PARAMS(
+        {"task_id", PARAM_NAME, .required = true},
+        {"path", PARAM_PATH},
+        {"tests", PARAM_STRINGS},
+        {"args", PARAM_STRINGS},
+        {"fail_to_pass", PARAM_ANY},
+        {"pass_to_pass", PARAM_ANY},
+        {"env", PARAM_VARIABLES},
+        {"user", PARAM_NAME},
+        {"session", PARAM_NAME},
+        {"stream", PARAM_BOOLEAN})},
+    {"signal", .handle = method_signal, .params = PARAMS(
+        {"task_id", PARAM_NAME, .required = true},
+        {"process", PARAM_NAME, .required = true},
+        {"signal", PARAM_ANY})},
+    {"snapshot", .handle = method_snapshot, .timeout = 600, .params = PARAMS(
+        {"task_id", PARAM_NAME, .required = true},
+        {"name", PARAM_NAME, .required = true})},
+    {"spawn", .handle = method_spawn, .passes_timeout_on = true, .params = PARAMS(
+        {"task_id", PARAM_NAME, .required = true},
+        {"command", PARAM_STRING},
+        {"argv", PARAM_STRINGS},
+        {"cwd", PARAM_PATH},
+        {"env", PARAM_VARIABLES},
+        {"user", PARAM_NAME},
+        {"stdin", PARAM_BYTES},
+        {"stream_input", PARAM_BOOLEAN},
+        {"kill_grace", PARAM_SECONDS},
+        PARAM_ENCODING,
+        {"merge_stderr", PARAM_BOOLEAN},
+        {"login", PARAM_BOOLEAN},
+        {"session", PARAM_NAME},
+        {"tty", PARAM_TERMINAL})},
+    {"stat", .handle = method_stat, .params = PARAMS(
+        {"task_id", PARAM_NAME, .required = true},
+        {"path", PARAM_PATH, .required = true},
+        {"user", PARAM_NAME})},
+    {"status", .handle = method_status, .always_admitted = true},
+    {"update", .handle = method_update, .params = PARAMS(
+        {"task_id", PARAM_NAME, .required = true},
+        {"labels", PARAM_ANY},
+        {"exec_timeout", PARAM_ANY},
+        {"idle_timeout", PARAM_ANY},
+        {"max_lifetime", PARAM_ANY},
+        {"allow_hosts", PARAM_ANY},
+        {"cleanup_on_disconnect", PARAM_BOOLEAN})},
+    {"write_file", .handle = method_write_file, .params = PARAMS(
+        {"task_id", PARAM_NAME, .required = true},
+        {"path", PARAM_PATH, .required = true},
+        {"user", PARAM_NAME},
+        {"content", PARAM_BYTES},
+        {"stream_input", PARAM_BOOLEAN},
+        PARAM_ENCODING,
+        {"mode", PARAM_MODE},
+        {"append", PARAM_BOOLEAN})},
+    /* end of methods */
+};
+/* clang-format on */
+
+const struct method_table method_table = {rows, COUNT_OF(rows)};

@@ -1,0 +1,42 @@
+/* The methods of protocol/openrpc.json. Each handler is in its family's file. */
+#pragma once
+
+#include "daemon/rpc/message/method.h"
+
+extern const struct method_table method_table;
+
+/* make generate: handlers */
+method_fn method_apply_patch;
+method_fn method_cancel;
+method_fn method_cleanup;
+method_fn method_clone_repo;
+method_fn method_close_port;
+method_fn method_create;
+method_fn method_delete_snapshot;
+method_fn method_diff;
+method_fn method_exec;
+method_fn method_follow;
+method_fn method_input;
+method_fn method_inspect;
+method_fn method_list;
+method_fn method_list_dir;
+method_fn method_list_processes;
+method_fn method_list_snapshots;
+method_fn method_make_dir;
+method_fn method_make_link;
+method_fn method_metrics;
+method_fn method_open_port;
+method_fn method_prewarm;
+method_fn method_read_file;
+method_fn method_remove;
+method_fn method_resize;
+method_fn method_discover;
+method_fn method_run_tests;
+method_fn method_signal;
+method_fn method_snapshot;
+method_fn method_spawn;
+method_fn method_stat;
+method_fn method_status;
+method_fn method_update;
+method_fn method_write_file;
+/* end of handlers */

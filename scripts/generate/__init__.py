@@ -1,0 +1,1 @@
+"""Rewrites what is derived from protocol/openrpc.json. CONTRIBUTING.md says what that is."""
