@@ -3,7 +3,7 @@
 import argparse
 import sys
 
-from generate import c_code, document
+from generate import c_code, document, manual, python_code
 from generate.files import Files, GenerateError
 
 
@@ -14,7 +14,7 @@ def main() -> int:
     files = Files()
     try:
         protocol = document.Protocol(files.read(document.PATH))
-        for part in (document, c_code):
+        for part in (document, c_code, python_code, manual):
             part.generate(protocol, files)
         stale = files.changed()
     except GenerateError as error:

@@ -92,8 +92,9 @@ def _kinds() -> dict[str, tuple[str, Path]]:
 
 def _setting_row(setting: Json) -> str:
     rules = setting["x-setting"]
+    macro = "FIELD" if rules.get("field", True) else "NO_FIELD"
     cells = [
-        f"{'FIELD' if rules.get('field', True) else 'NO_FIELD'}({setting['name']}, {rules['kind']})",
+        f"{macro}({setting['name']}, {rules['kind']})",
         _json_string(rules["default"]),
         f"MERGE_{rules.get('merge', 'replace').upper()}",
         "FIXED_AT_START" if rules["fixed"] else "NOT_FIXED",

@@ -169,6 +169,9 @@ def _lines(value: Any, head: str, indent: str, tail: str) -> list[str]:
     line = indent + head + json.dumps(value, ensure_ascii=False) + tail
     if len(line) <= WIDTH or _is_one_line(value):
         return [line]
+    if head == '"result": ' and value.keys() == {"name", "schema"}:
+        head += f'{{"name": {json.dumps(value["name"])}, "schema": '
+        return _lines(value["schema"], head, indent, "}" + tail)
     is_object = isinstance(value, dict)
     members = [(f'"{k}": ', v) for k, v in value.items()] if is_object else [("", v) for v in value]
     lines = [indent + head + ("{" if is_object else "[")]

@@ -8,8 +8,10 @@ from collections.abc import Iterable
 from pathlib import Path
 
 CLANG_FORMAT = [os.environ.get("CLANG_FORMAT", "clang-format"), "--assume-filename"]
-RUFF = [sys.executable, "-m", "ruff", "format", "--quiet", "--stdin-filename"]
-FORMATTERS = {".c": CLANG_FORMAT, ".h": CLANG_FORMAT, ".py": RUFF}
+RUFF = [sys.executable, "-m", "ruff"]
+DROP_IMPORTS = [*RUFF, "check", "--quiet", "--select=F401", "--fix-only", "--stdin-filename"]
+RUFF_FORMAT = [*RUFF, "format", "--quiet", "--stdin-filename"]
+FORMATTERS = {".c": [CLANG_FORMAT], ".h": [CLANG_FORMAT], ".py": [DROP_IMPORTS, RUFF_FORMAT]}
 
 
 class GenerateError(Exception):
@@ -43,10 +45,11 @@ class Files:
 
 
 def _formatted(path: Path, text: str) -> str:
-    if path.suffix not in FORMATTERS:
-        return text
-    command = [*FORMATTERS[path.suffix], str(path)]
-    done = subprocess.run(command, input=text, stdout=subprocess.PIPE, encoding="utf-8")
-    if done.returncode:
-        raise GenerateError(f"what was made for {path} cannot be formatted")
-    return done.stdout
+    for command in FORMATTERS.get(path.suffix, []):
+        done = subprocess.run(
+            [*command, str(path)], input=text, stdout=subprocess.PIPE, encoding="utf-8"
+        )
+        if done.returncode:
+            raise GenerateError(f"what was made for {path} cannot be formatted")
+        text = done.stdout
+    return text

@@ -48,6 +48,7 @@ _LISTS = (_item, _words, _mount, _label, _variable)
 
 # Each setting's reader, or None for a switch, and its other flags.
 _SETTINGS: dict[str, tuple[Callable[[str], Any] | None, str]] = {
+    # make generate: flags
     "profile": (str, ""),
     "snapshot": (str, ""),
     "queue": (None, ""),
@@ -63,11 +64,11 @@ _SETTINGS: dict[str, tuple[Callable[[str], Any] | None, str]] = {
     "shm_size": (_number, ""),
     "cap_add": (_words, ""),
     "cap_drop": (_words, ""),
-    "security_opt": (_item, ""),
+    "security_opt": (_item, "--security-opts"),
     "runtime": (str, ""),
     "cpus": (_number, ""),
     "memory": (_number, "-m"),
-    "pids": (_number, ""),
+    "pids": (_number, "--pids-limit"),
     "disk": (_number, ""),
     "network": (str, ""),
     "allow_hosts": (_words, "--allow-host"),
@@ -81,6 +82,7 @@ _SETTINGS: dict[str, tuple[Callable[[str], Any] | None, str]] = {
     "idle_timeout": (_number, ""),
     "max_lifetime": (_number, ""),
     "labels": (_label, "-l --label"),
+    # end of flags
 }
 
 
@@ -97,7 +99,7 @@ def add_settings(parser: argparse.ArgumentParser) -> None:
 
 def settings_in(options: argparse.Namespace) -> dict[str, Any]:
     return {
-        name: dict(value) if name in ("env", "labels") else value
-        for name in _SETTINGS
+        name: dict(value) if reader in (_label, _variable) else value
+        for name, (reader, _) in _SETTINGS.items()
         if (value := getattr(options, name)) is not None
     }

@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 from sandboxd._binding import Awaiting, Blocking, method, stream
 from sandboxd._link import Link, StrPath
-from sandboxd._methods import commands, download, files, repositories, sandboxes, upload
+from sandboxd._methods import commands, download, files, plain, repositories, sandboxes, upload
 
 _S = TypeVar("_S")
 
@@ -25,44 +25,45 @@ class _Client:
     call = method(sandboxes.call_any)
     create = method(sandboxes.create)
     list = method(sandboxes.list_sandboxes)
-    prewarm = method(sandboxes.prewarm)
-    list_snapshots = method(sandboxes.list_snapshots)
-    delete_snapshot = method(sandboxes.delete_snapshot)
-    status = method(sandboxes.status)
-    metrics = method(sandboxes.metrics)
-    discover = method(sandboxes.discover)
-
-    exec = method(commands.exec)
-    spawn = method(commands.spawn)
-    follow = method(commands.follow)
-    input = method(commands.input)
-    resize = method(commands.resize)
-    signal = method(commands.signal)
-    list_processes = method(commands.list_processes)
-    write_file = method(files.write_file)
-    read_file = method(files.read_file)
-    stat = method(files.stat)
-    list_dir = method(files.list_dir)
-    make_dir = method(files.make_dir)
-    make_link = method(files.make_link)
-    remove = method(files.remove)
     put = method(upload.put)
     get = method(download.get)
+
+    # make generate: methods
+    cleanup = method(plain.cleanup)
+    inspect = method(plain.inspect)
+    update = method(plain.update)
+    prewarm = method(sandboxes.prewarm)
+    snapshot = method(plain.snapshot)
+    list_snapshots = method(plain.list_snapshots)
+    delete_snapshot = method(plain.delete_snapshot)
+    exec = method(commands.exec)
+    exec_stream = stream(commands.exec)
+    write_file = method(files.write_file)
+    read_file = method(files.read_file)
+    read_file_stream = stream(files.read_file)
+    spawn = method(commands.spawn)
+    follow = method(commands.follow)
+    follow_stream = stream(commands.follow)
+    signal = method(commands.signal)
+    resize = method(commands.resize)
+    list_processes = method(plain.list_processes)
+    open_port = method(plain.open_port)
+    close_port = method(plain.close_port)
+    stat = method(plain.stat)
+    list_dir = method(files.list_dir)
+    make_dir = method(files.make_dir)
+    make_link = method(plain.make_link)
+    remove = method(plain.remove)
     clone_repo = method(repositories.clone_repo)
     apply_patch = method(repositories.apply_patch)
     diff = method(repositories.diff)
     run_tests = method(repositories.run_tests)
-    inspect = method(sandboxes.inspect)
-    update = method(sandboxes.update)
-    snapshot = method(sandboxes.snapshot)
-    open_port = method(sandboxes.open_port)
-    close_port = method(sandboxes.close_port)
-    cleanup = method(sandboxes.cleanup)
-
-    exec_stream = stream(commands.exec)
-    follow_stream = stream(commands.follow)
-    read_file_stream = stream(files.read_file)
     run_tests_stream = stream(repositories.run_tests)
+    input = method(commands.input)
+    status = method(plain.status)
+    metrics = method(plain.metrics)
+    discover = method(sandboxes.discover)
+    # end of methods
 
 
 class Client(_Client, Blocking):

@@ -37,6 +37,7 @@ def load(kind: Callable[..., _T], answer: dict[str, Any]) -> _T:
     return kind(*values)
 
 
+# make generate: results
 @dataclass
 class SandboxUsage:
     cpu: float | None
@@ -64,13 +65,13 @@ class SandboxInfo:
 
 
 @dataclass
-class SandboxList:
-    sandboxes: list[SandboxInfo]
+class Removal:
+    removed: bool
 
 
 @dataclass
-class Removal:
-    removed: bool
+class SandboxList:
+    sandboxes: list[SandboxInfo]
 
 
 @dataclass
@@ -88,28 +89,6 @@ class Snapshot:
 @dataclass
 class SnapshotList:
     snapshots: list[Snapshot]
-
-
-@dataclass
-class Engine:
-    available: bool
-    version: str | None
-    api_version: str | None
-    problem: str | None
-
-
-@dataclass
-class Status:
-    version: str
-    sandboxes: int
-    warm: int
-    limits: dict[str, int]
-    engine: Engine
-
-
-@dataclass
-class Metrics:
-    text: str
 
 
 @dataclass
@@ -131,6 +110,18 @@ class ExecResult:
     elapsed: float
     limits_hit: list[str]
     usage: CommandUsage
+
+
+@dataclass
+class Written:
+    path: str
+    size: int
+
+
+@dataclass
+class FileContent:
+    content: Data
+    size: int
 
 
 @dataclass
@@ -167,18 +158,6 @@ class ProcessList:
 class Address:
     host: str
     port: int
-
-
-@dataclass
-class Written:
-    path: str
-    size: int
-
-
-@dataclass
-class FileContent:
-    content: Data
-    size: int
 
 
 @dataclass
@@ -232,3 +211,28 @@ class TestRun:
     resolved: bool | None
     fail_to_pass: dict[str, bool] | None
     pass_to_pass: dict[str, bool] | None
+
+
+@dataclass
+class Engine:
+    available: bool
+    version: str | None
+    api_version: str | None
+    problem: str | None
+
+
+@dataclass
+class Status:
+    version: str
+    sandboxes: int
+    warm: int
+    limits: dict[str, int]
+    engine: Engine
+
+
+@dataclass
+class Metrics:
+    text: str
+
+
+# end of results

@@ -9,7 +9,7 @@ from sandboxd._calls import OnOutput, given
 from sandboxd._connection import Plan
 from sandboxd._drivers import run, run_async
 from sandboxd._link import Link, StrPath
-from sandboxd._methods import commands, download, files, repositories, sandboxes, upload
+from sandboxd._methods import commands, download, files, plain, repositories, sandboxes, upload
 from sandboxd._tie import Tie
 from sandboxd.results import SandboxInfo, load
 
@@ -41,7 +41,7 @@ class _Sandbox:
 
     def _open(self) -> Plan[None]:
         if self._settings is None:
-            self.info = yield from sandboxes.inspect(self._link, self.task_id)
+            self.info = yield from plain.inspect(self._link, self.task_id)
         else:
             yield from self._create({"if_exists": "error", **self._settings})
 
@@ -70,7 +70,7 @@ class _Sandbox:
         tie, self._tie = self._tie, None
         try:
             if tie and (yield from tie.is_current()):
-                yield from sandboxes.cleanup(self._link, self.task_id)
+                yield from plain.cleanup(self._link, self.task_id)
         finally:
             if tie:
                 tie.close()
@@ -81,37 +81,39 @@ class _Sandbox:
             yield from tie.mend()
         return (yield from plan(self._link, self.task_id, *arguments, **keywords))
 
-    exec = task_method(commands.exec)
-    spawn = task_method(commands.spawn)
-    follow = task_method(commands.follow)
-    input = task_method(commands.input)
-    resize = task_method(commands.resize)
-    signal = task_method(commands.signal)
-    list_processes = task_method(commands.list_processes)
-    write_file = task_method(files.write_file)
-    read_file = task_method(files.read_file)
-    stat = task_method(files.stat)
-    list_dir = task_method(files.list_dir)
-    make_dir = task_method(files.make_dir)
-    make_link = task_method(files.make_link)
-    remove = task_method(files.remove)
     put = task_method(upload.put)
     get = task_method(download.get)
+
+    # make generate: methods
+    cleanup = task_method(plain.cleanup)
+    inspect = task_method(plain.inspect)
+    update = task_method(plain.update)
+    snapshot = task_method(plain.snapshot)
+    exec = task_method(commands.exec)
+    exec_stream = task_stream(commands.exec)
+    write_file = task_method(files.write_file)
+    read_file = task_method(files.read_file)
+    read_file_stream = task_stream(files.read_file)
+    spawn = task_method(commands.spawn)
+    follow = task_method(commands.follow)
+    follow_stream = task_stream(commands.follow)
+    signal = task_method(commands.signal)
+    resize = task_method(commands.resize)
+    list_processes = task_method(plain.list_processes)
+    open_port = task_method(plain.open_port)
+    close_port = task_method(plain.close_port)
+    stat = task_method(plain.stat)
+    list_dir = task_method(files.list_dir)
+    make_dir = task_method(files.make_dir)
+    make_link = task_method(plain.make_link)
+    remove = task_method(plain.remove)
     clone_repo = task_method(repositories.clone_repo)
     apply_patch = task_method(repositories.apply_patch)
     diff = task_method(repositories.diff)
     run_tests = task_method(repositories.run_tests)
-    inspect = task_method(sandboxes.inspect)
-    update = task_method(sandboxes.update)
-    snapshot = task_method(sandboxes.snapshot)
-    open_port = task_method(sandboxes.open_port)
-    close_port = task_method(sandboxes.close_port)
-    cleanup = task_method(sandboxes.cleanup)
-
-    exec_stream = task_stream(commands.exec)
-    follow_stream = task_stream(commands.follow)
-    read_file_stream = task_stream(files.read_file)
     run_tests_stream = task_stream(repositories.run_tests)
+    input = task_method(commands.input)
+    # end of methods
 
 
 class Sandbox(_Sandbox, Blocking):

@@ -166,10 +166,3 @@ def signal(
 ) -> Plan[None]:
     """Sends a signal, TERM by default, to a process and all that it started."""
     yield from call(link, "signal", _with_process(given(locals())))
-
-
-def list_processes(
-    link: Link, task_id: str, *, timeout: float | None = None
-) -> Plan[results.ProcessList]:
-    """The background processes, oldest first."""
-    return load(results.ProcessList, (yield from call(link, "list_processes", given(locals()))))

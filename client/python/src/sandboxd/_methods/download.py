@@ -13,7 +13,7 @@ from collections.abc import Iterator
 from sandboxd import errors
 from sandboxd._connection import Plan
 from sandboxd._link import Link, StrPath
-from sandboxd._methods import files
+from sandboxd._methods import files, plain
 from sandboxd.results import Entry, Stat
 
 _MAX_LINKS = 40
@@ -61,7 +61,7 @@ class _Download:
         """What `remote` leads to."""
         path = remote
         for _ in range(_MAX_LINKS):
-            status = yield from files.stat(self._link, self._task_id, path, user=self._user)
+            status = yield from plain.stat(self._link, self._task_id, path, user=self._user)
             if status.target is None:
                 return status
             path = posixpath.join(posixpath.dirname(path) or ".", status.target)

@@ -57,18 +57,6 @@ def read_file(
     return results.FileContent(content, result["size"])
 
 
-def stat(
-    link: Link,
-    task_id: str,
-    path: StrPath,
-    *,
-    user: str | None = None,
-    timeout: float | None = None,
-) -> Plan[results.Stat]:
-    """Describes a file, without following a link."""
-    return load(results.Stat, (yield from call(link, "stat", given(locals()))))
-
-
 def list_dir(
     link: Link,
     task_id: str,
@@ -95,29 +83,3 @@ def make_dir(
 ) -> Plan[None]:
     """Makes a folder, and any missing parents."""
     yield from call(link, "make_dir", _with_mode(given(locals())))
-
-
-def make_link(
-    link: Link,
-    task_id: str,
-    path: StrPath,
-    target: StrPath,
-    *,
-    user: str | None = None,
-    timeout: float | None = None,
-) -> Plan[None]:
-    """Makes `path` a symbolic link to `target`."""
-    yield from call(link, "make_link", given(locals()))
-
-
-def remove(
-    link: Link,
-    task_id: str,
-    path: StrPath,
-    *,
-    recursive: bool | None = None,
-    user: str | None = None,
-    timeout: float | None = None,
-) -> Plan[None]:
-    """Removes a file, a link or a folder. It follows no link."""
-    yield from call(link, "remove", given(locals()))

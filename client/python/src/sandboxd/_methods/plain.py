@@ -1,0 +1,137 @@
+"""The calls that only pass their arguments on. `make generate` writes this file."""
+
+from sandboxd import results
+from sandboxd._calls import call, given
+from sandboxd._connection import Plan
+from sandboxd._link import Link, StrPath
+from sandboxd.results import load
+
+
+def cleanup(
+    link: Link,
+    task_id: str,
+    *,
+    purge: bool | None = None,
+    wait: bool | None = None,
+    timeout: float | None = None,
+) -> Plan[results.Removal]:
+    """Cancel a task's calls and remove its sandbox."""
+    return load(results.Removal, (yield from call(link, "cleanup", given(locals()))))
+
+
+def inspect(link: Link, task_id: str, *, timeout: float | None = None) -> Plan[results.SandboxInfo]:
+    """Describe a sandbox and what it uses."""
+    return load(results.SandboxInfo, (yield from call(link, "inspect", given(locals()))))
+
+
+def update(
+    link: Link,
+    task_id: str,
+    *,
+    labels: dict[str, str] | None = None,
+    exec_timeout: float | None = None,
+    idle_timeout: float | None = None,
+    max_lifetime: float | None = None,
+    allow_hosts: list[str] | None = None,
+    timeout: float | None = None,
+) -> Plan[results.SandboxInfo]:
+    """Change what can be changed in a running sandbox."""
+    return load(results.SandboxInfo, (yield from call(link, "update", given(locals()))))
+
+
+def snapshot(
+    link: Link, task_id: str, name: str, *, timeout: float | None = None
+) -> Plan[results.Snapshot]:
+    """Save a sandbox's root file system, to start others from."""
+    return load(results.Snapshot, (yield from call(link, "snapshot", given(locals()))))
+
+
+def list_snapshots(link: Link, *, timeout: float | None = None) -> Plan[results.SnapshotList]:
+    """List the caller's snapshots, sorted by name."""
+    return load(results.SnapshotList, (yield from call(link, "list_snapshots", given(locals()))))
+
+
+def delete_snapshot(
+    link: Link, name: str, *, timeout: float | None = None
+) -> Plan[results.Removal]:
+    """Delete a snapshot. Sandboxes that started from it go on."""
+    return load(results.Removal, (yield from call(link, "delete_snapshot", given(locals()))))
+
+
+def list_processes(
+    link: Link, task_id: str, *, timeout: float | None = None
+) -> Plan[results.ProcessList]:
+    """List a sandbox's background processes, oldest first."""
+    return load(results.ProcessList, (yield from call(link, "list_processes", given(locals()))))
+
+
+def open_port(
+    link: Link,
+    task_id: str,
+    port: int | str,
+    *,
+    host_port: int | None = None,
+    timeout: float | None = None,
+) -> Plan[results.Address]:
+    """Make a loopback address that reaches a port in the sandbox."""
+    return load(results.Address, (yield from call(link, "open_port", given(locals()))))
+
+
+def close_port(
+    link: Link,
+    task_id: str,
+    port: int | str,
+    *,
+    host_port: int | None = None,
+    timeout: float | None = None,
+) -> Plan[results.Address]:
+    """Close what open_port opened, and its connections."""
+    return load(results.Address, (yield from call(link, "close_port", given(locals()))))
+
+
+def stat(
+    link: Link,
+    task_id: str,
+    path: StrPath,
+    *,
+    user: str | None = None,
+    timeout: float | None = None,
+) -> Plan[results.Stat]:
+    """Describe a file, without following a link."""
+    return load(results.Stat, (yield from call(link, "stat", given(locals()))))
+
+
+def make_link(
+    link: Link,
+    task_id: str,
+    path: StrPath,
+    target: StrPath,
+    *,
+    user: str | None = None,
+    timeout: float | None = None,
+) -> Plan[None]:
+    """Make path a symbolic link to target, and any missing parents."""
+    yield from call(link, "make_link", given(locals()))
+
+
+def remove(
+    link: Link,
+    task_id: str,
+    path: StrPath,
+    *,
+    user: str | None = None,
+    recursive: bool | None = None,
+    timeout: float | None = None,
+) -> Plan[None]:
+    """Remove a file, a link or a folder."""
+    yield from call(link, "remove", given(locals()))
+
+
+def status(link: Link, *, timeout: float | None = None) -> Plan[results.Status]:
+    """Describe the daemon and its engine. It answers even when the engine does not."""
+    return load(results.Status, (yield from call(link, "status", given(locals()))))
+
+
+def metrics(link: Link, *, timeout: float | None = None) -> Plan[results.Metrics]:
+    """The daemon's figures, in Prometheus's text format."""
+    return load(results.Metrics, (yield from call(link, "metrics", given(locals()))))
