@@ -4,7 +4,7 @@
 
 #include "client/sandboxctl/relay.h"
 #include "client/sandboxctl/report.h"
-#include "client/sandboxctl/settings.h"
+#include "client/sandboxctl/settings_flags.h"
 
 static void show_warnings(const json_t *params, const json_t *sandbox)
 {

@@ -5,7 +5,7 @@
 
 #include "client/sandboxctl/relay.h"
 #include "client/sandboxctl/report.h"
-#include "client/sandboxctl/window.h"
+#include "client/sandboxctl/window_size.h"
 
 #define MAX_EXIT_CODE 255
 

@@ -10,7 +10,7 @@
 #include "client/sandboxctl/interrupt.h"
 #include "client/sandboxctl/report.h"
 #include "client/sandboxctl/terminal.h"
-#include "client/sandboxctl/window.h"
+#include "client/sandboxctl/window_size.h"
 #include "protocol/buffer.h"
 
 struct pump {

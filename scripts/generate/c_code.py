@@ -141,4 +141,4 @@ def generate(protocol: Protocol, files: Files) -> None:
     headers = {kinds[setting["x-setting"]["kind"]][1] for setting in protocol.settings}
     files.fill("daemon/settings/table.c", "kinds", (f'#include "{h}"' for h in sorted(headers)))
     files.fill("daemon/settings/table.c", "settings", map(_setting_row, protocol.settings))
-    files.fill("client/sandboxctl/settings.c", "flags", map(_flag_row, protocol.flags()))
+    files.fill("client/sandboxctl/settings_flags.c", "flags", map(_flag_row, protocol.flags()))

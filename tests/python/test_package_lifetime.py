@@ -150,7 +150,7 @@ os.write(1, b"ok")
 def test_with_no_daemon_the_error_names_the_sockets_and_the_remedy(monkeypatch, tmp_path):
     monkeypatch.delenv("SANDBOXD_SOCKET")
     monkeypatch.setenv("XDG_RUNTIME_DIR", str(tmp_path))
-    monkeypatch.setattr("sandboxd._link.SYSTEM_SOCKET", str(tmp_path / "system"))
+    monkeypatch.setattr("sandboxd._connection_pool.SYSTEM_SOCKET", str(tmp_path / "system"))
 
     with pytest.raises(errors.DaemonUnavailableError, match=r"sandboxd.sock.*system.*start one"):
         Sandbox()

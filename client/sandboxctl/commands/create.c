@@ -2,7 +2,7 @@
 
 #include "client/sandboxctl/creation.h"
 #include "client/sandboxctl/report.h"
-#include "client/sandboxctl/settings.h"
+#include "client/sandboxctl/settings_flags.h"
 
 static const struct flag flags[] = {
     {"if-exists", 0, FLAG_TEXT, "ACTION", "reuse (the default), replace or error"},

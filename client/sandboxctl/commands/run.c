@@ -6,7 +6,7 @@
 #include "client/sandboxctl/creation.h"
 #include "client/sandboxctl/execution.h"
 #include "client/sandboxctl/report.h"
-#include "client/sandboxctl/settings.h"
+#include "client/sandboxctl/settings_flags.h"
 
 /* Closing the connection would remove it too, but only after this program has exited. */
 static int remove_sandbox(struct invocation *invocation, const char *task, int status)

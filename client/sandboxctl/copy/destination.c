@@ -9,8 +9,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "client/sandboxctl/copy/beneath.h"
 #include "client/sandboxctl/copy/copy.h"
+#include "client/sandboxctl/copy/safe_path.h"
 #include "client/sandboxctl/interrupt.h"
 #include "client/sandboxctl/report.h"
 
@@ -36,7 +36,7 @@ static bool open_temporary(struct destination *destination, const struct stat *o
     if (old && fchown(destination->fd, old->st_uid, old->st_gid) < 0 && errno != EPERM &&
         errno != EINVAL)
         return false;
-    return beneath_set_mode(destination->fd, destination->mode);
+    return safe_path_set_mode(destination->fd, destination->mode);
 }
 
 static bool open_stream(struct destination *destination, int fd)

@@ -7,9 +7,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "client/sandboxctl/copy/beneath.h"
 #include "client/sandboxctl/copy/copy.h"
 #include "client/sandboxctl/copy/entry.h"
+#include "client/sandboxctl/copy/safe_path.h"
 #include "client/sandboxctl/copy/transfer.h"
 #include "client/sandboxctl/report.h"
 
@@ -47,7 +47,7 @@ struct listing {
 /* A file on its way. Its call owns it. */
 struct arrival {
     struct download *download;
-    struct beneath_file *file;
+    struct safe_path_file *file;
     char *path;
     mode_t mode;
     json_int_t size;
@@ -75,7 +75,7 @@ static void on_content(void *context, const char *stream, const void *data, size
     struct arrival *arrival = context;
     if (arrival->failed || strcmp(stream, "content") != 0)
         return;
-    arrival->failed = !beneath_file_write(arrival->file, data, size);
+    arrival->failed = !safe_path_file_write(arrival->file, data, size);
     if (arrival->failed)
         fail_to_write(arrival->download, arrival->path);
     arrival->size += (json_int_t)size;
@@ -88,7 +88,7 @@ static void commit(struct arrival *arrival, const json_t *size)
     if (!json_is_integer(size) || arrival->size < json_integer_value(size))
         transfer_fail(download->transfer, "only a part of %s arrived: copy it again",
                       arrival->path);
-    else if (beneath_file_commit(arrival->file, arrival->mode))
+    else if (safe_path_file_commit(arrival->file, arrival->mode))
         transfer_progress(download->transfer)->files++;
     else
         fail_to_write(download, arrival->path);
@@ -99,13 +99,13 @@ static void on_read(void *context, const json_t *result)
     struct arrival *arrival = context;
     if (result && !arrival->failed)
         commit(arrival, json_object_get(result, "size"));
-    beneath_file_free(arrival->file);
+    safe_path_file_free(arrival->file);
     free(arrival->path);
     free(arrival);
 }
 
 /* Takes `file`. */
-static void fetch(struct download *download, struct beneath_file *file, const char *path,
+static void fetch(struct download *download, struct safe_path_file *file, const char *path,
                   mode_t mode)
 {
     struct arrival *arrival = xmalloc(sizeof(*arrival));
@@ -137,16 +137,16 @@ static bool make(struct download *download, int folder, const char *name, const 
                  const struct entry *entry)
 {
     if (entry->type == ENTRY_FILE) {
-        struct beneath_file *file = beneath_file_new(folder, name);
+        struct safe_path_file *file = safe_path_file_new(folder, name);
         if (!file)
             return false;
         fetch(download, file, path, entry->mode);
     } else if (entry->type == ENTRY_FOLDER) {
-        if (!beneath_make_folder(folder, name))
+        if (!safe_path_make_folder(folder, name))
             return false;
         add_folder(download, path, entry->mode, false);
     } else {
-        if (!beneath_make_link(folder, name, entry->target))
+        if (!safe_path_make_link(folder, name, entry->target))
             return false;
         transfer_progress(download->transfer)->links++;
     }
@@ -189,7 +189,7 @@ static void take_entry(struct download *download, struct listing *listing, const
         give_up(download, listing, "makes the tree too large for one `get`");
     else if (!json_is_string(name) || !entry_read(json, &entry))
         give_up(download, listing, "is malformed");
-    else if (!beneath_is_name(json_string_value(name), json_string_length(name)))
+    else if (!safe_path_is_name(json_string_value(name), json_string_length(name)))
         give_up(download, listing, "has a name that no file can have");
     else if (!advance(listing, json_string_value(name), &entry))
         give_up(download, listing, "repeats a name or is out of order");
@@ -230,13 +230,13 @@ static void take_pages(struct download *download, struct listing *listing)
 static bool make_writable(int fd)
 {
     struct stat about;
-    return fstat(fd, &about) == 0 &&
-           ((about.st_mode & S_IRWXU) == S_IRWXU || beneath_set_mode(fd, about.st_mode | S_IRWXU));
+    return fstat(fd, &about) == 0 && ((about.st_mode & S_IRWXU) == S_IRWXU ||
+                                      safe_path_set_mode(fd, about.st_mode | S_IRWXU));
 }
 
 static void copy_folder(struct download *download, struct folder folder)
 {
-    AUTO_CLOSE int fd = beneath_open_folder(download->root, folder.path);
+    AUTO_CLOSE int fd = safe_path_open_folder(download->root, folder.path);
     if (fd < 0 || (!folder.keeps_mode && !make_writable(fd))) {
         fail_to_write(download, folder.path);
         return;
@@ -250,8 +250,8 @@ static void copy_folder(struct download *download, struct folder folder)
 
 static void set_mode(struct download *download, const struct folder *folder)
 {
-    AUTO_CLOSE int fd = beneath_open_folder(download->root, folder->path);
-    if (fd < 0 || !beneath_set_mode(fd, folder->mode))
+    AUTO_CLOSE int fd = safe_path_open_folder(download->root, folder->path);
+    if (fd < 0 || !safe_path_set_mode(fd, folder->mode))
         fail_to_write(download, folder->path);
 }
 
@@ -282,9 +282,10 @@ static int open_target(const struct download_order *order, bool *existed)
     AUTO_CLOSE int local = open(order->local, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (local < 0 || !order->name)
         return TAKE_FD(local);
-    AUTO_CLOSE int old = beneath_open_folder(local, order->name);
+    AUTO_CLOSE int old = safe_path_open_folder(local, order->name);
     *existed = old >= 0;
-    return beneath_make_folder(local, order->name) ? beneath_open_folder(local, order->name) : -1;
+    return safe_path_make_folder(local, order->name) ? safe_path_open_folder(local, order->name)
+                                                     : -1;
 }
 
 int download_folder(struct invocation *invocation, const struct download_order *order)

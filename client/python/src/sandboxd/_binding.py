@@ -7,8 +7,8 @@ from types import MethodType
 from typing import Any, Concatenate, Generic, ParamSpec, TypeVar, overload
 
 from sandboxd._connection import Plan
+from sandboxd._connection_pool import Link
 from sandboxd._drivers import AsyncStream, Stream, run, run_async
-from sandboxd._link import Link
 
 _P = ParamSpec("_P")
 _T = TypeVar("_T")

@@ -7,8 +7,8 @@ from typing import Any, TypeAlias
 
 from sandboxd import errors
 from sandboxd._connection import Connection, Message, Plan
-from sandboxd._link import Link
-from sandboxd._sources import Source, pieces_of
+from sandboxd._connection_pool import Link
+from sandboxd._input_sources import Source, pieces_of
 
 # It gets the stream's name, and the data.
 OnOutput: TypeAlias = Callable[[str, Any], object]

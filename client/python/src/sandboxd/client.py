@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from sandboxd._binding import Awaiting, Blocking, method, stream
-from sandboxd._link import Link, StrPath
+from sandboxd._connection_pool import Link, StrPath
 from sandboxd._methods import commands, download, files, plain, repositories, sandboxes, upload
 
 _S = TypeVar("_S")

@@ -10,7 +10,7 @@ import time
 from pathlib import Path
 
 from sandboxd import errors
-from sandboxd._link import StrPath
+from sandboxd._connection_pool import StrPath
 from sandboxd.client import Client
 
 _START_SECONDS = 30
@@ -35,11 +35,11 @@ class Daemon:
         (folder / "sandboxd.conf").write_text(f"{own}{config}\n")
 
         flags = ["--config", folder / "sandboxd.conf", "--state-dir", folder / "state"]
-        keeper = [sys.executable, "-IS", Path(__file__).with_name("_keeper.py"), folder]
+        supervisor = [sys.executable, "-IS", Path(__file__).with_name("_supervisor.py"), folder]
         self._log = (folder / "log").open("a+b")
         # In a session of its own, so that Ctrl-C leaves it to serve this program's cleanup.
-        self._keeper = subprocess.Popen(
-            [*map(str, [*keeper, path, *flags]), "--socket", self.socket],
+        self._supervisor = subprocess.Popen(
+            [*map(str, [*supervisor, path, *flags]), "--socket", self.socket],
             stdin=subprocess.PIPE,
             stdout=self._log,
             stderr=self._log,
@@ -58,8 +58,8 @@ class Daemon:
 
     def close(self) -> None:
         """Returns once the daemon and its sandboxes are gone."""
-        if self._keeper.returncode is None:
-            self._keeper.communicate(b"\n")
+        if self._supervisor.returncode is None:
+            self._supervisor.communicate(b"\n")
         self._log.close()
 
     def __enter__(self) -> "Daemon":
@@ -70,7 +70,7 @@ class Daemon:
 
     def _wait_until_it_serves(self) -> None:
         deadline = time.monotonic() + _START_SECONDS
-        while self._keeper.poll() is None and time.monotonic() < deadline:
+        while self._supervisor.poll() is None and time.monotonic() < deadline:
             try:
                 with Client(self.socket) as client:
                     client.status()

@@ -7,10 +7,10 @@ from typing import Any, TypeVar
 from sandboxd._binding import Awaiting, Blocking, task_method, task_stream
 from sandboxd._calls import OnOutput, given
 from sandboxd._connection import Plan
+from sandboxd._connection_pool import Link, StrPath
 from sandboxd._drivers import run, run_async
-from sandboxd._link import Link, StrPath
 from sandboxd._methods import commands, download, files, plain, repositories, sandboxes, upload
-from sandboxd._tie import Tie
+from sandboxd._owner_connection import Tie
 from sandboxd.results import SandboxInfo, load
 
 _S = TypeVar("_S", bound="Sandbox")

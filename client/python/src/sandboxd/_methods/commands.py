@@ -6,8 +6,8 @@ from typing import Literal, TypeAlias
 from sandboxd import errors, results
 from sandboxd._calls import OnOutput, call, decode, given, to_base64
 from sandboxd._connection import Message, Plan, Wait
-from sandboxd._link import Link, StrPath
-from sandboxd._sources import PIECE_SIZE, Source, pieces_of
+from sandboxd._connection_pool import Link, StrPath
+from sandboxd._input_sources import PIECE_SIZE, Source, pieces_of
 from sandboxd.results import load
 
 Encoding: TypeAlias = Literal["utf-8", "base64"]

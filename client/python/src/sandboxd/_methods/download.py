@@ -12,7 +12,7 @@ from collections.abc import Iterator
 
 from sandboxd import errors
 from sandboxd._connection import Plan
-from sandboxd._link import Link, StrPath
+from sandboxd._connection_pool import Link, StrPath
 from sandboxd._methods import files, plain
 from sandboxd.results import Entry, Stat
 

@@ -3,9 +3,9 @@ from typing import Any
 from sandboxd import results
 from sandboxd._calls import OnOutput, call, given, to_base64
 from sandboxd._connection import Message, Plan
-from sandboxd._link import Link, StrPath
+from sandboxd._connection_pool import Link, StrPath
+from sandboxd._input_sources import PIECE_SIZE, Source
 from sandboxd._methods.commands import Encoding
-from sandboxd._sources import PIECE_SIZE, Source
 from sandboxd.results import load
 
 

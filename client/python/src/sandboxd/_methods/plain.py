@@ -3,7 +3,7 @@
 from sandboxd import results
 from sandboxd._calls import call, given
 from sandboxd._connection import Plan
-from sandboxd._link import Link, StrPath
+from sandboxd._connection_pool import Link, StrPath
 from sandboxd.results import load
 
 

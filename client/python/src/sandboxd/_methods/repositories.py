@@ -1,7 +1,7 @@
 from sandboxd import results
 from sandboxd._calls import OnOutput, call, decode, given, to_base64
 from sandboxd._connection import Plan
-from sandboxd._link import Link, StrPath
+from sandboxd._connection_pool import Link, StrPath
 from sandboxd._methods.commands import Encoding
 from sandboxd.results import load
 

@@ -3,7 +3,7 @@ from typing import Any
 from sandboxd import results
 from sandboxd._calls import OnOutput, call, given
 from sandboxd._connection import Message, Plan
-from sandboxd._link import Link
+from sandboxd._connection_pool import Link
 from sandboxd.results import load
 
 

@@ -8,7 +8,7 @@ import warnings
 from sandboxd import errors
 from sandboxd._calls import exchange, given, result_of, to_base64
 from sandboxd._connection import Connection, Message, Plan
-from sandboxd._link import Link, StrPath
+from sandboxd._connection_pool import Link, StrPath
 
 _CALLS_IN_FLIGHT = 16
 _LARGEST_INLINE = 64 << 10

@@ -1,4 +1,4 @@
-#include "client/sandboxctl/window.h"
+#include "client/sandboxctl/window_size.h"
 
 #include <string.h>
 

@@ -6,7 +6,7 @@ import threading
 from sandboxd import errors
 from sandboxd._calls import OnOutput, call, exchange, result_of
 from sandboxd._connection import Connection, Message, Plan, Wait
-from sandboxd._link import Link
+from sandboxd._connection_pool import Link
 
 _TURN_INTERVAL = 0.02
 

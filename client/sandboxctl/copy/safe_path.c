@@ -1,4 +1,4 @@
-#include "client/sandboxctl/copy/beneath.h"
+#include "client/sandboxctl/copy/safe_path.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -15,20 +15,20 @@
 
 #define FOLDER_FLAGS (O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC)
 
-struct beneath_file {
+struct safe_path_file {
     int folder;
     int fd;
     char *name;
     char *temporary; /* NULL once committed */
 };
 
-bool beneath_is_name(const char *name, size_t size)
+bool safe_path_is_name(const char *name, size_t size)
 {
     return size > 0 && strcspn(name, "/") == size && strcmp(name, ".") != 0 &&
            strcmp(name, "..") != 0;
 }
 
-int beneath_open_folder(int root, const char *path)
+int safe_path_open_folder(int root, const char *path)
 {
     AUTO_FREE char *names = xstrdup(path);
     char *rest = *names ? names : NULL;
@@ -41,7 +41,7 @@ int beneath_open_folder(int root, const char *path)
     return folder;
 }
 
-bool beneath_make_folder(int folder, const char *name)
+bool safe_path_make_folder(int folder, const char *name)
 {
     struct stat old;
     if (mkdirat(folder, name, S_IRWXU) == 0)
@@ -70,7 +70,7 @@ static void discard(int folder, const char *temporary)
     errno = error;
 }
 
-bool beneath_make_link(int folder, const char *name, const char *target)
+bool safe_path_make_link(int folder, const char *name, const char *target)
 {
     AUTO_FREE char *temporary = temporary_name();
     if (!temporary || symlinkat(target, folder, temporary) < 0)
@@ -81,12 +81,12 @@ bool beneath_make_link(int folder, const char *name, const char *target)
     return false;
 }
 
-bool beneath_set_mode(int fd, mode_t mode)
+bool safe_path_set_mode(int fd, mode_t mode)
 {
     return fchmod(fd, mode & ACCESSPERMS) == 0 || errno == EPERM;
 }
 
-struct beneath_file *beneath_file_new(int folder, const char *name)
+struct safe_path_file *safe_path_file_new(int folder, const char *name)
 {
     AUTO_FREE char *temporary = temporary_name();
     AUTO_CLOSE int kept = temporary ? fcntl(folder, F_DUPFD_CLOEXEC, 0) : -1;
@@ -96,12 +96,12 @@ struct beneath_file *beneath_file_new(int folder, const char *name)
     if (fd < 0)
         return NULL;
 
-    struct beneath_file *file = xmalloc(sizeof(*file));
-    *file = (struct beneath_file){TAKE_FD(kept), fd, xstrdup(name), TAKE(temporary)};
+    struct safe_path_file *file = xmalloc(sizeof(*file));
+    *file = (struct safe_path_file){TAKE_FD(kept), fd, xstrdup(name), TAKE(temporary)};
     return file;
 }
 
-bool beneath_file_write(struct beneath_file *file, const void *data, size_t size)
+bool safe_path_file_write(struct safe_path_file *file, const void *data, size_t size)
 {
     struct bytes rest = {data, size};
     while (rest.size > 0) {
@@ -113,16 +113,16 @@ bool beneath_file_write(struct beneath_file *file, const void *data, size_t size
     return true;
 }
 
-bool beneath_file_commit(struct beneath_file *file, mode_t mode)
+bool safe_path_file_commit(struct safe_path_file *file, mode_t mode)
 {
-    if (!beneath_set_mode(file->fd, mode) || close(TAKE_FD(file->fd)) < 0 ||
+    if (!safe_path_set_mode(file->fd, mode) || close(TAKE_FD(file->fd)) < 0 ||
         renameat(file->folder, file->temporary, file->folder, file->name) < 0)
         return false;
     free(TAKE(file->temporary));
     return true;
 }
 
-void beneath_file_free(struct beneath_file *file)
+void safe_path_file_free(struct safe_path_file *file)
 {
     if (!file)
         return;

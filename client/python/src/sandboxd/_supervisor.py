@@ -1,5 +1,5 @@
 """
-Usage: _keeper.py FOLDER PROGRAM [ARGUMENT]...
+Usage: _supervisor.py FOLDER PROGRAM [ARGUMENT]...
 
 Runs a daemon until there is input or its end, as there is however the parent dies. Then it stops
 the daemon, and removes the folder.

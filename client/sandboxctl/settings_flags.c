@@ -1,4 +1,4 @@
-#include "client/sandboxctl/settings.h"
+#include "client/sandboxctl/settings_flags.h"
 
 const struct flag settings_flags[] = {
     /* make generate: flags */
