@@ -1,5 +1,5 @@
 /* The methods that act on another call of the same connection, or on a background process. */
-#include "daemon/methods/guest/exchange.h"
+#include "daemon/methods/guest/sequence.h"
 #include "protocol/message.h"
 
 struct call_status method_cancel(struct call *call, void *context)
@@ -28,23 +28,18 @@ static struct error *find_target(const struct call *call, struct call **target)
                        "no call with that id is in flight on this connection; it may have ended");
 }
 
-static struct error *compose_input(struct exchange *exchange, struct buffer *request)
+static struct call_status feed_process(struct call *call, struct service *service)
 {
-    exchange->sends_input = true;
-    message_put_number(request, FIELD_OPERATION, OPERATION_FEED);
-    message_put_string(request, FIELD_PROCESS, call_string(exchange->call, "process", NULL));
-    if (call_boolean(exchange->call, "eof", false))
-        message_put_number(request, FIELD_CLOSE, 1);
-    return NULL;
+    struct guest_request request = {guest_message(OPERATION_FEED), .takes_call_input = true};
+
+    message_put_string(&request.message, FIELD_PROCESS, call_string(call, "process", NULL));
+    if (call_boolean(call, "eof", false))
+        message_put_number(&request.message, FIELD_CLOSE, 1);
+    return sequence_start_single(call, service, &request, NULL);
 }
 
 struct call_status method_input(struct call *call, void *context)
 {
-    static const struct exchange_kind kind = {
-        .hold = HOLD_USE,
-        .compose = compose_input,
-        .finish = exchange_finish_empty,
-    };
     struct call *target;
     struct error *error = find_target(call, &target);
 
@@ -52,33 +47,29 @@ struct call_status method_input(struct call *call, void *context)
         return call_fail(call, error);
     if (target)
         return call_feed(call, target, call_boolean(call, "eof", false));
-    return exchange_start(call, context, &kind);
+    return feed_process(call, context);
 }
 
-static struct error *compose_resize(struct exchange *exchange, struct buffer *request)
+static struct call_status resize_process(struct call *call, struct service *service)
 {
-    message_put_number(request, FIELD_OPERATION, OPERATION_RESIZE);
-    message_put_string(request, FIELD_PROCESS, call_string(exchange->call, "process", NULL));
-    message_put_number(request, FIELD_ROWS, call_number(exchange->call, "rows", 0));
-    message_put_number(request, FIELD_COLUMNS, call_number(exchange->call, "cols", 0));
-    return NULL;
+    struct guest_request request = {guest_message(OPERATION_RESIZE)};
+
+    message_put_string(&request.message, FIELD_PROCESS, call_string(call, "process", NULL));
+    message_put_number(&request.message, FIELD_ROWS, call_number(call, "rows", 0));
+    message_put_number(&request.message, FIELD_COLUMNS, call_number(call, "cols", 0));
+    return sequence_start_single(call, service, &request, NULL);
 }
 
 struct call_status method_resize(struct call *call, void *context)
 {
-    static const struct exchange_kind kind = {
-        .hold = HOLD_USE,
-        .compose = compose_resize,
-        .finish = exchange_finish_empty,
-    };
     struct call *target;
     struct error *error = find_target(call, &target);
 
     if (error)
         return call_fail(call, error);
     if (!target)
-        return exchange_start(call, context, &kind);
-    if (exchange_resize(target, (uint16_t)call_number(call, "rows", 0),
+        return resize_process(call, context);
+    if (sequence_resize(target, (uint16_t)call_number(call, "rows", 0),
                         (uint16_t)call_number(call, "cols", 0)))
         return call_answer(call, json_object());
     return call_fail(call, error_param(ERROR_NOT_FOUND, "request",

@@ -1,48 +1,23 @@
 #include "daemon/methods/guest/command.h"
-#include "daemon/methods/guest/exchange.h"
 #include "protocol/message.h"
 
 #define DEFAULT_MAX_OUTPUT ((uint64_t)1 << 20)
 #define LARGEST_MAX_OUTPUT ((uint64_t)16 << 20)
 
-static struct error *compose(struct exchange *exchange, struct buffer *request)
+static uint64_t max_output_of(const struct call *call)
 {
-    const struct call *call = exchange->call;
-
-    exchange->grace = call_seconds(call, "kill_grace", COMMAND_DEFAULT_GRACE);
-    exchange->max_output = call_number(call, "max_output", DEFAULT_MAX_OUTPUT);
-    exchange->sends_input = call_has(call, "stdin") || call_boolean(call, "stream_input", false);
-
-    message_put_number(request, FIELD_OPERATION, OPERATION_EXEC);
-    if (exchange->sends_input)
-        message_put_number(request, FIELD_INPUT, 1);
-    if (!exchange->streaming)
-        message_put_number(request, FIELD_MAX_OUTPUT, exchange->max_output);
-    return command_put(request, call, exchange->sandbox);
+    return call_number(call, "max_output", DEFAULT_MAX_OUTPUT);
 }
 
-/* Adds one stream to the answer. Returns true if some of it is missing. */
-static bool report_stream(struct exchange *exchange, bool is_stderr, struct bytes result,
-                          json_t *answer)
+static void attach_output(struct call *call, const char *name, struct bytes kept, uint64_t written)
 {
-    struct bytes kept = buffer_bytes(&exchange->kept[is_stderr]);
-    uint64_t received = exchange->received[is_stderr];
-    uint64_t written =
-        message_number(result, is_stderr ? FIELD_STDERR_BYTES : FIELD_STDOUT_BYTES, 0) & INT64_MAX;
     AUTO_BUFFER struct buffer marked = {0};
 
-    if (written < received)
-        written = received;
-    json_object_set_new(answer, is_stderr ? "stderr_bytes" : "stdout_bytes",
-                        json_integer((json_int_t)written));
-    if (exchange->streaming)
-        return written > received;
-    if (written > received && !call_is_base64(exchange->call)) {
-        command_mark_gap(&marked, kept, exchange->max_output, written);
+    if (written > kept.size && !call_is_base64(call)) {
+        command_mark_gap(&marked, kept, max_output_of(call), written);
         kept = buffer_bytes(&marked);
     }
-    call_attach_bytes(exchange->call, is_stderr ? "stderr" : "stdout", kept);
-    return written > received;
+    call_attach_bytes(call, name, kept);
 }
 
 static double seconds_of(struct bytes result, enum field field)
@@ -50,29 +25,46 @@ static double seconds_of(struct bytes result, enum field field)
     return (double)message_number(result, field, 0) / 1e6;
 }
 
-static void finish(struct exchange *exchange, struct bytes result)
+static void finish(struct sequence *sequence, void *state, const struct outcome *outcome)
 {
-    json_t *answer = command_ending(result, exchange->interrupt);
-    bool truncated = report_stream(exchange, false, result, answer);
+    struct call *call = sequence_call(sequence);
+    struct bytes result = outcome->result;
+    json_t *answer = command_ending(result, outcome->why);
 
-    truncated |= report_stream(exchange, true, result, answer);
+    (void)state;
+    if (!call_boolean(call, "stream", false)) {
+        attach_output(call, "stdout", outcome->out, outcome->out_written);
+        attach_output(call, "stderr", outcome->err, outcome->err_written);
+    }
     json_object_update_new(
         answer,
-        json_pack("{sb sf so s{sf sI}}", "truncated", truncated, "elapsed",
-                  seconds_of(result, FIELD_ELAPSED), "limits_hit", command_limits_hit(result),
-                  "usage", "cpu", seconds_of(result, FIELD_CPU), "max_rss",
-                  (json_int_t)(message_number(result, FIELD_MEMORY, 0) & INT64_MAX)));
-    call_answer(exchange->call, answer);
+        json_pack("{sI sI sb sf so s{sf sI}}", "stdout_bytes", (json_int_t)outcome->out_written,
+                  "stderr_bytes", (json_int_t)outcome->err_written, "truncated",
+                  outcome->is_truncated, "elapsed", seconds_of(result, FIELD_ELAPSED), "limits_hit",
+                  command_limits_hit(result), "usage", "cpu", seconds_of(result, FIELD_CPU),
+                  "max_rss", (json_int_t)(message_number(result, FIELD_MEMORY, 0) & INT64_MAX)));
+    sequence_answer(sequence, answer);
+}
+
+static void begin(struct sequence *sequence, void *state)
+{
+    const struct call *call = sequence_call(sequence);
+    struct guest_request request = {
+        .message = guest_message(OPERATION_EXEC),
+        .takes_call_input = call_has(call, "stdin") || call_boolean(call, "stream_input", false),
+        .streams = call_boolean(call, "stream", false),
+        .max_output = max_output_of(call),
+        .grace = call_seconds(call, "kill_grace", COMMAND_DEFAULT_GRACE),
+    };
+
+    if (!request.streams)
+        message_put_number(&request.message, FIELD_MAX_OUTPUT, request.max_output);
+    command_send(sequence, &request, finish, state);
 }
 
 struct call_status method_exec(struct call *call, void *context)
 {
-    static const struct exchange_kind kind = {
-        .hold = HOLD_USE,
-        .stream = CALL_STDOUT,
-        .compose = compose,
-        .finish = finish,
-    };
+    static const struct sequence_kind kind = {begin, .runs_commands = true};
     struct sandbox *sandbox;
     struct error *error;
 
@@ -83,5 +75,5 @@ struct call_status method_exec(struct call *call, void *context)
     if ((error = command_check(call)) || (error = service_find_sandbox(context, call, &sandbox)))
         return call_fail(call, error);
     call_set_default_timeout(call, sandbox_lease(sandbox)->settings->exec_timeout);
-    return exchange_start(call, context, &kind);
+    return sequence_start(call, context, &kind, NULL);
 }

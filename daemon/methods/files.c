@@ -2,19 +2,11 @@
 #include <errno.h>
 
 #include "daemon/container/failure.h"
-#include "daemon/methods/guest/exchange.h"
+#include "daemon/methods/guest/sequence.h"
 #include "protocol/message.h"
 #include "protocol/text.h"
 
 #define MAX_UNSTREAMED ((uint64_t)16 << 20)
-
-static void put_file_request(struct buffer *request, enum operation operation,
-                             const struct call *call)
-{
-    message_put_number(request, FIELD_OPERATION, operation);
-    message_put_string(request, FIELD_PATH, call_string(call, "path", NULL));
-    message_put_string(request, FIELD_USER, call_string(call, "user", NULL));
-}
 
 static void put_if_given(struct buffer *request, enum field field, const struct call *call,
                          const char *name)
@@ -28,27 +20,19 @@ static json_int_t size_of(struct bytes result)
     return (json_int_t)(message_number(result, FIELD_SIZE, 0) & INT64_MAX);
 }
 
-static struct error *compose_read(struct exchange *exchange, struct buffer *request)
+static void finish_read(struct sequence *sequence, void *state, const struct outcome *outcome)
 {
-    put_file_request(request, OPERATION_READ_FILE, exchange->call);
-    put_if_given(request, FIELD_OFFSET, exchange->call, "offset");
-    put_if_given(request, FIELD_LENGTH, exchange->call, "length");
-    exchange->max_output = MAX_UNSTREAMED;
-    if (!exchange->streaming)
-        message_put_number(request, FIELD_MAX_OUTPUT, exchange->max_output);
-    return NULL;
+    struct call *call = sequence_call(sequence);
+
+    (void)state;
+    if (!call_boolean(call, "stream", false))
+        call_attach_bytes(call, "content", outcome->out);
+    sequence_answer(sequence, json_pack("{sI}", "size", size_of(outcome->result)));
 }
 
-static void finish_read(struct exchange *exchange, struct bytes result)
+static struct error *not_text(const struct call *call)
 {
-    if (!exchange->streaming)
-        call_attach_bytes(exchange->call, "content", buffer_bytes(&exchange->kept[0]));
-    call_answer(exchange->call, json_pack("{sI}", "size", size_of(result)));
-}
-
-static struct error *not_text(const struct exchange *exchange)
-{
-    const char *path = call_string(exchange->call, "path", NULL);
+    const char *path = call_string(call, "path", NULL);
     AUTO_FREE char *sentence =
         xasprintf("what was read of %s is not valid UTF-8; pass encoding: \"base64\"", path);
 
@@ -57,45 +41,39 @@ static struct error *not_text(const struct exchange *exchange)
 
 struct call_status method_read_file(struct call *call, void *context)
 {
-    static const struct exchange_kind kind = {
-        .hold = HOLD_USE,
-        .stream = CALL_CONTENT,
-        .compose = compose_read,
-        .finish = finish_read,
+    struct guest_request request = {
+        .message = guest_file_message(OPERATION_READ_FILE, call),
+        .streams = call_boolean(call, "stream", false),
+        .is_content = true,
+        .max_output = MAX_UNSTREAMED,
         .not_text = not_text,
     };
 
-    return exchange_start(call, context, &kind);
+    put_if_given(&request.message, FIELD_OFFSET, call, "offset");
+    put_if_given(&request.message, FIELD_LENGTH, call, "length");
+    if (!request.streams)
+        message_put_number(&request.message, FIELD_MAX_OUTPUT, request.max_output);
+    return sequence_start_single(call, context, &request, finish_read);
 }
 
-static struct error *compose_write(struct exchange *exchange, struct buffer *request)
+static void finish_write(struct sequence *sequence, void *state, const struct outcome *outcome)
 {
-    put_file_request(request, OPERATION_WRITE_FILE, exchange->call);
-    put_if_given(request, FIELD_MODE, exchange->call, "mode");
-    if (call_boolean(exchange->call, "append", false))
-        message_put_number(request, FIELD_APPEND, 1);
-    exchange->sends_input = true;
-    return NULL;
-}
+    json_t *path = text_to_json(message_string(outcome->result, FIELD_PATH));
 
-static void finish_write(struct exchange *exchange, struct bytes result)
-{
-    call_answer(exchange->call,
-                json_pack("{so sI}", "path", text_to_json(message_string(result, FIELD_PATH)),
-                          "size", size_of(result)));
+    (void)state;
+    sequence_answer(sequence, json_pack("{so sI}", "path", path, "size", size_of(outcome->result)));
 }
 
 struct call_status method_write_file(struct call *call, void *context)
 {
-    static const struct exchange_kind kind = {
-        .hold = HOLD_USE,
-        .needs_eof = true,
-        .compose = compose_write,
-        .finish = finish_write,
-    };
+    struct guest_request request = {.takes_call_input = true, .needs_eof = true};
 
     if (!call_has(call, "content") && !call_boolean(call, "stream_input", false))
         return call_fail(call, error_param(ERROR_INVALID_PARAMS, "content",
                                            "write_file needs content, or stream_input: true"));
-    return exchange_start(call, context, &kind);
+    request.message = guest_file_message(OPERATION_WRITE_FILE, call);
+    put_if_given(&request.message, FIELD_MODE, call, "mode");
+    if (call_boolean(call, "append", false))
+        message_put_number(&request.message, FIELD_APPEND, 1);
+    return sequence_start_single(call, context, &request, finish_write);
 }

@@ -3,7 +3,6 @@
 #include <string.h>
 
 #include "daemon/methods/guest/command.h"
-#include "daemon/methods/guest/exchange.h"
 #include "protocol/message.h"
 
 /* A cursor is the two streams' offsets, in this many hexadecimal digits each. */
@@ -22,23 +21,19 @@ static uint64_t offset_of(const char *cursor, size_t stream)
     return digits ? strtoull(digits, NULL, 16) : 0;
 }
 
-static struct error *compose(struct exchange *exchange, struct buffer *request)
+static void put_fields(struct buffer *request, const struct call *call)
 {
-    const struct call *call = exchange->call;
     const char *cursor = call_string(call, "cursor", NULL);
 
-    exchange->max_output = GUEST_KEPT_OUTPUT;
-    message_put_number(request, FIELD_OPERATION, OPERATION_FOLLOW);
     message_put_string(request, FIELD_PROCESS, call_string(call, "process", NULL));
     message_put_number(request, FIELD_STDOUT_BYTES, offset_of(cursor, 0));
     message_put_number(request, FIELD_STDERR_BYTES, offset_of(cursor, 1));
     if (call_boolean(call, "wait", true))
         message_put_number(request, FIELD_WAIT, 1);
-    if (exchange->streaming)
+    if (call_boolean(call, "stream", false))
         message_put_number(request, FIELD_LIVE, 1);
     if (!call_is_base64(call))
         message_put_number(request, FIELD_TEXT, 1);
-    return NULL;
 }
 
 static json_t *describe_ending(struct bytes result)
@@ -50,13 +45,15 @@ static json_t *describe_ending(struct bytes result)
 }
 
 /* Its deadline is only the end of its wait. */
-static void finish(struct exchange *exchange, struct bytes result)
+static void finish(struct sequence *sequence, void *state, const struct outcome *outcome)
 {
-    struct call *call = exchange->call;
+    struct call *call = sequence_call(sequence);
+    struct bytes result = outcome->result;
     bool running = message_has(result, FIELD_RUNNING);
 
-    if (running && exchange->interrupted && exchange->interrupt == CALL_CANCELLED) {
-        call_fail(call, call_interrupt_error(call, CALL_CANCELLED));
+    (void)state;
+    if (running && outcome->interrupted && outcome->why == CALL_CANCELLED) {
+        sequence_fail(sequence, call_interrupt_error(call, CALL_CANCELLED));
         return;
     }
 
@@ -67,27 +64,25 @@ static void finish(struct exchange *exchange, struct bytes result)
     json_object_update_new(
         answer, json_pack("{sb so sI}", "running", running, "cursor", cursor, "dropped",
                           (json_int_t)(message_number(result, FIELD_DROPPED, 0) & INT64_MAX)));
-    if (!exchange->streaming) {
-        call_attach_bytes(call, "stdout", buffer_bytes(&exchange->kept[0]));
-        call_attach_bytes(call, "stderr", buffer_bytes(&exchange->kept[1]));
+    if (!call_boolean(call, "stream", false)) {
+        call_attach_bytes(call, "stdout", outcome->out);
+        call_attach_bytes(call, "stderr", outcome->err);
     }
-    call_answer(call, answer);
+    sequence_answer(sequence, answer);
 }
 
 struct call_status method_follow(struct call *call, void *context)
 {
-    static const struct exchange_kind kind = {
-        .hold = HOLD_USE,
-        .stream = CALL_STDOUT,
-        .compose = compose,
-        .finish = finish,
-    };
-
     if (call_has(call, "cursor") && !is_cursor(call_string(call, "cursor", NULL)))
         return call_fail(
             call,
             error_param(
                 ERROR_INVALID_PARAMS, "cursor",
                 "`cursor` must be one that follow gave; leave it out to start from the beginning"));
-    return exchange_start(call, context, &kind);
+
+    struct guest_request request = {guest_message(OPERATION_FOLLOW),
+                                    .streams = call_boolean(call, "stream", false),
+                                    .max_output = GUEST_KEPT_OUTPUT};
+    put_fields(&request.message, call);
+    return sequence_start_single(call, context, &request, finish);
 }

@@ -1,23 +1,15 @@
 /* The methods that look at sandboxes, which does not count as using them. */
-#include "daemon/methods/guest/exchange.h"
+#include "daemon/methods/guest/sequence.h"
 #include "daemon/policy/policy.h"
 #include "daemon/sandbox/description.h"
 #include "protocol/message.h"
 
-/* Takes `usage`. */
-static void answer_inspect(struct exchange *exchange, json_t *usage)
+static json_t *describe_without_usage(const struct sandbox *sandbox)
 {
-    json_t *result = description_of(exchange->sandbox);
+    json_t *answer = description_of(sandbox);
 
-    json_object_set_new(result, "usage", usage);
-    call_answer(exchange->call, result);
-}
-
-static struct error *compose_inspect(struct exchange *exchange, struct buffer *request)
-{
-    (void)exchange;
-    message_put_number(request, FIELD_OPERATION, OPERATION_USAGE);
-    return NULL;
+    json_object_set_new(answer, "usage", json_null());
+    return answer;
 }
 
 /* Null where the host does not count it. */
@@ -30,31 +22,32 @@ static json_t *count_of(struct bytes result, enum field field)
     return field == FIELD_CPU ? json_real((double)count / 1e6) : json_integer((json_int_t)count);
 }
 
-static void finish_inspect(struct exchange *exchange, struct bytes result)
+static void finish_inspect(struct sequence *sequence, void *state, const struct outcome *outcome)
 {
-    answer_inspect(exchange,
-                   json_pack("{so so so}", "cpu", count_of(result, FIELD_CPU), "memory",
-                             count_of(result, FIELD_MEMORY), "pids", count_of(result, FIELD_PIDS)));
+    json_t *answer = description_of(sequence_sandbox(sequence));
+    struct bytes result = outcome->result;
+
+    (void)state;
+    json_object_set_new(answer, "usage",
+                        json_pack("{so so so}", "cpu", count_of(result, FIELD_CPU), "memory",
+                                  count_of(result, FIELD_MEMORY), "pids",
+                                  count_of(result, FIELD_PIDS)));
+    sequence_answer(sequence, answer);
 }
 
-static void fail_inspect(struct exchange *exchange, const struct error *error)
+static void begin_inspect(struct sequence *sequence, void *state)
 {
-    if (error->kind == ERROR_SANDBOX_LOST)
-        answer_inspect(exchange, json_null());
-    else
-        call_fail(exchange->call, error_copy(error));
+    struct guest_request request = {guest_message(OPERATION_USAGE), .survives_interrupt = true};
+
+    sequence_send(sequence, &request, finish_inspect, state);
 }
 
 struct call_status method_inspect(struct call *call, void *context)
 {
-    static const struct exchange_kind kind = {
-        .hold = HOLD_LOOK,
-        .compose = compose_inspect,
-        .finish = finish_inspect,
-        .fail = fail_inspect,
-    };
+    static const struct sequence_kind kind = {
+        begin_inspect, .answer_if_lost = describe_without_usage, .only_looks = true};
 
-    return exchange_start(call, context, &kind);
+    return sequence_start(call, context, &kind, NULL);
 }
 
 struct listing {

@@ -1,11 +1,11 @@
 /* The methods that start, signal and list background processes. */
 #include <inttypes.h>
 #include <signal.h>
+#include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 
 #include "daemon/methods/guest/command.h"
-#include "daemon/methods/guest/exchange.h"
 #include "protocol/message.h"
 #include "protocol/text.h"
 
@@ -16,55 +16,47 @@ static uint64_t microseconds_of(double seconds)
     return (uint64_t)(seconds * 1e6);
 }
 
-static struct error *compose_spawn(struct exchange *exchange, struct buffer *request)
+static void finish_spawn(struct sequence *sequence, void *name, const struct outcome *outcome)
 {
-    const struct call *call = exchange->call;
-    bool stays_open = call_boolean(call, "stream_input", false) || call_has(call, "tty");
-    double timeout = call_seconds(call, "timeout", 0);
-    uint64_t random;
-
-    /* Random, so that a name from before a restart or a revival never means another process. */
-    evutil_secure_rng_get_bytes(&random, sizeof(random));
-    exchange->note = json_sprintf("%016" PRIx64, random);
-    exchange->sends_input = stays_open || call_has(call, "stdin");
-
-    message_put_number(request, FIELD_OPERATION, OPERATION_SPAWN);
-    message_put_string(request, FIELD_PROCESS, json_string_value(exchange->note));
-    if (exchange->sends_input)
-        message_put_number(request, FIELD_INPUT, 1);
-    if (!stays_open)
-        message_put_number(request, FIELD_CLOSE, 1);
-    if (timeout > 0) {
-        message_put_number(request, FIELD_TIMEOUT, microseconds_of(timeout) + 1);
-        message_put_number(
-            request, FIELD_GRACE,
-            microseconds_of(call_seconds(call, "kill_grace", COMMAND_DEFAULT_GRACE)));
-    }
-    return command_put(request, call, exchange->sandbox);
+    (void)outcome;
+    if (call_seconds(sequence_call(sequence), "timeout", 0) > 0)
+        sandbox_wait_for_timed(sequence_sandbox(sequence));
+    sequence_answer(sequence, json_pack("{ss}", "process", name));
 }
 
-static void finish_spawn(struct exchange *exchange, struct bytes result)
+static void begin_spawn(struct sequence *sequence, void *name)
 {
-    (void)result;
-    if (call_seconds(exchange->call, "timeout", 0) > 0)
-        sandbox_wait_for_timed(exchange->sandbox);
-    call_answer(exchange->call, json_pack("{sO}", "process", exchange->note));
+    const struct call *call = sequence_call(sequence);
+    bool stays_open = call_boolean(call, "stream_input", false) || call_has(call, "tty");
+    double timeout = call_seconds(call, "timeout", 0);
+    struct guest_request request = {guest_message(OPERATION_SPAWN),
+                                    .takes_call_input = stays_open || call_has(call, "stdin")};
+
+    message_put_string(&request.message, FIELD_PROCESS, name);
+    if (!stays_open)
+        message_put_number(&request.message, FIELD_CLOSE, 1);
+    if (timeout > 0) {
+        message_put_number(&request.message, FIELD_TIMEOUT, microseconds_of(timeout) + 1);
+        message_put_number(
+            &request.message, FIELD_GRACE,
+            microseconds_of(call_seconds(call, "kill_grace", COMMAND_DEFAULT_GRACE)));
+    }
+    command_send(sequence, &request, finish_spawn, name);
 }
 
 struct call_status method_spawn(struct call *call, void *context)
 {
-    static const struct exchange_kind kind = {
-        .hold = HOLD_USE,
-        .compose = compose_spawn,
-        .finish = finish_spawn,
-    };
+    static const struct sequence_kind kind = {begin_spawn, free, .runs_commands = true};
     struct error *error = command_check(call);
+    uint64_t random;
 
     if (error)
         return call_fail(call, error);
     /* Here `stream_input` speaks of the process, whose input comes by its own name. */
     call_input_end(call);
-    return exchange_start(call, context, &kind);
+    /* Random, so that a name from before a restart or a revival never means another process. */
+    evutil_secure_rng_get_bytes(&random, sizeof(random));
+    return sequence_start(call, context, &kind, xasprintf("%016" PRIx64, random));
 }
 
 /* Takes a name in either case, with or without `SIG`, or a number. Returns 0 for anything else. */
@@ -84,64 +76,41 @@ static int find_signal(const json_t *value)
     return 0;
 }
 
-static int signal_of(const struct call *call)
-{
-    return find_signal(json_object_get(call_params(call), "signal"));
-}
-
-static struct error *compose_signal(struct exchange *exchange, struct buffer *request)
-{
-    message_put_number(request, FIELD_OPERATION, OPERATION_SIGNAL);
-    message_put_string(request, FIELD_PROCESS, call_string(exchange->call, "process", NULL));
-    message_put_number(request, FIELD_SIGNAL, (uint64_t)signal_of(exchange->call));
-    return NULL;
-}
-
 struct call_status method_signal(struct call *call, void *context)
 {
-    static const struct exchange_kind kind = {
-        .hold = HOLD_USE,
-        .compose = compose_signal,
-        .finish = exchange_finish_empty,
-    };
+    int number = find_signal(json_object_get(call_params(call), "signal"));
 
-    if (signal_of(call) == 0)
+    if (number == 0)
         return call_fail(
             call,
             error_param(
                 ERROR_INVALID_PARAMS, "signal",
                 "`signal` must be a signal's name, such as \"TERM\" or \"INT\", or its number"));
-    return exchange_start(call, context, &kind);
+
+    struct guest_request request = {guest_message(OPERATION_SIGNAL)};
+    message_put_string(&request.message, FIELD_PROCESS, call_string(call, "process", NULL));
+    message_put_number(&request.message, FIELD_SIGNAL, (uint64_t)number);
+    return sequence_start_single(call, context, &request, NULL);
 }
 
-static struct error *compose_list(struct exchange *exchange, struct buffer *request)
-{
-    (void)exchange;
-    message_put_number(request, FIELD_OPERATION, OPERATION_LIST_PROCESSES);
-    return NULL;
-}
-
-static void finish_list(struct exchange *exchange, struct bytes result)
+static void finish_list(struct sequence *sequence, void *state, const struct outcome *outcome)
 {
     json_t *processes = json_array();
-    struct bytes entry;
+    struct bytes result = outcome->result, entry;
 
+    (void)state;
     while (message_next_bytes(&result, FIELD_ENTRY, &entry))
         json_array_append_new(
             processes,
             json_pack("{so so sb}", "process", text_to_json(message_string(entry, FIELD_PROCESS)),
                       "command", text_to_json(message_string(entry, FIELD_COMMAND)), "running",
                       message_has(entry, FIELD_RUNNING)));
-    call_answer(exchange->call, json_pack("{so}", "processes", processes));
+    sequence_answer(sequence, json_pack("{so}", "processes", processes));
 }
 
 struct call_status method_list_processes(struct call *call, void *context)
 {
-    static const struct exchange_kind kind = {
-        .hold = HOLD_USE,
-        .compose = compose_list,
-        .finish = finish_list,
-    };
+    struct guest_request request = {guest_message(OPERATION_LIST_PROCESSES)};
 
-    return exchange_start(call, context, &kind);
+    return sequence_start_single(call, context, &request, finish_list);
 }

@@ -1,49 +1,41 @@
 /* The methods that look at or change a file tree. */
-#include "daemon/methods/guest/exchange.h"
 #include "daemon/methods/guest/file_entry.h"
+#include "daemon/methods/guest/sequence.h"
 #include "protocol/message.h"
 
 #define DEFAULT_LIMIT 10000
 /* It also bounds how long the loop spends on turning one page into JSON. */
 #define MAX_PAGE_SIZE ((uint64_t)2 << 20)
 
-static void put_request(struct buffer *request, enum operation operation, const struct call *call)
+static struct guest_request request_for(enum operation operation, const struct call *call)
 {
-    message_put_number(request, FIELD_OPERATION, operation);
-    message_put_string(request, FIELD_PATH, call_string(call, "path", NULL));
-    message_put_string(request, FIELD_USER, call_string(call, "user", NULL));
+    struct guest_request request = {guest_file_message(operation, call)};
+
     if (call_boolean(call, "recursive", false))
-        message_put_number(request, FIELD_RECURSIVE, 1);
+        message_put_number(&request.message, FIELD_RECURSIVE, 1);
+    return request;
 }
 
-static void answer_if_sound(struct call *call, json_t *answer)
+static void answer_if_sound(struct sequence *sequence, json_t *answer)
 {
     if (answer)
-        call_answer(call, answer);
+        sequence_answer(sequence, answer);
     else
-        call_fail(call, error_new(ERROR_INTERNAL, "the sandbox's guest sent a malformed entry"));
+        sequence_fail(sequence,
+                      error_new(ERROR_INTERNAL, "the sandbox's guest sent a malformed entry"));
 }
 
-static struct error *compose_stat(struct exchange *exchange, struct buffer *request)
+static void finish_stat(struct sequence *sequence, void *state, const struct outcome *outcome)
 {
-    put_request(request, OPERATION_STAT, exchange->call);
-    return NULL;
-}
-
-static void finish_stat(struct exchange *exchange, struct bytes result)
-{
-    answer_if_sound(exchange->call, entry_status_to_json(result));
+    (void)state;
+    answer_if_sound(sequence, entry_status_to_json(outcome->result));
 }
 
 struct call_status method_stat(struct call *call, void *context)
 {
-    static const struct exchange_kind kind = {
-        .hold = HOLD_USE,
-        .compose = compose_stat,
-        .finish = finish_stat,
-    };
+    struct guest_request request = request_for(OPERATION_STAT, call);
 
-    return exchange_start(call, context, &kind);
+    return sequence_start_single(call, context, &request, finish_stat);
 }
 
 static char *name_in_cursor(const struct call *call)
@@ -53,36 +45,20 @@ static char *name_in_cursor(const struct call *call)
     return cursor ? entry_name_of_cursor(cursor) : NULL;
 }
 
-static struct error *compose_list(struct exchange *exchange, struct buffer *request)
+static void finish_list(struct sequence *sequence, void *state, const struct outcome *outcome)
 {
-    AUTO_FREE char *after = name_in_cursor(exchange->call);
-
-    exchange->max_output = MAX_PAGE_SIZE;
-    put_request(request, OPERATION_LIST_DIR, exchange->call);
-    message_put_number(request, FIELD_LENGTH, call_number(exchange->call, "limit", DEFAULT_LIMIT));
-    message_put_number(request, FIELD_MAX_OUTPUT, exchange->max_output);
-    message_put_string(request, FIELD_NAME, after);
-    return NULL;
-}
-
-static void finish_list(struct exchange *exchange, struct bytes result)
-{
-    struct call *call = exchange->call;
+    const struct call *call = sequence_call(sequence);
     AUTO_FREE char *after = name_in_cursor(call);
     struct entry_query query = {after, call_number(call, "limit", DEFAULT_LIMIT),
                                 call_boolean(call, "recursive", false)};
 
-    answer_if_sound(call, entry_page_to_json(buffer_bytes(&exchange->kept[0]),
-                                             message_has(result, FIELD_MORE), &query));
+    (void)state;
+    answer_if_sound(sequence, entry_page_to_json(outcome->out,
+                                                 message_has(outcome->result, FIELD_MORE), &query));
 }
 
 struct call_status method_list_dir(struct call *call, void *context)
 {
-    static const struct exchange_kind kind = {
-        .hold = HOLD_USE,
-        .compose = compose_list,
-        .finish = finish_list,
-    };
     AUTO_FREE char *after = name_in_cursor(call);
 
     if (call_number(call, "limit", DEFAULT_LIMIT) == 0)
@@ -93,59 +69,35 @@ struct call_status method_list_dir(struct call *call, void *context)
         return call_fail(call, error_param(ERROR_INVALID_PARAMS, "cursor",
                                            "cursor must be one that list_dir gave; leave it out "
                                            "to start from the first entry"));
-    return exchange_start(call, context, &kind);
-}
 
-static struct error *compose_make_dir(struct exchange *exchange, struct buffer *request)
-{
-    put_request(request, OPERATION_MAKE_DIR, exchange->call);
-    if (call_has(exchange->call, "mode"))
-        message_put_number(request, FIELD_MODE, call_number(exchange->call, "mode", 0));
-    return NULL;
+    struct guest_request request = request_for(OPERATION_LIST_DIR, call);
+    request.max_output = MAX_PAGE_SIZE;
+    message_put_number(&request.message, FIELD_LENGTH, call_number(call, "limit", DEFAULT_LIMIT));
+    message_put_number(&request.message, FIELD_MAX_OUTPUT, request.max_output);
+    message_put_string(&request.message, FIELD_NAME, after);
+    return sequence_start_single(call, context, &request, finish_list);
 }
 
 struct call_status method_make_dir(struct call *call, void *context)
 {
-    static const struct exchange_kind kind = {
-        .hold = HOLD_USE,
-        .compose = compose_make_dir,
-        .finish = exchange_finish_empty,
-    };
+    struct guest_request request = request_for(OPERATION_MAKE_DIR, call);
 
-    return exchange_start(call, context, &kind);
-}
-
-static struct error *compose_make_link(struct exchange *exchange, struct buffer *request)
-{
-    put_request(request, OPERATION_MAKE_LINK, exchange->call);
-    message_put_string(request, FIELD_TARGET, call_string(exchange->call, "target", NULL));
-    return NULL;
+    if (call_has(call, "mode"))
+        message_put_number(&request.message, FIELD_MODE, call_number(call, "mode", 0));
+    return sequence_start_single(call, context, &request, NULL);
 }
 
 struct call_status method_make_link(struct call *call, void *context)
 {
-    static const struct exchange_kind kind = {
-        .hold = HOLD_USE,
-        .compose = compose_make_link,
-        .finish = exchange_finish_empty,
-    };
+    struct guest_request request = request_for(OPERATION_MAKE_LINK, call);
 
-    return exchange_start(call, context, &kind);
-}
-
-static struct error *compose_remove(struct exchange *exchange, struct buffer *request)
-{
-    put_request(request, OPERATION_REMOVE, exchange->call);
-    return NULL;
+    message_put_string(&request.message, FIELD_TARGET, call_string(call, "target", NULL));
+    return sequence_start_single(call, context, &request, NULL);
 }
 
 struct call_status method_remove(struct call *call, void *context)
 {
-    static const struct exchange_kind kind = {
-        .hold = HOLD_USE,
-        .compose = compose_remove,
-        .finish = exchange_finish_empty,
-    };
+    struct guest_request request = request_for(OPERATION_REMOVE, call);
 
-    return exchange_start(call, context, &kind);
+    return sequence_start_single(call, context, &request, NULL);
 }

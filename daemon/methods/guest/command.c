@@ -67,16 +67,8 @@ static void put_terminal(struct buffer *request, const json_t *terminal)
                        (uint64_t)json_number_value(json_object_get(terminal, "cols")));
 }
 
-struct error *command_put(struct buffer *request, const struct call *call,
-                          const struct sandbox *sandbox)
+static void put_command(struct buffer *request, const struct call *call, const json_t *argv)
 {
-    const json_t *argv = json_object_get(call_params(call), "argv");
-    const struct settings *settings = sandbox_lease(sandbox)->settings;
-    struct error *error;
-
-    if ((error = check_allowed(settings->allow_commands, argv)) ||
-        (error = env_put_forwarded(request, settings, sandbox_config(sandbox)->env_file)))
-        return error;
     message_put_string(request, FIELD_COMMAND, call_string(call, "command", NULL));
     for (size_t i = 0; i < json_array_size(argv); i++)
         message_put_string(request, FIELD_ARGUMENT, json_string_value(json_array_get(argv, i)));
@@ -89,7 +81,28 @@ struct error *command_put(struct buffer *request, const struct call *call,
         message_put_number(request, FIELD_MERGE_STDERR, 1);
     if (call_boolean(call, "login", false))
         message_put_number(request, FIELD_LOGIN, 1);
-    return NULL;
+}
+
+void command_send(struct sequence *sequence, struct guest_request *request, sequence_next *next,
+                  void *state)
+{
+    const struct call *call = sequence_call(sequence);
+    const json_t *argv = json_object_get(call_params(call), "argv");
+    const struct settings *settings = sandbox_lease(sequence_sandbox(sequence))->settings;
+    struct bytes forwarded = sequence_forwarded(sequence);
+    struct error *error = check_allowed(settings->allow_commands, argv);
+
+    if (error) {
+        guest_request_clear(request);
+        sequence_fail(sequence, error);
+        return;
+    }
+    if (request->takes_call_input)
+        message_put_number(&request->message, FIELD_INPUT, 1);
+    buffer_append(&request->message, forwarded.data, forwarded.size);
+    put_command(&request->message, call, argv);
+    request->survives_interrupt = true;
+    sequence_send(sequence, request, next, state);
 }
 
 static json_t *ending(int exit_code, const char *reason)

@@ -1,16 +1,15 @@
 /* A command, from a call's parameters to the guest's request, and from its result to the answer. */
 #pragma once
 
-#include "daemon/methods/service/service.h"
-
-#define COMMAND_DEFAULT_GRACE 1.0
+#include "daemon/methods/guest/sequence.h"
 
 /* What can be told without the sandbox: that the parameters make sense together. */
 struct error *command_check(const struct call *call) MUST_USE;
 
-/* Adds what to run, where, as whom and with which variables, if the sandbox allows it. */
-struct error *command_put(struct buffer *request, const struct call *call,
-                          const struct sandbox *sandbox) MUST_USE;
+/* Adds what to run, where, as whom and with which variables. Then as sequence_send(), if allowed.
+ */
+void command_send(struct sequence *sequence, struct guest_request *request, sequence_next *next,
+                  void *state);
 
 /*
  * A new object with `exit_code`, `reason`, and `errno` if it did not start. `why` says what it

@@ -6,329 +6,291 @@
 
 #include "daemon/base/timer.h"
 #include "daemon/container/failure.h"
-#include "daemon/methods/guest/command.h"
-#include "daemon/methods/guest/exchange.h"
-#include "protocol/message.h"
+#include "daemon/sandbox/env.h"
 
-/* A step, ready to be sent. */
-struct order {
-    STAILQ_ENTRY(order) link;
-    struct buffer request;
-    struct evbuffer *input; /* NULL if there is none, or all has been sent */
-    uint64_t max_output;
-    bool streams, may_fail, survives_interrupt, removes, undoes;
+/* For each request that starts when the call is already interrupted, and each closing step. */
+#define LATE_SECONDS 30.0
+
+struct undo {
+    STAILQ_ENTRY(undo) link;
+    struct guest_request request;
 };
-
-STAILQ_HEAD(orders, order);
 
 struct sequence {
     LIST_ENTRY(sequence) link;
+    struct event_base *base;
     struct call *call; /* NULL once it has ended */
     struct sandbox *sandbox;
     struct hold *hold;
     const struct sequence_kind *kind; /* NULL once the method has had its last callback */
     void *state;
+    struct buffer forwarded;
 
-    struct order *order; /* the one in flight */
-    struct stream *stream;
-    sequence_next *next;
+    struct guest_request request;
+    sequence_next *next; /* NULL unless it waits for `request` */
     void *next_state;
-    struct buffer kept[2];
-    uint64_t received[2];
-    struct timer *overdue, *closer;
+    sequence_next *finish;  /* of a single request */
+    uint16_t rows, columns; /* of the last resize */
+    struct timer *timer;    /* NULL until it is needed, which most calls never do */
+    bool has_sent, has_progressed;
+    bool in_callback;
     bool is_ending; /* its sandbox is */
     bool interrupted;
     enum call_interrupt why;
 
-    struct orders undo, tidy;
+    STAILQ_HEAD(, undo) undos;
     char *scratch;
-    json_t *answer;
+    struct guest_request scratch_removal;
+    json_t *answer; /* with this or `error`, only closing steps are left */
     struct error *error;
 };
 
-static void order_free(struct order *order)
-{
-    if (!order)
-        return;
-    buffer_clear(&order->request);
-    if (order->input)
-        evbuffer_free(order->input);
-    free(order);
-}
-
-static struct error *order_new(const struct step *step, const struct sandbox *sandbox,
-                               struct order **made)
-{
-    struct order *order = xmalloc(sizeof(*order));
-
-    *order = (struct order){
-        .max_output = step_max_output(step),
-        .streams = step->streams,
-        .may_fail = step->may_fail,
-        .survives_interrupt = step->survives_interrupt,
-        .removes = step->operation == OPERATION_REMOVE,
-    };
-    if (step_has_input(step))
-        order->input = xcheck(evbuffer_new());
-    if (order->input && step->input.size > 0)
-        evbuffer_add(order->input, step->input.data, step->input.size);
-
-    struct error *error = step_put(&order->request, step, sandbox);
-    if (error)
-        order_free(order);
-    *made = error ? NULL : order;
-    return error;
-}
-
-static struct order *orders_take(struct orders *orders)
-{
-    struct order *order = STAILQ_FIRST(orders);
-
-    if (order)
-        STAILQ_REMOVE_HEAD(orders, link);
-    return order;
-}
-
-static void orders_clear(struct orders *orders)
-{
-    while (!STAILQ_EMPTY(orders))
-        order_free(orders_take(orders));
-}
+static bool send_request(struct sequence *sequence, struct guest_request *request,
+                         sequence_next *next);
 
 /* The end. */
-
-static void dismiss_method(struct sequence *sequence)
-{
-    const struct sequence_kind *kind = TAKE(sequence->kind);
-
-    if (kind)
-        kind->release(sequence->state);
-}
-
-static void sequence_free(struct sequence *sequence)
-{
-    LIST_REMOVE(sequence, link);
-    dismiss_method(sequence);
-    stream_free(sequence->stream);
-    hold_drop(sequence->hold);
-    order_free(sequence->order);
-    orders_clear(&sequence->undo);
-    orders_clear(&sequence->tidy);
-    timer_free(sequence->overdue);
-    timer_free(sequence->closer);
-    buffer_clear(&sequence->kept[0]);
-    buffer_clear(&sequence->kept[1]);
-    json_decref(sequence->answer);
-    error_free(sequence->error);
-    free(sequence->scratch);
-    free(sequence);
-}
-
-static void conclude(struct sequence *sequence)
-{
-    struct call *call = TAKE(sequence->call);
-
-    if (call && sequence->error)
-        call_fail(call, TAKE(sequence->error));
-    else if (call)
-        call_answer(call, TAKE(sequence->answer));
-    sequence_free(sequence);
-}
-
-static void replace_error(struct sequence *sequence, struct error *error)
-{
-    error_free(sequence->error);
-    sequence->error = error;
-}
 
 static bool is_closing(const struct sequence *sequence)
 {
     return sequence->answer || sequence->error;
 }
 
-/* The closing steps must not race with a step that is still being killed, so they wait for it. */
-static void start_closing(struct sequence *sequence)
+static void release_method(struct sequence *sequence)
 {
-    if (!sequence->stream) {
-        timer_wake(sequence->closer);
-        return;
-    }
-    stream_set_paused(sequence->stream, false);
-    stream_cancel(sequence->stream);
+    const struct sequence_kind *kind = TAKE(sequence->kind);
+
+    if (kind && kind->release)
+        kind->release(sequence->state);
 }
 
-void sequence_answer(struct sequence *sequence, json_t *result)
+/* Answers the call if it is still there, and frees the sequence. */
+static void conclude(struct sequence *sequence)
 {
-    sequence->answer = result;
-    start_closing(sequence);
+    struct call *call = TAKE(sequence->call);
+
+    release_method(sequence);
+    if (call && sequence->error)
+        call_fail(call, TAKE(sequence->error));
+    else if (call)
+        call_answer(call, TAKE(sequence->answer));
+    LIST_REMOVE(sequence, link);
+    guest_request_clear(&sequence->request);
+    guest_request_clear(&sequence->scratch_removal);
+    sequence_forget_undo(sequence);
+    hold_drop(sequence->hold);
+    timer_free(sequence->timer);
+    buffer_clear(&sequence->forwarded);
+    json_decref(sequence->answer);
+    error_free(sequence->error);
+    free(sequence->scratch);
+    free(sequence);
 }
 
-void sequence_fail(struct sequence *sequence, struct error *error)
+static void set_error(struct sequence *sequence, struct error *error)
 {
-    /* Earlier steps may have done something. */
-    error->retryable = error->retryable && !sequence->next;
-    replace_error(sequence, error);
-    start_closing(sequence);
+    error_free(sequence->error);
+    sequence->error = error;
 }
 
 static void report_failed_undo(struct sequence *sequence, const char *cause)
 {
-    replace_error(sequence, error_new(ERROR_GIT_ERROR,
-                                      "the call did not succeed, and what it had changed could "
-                                      "not all be undone: %s",
-                                      cause));
+    set_error(sequence, error_new(ERROR_GIT_ERROR,
+                                  "the call did not succeed, and what it had changed could not "
+                                  "all be undone: %s",
+                                  cause));
     error_with(sequence->error, "output", json_string(sequence->error->message));
 }
 
-static void check_undo(struct sequence *sequence, const struct order *order,
-                       const struct outcome *outcome)
+static void on_undone(struct sequence *sequence, void *state, const struct outcome *outcome)
 {
-    if (outcome->succeeded || (order->removes && step_is_missing(outcome)))
-        return;
-
     AUTO_FREE char *said =
         outcome->err.size > 0 ? xstrndup((const char *)outcome->err.data, outcome->err.size) : NULL;
+
+    (void)state;
     if (outcome->error)
         report_failed_undo(sequence, outcome->error->message);
-    else
+    else if (!outcome->succeeded)
         report_failed_undo(sequence, said ? said : "a command failed or ran out of time");
 }
 
-/* One step. */
-
-static void pump_input(void *context)
+static void answer_empty(struct sequence *sequence, void *state, const struct outcome *outcome)
 {
-    struct sequence *sequence = context;
-    struct order *order = sequence->order;
-
-    if (!order->input)
-        return;
-    exchange_send(sequence->stream, order->input);
-    if (evbuffer_get_length(order->input) > 0)
-        return;
-    evbuffer_free(TAKE(order->input));
-    stream_end_input(sequence->stream);
+    (void)state;
+    (void)outcome;
+    sequence_answer(sequence, json_object());
 }
 
-static struct error *check_output(struct sequence *sequence, bool is_stderr)
+/* Every event ends here. Once the call is decided, this runs a closing step or frees `sequence`. */
+static void advance(struct sequence *sequence)
 {
-    if (sequence->order->streams)
-        return call_check_unread(sequence->call);
-    if (sequence->received[is_stderr] > sequence->order->max_output)
-        return error_new(ERROR_INTERNAL, "the sandbox's guest sent more output than it may");
-    return call_keep_bytes(sequence->call, sequence->received[0] + sequence->received[1]);
-}
+    AUTO_FREE struct undo *undo = NULL;
 
-static void on_data(void *context, bool is_stderr, struct bytes bytes)
-{
-    struct sequence *sequence = context;
-
-    sequence->received[is_stderr] += bytes.size;
-    if (is_closing(sequence)) {
-        if (is_stderr && sequence->kept[1].size == 0)
-            buffer_append(&sequence->kept[1], bytes.data, bytes.size);
+    if (!is_closing(sequence))
+        return;
+    release_method(sequence);
+    /* A closing step must not race with a request that is still being killed. */
+    if (sequence->next &&
+        (sequence->scratch || !STAILQ_EMPTY(&sequence->undos) || sequence->next == on_undone))
+        return;
+    if ((undo = STAILQ_FIRST(&sequence->undos))) {
+        STAILQ_REMOVE_HEAD(&sequence->undos, link);
+        if (send_request(sequence, &undo->request, on_undone))
+            return;
+        report_failed_undo(sequence, "the sandbox has too many calls in flight");
+    } else if (sequence->scratch_removal.message.size > 0 &&
+               send_request(sequence, &sequence->scratch_removal, answer_empty)) {
         return;
     }
-
-    struct error *error = check_output(sequence, is_stderr);
-    if (error) {
-        sequence_fail(sequence, error);
-    } else if (sequence->order->streams) {
-        call_emit(sequence->call, is_stderr ? CALL_STDERR : CALL_STDOUT, bytes);
-        stream_set_paused(sequence->stream,
-                          !sequence->is_ending && call_is_congested(sequence->call));
-    } else {
-        buffer_append(&sequence->kept[is_stderr], bytes.data, bytes.size);
-    }
+    conclude(sequence);
 }
 
-static bool has_succeeded(struct bytes result)
+/* A late request has had its time, or the method has decided the call outside of a callback. */
+static void on_timer(void *context)
 {
-    return !message_has(result, FIELD_FAILURE) && !message_has(result, FIELD_ERRNO) &&
-           !message_has(result, FIELD_SIGNAL) && !message_has(result, FIELD_KILLED) &&
-           message_number(result, FIELD_EXIT_CODE, 0) == 0;
+    struct sequence *sequence = context;
+
+    guest_request_cancel(&sequence->request);
+    advance(sequence);
 }
 
-static void deliver(struct sequence *sequence, const struct order *order,
-                    const struct outcome *outcome)
+static struct timer *timer_of(struct sequence *sequence)
 {
+    if (!sequence->timer)
+        sequence->timer = timer_new(sequence->base, on_timer, sequence);
+    return sequence->timer;
+}
+
+/* Takes both. Whoever runs the method's callbacks calls advance() afterwards. */
+static void decide(struct sequence *sequence, json_t *answer, struct error *error)
+{
+    sequence->answer = answer;
+    sequence->error = error;
+    /* Earlier requests may have done something. */
+    if (error && sequence->has_progressed)
+        error->retryable = false;
+    guest_request_abandon(&sequence->request);
+}
+
+void sequence_answer(struct sequence *sequence, json_t *result)
+{
+    decide(sequence, result, NULL);
+    if (!sequence->in_callback)
+        timer_wake(timer_of(sequence));
+}
+
+void sequence_fail(struct sequence *sequence, struct error *error)
+{
+    decide(sequence, NULL, error);
+    if (!sequence->in_callback)
+        timer_wake(timer_of(sequence));
+}
+
+/* Requests. */
+
+static void fail_now(void *sequence, struct error *error)
+{
+    decide(sequence, NULL, error);
+    advance(sequence);
+}
+
+static void on_finished(void *context, const struct guest_request *request, struct outcome *outcome)
+{
+    struct sequence *sequence = context;
+    sequence_next *next = TAKE(sequence->next);
     const struct error *error = outcome->error;
 
-    if ((error && error->kind == ERROR_CANCELLED) ||
-        (sequence->interrupted && !order->survives_interrupt))
+    if (sequence->timer)
+        timer_clear(sequence->timer);
+    outcome->interrupted = sequence->interrupted;
+    outcome->why = sequence->why;
+    sequence->in_callback = true;
+    if (is_closing(sequence)) {
+        if (next == on_undone && !(request->may_fail && step_is_missing(outcome)))
+            on_undone(sequence, NULL, outcome);
+    } else if ((error && error->kind == ERROR_CANCELLED) ||
+               (sequence->interrupted && !request->survives_interrupt)) {
         sequence_fail(sequence, call_interrupt_error(sequence->call, sequence->why));
-    else if (error && !(order->may_fail && error->kind == ERROR_FILE_ERROR))
+    } else if (error && !(request->may_fail && error->kind == ERROR_FILE_ERROR)) {
         sequence_fail(sequence, error_copy(error));
-    else
-        sequence->next(sequence, sequence->next_state, outcome);
-}
-
-static void on_finished(void *context, struct bytes result)
-{
-    struct sequence *sequence = context;
-    struct order *order = TAKE(sequence->order);
-    struct stream *stream = TAKE(sequence->stream);
-    AUTO_ERROR struct error *error = failure_from_result(result);
-    AUTO_BUFFER struct buffer out = TAKE_LEAVING(sequence->kept[0], (struct buffer){0});
-    AUTO_BUFFER struct buffer err = TAKE_LEAVING(sequence->kept[1], (struct buffer){0});
-    uint64_t written = message_number(result, FIELD_STDOUT_BYTES, 0) & INT64_MAX;
-    struct outcome outcome = {
-        .error = error,
-        .result = result,
-        .out = buffer_bytes(&out),
-        .err = buffer_bytes(&err),
-        .out_written = written > sequence->received[0] ? written : sequence->received[0],
-        .succeeded = has_succeeded(result),
-        .interrupted = sequence->interrupted,
-        .why = sequence->why,
-    };
-
-    timer_clear(sequence->overdue);
-    if (order->undoes)
-        check_undo(sequence, order, &outcome);
-    if (is_closing(sequence))
-        timer_wake(sequence->closer);
-    else
-        deliver(sequence, order, &outcome);
-    order_free(order);
-    stream_free(stream);
-}
-
-/* Takes `order`. False if the guest can take no more. */
-static bool send_order(struct sequence *sequence, struct order *order)
-{
-    static const struct stream_handler handler = {on_data, pump_input, on_finished};
-    struct channel *channel = container_channel(sandbox_container(sequence->sandbox));
-
-    sequence->stream = stream_open(channel, buffer_bytes(&order->request), &handler, sequence);
-    if (!sequence->stream) {
-        order_free(order);
-        return false;
+    } else {
+        sequence->has_progressed = true;
+        next(sequence, sequence->next_state, outcome);
     }
-    sequence->order = order;
-    sequence->received[0] = sequence->received[1] = 0;
-    stream_set_grace(sequence->stream, sequence->is_ending ? 0 : COMMAND_DEFAULT_GRACE);
+    sequence->in_callback = false;
+    advance(sequence);
+}
+
+static void interrupt(struct sequence *sequence, enum call_interrupt why)
+{
     if (sequence->interrupted || is_closing(sequence))
-        timer_set(sequence->overdue, SEQUENCE_LATE_SECONDS);
-    pump_input(sequence);
+        return;
+    sequence->interrupted = true;
+    sequence->why = why;
+    /* The guest's result tells what was done by then, so the call waits for it. */
+    if (guest_request_cancel(&sequence->request))
+        return;
+
+    struct error *error = call_interrupt_error(sequence->call, why);
+    error->retryable = why == CALL_DEADLINE && !sequence->has_sent;
+    decide(sequence, NULL, error);
+}
+
+static void send_input(struct sequence *sequence)
+{
+    const struct guest_request *request = &sequence->request;
+
+    if (sequence->next && request->needs_eof && request->takes_call_input &&
+        call_input_state(sequence->call) == CALL_INPUT_HALF_CLOSED)
+        interrupt(sequence, CALL_CANCELLED);
+    guest_request_send_input(&sequence->request);
+}
+
+/* Takes `request`. False if the guest can take no more. */
+static bool send_request(struct sequence *sequence, struct guest_request *request,
+                         sequence_next *next)
+{
+    static const struct guest_request_handler handler = {fail_now, on_finished};
+    const struct container *container = sandbox_container(sequence->sandbox);
+    struct guest_request taken = TAKE_LEAVING(*request, (struct guest_request){0});
+
+    guest_request_clear(&sequence->request);
+    sequence->request = taken;
+    /* The channel has dropped. As with a request in flight then, the hold's failure follows. */
+    if (container_state(container) != CONTAINER_READY) {
+        sequence->next = next;
+        return true;
+    }
+    if (!guest_request_start(&sequence->request, container_channel(container),
+                             is_closing(sequence) ? NULL : sequence->call, &handler, sequence))
+        return false;
+    sequence->next = next;
+    sequence->has_sent = true;
+    if (sequence->is_ending)
+        guest_request_hurry(&sequence->request);
+    if (sequence->interrupted || is_closing(sequence))
+        timer_set(timer_of(sequence), LATE_SECONDS);
+    if (sequence->rows > 0)
+        guest_request_resize(&sequence->request, sequence->rows, sequence->columns);
+    send_input(sequence);
     return true;
+}
+
+void sequence_send(struct sequence *sequence, struct guest_request *request, sequence_next *next,
+                   void *state)
+{
+    sequence->next_state = state;
+    if (is_closing(sequence))
+        guest_request_clear(request);
+    else if (!send_request(sequence, request, next))
+        sequence_fail(sequence, failure_of_streams());
 }
 
 void sequence_run_with(struct sequence *sequence, const struct step *step, sequence_next *next,
                        void *state)
 {
-    struct order *order;
+    struct guest_request request = step_to_request(step, sequence_forwarded(sequence));
 
-    if (is_closing(sequence))
-        return;
-
-    struct error *error = order_new(step, sequence->sandbox, &order);
-    if (error || !send_order(sequence, order)) {
-        sequence_fail(sequence, error ? error : failure_of_streams());
-        return;
-    }
-    sequence->next = next;
-    sequence->next_state = state;
+    sequence_send(sequence, &request, next, state);
 }
 
 void sequence_run(struct sequence *sequence, const struct step *step, sequence_next *next)
@@ -336,36 +298,23 @@ void sequence_run(struct sequence *sequence, const struct step *step, sequence_n
     sequence_run_with(sequence, step, next, sequence->state);
 }
 
-static void on_overdue(void *context)
-{
-    struct sequence *sequence = context;
-
-    stream_cancel(sequence->stream);
-}
-
-/* Closing steps. */
-
-static void add_closing(struct sequence *sequence, struct orders *orders, const struct step *step)
-{
-    struct order *order;
-    struct error *error = order_new(step, sequence->sandbox, &order);
-
-    if (error) {
-        sequence_fail(sequence, error);
-        return;
-    }
-    order->undoes = orders == &sequence->undo;
-    STAILQ_INSERT_TAIL(orders, order, link);
-}
-
 void sequence_add_undo(struct sequence *sequence, const struct step *step)
 {
-    add_closing(sequence, &sequence->undo, step);
+    struct undo *undo = xmalloc(sizeof(*undo));
+
+    undo->request = step_to_request(step, sequence_forwarded(sequence));
+    undo->request.may_fail = step->operation == OPERATION_REMOVE;
+    STAILQ_INSERT_TAIL(&sequence->undos, undo, link);
 }
 
 void sequence_forget_undo(struct sequence *sequence)
 {
-    orders_clear(&sequence->undo);
+    while (!STAILQ_EMPTY(&sequence->undos)) {
+        AUTO_FREE struct undo *undo = STAILQ_FIRST(&sequence->undos);
+
+        STAILQ_REMOVE_HEAD(&sequence->undos, link);
+        guest_request_clear(&undo->request);
+    }
 }
 
 const char *sequence_scratch(struct sequence *sequence, const char *user)
@@ -376,50 +325,30 @@ const char *sequence_scratch(struct sequence *sequence, const char *user)
         return sequence->scratch;
     evutil_secure_rng_get_bytes(&name, sizeof(name));
     sequence->scratch = xasprintf("/tmp/.sandboxd-%016" PRIx64, name);
-    add_closing(
-        sequence, &sequence->tidy,
-        &(struct step){.operation = OPERATION_REMOVE, .path = sequence->scratch, .user = user});
+    sequence->scratch_removal = step_to_request(
+        &(struct step){OPERATION_REMOVE, user, .path = sequence->scratch}, (struct bytes){0});
     return sequence->scratch;
 }
 
-static void close_further(void *context)
-{
-    struct sequence *sequence = context;
-    bool undoes = !STAILQ_EMPTY(&sequence->undo);
-    struct order *order = orders_take(undoes ? &sequence->undo : &sequence->tidy);
+/* The call's events. */
 
-    dismiss_method(sequence);
-    if (order && send_order(sequence, order))
-        return;
-    if (undoes)
-        report_failed_undo(sequence, "the sandbox has too many calls in flight");
-    conclude(sequence);
+static void on_interrupt(void *sequence, enum call_interrupt why)
+{
+    interrupt(sequence, why);
+    advance(sequence);
 }
 
-/* The call and the sandbox. */
-
-static void on_interrupt(void *state, enum call_interrupt why)
+static void on_input(void *sequence)
 {
-    struct sequence *sequence = state;
-
-    if (sequence->interrupted || is_closing(sequence))
-        return;
-    sequence->interrupted = true;
-    sequence->why = why;
-    if (sequence->stream && stream_cancel(sequence->stream))
-        return;
-
-    struct error *error = call_interrupt_error(sequence->call, why);
-    error->retryable = why == CALL_DEADLINE;
-    sequence_fail(sequence, error);
+    send_input(sequence);
+    advance(sequence);
 }
 
 static void on_drained(void *state)
 {
     struct sequence *sequence = state;
 
-    if (sequence->stream)
-        stream_set_paused(sequence->stream, false);
+    guest_request_resume(&sequence->request);
 }
 
 static void on_release(void *state)
@@ -427,26 +356,61 @@ static void on_release(void *state)
     struct sequence *sequence = state;
     struct call *call = TAKE(sequence->call);
 
-    if (!call)
-        return;
-    dismiss_method(sequence);
-    if (!is_closing(sequence))
-        sequence_fail(sequence, call_interrupt_error(call, CALL_CANCELLED));
+    if (call && !is_closing(sequence))
+        fail_now(sequence, call_interrupt_error(call, CALL_CANCELLED));
+    else if (call)
+        advance(sequence);
 }
 
+static const struct call_handler call_handler = {on_interrupt, on_input, on_drained, on_release};
+
+bool sequence_resize(struct call *target, uint16_t rows, uint16_t columns)
+{
+    struct sequence *sequence = call_state(target, &call_handler);
+
+    if (!sequence || !call_has(target, "tty"))
+        return false;
+    sequence->rows = rows;
+    sequence->columns = columns;
+    guest_request_resize(&sequence->request, rows, columns);
+    return true;
+}
+
+/* The sandbox's events. */
+
+static void begin(struct sequence *sequence)
+{
+    sequence->in_callback = true;
+    sequence->kind->begin(sequence, sequence->state);
+    sequence->in_callback = false;
+    advance(sequence);
+}
+
+/* Whatever a method needs from the host is fetched here, once, before it begins. */
 static void on_ready(void *context, struct sandbox *sandbox)
 {
     struct sequence *sequence = context;
+    struct error *error = NULL;
 
-    sequence->sandbox = sandbox;
-    if (!is_closing(sequence))
-        sequence->kind->begin(sequence, sequence->state);
+    if (sequence->kind->runs_commands)
+        error = env_put_forwarded(&sequence->forwarded, sandbox_lease(sandbox)->settings,
+                                  sandbox_config(sandbox)->env_file);
+    if (error)
+        fail_now(sequence, error);
+    else
+        begin(sequence);
 }
 
 static void on_failed(void *context, const struct error *error)
 {
-    replace_error(context, error_copy(error));
-    conclude(context);
+    struct sequence *sequence = context;
+    const struct sequence_kind *kind = sequence->kind;
+
+    if (kind && kind->answer_if_lost && error->kind == ERROR_SANDBOX_LOST)
+        sequence->answer = kind->answer_if_lost(sequence->sandbox);
+    else
+        set_error(sequence, error_copy(error));
+    conclude(sequence);
 }
 
 static void on_ending(void *context)
@@ -454,39 +418,58 @@ static void on_ending(void *context)
     struct sequence *sequence = context;
 
     sequence->is_ending = true;
-    if (!sequence->stream || is_closing(sequence))
+    if (!sequence->next || is_closing(sequence))
         return;
-    stream_set_paused(sequence->stream, false);
-    stream_set_grace(sequence->stream, 0);
+    guest_request_hurry(&sequence->request);
     if (sequence->interrupted)
-        stream_cancel(sequence->stream);
-    else
-        on_interrupt(sequence, CALL_CANCELLED);
+        guest_request_cancel(&sequence->request);
+    on_interrupt(sequence, CALL_CANCELLED);
+}
+
+static struct call_status start(struct service *service, const struct sequence *initial)
+{
+    static const struct hold_handler hold_handler = {on_ready, on_failed, on_ending};
+    struct sequence *sequence = xmalloc(sizeof(*sequence));
+
+    *sequence = *initial;
+    sequence->base = service->base;
+    sequence->why = CALL_CANCELLED;
+    STAILQ_INIT(&sequence->undos);
+    LIST_INSERT_HEAD(&service->sequences, sequence, link);
+
+    struct error *error = service_find_sandbox(service, sequence->call, &sequence->sandbox);
+    if (error) {
+        sequence->call = NULL;
+        conclude(sequence);
+        return call_fail(initial->call, error);
+    }
+    sequence->hold =
+        sandbox_hold(sequence->sandbox, sequence->kind->only_looks ? HOLD_LOOK : HOLD_USE,
+                     &hold_handler, sequence);
+    return call_defer(sequence->call, &call_handler, sequence);
 }
 
 struct call_status sequence_start(struct call *call, struct service *service,
                                   const struct sequence_kind *kind, void *state)
 {
-    static const struct hold_handler hold_handler = {on_ready, on_failed, on_ending};
-    static const struct call_handler call_handler = {on_interrupt, NULL, on_drained, on_release};
-    struct sandbox *sandbox;
+    return start(service, &(struct sequence){.call = call, .kind = kind, .state = state});
+}
 
-    struct error *error = service_find_sandbox(service, call, &sandbox);
-    if (error) {
-        kind->release(state);
-        return call_fail(call, error);
-    }
+static void begin_single(struct sequence *sequence, void *state)
+{
+    sequence_send(sequence, &sequence->request, sequence->finish, state);
+}
 
-    struct sequence *sequence = xmalloc(sizeof(*sequence));
-    *sequence =
-        (struct sequence){.call = call, .kind = kind, .state = state, .why = CALL_CANCELLED};
-    STAILQ_INIT(&sequence->undo);
-    STAILQ_INIT(&sequence->tidy);
-    LIST_INSERT_HEAD(&service->sequences, sequence, link);
-    sequence->overdue = timer_new(service->base, on_overdue, sequence);
-    sequence->closer = timer_new(service->base, close_further, sequence);
-    sequence->hold = sandbox_hold(sandbox, HOLD_USE, &hold_handler, sequence);
-    return call_defer(call, &call_handler, sequence);
+struct call_status sequence_start_single(struct call *call, struct service *service,
+                                         struct guest_request *request, sequence_next *finish)
+{
+    static const struct sequence_kind kind = {begin_single};
+
+    request->survives_interrupt = true;
+    return start(service, &(struct sequence){.call = call,
+                                             .kind = &kind,
+                                             .request = *request,
+                                             .finish = finish ? finish : answer_empty});
 }
 
 void sequence_close_all(struct service *service)
@@ -495,7 +478,7 @@ void sequence_close_all(struct service *service)
 
     for (struct sequence *sequence = LIST_FIRST(&service->sequences); sequence; sequence = next) {
         next = LIST_NEXT(sequence, link);
-        sequence_free(sequence);
+        conclude(sequence);
     }
 }
 
@@ -507,4 +490,9 @@ struct call *sequence_call(const struct sequence *sequence)
 struct sandbox *sequence_sandbox(const struct sequence *sequence)
 {
     return sequence->sandbox;
+}
+
+struct bytes sequence_forwarded(const struct sequence *sequence)
+{
+    return buffer_bytes(&sequence->forwarded);
 }

@@ -1,9 +1,10 @@
 /*
- * A call that is several requests to a guest, one after another, under the call's one deadline.
+ * Serves a call by sending requests to a sandbox's guest, one after another, under the call's one
+ * deadline. It waits for the sandbox, keeps it in use, and passes a cancel or the deadline on.
  *
- * Each of the method's callbacks ends by calling exactly one of sequence_run(), sequence_answer()
- * and sequence_fail(). A step that fails or is interrupted ends the call without its callback,
- * unless the step says otherwise.
+ * Each of the method's callbacks leads to exactly one more request, or to sequence_answer() or
+ * sequence_fail(). A request that fails or is interrupted ends the call without its callback,
+ * unless the request says otherwise.
  *
  * However the call ends, its closing steps run first. They run when the client has gone away too,
  * so a sequence may outlive its call. The method's callbacks never do.
@@ -11,9 +12,7 @@
 #pragma once
 
 #include "daemon/methods/guest/step.h"
-
-/* For each step that starts when the call is already interrupted, and each closing step. */
-#define SEQUENCE_LATE_SECONDS 30.0
+#include "daemon/methods/service/service.h"
 
 struct sequence;
 
@@ -22,27 +21,47 @@ typedef void sequence_next(struct sequence *sequence, void *state, const struct 
 struct sequence_kind {
     /* Runs when the sandbox is ready. */
     void (*begin)(struct sequence *sequence, void *state);
-    /* Runs once, when no other callback can follow. The call may be gone. */
+    /* Optional. Runs once, when no other callback can follow. The call may be gone. */
     void (*release)(void *state);
+    /* Optional: makes the answer to give in place of `sandbox_lost`. */
+    json_t *(*answer_if_lost)(const struct sandbox *sandbox);
+    bool runs_commands; /* and so needs sequence_forwarded() */
+    bool only_looks;    /* the sandbox still counts as idle */
 };
 
 /* Serves `call`, whose `task_id` names the sandbox. Takes `state`, also if that fails. */
 struct call_status sequence_start(struct call *call, struct service *service,
                                   const struct sequence_kind *kind, void *state);
 
+/*
+ * The same for a call that is one request, which this takes, and which survives an interrupt.
+ * Without `finish`, the answer is an empty object.
+ */
+struct call_status sequence_start_single(struct call *call, struct service *service,
+                                         struct guest_request *request, sequence_next *finish);
+
 /* Frees the sequences that have outlived their calls. */
 void sequence_close_all(struct service *service);
+
+/* Resizes the terminal of `target`. False if that is no call with a `tty`. */
+bool sequence_resize(struct call *target, uint16_t rows, uint16_t columns);
 
 struct call *sequence_call(const struct sequence *sequence);
 struct sandbox *sequence_sandbox(const struct sequence *sequence);
 
-void sequence_run(struct sequence *sequence, const struct step *step, sequence_next *next);
+/* The variables of `forward_env`, as fields that go before a command's own. */
+struct bytes sequence_forwarded(const struct sequence *sequence);
 
-/* The same for a helper, whose `next` gets its own state in place of the method's. */
+/* Takes `request`. `next` gets `state`. */
+void sequence_send(struct sequence *sequence, struct guest_request *request, sequence_next *next,
+                   void *state);
+
+/* The same for a step. With sequence_run(), `next` gets the method's state. */
+void sequence_run(struct sequence *sequence, const struct step *step, sequence_next *next);
 void sequence_run_with(struct sequence *sequence, const struct step *step, sequence_next *next,
                        void *state);
 
-/* As call_answer() and call_fail(), once the closing steps have run. */
+/* As call_answer() and call_fail(), once the closing steps have run. Neither frees `state` yet. */
 void sequence_answer(struct sequence *sequence, json_t *result);
 void sequence_fail(struct sequence *sequence, struct error *error);
 

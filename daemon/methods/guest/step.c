@@ -5,11 +5,6 @@
 #include "daemon/sandbox/env.h"
 #include "protocol/message.h"
 
-static bool is_command(const struct step *step)
-{
-    return step->operation == 0 || step->operation == OPERATION_EXEC;
-}
-
 bool step_is_missing(const struct outcome *outcome)
 {
     const char *name =
@@ -18,23 +13,9 @@ bool step_is_missing(const struct outcome *outcome)
     return name && (strcmp(name, "ENOENT") == 0 || strcmp(name, "ENOTDIR") == 0);
 }
 
-uint64_t step_max_output(const struct step *step)
+static void put_command(struct buffer *request, const struct step *step, struct bytes forwarded)
 {
-    return step->max_output > 0 ? step->max_output : STEP_DEFAULT_MAX_OUTPUT;
-}
-
-bool step_has_input(const struct step *step)
-{
-    return step->operation == OPERATION_WRITE_FILE || (is_command(step) && step->input.size > 0);
-}
-
-static struct error *put_command(struct buffer *request, const struct step *step,
-                                 const struct sandbox *sandbox)
-{
-    struct error *error = env_put_forwarded(request, sandbox_lease(sandbox)->settings,
-                                            sandbox_config(sandbox)->env_file);
-    if (error)
-        return error;
+    buffer_append(request, forwarded.data, forwarded.size);
     message_put_number(request, FIELD_OPERATION, OPERATION_EXEC);
     for (const char *const *word = step->argv; *word; word++)
         message_put_string(request, FIELD_ARGUMENT, *word);
@@ -44,11 +25,10 @@ static struct error *put_command(struct buffer *request, const struct step *step
     message_put_string(request, FIELD_CWD, step->cwd);
     message_put_string(request, FIELD_SESSION, step->session);
     env_put(request, step->env);
-    if (step_has_input(step))
+    if (step->input.size > 0)
         message_put_number(request, FIELD_INPUT, 1);
     if (step->merge_stderr)
         message_put_number(request, FIELD_MERGE_STDERR, 1);
-    return NULL;
 }
 
 static void put_file_operation(struct buffer *request, const struct step *step)
@@ -63,14 +43,26 @@ static void put_file_operation(struct buffer *request, const struct step *step)
         message_put_number(request, FIELD_LENGTH, 1);
 }
 
-struct error *step_put(struct buffer *request, const struct step *step,
-                       const struct sandbox *sandbox)
+struct guest_request step_to_request(const struct step *step, struct bytes forwarded)
 {
-    message_put_string(request, FIELD_USER, step->user);
+    struct guest_request request = {
+        .streams = step->streams,
+        .max_output = step->max_output > 0 ? step->max_output : STEP_DEFAULT_MAX_OUTPUT,
+        .grace = COMMAND_DEFAULT_GRACE,
+        .may_fail = step->may_fail,
+        .survives_interrupt = step->survives_interrupt,
+    };
+
+    if (step->operation == OPERATION_WRITE_FILE || step->input.size > 0)
+        request.input = xcheck(evbuffer_new());
+    if (step->input.size > 0)
+        evbuffer_add(request.input, step->input.data, step->input.size);
+    message_put_string(&request.message, FIELD_USER, step->user);
     if (!step->streams)
-        message_put_number(request, FIELD_MAX_OUTPUT, step_max_output(step));
-    if (is_command(step))
-        return put_command(request, step, sandbox);
-    put_file_operation(request, step);
-    return NULL;
+        message_put_number(&request.message, FIELD_MAX_OUTPUT, request.max_output);
+    if (step->argv)
+        put_command(&request.message, step, forwarded);
+    else
+        put_file_operation(&request.message, step);
+    return request;
 }

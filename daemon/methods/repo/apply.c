@@ -269,7 +269,7 @@ static bool is_blank(struct bytes patch)
 
 struct call_status method_apply_patch(struct call *call, void *context)
 {
-    static const struct sequence_kind kind = {begin, release};
+    static const struct sequence_kind kind = {begin, release, .runs_commands = true};
     struct evbuffer *input = call_input(call);
     struct bytes patch = {evbuffer_pullup(input, -1), evbuffer_get_length(input)};
 

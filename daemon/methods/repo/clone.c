@@ -222,7 +222,7 @@ static struct error *check_host(const struct call *call, const struct config *co
 
 struct call_status method_clone_repo(struct call *call, void *context)
 {
-    static const struct sequence_kind kind = {begin, release};
+    static const struct sequence_kind kind = {begin, release, .runs_commands = true};
     struct service *service = context;
     const char *commit = call_string(call, "commit", "");
     struct source source;

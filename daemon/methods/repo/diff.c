@@ -67,7 +67,7 @@ static void release(void *state)
 
 struct call_status method_diff(struct call *call, void *context)
 {
-    static const struct sequence_kind kind = {begin, release};
+    static const struct sequence_kind kind = {begin, release, .runs_commands = true};
     struct error *error = git_check_word(call, "base");
 
     if (error)

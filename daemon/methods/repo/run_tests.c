@@ -205,7 +205,7 @@ static struct error *read_ids(const struct call *call, const char *name, json_t 
 
 struct call_status method_run_tests(struct call *call, void *context)
 {
-    static const struct sequence_kind kind = {begin, release};
+    static const struct sequence_kind kind = {begin, release, .runs_commands = true};
     struct test_run *run = xcalloc(1, sizeof(*run));
     struct error *error;
 

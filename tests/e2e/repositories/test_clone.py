@@ -2,6 +2,7 @@
 
 import secrets
 import socket
+import struct
 import types
 
 import pytest
@@ -165,3 +166,37 @@ def test_an_untrusted_caller_needs_a_listed_host_at_an_allowed_address(new_daemo
         box.call("clone_repo", repo=f"{origin.old.url}/project.git")
     with refused("git_error", "403"):
         box.call("clone_repo", repo=f"{origin.new.url}/project.git")
+
+
+@pytest.mark.parametrize("ending", ["cancel", "disconnect"])
+def test_a_clone_may_end_while_the_stream_to_its_guest_is_down(
+    proxied_daemon, proxy, origin, path, ending
+):
+    daemon = proxied_daemon()
+    box = Box(daemon.connect()).create()
+    tunnel = proxy.attach(box.container_id)
+    attaching = proxy.hold("POST /containers/.*/attach")
+
+    def cut_when_asked_to_listen(data):
+        # FIELD_OPERATION and OPERATION_LISTEN, as in protocol/guest.h.
+        if struct.pack("<HIQ", 3, 8, 21) not in data:
+            return data
+        tunnel.cut()
+        return b""
+
+    tunnel.to_engine = cut_when_asked_to_listen
+    with daemon.connect() as client:
+        repo = f"{origin.new.url}/project.git"
+        clone = client.start("clone_repo", task_id=box.task_id, repo=repo, path=path)
+        wait_until(attaching.is_set, "the daemon attaches again")
+        if ending == "cancel":
+            assert clone.cancel()
+        else:
+            client.close()
+        box.client.call("status")
+        proxy.restore()
+        if ending == "cancel":
+            with refused("engine_unavailable", "some of its work", retryable=False):
+                clone.result()
+
+    assert box.run("echo alive") == "alive\n"
