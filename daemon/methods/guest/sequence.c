@@ -17,7 +17,7 @@ struct undo {
 };
 
 struct sequence {
-    LIST_ENTRY(sequence) link;
+    struct service_job job;
     struct event_base *base;
     struct call *call; /* NULL once it has ended */
     struct sandbox *sandbox;
@@ -73,7 +73,7 @@ static void conclude(struct sequence *sequence)
         call_fail(call, TAKE(sequence->error));
     else if (call)
         call_answer(call, TAKE(sequence->answer));
-    LIST_REMOVE(sequence, link);
+    LIST_REMOVE(&sequence->job, link);
     guest_request_clear(&sequence->request);
     guest_request_clear(&sequence->scratch_removal);
     sequence_forget_undo(sequence);
@@ -426,6 +426,11 @@ static void on_ending(void *context)
     on_interrupt(sequence, CALL_CANCELLED);
 }
 
+static void on_service_closed(struct job *job)
+{
+    conclude((struct sequence *)job);
+}
+
 static struct call_status start(struct service *service, const struct sequence *initial)
 {
     static const struct hold_handler hold_handler = {on_ready, on_failed, on_ending};
@@ -435,7 +440,8 @@ static struct call_status start(struct service *service, const struct sequence *
     sequence->base = service->base;
     sequence->why = CALL_CANCELLED;
     STAILQ_INIT(&sequence->undos);
-    LIST_INSERT_HEAD(&service->sequences, sequence, link);
+    sequence->job.job.cancel = on_service_closed;
+    LIST_INSERT_HEAD(&service->jobs, &sequence->job, link);
 
     struct error *error = service_find_sandbox(service, sequence->call, &sequence->sandbox);
     if (error) {
@@ -470,16 +476,6 @@ struct call_status sequence_start_single(struct call *call, struct service *serv
                                              .kind = &kind,
                                              .request = *request,
                                              .finish = finish ? finish : answer_empty});
-}
-
-void sequence_close_all(struct service *service)
-{
-    struct sequence *next;
-
-    for (struct sequence *sequence = LIST_FIRST(&service->sequences); sequence; sequence = next) {
-        next = LIST_NEXT(sequence, link);
-        conclude(sequence);
-    }
 }
 
 struct call *sequence_call(const struct sequence *sequence)

@@ -40,9 +40,6 @@ struct call_status sequence_start(struct call *call, struct service *service,
 struct call_status sequence_start_single(struct call *call, struct service *service,
                                          struct guest_request *request, sequence_next *finish);
 
-/* Frees the sequences that have outlived their calls. */
-void sequence_close_all(struct service *service);
-
 /* Resizes the terminal of `target`. False if that is no call with a `tty`. */
 bool sequence_resize(struct call *target, uint16_t rows, uint16_t columns);
 

@@ -1,7 +1,6 @@
 #include "daemon/methods/service/service.h"
 
 #include "daemon/base/log.h"
-#include "daemon/methods/guest/sequence.h"
 
 struct error *service_find_sandbox(const struct service *service, const struct call *call,
                                    struct sandbox **sandbox)
@@ -73,7 +72,8 @@ struct error *service_open(struct service *service, struct event_base *base,
 void service_close(struct service *service)
 {
     server_free(service->server);
-    sequence_close_all(service);
+    while (!LIST_EMPTY(&service->jobs))
+        job_cancel(&LIST_FIRST(&service->jobs)->job);
     port_table_free(service->ports);
     snapshot_queue_free(service->snapshot_queue);
     snapshot_catalog_free(service->snapshots);

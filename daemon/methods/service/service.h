@@ -1,6 +1,7 @@
 /* What every method works with. */
 #pragma once
 
+#include "daemon/base/job.h"
 #include "daemon/methods/service/call_stats.h"
 #include "daemon/methods/service/method_table.h"
 #include "daemon/rpc/call.h"
@@ -8,6 +9,12 @@
 #include "daemon/sandbox/pool.h"
 #include "daemon/sandbox/port_table.h"
 #include "daemon/snapshot/queue.h"
+
+/* Work that may outlive its call, and is cancelled when the service closes. */
+struct service_job {
+    struct job job;
+    LIST_ENTRY(service_job) link;
+};
 
 /* The `context` of every method's handler. */
 struct service {
@@ -19,7 +26,7 @@ struct service {
     struct server *server;
     struct tally *tally;
     struct event_base *base;
-    LIST_HEAD(, sequence) sequences;
+    LIST_HEAD(, service_job) jobs; /* each takes itself off when it ends */
 };
 
 /* The sandbox that the call's `task_id` names, or else `task_not_found`. */
