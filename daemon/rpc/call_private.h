@@ -4,8 +4,8 @@
 #include <sys/queue.h>
 
 #include "daemon/rpc/call.h"
+#include "daemon/rpc/call_list.h"
 #include "daemon/rpc/message/params.h"
-#include "daemon/rpc/peer.h"
 
 #define CALL_STREAM_COUNT (CALL_PROGRESS + 1)
 

@@ -1,7 +1,7 @@
 /* Turns a line into calls, in the order sent and one at a time, so that its owner can pause. */
 #pragma once
 
-#include "daemon/rpc/peer.h"
+#include "daemon/rpc/call_list.h"
 
 struct dispatcher;
 

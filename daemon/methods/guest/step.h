@@ -1,7 +1,7 @@
 /* A short way to write the commands and file operations that a method runs on its own account. */
 #pragma once
 
-#include "daemon/methods/guest/request.h"
+#include "daemon/methods/guest/guest_request.h"
 
 #define STEP_DEFAULT_MAX_OUTPUT ((uint64_t)1 << 20)
 

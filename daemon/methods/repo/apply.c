@@ -6,9 +6,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "daemon/methods/repo/guard.h"
-#include "daemon/methods/repo/stage.h"
-#include "daemon/methods/repo/touched.h"
+#include "daemon/methods/repo/file_backup.h"
+#include "daemon/methods/repo/patch_files.h"
+#include "daemon/methods/repo/temp_index.h"
 #include "protocol/text.h"
 
 #define MAX_LISTING ((uint64_t)4 << 20)

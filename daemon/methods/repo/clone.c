@@ -5,8 +5,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "daemon/methods/repo/clone_source.h"
 #include "daemon/methods/repo/git.h"
-#include "daemon/methods/repo/source.h"
 #include "daemon/policy/policy.h"
 #include "daemon/tunnel/proxy.h"
 

@@ -2,7 +2,7 @@
 #include <stdlib.h>
 
 #include "daemon/container/failure.h"
-#include "daemon/methods/repo/stage.h"
+#include "daemon/methods/repo/temp_index.h"
 #include "protocol/utf8.h"
 
 struct comparison {

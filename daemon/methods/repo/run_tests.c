@@ -7,7 +7,7 @@
 
 #include "daemon/methods/guest/command.h"
 #include "daemon/methods/repo/git.h"
-#include "daemon/methods/repo/verdict.h"
+#include "daemon/methods/repo/test_report.h"
 #include "protocol/embed.h"
 #include "protocol/message.h"
 

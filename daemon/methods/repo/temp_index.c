@@ -1,4 +1,4 @@
-#include "daemon/methods/repo/stage.h"
+#include "daemon/methods/repo/temp_index.h"
 
 #include <stdlib.h>
 #include <string.h>

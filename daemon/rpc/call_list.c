@@ -1,4 +1,4 @@
-#include "daemon/rpc/peer.h"
+#include "daemon/rpc/call_list.h"
 
 #include <stdlib.h>
 

@@ -1,4 +1,4 @@
-#include "daemon/methods/repo/verdict.h"
+#include "daemon/methods/repo/test_report.h"
 
 #include <stdbool.h>
 #include <string.h>

@@ -1,4 +1,4 @@
-#include "daemon/methods/guest/request.h"
+#include "daemon/methods/guest/guest_request.h"
 
 #include <string.h>
 

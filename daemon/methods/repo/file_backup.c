@@ -1,4 +1,4 @@
-#include "daemon/methods/repo/guard.h"
+#include "daemon/methods/repo/file_backup.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -1,4 +1,4 @@
-#include "daemon/methods/repo/touched.h"
+#include "daemon/methods/repo/patch_files.h"
 
 #include <string.h>
 

@@ -1,4 +1,4 @@
-#include "daemon/methods/repo/source.h"
+#include "daemon/methods/repo/clone_source.h"
 
 #include <string.h>
 
