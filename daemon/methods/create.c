@@ -9,7 +9,7 @@
 struct create {
     struct call *call;
     struct pool *pool;
-    struct recipe recipe;
+    struct requested_settings requested;
     struct hold *hold;
     bool made;    /* this call added the sandbox that it waits for */
     bool agrees;  /* with that sandbox, as far as can be told before it is ready */
@@ -23,14 +23,14 @@ static struct error *attempt(struct create *create);
 static const char *find_difference(const struct create *create, const struct sandbox *sandbox)
 {
     const struct lease *lease = sandbox_lease(sandbox);
-    const struct recipe *recipe = &create->recipe;
+    const struct requested_settings *requested = &create->requested;
     const char *image = lease->settings->image;
 
-    if (recipe->snapshot && (!image || strcmp(image, recipe->settings->image) != 0))
+    if (requested->snapshot && (!image || strcmp(image, requested->settings->image) != 0))
         return "snapshot";
-    if (call_has(create->call, "profile") && strcmp(recipe->profile, lease->profile) != 0)
+    if (call_has(create->call, "profile") && strcmp(requested->profile, lease->profile) != 0)
         return "profile";
-    return description_conflict(sandbox, recipe->layer);
+    return description_conflict(sandbox, requested->layer);
 }
 
 static struct error *check_agreement(const struct create *create, const struct sandbox *sandbox)
@@ -94,7 +94,7 @@ static void on_failed(void *context, const struct error *error)
     if (found_lost || (!create->agrees && error->kind == ERROR_TASK_NOT_FOUND))
         try_again(create);
     else
-        call_fail(create->call, recipe_explain(&create->recipe, error));
+        call_fail(create->call, requested_settings_explain(&create->requested, error));
 }
 
 static void on_progress(void *context, struct bytes text)
@@ -124,8 +124,8 @@ static struct error *make(struct create *create)
     struct lease lease = {
         .owner = caller_ref(call_caller(create->call)),
         .task_id = xstrdup(call_string(create->call, "task_id", NULL)),
-        .profile = xstrdup(create->recipe.profile),
-        .settings = settings_ref(create->recipe.settings),
+        .profile = xstrdup(create->requested.profile),
+        .settings = settings_ref(create->requested.settings),
         .created_at = timer_wall_clock(),
     };
     struct error *error =
@@ -152,7 +152,7 @@ static struct error *reuse(struct create *create, struct sandbox *sandbox)
     create->renewed = is_known;
     create->reviving = state == SANDBOX_LOST;
     if (is_known)
-        sandbox_renew(sandbox, json_object_get(create->recipe.layer, "env"));
+        sandbox_renew(sandbox, json_object_get(create->requested.layer, "env"));
     wait_for(create, sandbox);
     return NULL;
 }
@@ -178,7 +178,7 @@ static void release(void *state)
     struct create *create = state;
 
     hold_drop(create->hold);
-    recipe_clear(&create->recipe);
+    requested_settings_clear(&create->requested);
     free(create);
 }
 
@@ -190,7 +190,8 @@ struct call_status method_create(struct call *call, void *context)
     struct error *error;
 
     *create = (struct create){.call = call, .pool = service->pool};
-    if ((error = recipe_from_call(service, call, &create->recipe)) || (error = attempt(create))) {
+    if ((error = requested_settings_from_call(service, call, &create->requested)) ||
+        (error = attempt(create))) {
         release(create);
         return call_fail(call, error);
     }

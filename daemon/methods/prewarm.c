@@ -4,7 +4,7 @@
 
 struct prewarm {
     struct call *call;
-    struct recipe recipe;
+    struct requested_settings requested;
     struct warm_wait *wait;
 };
 
@@ -13,7 +13,7 @@ static void on_warm(void *context, const struct error *error, size_t ready)
     struct prewarm *prewarm = context;
 
     if (error)
-        call_fail(prewarm->call, recipe_explain(&prewarm->recipe, error));
+        call_fail(prewarm->call, requested_settings_explain(&prewarm->requested, error));
     else
         call_answer(prewarm->call, json_pack("{sI}", "ready", (json_int_t)ready));
 }
@@ -23,7 +23,7 @@ static void release(void *state)
     struct prewarm *prewarm = state;
 
     warm_wait_drop(prewarm->wait);
-    recipe_clear(&prewarm->recipe);
+    requested_settings_clear(&prewarm->requested);
     free(prewarm);
 }
 
@@ -35,10 +35,10 @@ struct call_status method_prewarm(struct call *call, void *context)
     struct error *error;
 
     *prewarm = (struct prewarm){.call = call};
-    if ((error = recipe_from_call(service, call, &prewarm->recipe)) ||
-        (error =
-             warm_pool_keep(pool_warm(service->pool), call_caller(call), prewarm->recipe.settings,
-                            call_number(call, "count", 1), on_warm, prewarm, &prewarm->wait))) {
+    if ((error = requested_settings_from_call(service, call, &prewarm->requested)) ||
+        (error = warm_pool_keep(pool_warm(service->pool), call_caller(call),
+                                prewarm->requested.settings, call_number(call, "count", 1), on_warm,
+                                prewarm, &prewarm->wait))) {
         release(prewarm);
         return call_fail(call, error);
     }

@@ -28,7 +28,7 @@ static void answer_if_sound(struct sequence *sequence, json_t *answer)
 static void finish_stat(struct sequence *sequence, void *state, const struct outcome *outcome)
 {
     (void)state;
-    answer_if_sound(sequence, entry_status_to_json(outcome->result));
+    answer_if_sound(sequence, file_entry_status_to_json(outcome->result));
 }
 
 struct call_status method_stat(struct call *call, void *context)
@@ -42,19 +42,19 @@ static char *name_in_cursor(const struct call *call)
 {
     const char *cursor = call_string(call, "cursor", NULL);
 
-    return cursor ? entry_name_of_cursor(cursor) : NULL;
+    return cursor ? file_entry_name_of_cursor(cursor) : NULL;
 }
 
 static void finish_list(struct sequence *sequence, void *state, const struct outcome *outcome)
 {
     const struct call *call = sequence_call(sequence);
     AUTO_FREE char *after = name_in_cursor(call);
-    struct entry_query query = {after, call_number(call, "limit", DEFAULT_LIMIT),
-                                call_boolean(call, "recursive", false)};
+    struct file_entry_query query = {after, call_number(call, "limit", DEFAULT_LIMIT),
+                                     call_boolean(call, "recursive", false)};
 
     (void)state;
-    answer_if_sound(sequence, entry_page_to_json(outcome->out,
-                                                 message_has(outcome->result, FIELD_MORE), &query));
+    answer_if_sound(sequence, file_entry_page_to_json(
+                                  outcome->out, message_has(outcome->result, FIELD_MORE), &query));
 }
 
 struct call_status method_list_dir(struct call *call, void *context)

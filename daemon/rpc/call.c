@@ -10,12 +10,12 @@
 
 static const struct call_status settled;
 
-static struct call *call_new(struct peer *peer, const struct method *method, const struct token *id,
-                             struct batch *batch)
+static struct call *call_new(struct call_list *list, const struct method *method,
+                             const struct token *id, struct batch *batch)
 {
     struct call *call = xcalloc(1, sizeof(*call));
 
-    call->peer = peer;
+    call->list = list;
     call->method = method;
     call->input.state = CALL_INPUT_ENDED;
     TAILQ_INIT(&call->input.feeds);
@@ -24,14 +24,14 @@ static struct call *call_new(struct peer *peer, const struct method *method, con
         call->id_key = request_id_key(id);
         call->batch = batch_hold(batch);
     }
-    TAILQ_INSERT_TAIL(&peer->calls, call, link);
+    TAILQ_INSERT_TAIL(&list->calls, call, link);
     return call;
 }
 
-/* A refused `input` would leave a hole in its stream, so peer.c makes it wait instead. */
+/* A refused `input` would leave a hole in its stream, so call_list.c makes it wait instead. */
 static struct error *admit(struct call *call)
 {
-    struct quota *quota = call->peer->options.quota;
+    struct quota *quota = call->list->options.quota;
     struct error *error = quota_check_room(quota, call->params.weight);
 
     if (error)
@@ -48,10 +48,10 @@ static struct error *admit(struct call *call)
     return error;
 }
 
-void call_start(struct peer *peer, const struct method *method, const struct request *request,
+void call_start(struct call_list *list, const struct method *method, const struct request *request,
                 struct batch *batch)
 {
-    struct call *call = call_new(peer, method, request->id, batch);
+    struct call *call = call_new(list, method, request->id, batch);
     struct error *error = params_parse(method, request->params, &call->params);
 
     call->has_bytes = call->params.bytes;
@@ -63,19 +63,19 @@ void call_start(struct peer *peer, const struct method *method, const struct req
     if (error)
         call_fail(call, error);
     else
-        method->handle(call, peer->options.server->context);
+        method->handle(call, list->options.server->context);
 }
 
 void call_end(struct call *call, bool answered, const struct error *error)
 {
-    struct peer *peer = call->peer;
-    const struct server_options *server = peer->options.server;
+    struct call_list *list = call->list;
+    const struct server_options *server = list->options.server;
 
     if (server->ended)
         server->ended(server->context, call,
                       &(struct call_ending){answered, error, call_deadline_elapsed(call)});
     call->has_ended = true;
-    TAILQ_REMOVE(&peer->calls, call, link);
+    TAILQ_REMOVE(&list->calls, call, link);
     if (call->handler && call->handler->release)
         call->handler->release(call->state);
     call_deadline_clear(call);
@@ -83,19 +83,19 @@ void call_end(struct call *call, bool answered, const struct error *error)
     call_output_clear(call);
     batch_release(call->batch);
     if (call->is_counted)
-        quota_end_call(peer->options.quota);
-    quota_charge(peer->options.quota, &call->charged, 0);
+        quota_end_call(list->options.quota);
+    quota_charge(list->options.quota, &call->charged, 0);
     params_clear(&call->params);
     free(call->id);
     free(call->id_key);
     free(call);
-    peer->options.wake(peer->options.owner);
+    list->options.wake(list->options.owner);
 }
 
 /* Calls that are already in flight must not pile up large answers without end. */
 static struct error *check_room(const struct call *call, size_t size)
 {
-    AUTO_ERROR struct error *full = quota_check_room(call->peer->options.quota, size);
+    AUTO_ERROR struct error *full = quota_check_room(call->list->options.quota, size);
 
     if (!full)
         return NULL;
@@ -111,13 +111,13 @@ static struct error *check_room(const struct call *call, size_t size)
 
 struct error *call_keep_bytes(struct call *call, size_t size)
 {
-    quota_charge(call->peer->options.quota, &call->charged, call->params.weight + size);
+    quota_charge(call->list->options.quota, &call->charged, call->params.weight + size);
     return check_room(call, size);
 }
 
 struct error *call_check_unread(const struct call *call)
 {
-    return call->id ? check_room(call, outbox_size(call->peer->options.outbox)) : NULL;
+    return call->id ? check_room(call, outbox_size(call->list->options.outbox)) : NULL;
 }
 
 /* What the method kept is about to be freed, so it does not stand in its own answer's way. */
@@ -125,7 +125,7 @@ static struct error *check_room_for_answer(struct call *call, const char *text)
 {
     size_t fields = call->output.fields ? evbuffer_get_length(call->output.fields) : 0;
 
-    quota_charge(call->peer->options.quota, &call->charged, call->params.weight);
+    quota_charge(call->list->options.quota, &call->charged, call->params.weight);
     return check_room(call, strlen(text) + fields);
 }
 
@@ -224,7 +224,7 @@ struct call *call_find(const struct call *call, const char *name)
 
     if (!key)
         return NULL;
-    TAILQ_FOREACH(other, &call->peer->calls, link)
+    TAILQ_FOREACH(other, &call->list->calls, link)
         if (other != call && other->id && strcmp(other->id_key, key) == 0)
             return other;
     return NULL;

@@ -43,7 +43,7 @@ void call_deadline_arm(struct call *call)
     int64_t left = (int64_t)ceil(fmax(seconds_left(call), 0) * MICROSECONDS);
 
     if (!call->deadline.timer)
-        call->deadline.timer = xcheck(evtimer_new(call->peer->options.base, on_timer, call));
+        call->deadline.timer = xcheck(evtimer_new(call->list->options.base, on_timer, call));
     evtimer_add(call->deadline.timer,
                 (&(struct timeval){left / MICROSECONDS, left % MICROSECONDS}));
 }

@@ -17,14 +17,14 @@ static size_t waiting_size(const struct call *call)
 
 static void charge(struct call *call)
 {
-    struct peer *peer = call->peer;
+    struct call_list *list = call->list;
     size_t weight = call_input_is_feed(call->method) ? FEED_WEIGHT : 0;
     size_t size = call->has_ended ? 0 : waiting_size(call) + weight;
 
-    if (peer->is_stalled && size < call->input.charged)
-        peer->options.wake(peer->options.owner);
-    peer->pending_input = peer->pending_input - call->input.charged + size;
-    quota_charge(peer->options.quota, &call->input.charged, size);
+    if (list->is_stalled && size < call->input.charged)
+        list->options.wake(list->options.owner);
+    list->pending_input = list->pending_input - call->input.charged + size;
+    quota_charge(list->options.quota, &call->input.charged, size);
 }
 
 /* Decodes the bytes of `source` straight from its line. On an error, `target` gets none of them. */
@@ -53,7 +53,7 @@ struct error *call_input_start(struct call *call)
     charge(call);
     if (call_boolean(call, "stream_input", false)) {
         call->input.state = CALL_INPUT_OPEN;
-        TAILQ_INSERT_TAIL(&call->peer->open, call, input.open_link);
+        TAILQ_INSERT_TAIL(&call->list->open, call, input.open_link);
     }
 
     /* The bytes of a call that names another wait for call_feed(), which knows their encoding. */
@@ -64,7 +64,7 @@ void call_input_close(struct call *call, enum call_input_state state)
 {
     if (call->input.state != CALL_INPUT_OPEN)
         return;
-    TAILQ_REMOVE(&call->peer->open, call, input.open_link);
+    TAILQ_REMOVE(&call->list->open, call, input.open_link);
     call->input.state = state;
 }
 

@@ -7,71 +7,71 @@
 
 /* A handler may end any call, so each loop here takes the first of a queue and keeps no pointer. */
 
-struct peer *peer_new(const struct peer_options *options)
+struct call_list *call_list_new(const struct call_list_options *options)
 {
-    struct peer *peer = xcalloc(1, sizeof(*peer));
+    struct call_list *list = xcalloc(1, sizeof(*list));
 
-    peer->options = *options;
-    TAILQ_INIT(&peer->calls);
-    TAILQ_INIT(&peer->congested);
-    TAILQ_INIT(&peer->open);
-    return peer;
+    list->options = *options;
+    TAILQ_INIT(&list->calls);
+    TAILQ_INIT(&list->congested);
+    TAILQ_INIT(&list->open);
+    return list;
 }
 
-void peer_free(struct peer *peer)
+void call_list_free(struct call_list *list)
 {
-    if (!peer)
+    if (!list)
         return;
-    while (peer_has_calls(peer))
-        call_end(TAILQ_FIRST(&peer->calls), false, NULL);
-    free(peer);
+    while (call_list_has_calls(list))
+        call_end(TAILQ_FIRST(&list->calls), false, NULL);
+    free(list);
 }
 
-bool peer_start_call(struct peer *peer, const struct method *method, const struct request *request,
-                     struct batch *batch)
+bool call_list_start(struct call_list *list, const struct method *method,
+                     const struct request *request, struct batch *batch)
 {
-    size_t bound = quota_bound(peer->options.quota, BOUND_PENDING_INPUT);
+    size_t bound = quota_bound(list->options.quota, BOUND_PENDING_INPUT);
 
-    peer->is_stalled = peer->pending_input >= bound &&
+    list->is_stalled = list->pending_input >= bound &&
                        (call_input_is_feed(method) || params_carry_bytes(method, request->params));
-    if (peer->is_stalled)
+    if (list->is_stalled)
         return false;
-    call_start(peer, method, request, batch);
+    call_start(list, method, request, batch);
     return true;
 }
 
-static struct call *first_uninterrupted(const struct peer *peer)
+static struct call *first_uninterrupted(const struct call_list *list)
 {
     struct call *call;
 
-    TAILQ_FOREACH(call, &peer->calls, link)
+    TAILQ_FOREACH(call, &list->calls, link)
         if (!call->is_interrupted)
             break;
     return call;
 }
 
-void peer_cancel_calls(struct peer *peer)
+void call_list_cancel_all(struct call_list *list)
 {
     struct call *call;
 
-    while ((call = first_uninterrupted(peer)))
+    while ((call = first_uninterrupted(list)))
         call_cancel(call);
 }
 
-void peer_cancel_open_calls(struct peer *peer)
+void call_list_cancel_open(struct call_list *list)
 {
-    while (!TAILQ_EMPTY(&peer->open)) {
-        struct call *call = TAILQ_FIRST(&peer->open);
+    while (!TAILQ_EMPTY(&list->open)) {
+        struct call *call = TAILQ_FIRST(&list->open);
 
         call_input_close(call, CALL_INPUT_HALF_CLOSED);
         call_cancel(call);
     }
 }
 
-void peer_half_close(struct peer *peer)
+void call_list_half_close(struct call_list *list)
 {
-    while (!TAILQ_EMPTY(&peer->open)) {
-        struct call *call = TAILQ_FIRST(&peer->open);
+    while (!TAILQ_EMPTY(&list->open)) {
+        struct call *call = TAILQ_FIRST(&list->open);
 
         call_input_close(call, CALL_INPUT_HALF_CLOSED);
         if (call->handler->input)
@@ -79,23 +79,23 @@ void peer_half_close(struct peer *peer)
     }
 }
 
-bool peer_is_congested(const struct peer *peer)
+bool call_list_is_congested(const struct call_list *list)
 {
-    return outbox_size(peer->options.outbox) >= BOUND_UNREAD_OUTPUT;
+    return outbox_size(list->options.outbox) >= BOUND_UNREAD_OUTPUT;
 }
 
-void peer_resume_output(struct peer *peer)
+void call_list_resume_output(struct call_list *list)
 {
-    while (!TAILQ_EMPTY(&peer->congested) && !peer_is_congested(peer))
-        call_output_resume(TAILQ_FIRST(&peer->congested));
+    while (!TAILQ_EMPTY(&list->congested) && !call_list_is_congested(list))
+        call_output_resume(TAILQ_FIRST(&list->congested));
 }
 
-bool peer_has_calls(const struct peer *peer)
+bool call_list_has_calls(const struct call_list *list)
 {
-    return !TAILQ_EMPTY(&peer->calls);
+    return !TAILQ_EMPTY(&list->calls);
 }
 
-bool peer_is_watched(const struct peer *peer)
+bool call_list_is_watched(const struct call_list *list)
 {
-    return peer->is_watched;
+    return list->is_watched;
 }

@@ -9,10 +9,10 @@
 #include "daemon/rpc/quota.h"
 #include "daemon/rpc/server.h"
 
-struct peer;
+struct call_list;
 
-/* All is borrowed, and outlives the peer. */
-struct peer_options {
+/* All is borrowed, and outlives the list. */
+struct call_list_options {
     struct event_base *base;
     uint64_t id;
     const struct caller *caller;
@@ -24,25 +24,25 @@ struct peer_options {
     void *owner;
 };
 
-struct peer *peer_new(const struct peer_options *options);
+struct call_list *call_list_new(const struct call_list_options *options);
 
 /* Ends every call, with no answer. */
-void peer_free(struct peer *peer);
+void call_list_free(struct call_list *list);
 
 /*
  * Runs a call, which answers to `batch`. False, with nothing done, if it brings input and too much
  * waits already: try again after `wake`.
  */
-bool peer_start_call(struct peer *peer, const struct method *method, const struct request *request,
-                     struct batch *batch);
+bool call_list_start(struct call_list *list, const struct method *method,
+                     const struct request *request, struct batch *batch);
 
 /* These four run the calls' handlers. */
-void peer_cancel_calls(struct peer *peer);
-void peer_cancel_open_calls(struct peer *peer); /* those that wait for more `input` */
-void peer_half_close(struct peer *peer);
-void peer_resume_output(struct peer *peer);
+void call_list_cancel_all(struct call_list *list);
+void call_list_cancel_open(struct call_list *list); /* those that wait for more `input` */
+void call_list_half_close(struct call_list *list);
+void call_list_resume_output(struct call_list *list);
 
-bool peer_has_calls(const struct peer *peer);
+bool call_list_has_calls(const struct call_list *list);
 
 /* Whether a call has used call_watch_connection(). */
-bool peer_is_watched(const struct peer *peer);
+bool call_list_is_watched(const struct call_list *list);

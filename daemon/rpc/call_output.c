@@ -27,7 +27,7 @@ void call_attach_bytes(struct call *call, const char *field, struct bytes bytes)
 static void notify(struct call *call, enum call_stream stream, struct unfinished_character first,
                    struct bytes rest)
 {
-    struct outbox *outbox = call->peer->options.outbox;
+    struct outbox *outbox = call->list->options.outbox;
 
     if (first.size == 0 && rest.size == 0)
         return;
@@ -92,10 +92,10 @@ void call_output_finish(struct call *call)
 
 bool call_is_congested(struct call *call)
 {
-    if (!call->id || !peer_is_congested(call->peer))
+    if (!call->id || !call_list_is_congested(call->list))
         return false;
     if (!call->output.is_congested)
-        TAILQ_INSERT_TAIL(&call->peer->congested, call, output.congested_link);
+        TAILQ_INSERT_TAIL(&call->list->congested, call, output.congested_link);
     call->output.is_congested = true;
     return true;
 }
@@ -103,7 +103,7 @@ bool call_is_congested(struct call *call)
 static void leave_congested(struct call *call)
 {
     if (call->output.is_congested)
-        TAILQ_REMOVE(&call->peer->congested, call, output.congested_link);
+        TAILQ_REMOVE(&call->list->congested, call, output.congested_link);
     call->output.is_congested = false;
 }
 

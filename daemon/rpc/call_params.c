@@ -7,7 +7,7 @@
 
 const struct caller *call_caller(const struct call *call)
 {
-    return call->peer->options.caller;
+    return call->list->options.caller;
 }
 
 const struct method *call_method(const struct call *call)
@@ -17,8 +17,8 @@ const struct method *call_method(const struct call *call)
 
 uint64_t call_watch_connection(struct call *call)
 {
-    call->peer->is_watched = true;
-    return call->peer->options.id;
+    call->list->is_watched = true;
+    return call->list->options.id;
 }
 
 const json_t *call_params(const struct call *call)

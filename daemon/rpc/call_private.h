@@ -1,4 +1,4 @@
-/* The inside of a call, shared by peer.c and the call*.c files, and by nothing else. */
+/* The inside of a call, shared by call_list.c and the call*.c files, and by nothing else. */
 #pragma once
 
 #include <sys/queue.h>
@@ -11,8 +11,8 @@
 
 TAILQ_HEAD(call_queue, call);
 
-struct peer {
-    struct peer_options options;
+struct call_list {
+    struct call_list_options options;
     struct call_queue calls;     /* oldest first */
     struct call_queue congested; /* those that wait for `drained`, in turn */
     struct call_queue open;      /* those in CALL_INPUT_OPEN */
@@ -55,7 +55,7 @@ struct call_output {
 
 struct call {
     TAILQ_ENTRY(call) link;
-    struct peer *peer;
+    struct call_list *list;
     const struct method *method;
     struct batch *batch;
     char *id;             /* as it was sent; NULL for a notification */
@@ -74,7 +74,7 @@ struct call {
 };
 
 /* call.c */
-void call_start(struct peer *peer, const struct method *method, const struct request *request,
+void call_start(struct call_list *list, const struct method *method, const struct request *request,
                 struct batch *batch);
 void call_end(struct call *call, bool answered, const struct error *error);
 bool call_interrupt(struct call *call, enum call_interrupt why);
@@ -96,5 +96,5 @@ void call_output_finish(struct call *call);
 void call_output_resume(struct call *call);
 void call_output_clear(struct call *call);
 
-/* peer.c */
-bool peer_is_congested(const struct peer *peer);
+/* call_list.c */
+bool call_list_is_congested(const struct call_list *list);

@@ -35,7 +35,7 @@ struct connection {
     struct lines *lines;
     size_t lines_charged;
     struct dispatcher *dispatcher;
-    struct peer *peer;
+    struct call_list *calls;
     struct outbox *outbox;
 
     bool has_read_all;
@@ -100,7 +100,7 @@ static void refuse_line(struct connection *connection, struct error *error)
 {
     dispatcher_refuse(connection->dispatcher, error);
     /* The line may have been an `input`, and those behind it would close over the hole. */
-    peer_cancel_open_calls(connection->peer);
+    call_list_cancel_open(connection->calls);
 }
 
 /* Waiting for room instead could deadlock: all of it may be held by other unfinished lines. */
@@ -184,7 +184,7 @@ static bool is_finished(const struct connection *connection, enum waiting waitin
 
     if (connection->is_gone)
         return has_served_all || waiting == WAITING_FOR_CALLS;
-    return has_served_all && !peer_has_calls(connection->peer) &&
+    return has_served_all && !call_list_has_calls(connection->calls) &&
            outbox_size(connection->outbox) == 0;
 }
 
@@ -229,11 +229,11 @@ static void advance(struct connection *connection)
     enum waiting waiting = serve(connection);
 
     if (waiting == WAITING_FOR_BYTES && connection->has_read_all && !connection->is_gone)
-        peer_half_close(connection->peer);
+        call_list_half_close(connection->calls);
     connection->has_news = false;
     flush(connection);
     if (!connection->is_gone)
-        peer_resume_output(connection->peer);
+        call_list_resume_output(connection->calls);
     if (is_finished(connection, waiting)) {
         connection->options.finished(connection->options.owner);
         return;
@@ -269,7 +269,7 @@ struct connection *connection_new(int fd, const struct connection_options *optio
     connection->woken = new_event(connection, -1, 0);
     connection->lines = lines_new(options->server->max_request_size);
     connection->outbox = outbox_new(options->quota, wake, connection);
-    connection->peer = peer_new(&(struct peer_options){
+    connection->calls = call_list_new(&(struct call_list_options){
         .base = options->base,
         .id = options->id,
         .caller = options->caller,
@@ -279,7 +279,7 @@ struct connection *connection_new(int fd, const struct connection_options *optio
         .wake = wake,
         .owner = connection,
     });
-    connection->dispatcher = dispatcher_new(options->server->methods, connection->peer,
+    connection->dispatcher = dispatcher_new(options->server->methods, connection->calls,
                                             connection->outbox, options->quota);
     event_add(connection->readable, NULL);
     return connection;
@@ -292,7 +292,7 @@ void connection_free(struct connection *connection)
     /* First, because ending the calls may complete a batch that lacks their answers. */
     outbox_send(connection->outbox, connection->fd);
     dispatcher_free(connection->dispatcher);
-    peer_free(connection->peer);
+    call_list_free(connection->calls);
     outbox_free(connection->outbox);
     lines_free(connection->lines);
     quota_charge(connection->options.quota, &connection->lines_charged, 0);
@@ -307,15 +307,15 @@ void connection_free(struct connection *connection)
 
 void connection_cancel_calls(struct connection *connection)
 {
-    peer_cancel_calls(connection->peer);
+    call_list_cancel_all(connection->calls);
 }
 
 bool connection_is_busy(const struct connection *connection)
 {
-    return peer_has_calls(connection->peer) || outbox_size(connection->outbox) > 0;
+    return call_list_has_calls(connection->calls) || outbox_size(connection->outbox) > 0;
 }
 
 bool connection_is_watched(const struct connection *connection)
 {
-    return peer_is_watched(connection->peer);
+    return call_list_is_watched(connection->calls);
 }

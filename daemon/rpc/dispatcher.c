@@ -9,7 +9,7 @@
 
 struct dispatcher {
     const struct method_table *methods;
-    struct peer *peer;
+    struct call_list *calls;
     struct outbox *outbox;
     struct quota *quota;
 
@@ -20,12 +20,12 @@ struct dispatcher {
     size_t charged;
 };
 
-struct dispatcher *dispatcher_new(const struct method_table *methods, struct peer *peer,
+struct dispatcher *dispatcher_new(const struct method_table *methods, struct call_list *calls,
                                   struct outbox *outbox, struct quota *quota)
 {
     struct dispatcher *dispatcher = xmalloc(sizeof(*dispatcher));
 
-    *dispatcher = (struct dispatcher){methods, peer, outbox, quota};
+    *dispatcher = (struct dispatcher){methods, calls, outbox, quota};
     return dispatcher;
 }
 
@@ -135,7 +135,7 @@ static bool dispatch(struct dispatcher *dispatcher, const struct request *reques
         name, dispatcher->methods->rows, dispatcher->methods->count, sizeof(*method), compare_name);
 
     if (method)
-        return peer_start_call(dispatcher->peer, method, request, dispatcher->batch);
+        return call_list_start(dispatcher->calls, method, request, dispatcher->batch);
     if (request->id)
         refuse_request(dispatcher, request->id, unknown_method(dispatcher, name));
     return true;

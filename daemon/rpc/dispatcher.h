@@ -6,7 +6,7 @@
 struct dispatcher;
 
 /* All is borrowed, and outlives the dispatcher. */
-struct dispatcher *dispatcher_new(const struct method_table *methods, struct peer *peer,
+struct dispatcher *dispatcher_new(const struct method_table *methods, struct call_list *calls,
                                   struct outbox *outbox, struct quota *quota);
 void dispatcher_free(struct dispatcher *dispatcher);
 
@@ -18,5 +18,5 @@ void dispatcher_refuse(struct dispatcher *dispatcher, struct error *error);
 
 bool dispatcher_is_busy(const struct dispatcher *dispatcher);
 
-/* Starts or refuses the line's next request. False if that must wait: see peer_start_call(). */
+/* Starts or refuses the line's next request. False if that must wait: see call_list_start(). */
 bool dispatcher_step(struct dispatcher *dispatcher);

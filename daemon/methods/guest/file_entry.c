@@ -43,7 +43,7 @@ static bool add_status(json_t *entry, struct bytes status)
     return true;
 }
 
-json_t *entry_status_to_json(struct bytes status)
+json_t *file_entry_status_to_json(struct bytes status)
 {
     json_auto_t *entry = xcheck(json_object());
 
@@ -86,7 +86,7 @@ static json_t *cursor_of_name(const char *name)
     return text_to_base64_json((struct bytes){(const uint8_t *)name, strlen(name)});
 }
 
-char *entry_name_of_cursor(const char *cursor)
+char *file_entry_name_of_cursor(const char *cursor)
 {
     AUTO_FREE char *name = xcalloc(base64_decoded_bound(strlen(cursor)) + 1, 1);
     size_t size;
@@ -106,7 +106,7 @@ static bool add_entry(json_t *entries, const char *name, struct bytes status)
     return add_status(entry, status);
 }
 
-json_t *entry_page_to_json(struct bytes page, bool more, const struct entry_query *query)
+json_t *file_entry_page_to_json(struct bytes page, bool more, const struct file_entry_query *query)
 {
     json_auto_t *entries = xcheck(json_array());
     const char *last = query->after ? query->after : "";

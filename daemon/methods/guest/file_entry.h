@@ -8,17 +8,17 @@
 #include "protocol/buffer.h"
 
 /* A new answer to `stat`, or NULL if `status` is malformed. */
-json_t *entry_status_to_json(struct bytes status);
+json_t *file_entry_status_to_json(struct bytes status);
 
 /* The page that a guest was asked for. */
-struct entry_query {
+struct file_entry_query {
     const char *after; /* or NULL */
     uint64_t limit;
     bool recursive;
 };
 
 /* A new answer to `list_dir`, or NULL if `page` is malformed or is not what was asked for. */
-json_t *entry_page_to_json(struct bytes page, bool more, const struct entry_query *query);
+json_t *file_entry_page_to_json(struct bytes page, bool more, const struct file_entry_query *query);
 
 /* The name that a cursor stands for, which the caller frees, or NULL if it is no cursor. */
-char *entry_name_of_cursor(const char *cursor);
+char *file_entry_name_of_cursor(const char *cursor);

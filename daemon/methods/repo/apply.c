@@ -1,6 +1,6 @@
 /*
  * apply_patch. Each way to apply it is first tried without touching the work tree. The first that
- * may work is then carried out, under a guard that undoes a failure.
+ * may work is then carried out, with a backup to undo a failure.
  */
 #include <ctype.h>
 #include <stdlib.h>
@@ -18,9 +18,9 @@
     WORDS("patch", "--batch", "--forward", "--fuzz=5", "-p1", "--no-backup-if-mismatch", \
           "--reject-file=-", "--quoting-style=literal", __VA_ARGS__)
 
-struct application {
-    struct stage *stage;
-    struct guard *guard;
+struct patching {
+    struct temp_index *index;
+    struct file_backup *backup;
     struct buffer patch;
     struct buffer merged; /* the result of a three-way merge, as a patch that applies cleanly */
     char *tree;           /* the work tree before that merge */
@@ -29,38 +29,37 @@ struct application {
     struct buffer output;
 };
 
-static void note(struct application *application, const struct outcome *outcome)
+static void note(struct patching *patching, const struct outcome *outcome)
 {
     AUTO_FREE char *text = git_output(outcome);
 
-    buffer_append(&application->output, text, strlen(text));
+    buffer_append(&patching->output, text, strlen(text));
 }
 
-static void answer(struct sequence *sequence, struct application *application, bool applied)
+static void answer(struct sequence *sequence, struct patching *patching, bool applied)
 {
-    const char *method = application->by_patch ? "patch" : "git";
+    const char *method = patching->by_patch ? "patch" : "git";
     json_t *files = json_array();
     const char *name;
     const json_t *value;
 
-    json_object_foreach(applied ? application->files : NULL, name, value)
+    json_object_foreach(applied ? patching->files : NULL, name, value)
         json_array_append_new(files, text_to_json(name));
-    buffer_append(&application->output, "", 1);
+    buffer_append(&patching->output, "", 1);
     sequence_answer(sequence, json_pack("{sb ss? so so}", "applied", applied, "method",
                                         applied ? method : NULL, "files", files, "output",
-                                        text_to_json((const char *)application->output.data)));
+                                        text_to_json((const char *)patching->output.data)));
 }
 
-static void give_up(struct sequence *sequence, void *application)
+static void give_up(struct sequence *sequence, void *patching)
 {
-    answer(sequence, application, false);
+    answer(sequence, patching, false);
 }
 
-static void run(struct sequence *sequence, const struct application *application,
-                const char *const *argv, sequence_next *next)
+static void run(struct sequence *sequence, const struct patching *patching, const char *const *argv,
+                sequence_next *next)
 {
-    const struct buffer *patch =
-        application->merged.size ? &application->merged : &application->patch;
+    const struct buffer *patch = patching->merged.size ? &patching->merged : &patching->patch;
 
     git_run(sequence,
             (struct step){.argv = argv, .input = buffer_bytes(patch), .max_output = MAX_LISTING},
@@ -71,26 +70,26 @@ static void run(struct sequence *sequence, const struct application *application
 
 static void on_applied(struct sequence *sequence, void *state, const struct outcome *outcome)
 {
-    struct application *application = state;
+    struct patching *patching = state;
 
-    note(application, outcome);
+    note(patching, outcome);
     if (outcome->succeeded) {
         sequence_forget_undo(sequence);
-        answer(sequence, application, true);
-    } else if (git_check_ran(sequence, outcome, application->by_patch ? "patch" : "git")) {
-        guard_narrow(sequence, application->guard, give_up);
+        answer(sequence, patching, true);
+    } else if (git_check_ran(sequence, outcome, patching->by_patch ? "patch" : "git")) {
+        file_backup_narrow(sequence, patching->backup, give_up);
     }
 }
 
 static void apply(struct sequence *sequence, void *state)
 {
-    const struct application *application = state;
+    const struct patching *patching = state;
 
-    run(sequence, application, application->by_patch ? PATCH(NULL) : GIT_APPLY("-"), on_applied);
+    run(sequence, patching, patching->by_patch ? PATCH(NULL) : GIT_APPLY("-"), on_applied);
 }
 
-static void guard_and_apply(struct sequence *sequence, struct application *application,
-                            const struct outcome *listing)
+static void back_up_and_apply(struct sequence *sequence, struct patching *patching,
+                              const struct outcome *listing)
 {
     if (listing->out_written > listing->out.size) {
         sequence_fail(sequence, error_with(error_new(ERROR_TOO_LARGE,
@@ -98,70 +97,70 @@ static void guard_and_apply(struct sequence *sequence, struct application *appli
                                            "limit", json_integer(MAX_LISTING)));
         return;
     }
-    application->guard = guard_new(application->files, application);
-    guard_save(sequence, application->guard, apply);
+    patching->backup = file_backup_new(patching->files, patching);
+    file_backup_save(sequence, patching->backup, apply);
 }
 
 static void on_old_names(struct sequence *sequence, void *state, const struct outcome *outcome)
 {
-    struct application *application = state;
+    struct patching *patching = state;
 
     if (!git_check(sequence, outcome, "git", "list the patch's files"))
         return;
-    touched_read_numstat(outcome->out, application->files);
-    guard_and_apply(sequence, application, outcome);
+    patch_files_read_numstat(outcome->out, patching->files);
+    back_up_and_apply(sequence, patching, outcome);
 }
 
-static void accept_for_git(struct sequence *sequence, struct application *application,
+static void accept_for_git(struct sequence *sequence, struct patching *patching,
                            const struct outcome *check)
 {
     static const char rename[] = "\nrename from ";
-    struct bytes patch = buffer_bytes(&application->patch);
+    struct bytes patch = buffer_bytes(&patching->patch);
 
-    touched_read_numstat(check->out, application->files);
+    patch_files_read_numstat(check->out, patching->files);
     /* Git lists a renamed file only by its new name. */
     if (check->out_written == check->out.size &&
         memmem(patch.data, patch.size, rename, strlen(rename)))
-        run(sequence, application, GIT_APPLY("--reverse", "--numstat", "-z"), on_old_names);
+        run(sequence, patching, GIT_APPLY("--reverse", "--numstat", "-z"), on_old_names);
     else
-        guard_and_apply(sequence, application, check);
+        back_up_and_apply(sequence, patching, check);
 }
 
 /* The third try: patch, with fuzz. */
 
 static void on_dry_run(struct sequence *sequence, void *state, const struct outcome *outcome)
 {
-    struct application *application = state;
+    struct patching *patching = state;
 
     if (!git_check_ran(sequence, outcome, "patch"))
         return;
 
     /* A dry run cannot see what an earlier part did to the same file; a real one can. */
     static const char unnamed[] = "can't find file to patch";
-    bool may_apply = touched_read_dry_run(outcome->out, application->files) &&
+    bool may_apply = patch_files_read_dry_run(outcome->out, patching->files) &&
                      !memmem(outcome->out.data, outcome->out.size, unnamed, strlen(unnamed));
-    if ((outcome->succeeded || may_apply) && json_object_size(application->files) > 0) {
-        application->by_patch = true;
-        guard_and_apply(sequence, application, outcome);
+    if ((outcome->succeeded || may_apply) && json_object_size(patching->files) > 0) {
+        patching->by_patch = true;
+        back_up_and_apply(sequence, patching, outcome);
         return;
     }
-    note(application, outcome);
-    give_up(sequence, application);
+    note(patching, outcome);
+    give_up(sequence, patching);
 }
 
 /* Goes on to the third try, unless this step of the second has succeeded. */
-static bool merge_goes_on(struct sequence *sequence, struct application *application,
+static bool merge_goes_on(struct sequence *sequence, struct patching *patching,
                           const struct outcome *outcome)
 {
     if (outcome->succeeded || !git_check_ran(sequence, outcome, "git"))
         return outcome->succeeded;
-    note(application, &(struct outcome){.err = outcome->err});
-    buffer_clear(&application->merged);
-    run(sequence, application, PATCH("--dry-run"), on_dry_run);
+    note(patching, &(struct outcome){.err = outcome->err});
+    buffer_clear(&patching->merged);
+    run(sequence, patching, PATCH("--dry-run"), on_dry_run);
     return false;
 }
 
-/* The second try: a three-way merge, in the stage. */
+/* The second try: a three-way merge, in the temporary index. */
 
 static void on_merge_checked(struct sequence *sequence, void *state, const struct outcome *outcome)
 {
@@ -172,52 +171,52 @@ static void on_merge_checked(struct sequence *sequence, void *state, const struc
 static void on_merge_described(struct sequence *sequence, void *state,
                                const struct outcome *outcome)
 {
-    struct application *application = state;
+    struct patching *patching = state;
 
-    if (!stage_check_diff(sequence, outcome))
+    if (!temp_index_check_diff(sequence, outcome))
         return;
-    buffer_append(&application->merged, outcome->out.data, outcome->out.size);
+    buffer_append(&patching->merged, outcome->out.data, outcome->out.size);
     /* The work tree has these changes already. */
     if (outcome->out.size == 0)
-        answer(sequence, application, true);
+        answer(sequence, patching, true);
     else
-        run(sequence, application, GIT_APPLY("--check", "--numstat", "-z"), on_merge_checked);
+        run(sequence, patching, GIT_APPLY("--check", "--numstat", "-z"), on_merge_checked);
 }
 
 static void on_merged(struct sequence *sequence, void *state, const struct outcome *outcome)
 {
-    struct application *application = state;
+    struct patching *patching = state;
 
-    if (!merge_goes_on(sequence, application, outcome))
+    if (!merge_goes_on(sequence, patching, outcome))
         return;
-    note(application, outcome);
-    stage_diff(sequence, application->stage, application->tree, on_merge_described);
+    note(patching, outcome);
+    temp_index_diff(sequence, patching->index, patching->tree, on_merge_described);
 }
 
 static void on_tree_written(struct sequence *sequence, void *state, const struct outcome *outcome)
 {
-    struct application *application = state;
+    struct patching *patching = state;
     struct step merge = {.argv = GIT("-c", "rerere.enabled=false", "apply", "--whitespace=nowarn",
                                      "--3way", "--cached"),
-                         .input = buffer_bytes(&application->patch),
-                         .env = stage_variables(application->stage)};
+                         .input = buffer_bytes(&patching->patch),
+                         .env = temp_index_variables(patching->index)};
 
-    if (!merge_goes_on(sequence, application, outcome))
+    if (!merge_goes_on(sequence, patching, outcome))
         return;
-    if ((application->tree = git_object_name(outcome)))
+    if ((patching->tree = git_object_name(outcome)))
         git_run(sequence, merge, on_merged);
     else
         sequence_fail(sequence, git_error("read the work tree", "git does not name it"));
 }
 
-static void on_staged(struct sequence *sequence, void *state, const struct outcome *outcome)
+static void on_index_filled(struct sequence *sequence, void *state, const struct outcome *outcome)
 {
-    struct application *application = state;
+    struct patching *patching = state;
 
-    if (merge_goes_on(sequence, application, outcome))
+    if (merge_goes_on(sequence, patching, outcome))
         git_run(
             sequence,
-            (struct step){.argv = GIT("write-tree"), .env = stage_variables(application->stage)},
+            (struct step){.argv = GIT("write-tree"), .env = temp_index_variables(patching->index)},
             on_tree_written);
 }
 
@@ -225,19 +224,19 @@ static void on_staged(struct sequence *sequence, void *state, const struct outco
 
 static void on_checked(struct sequence *sequence, void *state, const struct outcome *outcome)
 {
-    struct application *application = state;
+    struct patching *patching = state;
 
     if (!git_check_ran(sequence, outcome, "git"))
         return;
     if (outcome->succeeded) {
-        accept_for_git(sequence, application, outcome);
+        accept_for_git(sequence, patching, outcome);
         return;
     }
-    note(application, &(struct outcome){.err = outcome->err});
+    note(patching, &(struct outcome){.err = outcome->err});
     if (call_boolean(sequence_call(sequence), "fuzzy", false))
-        application->stage = stage_fill(sequence, on_staged, application);
+        patching->index = temp_index_fill(sequence, on_index_filled, patching);
     else
-        give_up(sequence, application);
+        give_up(sequence, patching);
 }
 
 static void begin(struct sequence *sequence, void *state)
@@ -247,16 +246,16 @@ static void begin(struct sequence *sequence, void *state)
 
 static void release(void *state)
 {
-    struct application *application = state;
+    struct patching *patching = state;
 
-    stage_free(application->stage);
-    guard_free(application->guard);
-    buffer_clear(&application->patch);
-    buffer_clear(&application->merged);
-    buffer_clear(&application->output);
-    json_decref(application->files);
-    free(application->tree);
-    free(application);
+    temp_index_free(patching->index);
+    file_backup_free(patching->backup);
+    buffer_clear(&patching->patch);
+    buffer_clear(&patching->merged);
+    buffer_clear(&patching->output);
+    json_decref(patching->files);
+    free(patching->tree);
+    free(patching);
 }
 
 static bool is_blank(struct bytes patch)
@@ -276,10 +275,10 @@ struct call_status method_apply_patch(struct call *call, void *context)
     if (is_blank(patch))
         return call_fail(call, error_param(ERROR_INVALID_PARAMS, "patch", "`patch` is empty"));
 
-    struct application *application = xmalloc(sizeof(*application));
-    *application = (struct application){.files = json_object()};
-    buffer_append(&application->patch, patch.data, patch.size);
+    struct patching *patching = xmalloc(sizeof(*patching));
+    *patching = (struct patching){.files = json_object()};
+    buffer_append(&patching->patch, patch.data, patch.size);
     if (patch.data[patch.size - 1] != '\n')
-        buffer_append(&application->patch, "\n", 1);
-    return sequence_start(call, context, &kind, application);
+        buffer_append(&patching->patch, "\n", 1);
+    return sequence_start(call, context, &kind, patching);
 }

@@ -16,7 +16,7 @@
 
 struct clone {
     struct sequence *sequence;
-    struct source source;
+    struct clone_source source;
     const char *commit;
     struct proxy_pass *pass;
     json_t *variables;
@@ -225,12 +225,12 @@ struct call_status method_clone_repo(struct call *call, void *context)
     static const struct sequence_kind kind = {begin, release, .runs_commands = true};
     struct service *service = context;
     const char *commit = call_string(call, "commit", "");
-    struct source source;
+    struct clone_source source;
     struct error *error;
 
     if ((error = git_check_word(call, "repo")) || (error = git_check_word(call, "commit")))
         return call_fail(call, error);
-    if (!source_read(call_string(call, "repo", NULL), &source))
+    if (!clone_source_parse(call_string(call, "repo", NULL), &source))
         return call_fail(call, error_param(ERROR_INVALID_PARAMS, "repo",
                                            "`repo` must be owner/name, an http or https URL, or a "
                                            "path that starts with /, . or ~"));

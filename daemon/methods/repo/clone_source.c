@@ -28,9 +28,9 @@ static bool read_url(const char *url, const char *scheme, uint16_t port, struct 
            host_pattern_read_destination(at ? at + 1 : authority, port, found);
 }
 
-bool source_read(const char *repo, struct source *source)
+bool clone_source_parse(const char *repo, struct clone_source *source)
 {
-    *source = (struct source){.is_remote = !*repo || !strchr("/.~", *repo)};
+    *source = (struct clone_source){.is_remote = !*repo || !strchr("/.~", *repo)};
 
     AUTO_FREE char *location = source->is_remote && is_short_name(repo)
                                    ? xasprintf("https://github.com/%s", repo)

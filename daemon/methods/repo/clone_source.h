@@ -3,10 +3,10 @@
 
 #include "daemon/settings/host_pattern.h"
 
-struct source {
+struct clone_source {
     char *location; /* for git, unless it is a relative path; the caller frees it */
     bool is_remote;
     struct destination destination; /* if so */
 };
 
-bool source_read(const char *repo, struct source *source);
+bool clone_source_parse(const char *repo, struct clone_source *source);

@@ -6,7 +6,7 @@
 #include "protocol/utf8.h"
 
 struct comparison {
-    struct stage *stage;
+    struct temp_index *index;
 };
 
 static void on_diff(struct sequence *sequence, void *state, const struct outcome *outcome)
@@ -15,7 +15,7 @@ static void on_diff(struct sequence *sequence, void *state, const struct outcome
     struct bytes patch = outcome->out;
 
     (void)state;
-    if (!stage_check_diff(sequence, outcome))
+    if (!temp_index_check_diff(sequence, outcome))
         return;
     if (!call_is_base64(call) && utf8_valid_prefix(patch.data, patch.size) < patch.size) {
         sequence_fail(sequence,
@@ -32,11 +32,11 @@ static void on_base_sought(struct sequence *sequence, void *state, const struct 
     const struct comparison *comparison = state;
 
     if (git_check_ran(sequence, outcome, "git"))
-        stage_diff(sequence, comparison->stage, outcome->succeeded ? GIT_BASE_REF : "HEAD",
-                   on_diff);
+        temp_index_diff(sequence, comparison->index, outcome->succeeded ? GIT_BASE_REF : "HEAD",
+                        on_diff);
 }
 
-static void on_staged(struct sequence *sequence, void *state, const struct outcome *outcome)
+static void on_index_filled(struct sequence *sequence, void *state, const struct outcome *outcome)
 {
     const struct comparison *comparison = state;
     const char *base = call_string(sequence_call(sequence), "base", NULL);
@@ -44,7 +44,7 @@ static void on_staged(struct sequence *sequence, void *state, const struct outco
     if (!git_check(sequence, outcome, "git", "read the work tree"))
         return;
     if (base)
-        stage_diff(sequence, comparison->stage, base, on_diff);
+        temp_index_diff(sequence, comparison->index, base, on_diff);
     else
         git_run(sequence, (struct step){.argv = GIT("rev-parse", "--verify", "-q", GIT_BASE_REF)},
                 on_base_sought);
@@ -54,14 +54,14 @@ static void begin(struct sequence *sequence, void *state)
 {
     struct comparison *comparison = state;
 
-    comparison->stage = stage_fill(sequence, on_staged, comparison);
+    comparison->index = temp_index_fill(sequence, on_index_filled, comparison);
 }
 
 static void release(void *state)
 {
     struct comparison *comparison = state;
 
-    stage_free(comparison->stage);
+    temp_index_free(comparison->index);
     free(comparison);
 }
 

@@ -9,12 +9,12 @@
 struct file {
     char *name;
     struct buffer before; /* the result of OPERATION_STAT; empty if it was not there */
-    bool is_suspect;
+    bool may_have_changed;
 };
 
-struct guard {
+struct file_backup {
     void *state;
-    guard_next *next;
+    file_backup_next *next;
     struct file *files;
     size_t count;
     size_t at;
@@ -35,30 +35,30 @@ static json_t *with_folders(const json_t *files)
     return all;
 }
 
-struct guard *guard_new(const json_t *files, void *state)
+struct file_backup *file_backup_new(const json_t *files, void *state)
 {
-    struct guard *guard = xmalloc(sizeof(*guard));
+    struct file_backup *backup = xmalloc(sizeof(*backup));
     json_auto_t *all = with_folders(files);
     const char *name;
     const json_t *value;
 
-    *guard =
-        (struct guard){state, .files = xcalloc(json_object_size(all) + 1, sizeof(struct file))};
+    *backup = (struct file_backup){
+        state, .files = xcalloc(json_object_size(all) + 1, sizeof(struct file))};
     json_object_foreach(all, name, value)
-        guard->files[guard->count++] = (struct file){xstrdup(name), .is_suspect = true};
-    return guard;
+        backup->files[backup->count++] = (struct file){xstrdup(name), .may_have_changed = true};
+    return backup;
 }
 
-void guard_free(struct guard *guard)
+void file_backup_free(struct file_backup *backup)
 {
-    if (!guard)
+    if (!backup)
         return;
-    for (size_t i = 0; i < guard->count; i++) {
-        free(guard->files[i].name);
-        buffer_clear(&guard->files[i].before);
+    for (size_t i = 0; i < backup->count; i++) {
+        free(backup->files[i].name);
+        buffer_clear(&backup->files[i].before);
     }
-    free(guard->files);
-    free(guard);
+    free(backup->files);
+    free(backup);
 }
 
 static char *path_of(const struct sequence *sequence, const struct file *file)
@@ -71,16 +71,16 @@ static bool was_saved(const struct file *file)
     return file->before.size > 0;
 }
 
-/* Runs tar on the suspects that were saved, now or as an undo. False if there are none. */
-static bool run_tar(struct sequence *sequence, struct guard *guard, sequence_next *next)
+/* Runs tar on saved files that may have changed, now or as an undo. False if there are none. */
+static bool run_tar(struct sequence *sequence, struct file_backup *backup, sequence_next *next)
 {
     AUTO_FREE char *archive = xasprintf("%s/saved.tar", sequence_scratch(sequence, NULL));
     json_auto_t *names = json_array();
 
-    for (size_t i = 0; i < guard->count; i++) {
-        AUTO_FREE char *name = xasprintf("./%s", guard->files[i].name);
+    for (size_t i = 0; i < backup->count; i++) {
+        AUTO_FREE char *name = xasprintf("./%s", backup->files[i].name);
 
-        if (guard->files[i].is_suspect && was_saved(&guard->files[i]))
+        if (backup->files[i].may_have_changed && was_saved(&backup->files[i]))
             json_array_append_new(names, json_string_nocheck(name));
     }
 
@@ -91,57 +91,57 @@ static bool run_tar(struct sequence *sequence, struct guard *guard, sequence_nex
                         .cwd = git_path(sequence),
                         .env = variables};
     if (json_array_size(names) > 0 && next)
-        sequence_run_with(sequence, &step, next, guard);
+        sequence_run_with(sequence, &step, next, backup);
     else if (json_array_size(names) > 0)
         sequence_add_undo(sequence, &step);
     return json_array_size(names) > 0;
 }
 
-static void arm(struct sequence *sequence, struct guard *guard)
+static void set_undo(struct sequence *sequence, struct file_backup *backup)
 {
     sequence_forget_undo(sequence);
-    for (size_t i = 0; i < guard->count; i++) {
-        const struct file *file = &guard->files[i];
+    for (size_t i = 0; i < backup->count; i++) {
+        const struct file *file = &backup->files[i];
         AUTO_FREE char *path = path_of(sequence, file);
 
         if (!was_saved(file))
             sequence_add_undo(sequence, &(struct step){OPERATION_REMOVE, .path = path});
     }
-    run_tar(sequence, guard, NULL);
-    guard->next(sequence, guard->state);
+    run_tar(sequence, backup, NULL);
+    backup->next(sequence, backup->state);
 }
 
-static void on_saved(struct sequence *sequence, void *guard, const struct outcome *outcome)
+static void on_saved(struct sequence *sequence, void *backup, const struct outcome *outcome)
 {
     if (git_check(sequence, outcome, "tar", "save the files that the patch changes"))
-        arm(sequence, guard);
+        set_undo(sequence, backup);
 }
 
-static void look(struct sequence *sequence, struct guard *guard, sequence_next *next)
+static void stat_current(struct sequence *sequence, struct file_backup *backup, sequence_next *next)
 {
-    AUTO_FREE char *path = path_of(sequence, &guard->files[guard->at]);
+    AUTO_FREE char *path = path_of(sequence, &backup->files[backup->at]);
 
     sequence_run_with(sequence, &(struct step){OPERATION_STAT, .path = path, .may_fail = true},
-                      next, guard);
+                      next, backup);
 }
 
-static void on_surveyed(struct sequence *sequence, void *state, const struct outcome *outcome);
+static void on_recorded(struct sequence *sequence, void *state, const struct outcome *outcome);
 
-static void survey(struct sequence *sequence, void *state, const struct outcome *outcome)
+static void record_next(struct sequence *sequence, void *state, const struct outcome *outcome)
 {
-    struct guard *guard = state;
+    struct file_backup *backup = state;
 
     (void)outcome;
-    if (guard->at < guard->count)
-        look(sequence, guard, on_surveyed);
-    else if (!run_tar(sequence, guard, on_saved))
-        arm(sequence, guard);
+    if (backup->at < backup->count)
+        stat_current(sequence, backup, on_recorded);
+    else if (!run_tar(sequence, backup, on_saved))
+        set_undo(sequence, backup);
 }
 
-static void on_surveyed(struct sequence *sequence, void *state, const struct outcome *outcome)
+static void on_recorded(struct sequence *sequence, void *state, const struct outcome *outcome)
 {
-    struct guard *guard = state;
-    struct file *file = &guard->files[guard->at++];
+    struct file_backup *backup = state;
+    struct file *file = &backup->files[backup->at++];
 
     if (outcome->error && !step_is_missing(outcome)) {
         sequence_fail(sequence, error_copy(outcome->error));
@@ -149,27 +149,27 @@ static void on_surveyed(struct sequence *sequence, void *state, const struct out
     }
     if (!outcome->error)
         buffer_append(&file->before, outcome->result.data, outcome->result.size);
-    survey(sequence, guard, outcome);
+    record_next(sequence, backup, outcome);
 }
 
-void guard_save(struct sequence *sequence, struct guard *guard, guard_next *next)
+void file_backup_save(struct sequence *sequence, struct file_backup *backup, file_backup_next *next)
 {
     struct step step = {OPERATION_MAKE_DIR, .path = sequence_scratch(sequence, NULL)};
 
-    guard->next = next;
-    sequence_run_with(sequence, &step, survey, guard);
+    backup->next = next;
+    sequence_run_with(sequence, &step, record_next, backup);
 }
 
 static void on_compared(struct sequence *sequence, void *state, const struct outcome *outcome);
 
-static void compare(struct sequence *sequence, struct guard *guard)
+static void compare(struct sequence *sequence, struct file_backup *backup)
 {
-    while (guard->at < guard->count && !was_saved(&guard->files[guard->at]))
-        guard->at++;
-    if (guard->at < guard->count)
-        look(sequence, guard, on_compared);
+    while (backup->at < backup->count && !was_saved(&backup->files[backup->at]))
+        backup->at++;
+    if (backup->at < backup->count)
+        stat_current(sequence, backup, on_compared);
     else
-        arm(sequence, guard);
+        set_undo(sequence, backup);
 }
 
 /* A folder's time changes with its content, and is not worth the rights that it takes to reset. */
@@ -184,16 +184,17 @@ static bool has_changed(struct bytes before, struct bytes now)
 
 static void on_compared(struct sequence *sequence, void *state, const struct outcome *outcome)
 {
-    struct guard *guard = state;
-    struct file *file = &guard->files[guard->at++];
+    struct file_backup *backup = state;
+    struct file *file = &backup->files[backup->at++];
 
-    file->is_suspect = has_changed(buffer_bytes(&file->before), outcome->result);
-    compare(sequence, guard);
+    file->may_have_changed = has_changed(buffer_bytes(&file->before), outcome->result);
+    compare(sequence, backup);
 }
 
-void guard_narrow(struct sequence *sequence, struct guard *guard, guard_next *next)
+void file_backup_narrow(struct sequence *sequence, struct file_backup *backup,
+                        file_backup_next *next)
 {
-    guard->next = next;
-    guard->at = 0;
-    compare(sequence, guard);
+    backup->next = next;
+    backup->at = 0;
+    compare(sequence, backup);
 }

@@ -6,16 +6,18 @@
 
 #include "daemon/methods/repo/git.h"
 
-struct guard;
+struct file_backup;
 
-typedef void guard_next(struct sequence *sequence, void *state);
+typedef void file_backup_next(struct sequence *sequence, void *state);
 
 /* `files` has their names as keys, relative to the call's `path`. `state` is for the callbacks. */
-struct guard *guard_new(const json_t *files, void *state);
-void guard_free(struct guard *guard); /* accepts NULL */
+struct file_backup *file_backup_new(const json_t *files, void *state);
+void file_backup_free(struct file_backup *backup); /* accepts NULL */
 
 /* Saves the files, and adds the steps that would put them all back. */
-void guard_save(struct sequence *sequence, struct guard *guard, guard_next *next);
+void file_backup_save(struct sequence *sequence, struct file_backup *backup,
+                      file_backup_next *next);
 
 /* After a failure: leaves only the steps for files that did change, as others may be unwritable. */
-void guard_narrow(struct sequence *sequence, struct guard *guard, guard_next *next);
+void file_backup_narrow(struct sequence *sequence, struct file_backup *backup,
+                        file_backup_next *next);

@@ -21,7 +21,7 @@ static void add(json_t *files, const char *name)
         json_object_set_new_nocheck(files, name, json_null());
 }
 
-void touched_read_numstat(struct bytes output, json_t *files)
+void patch_files_read_numstat(struct bytes output, json_t *files)
 {
     for (;;) {
         AUTO_FREE char *record = take_record(&output, '\0');
@@ -55,7 +55,7 @@ static void add_names(json_t *files, char *names)
     add(files, names);
 }
 
-bool touched_read_dry_run(struct bytes output, json_t *files)
+bool patch_files_read_dry_run(struct bytes output, json_t *files)
 {
     static const char *const starts[] = {"checking file ", "checking symbolic link "};
     bool repeats = false;

@@ -7,7 +7,7 @@
 #include "protocol/buffer.h"
 
 /* Adds keys to the object `files`, from `git apply --numstat -z`. */
-void touched_read_numstat(struct bytes output, json_t *files);
+void patch_files_read_numstat(struct bytes output, json_t *files);
 
 /* The same from `patch --dry-run`. Returns whether it names a file twice. */
-bool touched_read_dry_run(struct bytes output, json_t *files);
+bool patch_files_read_dry_run(struct bytes output, json_t *files);

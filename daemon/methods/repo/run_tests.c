@@ -44,7 +44,7 @@ static void on_records(struct sequence *sequence, void *state, const struct outc
 {
     const struct test_run *run = state;
     struct call *call = sequence_call(sequence);
-    const char *obstacle = verdict_obstacle(outcome->out);
+    const char *obstacle = test_report_obstacle(outcome->out);
 
     if (obstacle) {
         sequence_fail(sequence, error_new(ERROR_UNSUPPORTED, "%s", obstacle));
@@ -55,7 +55,7 @@ static void on_records(struct sequence *sequence, void *state, const struct outc
         return;
     }
 
-    json_t *answer = verdict_new(outcome->out, &run->ids);
+    json_t *answer = test_report_new(outcome->out, &run->ids);
     json_object_update(answer, run->ending);
     if (!call_boolean(call, "stream", false))
         call_attach_bytes(call, "output", buffer_bytes(&run->output));

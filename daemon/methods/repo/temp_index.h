@@ -7,15 +7,15 @@
 #include "daemon/methods/repo/git.h"
 
 /* `next` gets `state`, and the outcome of the git step that failed, or else of the last. */
-struct stage *stage_fill(struct sequence *sequence, sequence_next *next, void *state);
-void stage_free(struct stage *stage); /* accepts NULL */
+struct temp_index *temp_index_fill(struct sequence *sequence, sequence_next *next, void *state);
+void temp_index_free(struct temp_index *index); /* accepts NULL */
 
 /* For git steps that are to use it. */
-const json_t *stage_variables(const struct stage *stage);
+const json_t *temp_index_variables(const struct temp_index *index);
 
-/* A step that prints, as a patch, how the stage differs from `base`. */
-void stage_diff(struct sequence *sequence, const struct stage *stage, const char *base,
-                sequence_next *next);
+/* A step that prints, as a patch, how the temporary index differs from `base`. */
+void temp_index_diff(struct sequence *sequence, const struct temp_index *index, const char *base,
+                     sequence_next *next);
 
 /* Fails the call unless that step printed a whole patch. */
-bool stage_check_diff(struct sequence *sequence, const struct outcome *outcome);
+bool temp_index_check_diff(struct sequence *sequence, const struct outcome *outcome);

@@ -40,7 +40,7 @@ static const struct status *find_status(const char *name)
     return NULL;
 }
 
-const char *verdict_obstacle(struct bytes records)
+const char *test_report_obstacle(struct bytes records)
 {
     const char *kind = bytes_take_string(&records);
 
@@ -102,9 +102,9 @@ static bool is_true(const struct findings *findings, const char *id, enum merit 
     return true;
 }
 
-/* Adds the grades of `ids` to `verdict`, and returns whether all are true. */
+/* Adds the grades of `ids` to `report`, and returns whether all are true. */
 static bool grade(const struct findings *findings, const json_t *ids, enum merit merit,
-                  json_t *verdict)
+                  json_t *report)
 {
     json_t *grades = json_object();
     bool all = true;
@@ -119,11 +119,11 @@ static bool grade(const struct findings *findings, const json_t *ids, enum merit
         json_object_set_new(grades, id, json_boolean(good));
         all &= good;
     }
-    json_object_set_new(verdict, merit == MERIT_FIXED ? "fail_to_pass" : "pass_to_pass", grades);
+    json_object_set_new(report, merit == MERIT_FIXED ? "fail_to_pass" : "pass_to_pass", grades);
     return all;
 }
 
-json_t *verdict_new(struct bytes records, const struct test_ids *ids)
+json_t *test_report_new(struct bytes records, const struct test_ids *ids)
 {
     json_auto_t *groups = json_object();
     struct findings findings = {json_object(), groups};
@@ -145,13 +145,13 @@ json_t *verdict_new(struct bytes records, const struct test_ids *ids)
         all_green &= is_green;
     }
 
-    json_t *verdict =
+    json_t *report =
         json_pack("{so sb}", "tests", findings.tests, "all_passed", any_passed && all_green);
     if (ids->fail_to_pass || ids->pass_to_pass) {
-        bool fixed = grade(&findings, ids->fail_to_pass, MERIT_FIXED, verdict);
-        bool kept = grade(&findings, ids->pass_to_pass, MERIT_KEPT, verdict);
+        bool fixed = grade(&findings, ids->fail_to_pass, MERIT_FIXED, report);
+        bool kept = grade(&findings, ids->pass_to_pass, MERIT_KEPT, report);
 
-        json_object_set_new(verdict, "resolved", json_boolean(any_ran && fixed && kept));
+        json_object_set_new(report, "resolved", json_boolean(any_ran && fixed && kept));
     }
-    return verdict;
+    return report;
 }

@@ -13,7 +13,7 @@ struct test_ids {
 };
 
 /* Why pytest could not be run at all, as a string in `records`, or NULL. */
-const char *verdict_obstacle(struct bytes records);
+const char *test_report_obstacle(struct bytes records);
 
 /* A new object of `tests` and `all_passed`, and with either list, the grades and `resolved`. */
-json_t *verdict_new(struct bytes records, const struct test_ids *ids);
+json_t *test_report_new(struct bytes records, const struct test_ids *ids);

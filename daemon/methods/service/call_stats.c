@@ -23,34 +23,34 @@ struct row {
     double seconds;
 };
 
-struct tally {
+struct call_stats {
     struct row *rows;
     size_t row_count;
 };
 
-struct tally *tally_new(void)
+struct call_stats *call_stats_new(void)
 {
-    return xcalloc(1, sizeof(struct tally));
+    return xcalloc(1, sizeof(struct call_stats));
 }
 
-void tally_free(struct tally *tally)
+void call_stats_free(struct call_stats *stats)
 {
-    if (!tally)
+    if (!stats)
         return;
-    for (size_t i = 0; i < tally->row_count; i++)
-        free(tally->rows[i].outcomes);
-    free(tally->rows);
-    free(tally);
+    for (size_t i = 0; i < stats->row_count; i++)
+        free(stats->rows[i].outcomes);
+    free(stats->rows);
+    free(stats);
 }
 
-static struct row *get_row(struct tally *tally, const char *method)
+static struct row *get_row(struct call_stats *stats, const char *method)
 {
-    for (size_t i = 0; i < tally->row_count; i++)
-        if (strcmp(tally->rows[i].method, method) == 0)
-            return &tally->rows[i];
-    tally->rows = xreallocarray(tally->rows, tally->row_count + 1, sizeof(*tally->rows));
-    tally->rows[tally->row_count] = (struct row){method};
-    return &tally->rows[tally->row_count++];
+    for (size_t i = 0; i < stats->row_count; i++)
+        if (strcmp(stats->rows[i].method, method) == 0)
+            return &stats->rows[i];
+    stats->rows = xreallocarray(stats->rows, stats->row_count + 1, sizeof(*stats->rows));
+    stats->rows[stats->row_count] = (struct row){method};
+    return &stats->rows[stats->row_count++];
 }
 
 static struct outcome *get_outcome(struct row *row, const char *name)
@@ -63,9 +63,10 @@ static struct outcome *get_outcome(struct row *row, const char *name)
     return &row->outcomes[row->outcome_count++];
 }
 
-void tally_add(struct tally *tally, const char *method, const char *outcome, double seconds)
+void call_stats_add(struct call_stats *stats, const char *method, const char *outcome,
+                    double seconds)
 {
-    struct row *row = get_row(tally, method);
+    struct row *row = get_row(stats, method);
 
     get_outcome(row, outcome)->count++;
     row->count++;
@@ -95,17 +96,17 @@ static void print_durations(const struct row *row, FILE *out)
     fprintf(out, DURATION "_count{method=\"%s\"} %" PRIu64 "\n", row->method, row->count);
 }
 
-void tally_print(const struct tally *tally, FILE *out)
+void call_stats_print(const struct call_stats *stats, FILE *out)
 {
     fputs("# HELP " CALLS
           " Calls that have ended: ok, abandoned by the client, or an error's kind.\n"
           "# TYPE " CALLS " counter\n",
           out);
-    for (size_t i = 0; i < tally->row_count; i++)
-        print_outcomes(&tally->rows[i], out);
+    for (size_t i = 0; i < stats->row_count; i++)
+        print_outcomes(&stats->rows[i], out);
     fputs("# HELP " DURATION " Time from a call's arrival to its end.\n"
           "# TYPE " DURATION " histogram\n",
           out);
-    for (size_t i = 0; i < tally->row_count; i++)
-        print_durations(&tally->rows[i], out);
+    for (size_t i = 0; i < stats->row_count; i++)
+        print_durations(&stats->rows[i], out);
 }

@@ -3,13 +3,14 @@
 
 #include <stdio.h>
 
-struct tally;
+struct call_stats;
 
-struct tally *tally_new(void);
-void tally_free(struct tally *tally); /* accepts NULL */
+struct call_stats *call_stats_new(void);
+void call_stats_free(struct call_stats *stats); /* accepts NULL */
 
-/* Both names must outlive the tally, and come from a fixed set. */
-void tally_add(struct tally *tally, const char *method, const char *outcome, double seconds);
+/* Both names must outlive `stats`, and come from a fixed set. */
+void call_stats_add(struct call_stats *stats, const char *method, const char *outcome,
+                    double seconds);
 
 /* In Prometheus's text format. */
-void tally_print(const struct tally *tally, FILE *out);
+void call_stats_print(const struct call_stats *stats, FILE *out);

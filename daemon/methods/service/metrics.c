@@ -94,7 +94,7 @@ char *metrics_text(const struct service *service, bool engine_available)
                 engine_available);
     print_pool(out, service);
     print_server(out, service->server);
-    tally_print(service->tally, out);
+    call_stats_print(service->stats, out);
     print_process(out);
     return xcheck(fclose(out) == 0 ? text : NULL);
 }

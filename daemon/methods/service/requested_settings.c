@@ -59,20 +59,21 @@ static struct error *snapshot_defaults(const struct snapshot *snapshot,
     return error ? error : snapshot_settings(base, kept->image, defaults);
 }
 
-static struct error *apply_to_snapshot(struct recipe *recipe, const struct snapshot *snapshot,
+static struct error *apply_to_snapshot(struct requested_settings *requested,
+                                       const struct snapshot *snapshot,
                                        const struct profile *profile)
 {
-    const char *pull = json_string_value(json_object_get(recipe->layer, "pull"));
+    const char *pull = json_string_value(json_object_get(requested->layer, "pull"));
     AUTO_SETTINGS const struct settings *defaults = NULL;
 
     if (pull && strcmp(pull, "always") == 0)
         return error_param(ERROR_INVALID_PARAMS, "pull",
                            "a snapshot is never pulled; leave out `pull`");
-    json_object_del(recipe->layer, "pull");
-    recipe->snapshot = xstrdup(snapshot->name);
+    json_object_del(requested->layer, "pull");
+    requested->snapshot = xstrdup(snapshot->name);
 
     struct error *error = snapshot_defaults(snapshot, profile, &defaults);
-    return error ? error : settings_apply(defaults, recipe->layer, &recipe->settings);
+    return error ? error : settings_apply(defaults, requested->layer, &requested->settings);
 }
 
 /*
@@ -81,7 +82,7 @@ static struct error *apply_to_snapshot(struct recipe *recipe, const struct snaps
  */
 static struct error *check_snapshot_policy(const struct config *config, const struct caller *caller,
                                            const struct profile *profile,
-                                           const struct recipe *recipe)
+                                           const struct requested_settings *requested)
 {
     if (caller_is_trusted(caller))
         return NULL;
@@ -92,26 +93,27 @@ static struct error *check_snapshot_policy(const struct config *config, const st
     AUTO_SETTINGS const struct settings *image_aside = NULL;
     struct error *error;
 
-    if ((error = settings_apply(recipe->settings, source, &image_aside)) ||
-        (error = policy_check(config->policy, caller, profile, recipe->layer, image_aside)))
+    if ((error = settings_apply(requested->settings, source, &image_aside)) ||
+        (error = policy_check(config->policy, caller, profile, requested->layer, image_aside)))
         return error;
-    return policy_mounts_check(config->policy, caller, profile->settings, recipe->settings);
+    return policy_mounts_check(config->policy, caller, profile->settings, requested->settings);
 }
 
 /* Recipes. */
 
 static struct error *check_policy(const struct config *config, const struct call *call,
-                                  const struct profile *profile, const struct recipe *recipe)
+                                  const struct profile *profile,
+                                  const struct requested_settings *requested)
 {
     const struct caller *caller = call_caller(call);
 
-    if (recipe->snapshot)
-        return check_snapshot_policy(config, caller, profile, recipe);
-    return policy_check(config->policy, caller, profile, recipe->layer, recipe->settings);
+    if (requested->snapshot)
+        return check_snapshot_policy(config, caller, profile, requested);
+    return policy_check(config->policy, caller, profile, requested->layer, requested->settings);
 }
 
-struct error *recipe_from_call(const struct service *service, const struct call *call,
-                               struct recipe *recipe)
+struct error *requested_settings_from_call(const struct service *service, const struct call *call,
+                                           struct requested_settings *requested)
 {
     const struct config *config = service->config;
     const struct snapshot *snapshot = NULL;
@@ -119,34 +121,35 @@ struct error *recipe_from_call(const struct service *service, const struct call 
 
     if (call_has(call, "snapshot") && (error = find_snapshot(service, call, &snapshot)))
         return error;
-    recipe->profile = xstrdup(
+    requested->profile = xstrdup(
         call_string(call, "profile", snapshot ? snapshot->profile : config->default_profile));
 
-    const struct profile *profile = config_profile(config, recipe->profile);
+    const struct profile *profile = config_profile(config, requested->profile);
     if (!profile)
-        return unknown_profile(config, recipe->profile);
-    if ((error = settings_layer_from_params(call_params(call), &recipe->layer)))
+        return unknown_profile(config, requested->profile);
+    if ((error = settings_layer_from_params(call_params(call), &requested->layer)))
         return error;
-    error = snapshot ? apply_to_snapshot(recipe, snapshot, profile)
-                     : settings_apply(profile->settings, recipe->layer, &recipe->settings);
-    return error ? error : check_policy(config, call, profile, recipe);
+    error = snapshot ? apply_to_snapshot(requested, snapshot, profile)
+                     : settings_apply(profile->settings, requested->layer, &requested->settings);
+    return error ? error : check_policy(config, call, profile, requested);
 }
 
-struct error *recipe_explain(const struct recipe *recipe, const struct error *error)
+struct error *requested_settings_explain(const struct requested_settings *requested,
+                                         const struct error *error)
 {
-    if (!recipe->snapshot || error->kind != ERROR_IMAGE_NOT_FOUND)
+    if (!requested->snapshot || error->kind != ERROR_IMAGE_NOT_FOUND)
         return error_copy(error);
     return error_param(ERROR_IMAGE_NOT_FOUND, "snapshot",
                        "the image of the snapshot \"%s\" was removed from the engine; take the "
                        "snapshot again, or delete it",
-                       recipe->snapshot);
+                       requested->snapshot);
 }
 
-void recipe_clear(struct recipe *recipe)
+void requested_settings_clear(struct requested_settings *requested)
 {
-    free(recipe->profile);
-    free(recipe->snapshot);
-    json_decref(recipe->layer);
-    settings_unref(recipe->settings);
-    *recipe = (struct recipe){0};
+    free(requested->profile);
+    free(requested->snapshot);
+    json_decref(requested->layer);
+    settings_unref(requested->settings);
+    *requested = (struct requested_settings){0};
 }

@@ -6,17 +6,18 @@
 
 #include "daemon/methods/service/service.h"
 
-struct recipe {
+struct requested_settings {
     char *profile;
     char *snapshot; /* its name, or NULL */
     json_t *layer;  /* what the call itself names */
     const struct settings *settings;
 };
 
-/* Fills in `recipe`, which starts as zeros. Clear it whether this fails or not. */
-struct error *recipe_from_call(const struct service *service, const struct call *call,
-                               struct recipe *recipe) MUST_USE;
-void recipe_clear(struct recipe *recipe);
+/* Fills in `requested`, which starts as zeros. Clear it whether this fails or not. */
+struct error *requested_settings_from_call(const struct service *service, const struct call *call,
+                                           struct requested_settings *requested) MUST_USE;
+void requested_settings_clear(struct requested_settings *requested);
 
-/* A new error: why a container could not be made from the recipe, in the terms of the call. */
-struct error *recipe_explain(const struct recipe *recipe, const struct error *error);
+/* A new error: why a container could not be made from them, in the terms of the call. */
+struct error *requested_settings_explain(const struct requested_settings *requested,
+                                         const struct error *error);

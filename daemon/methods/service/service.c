@@ -45,8 +45,8 @@ static void on_call_ended(void *context, const struct call *call, const struct c
     const struct error *error = ending->error;
     const char *outcome = ending->answered ? "ok" : "abandoned";
 
-    tally_add(service->tally, call_method(call)->name,
-              error ? error_kind_name(error->kind) : outcome, ending->seconds);
+    call_stats_add(service->stats, call_method(call)->name,
+                   error ? error_kind_name(error->kind) : outcome, ending->seconds);
     if (error && (error->kind == ERROR_FORBIDDEN || error->kind == ERROR_CAPACITY))
         log_refusal(call, error);
 }
@@ -59,7 +59,7 @@ struct error *service_open(struct service *service, struct event_base *base,
 
     service->config = config;
     service->base = base;
-    service->tally = tally_new();
+    service->stats = call_stats_new();
     if ((error = pool_new(base, config, settled, context, &service->pool)) ||
         (error = snapshot_catalog_new(base, service->pool, &service->snapshots)))
         return error;
@@ -78,7 +78,7 @@ void service_close(struct service *service)
     snapshot_queue_free(service->snapshot_queue);
     snapshot_catalog_free(service->snapshots);
     pool_free(service->pool);
-    tally_free(service->tally);
+    call_stats_free(service->stats);
 }
 
 void service_start(struct service *service, struct event_base *base, int listener)

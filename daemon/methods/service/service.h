@@ -24,7 +24,7 @@ struct service {
     struct snapshot_queue *snapshot_queue;
     struct port_table *ports;
     struct server *server;
-    struct tally *tally;
+    struct call_stats *stats;
     struct event_base *base;
     LIST_HEAD(, service_job) jobs; /* each takes itself off when it ends */
 };
