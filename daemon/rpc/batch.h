@@ -1,6 +1,6 @@
 /*
- * Where the answers to one line go. Those of an array are kept, and sent as one array when the last
- * holder lets go. A lone request is a batch whose answer goes straight out.
+ * Collects the answers to a JSON-RPC batch, and sends them as one array when the last reference is
+ * released. A lone request is treated as a batch whose answer goes straight out.
  */
 #pragma once
 

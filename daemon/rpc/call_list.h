@@ -1,4 +1,4 @@
-/* The calls in flight of one connection, as that connection sees them. */
+/* The calls in flight on one connection: starts them, and cancels or resumes them all at once. */
 #pragma once
 
 #include <event2/event.h>

@@ -1,4 +1,4 @@
-/* The inside of a call, shared by call_list.c and the call*.c files, and by nothing else. */
+/* The inside of a call, shared by the call*.c files, and by nothing else. */
 #pragma once
 
 #include <sys/queue.h>

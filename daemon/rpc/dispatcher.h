@@ -1,4 +1,4 @@
-/* Turns a line into calls, in the order sent and one at a time, so that its owner can pause. */
+/* Parses a line, and starts its calls in order, one at a time, so that the connection can pause. */
 #pragma once
 
 #include "daemon/rpc/call_list.h"

@@ -1,4 +1,4 @@
-/* The lines that wait for a client to read them. */
+/* A connection's output queue: the lines that its client has not read yet. */
 #pragma once
 
 #include <event2/buffer.h>

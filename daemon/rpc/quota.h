@@ -1,4 +1,4 @@
-/* What each user holds of the server, counted against bounds.h. */
+/* Counts each user's connections, calls and buffered bytes, and enforces the limits in bounds.h. */
 #pragma once
 
 #include <jansson.h>

@@ -1,4 +1,4 @@
-/* The socket's file. */
+/* Creates the daemon's listening Unix socket. */
 #pragma once
 
 #include "protocol/error.h"

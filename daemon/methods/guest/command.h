@@ -1,4 +1,4 @@
-/* A command, from a call's parameters to the guest's request, and from its result to the answer. */
+/* For methods that run a command: builds the guest's request, and describes how it ended. */
 #pragma once
 
 #include "daemon/methods/guest/sequence.h"

@@ -1,4 +1,4 @@
-/* What a guest says of a file tree, checked and turned into JSON. Pure. */
+/* Checks a guest's answers to `stat` and `list_dir`, and turns them into JSON. It does no I/O. */
 #pragma once
 
 #include <jansson.h>

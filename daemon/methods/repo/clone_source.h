@@ -1,4 +1,4 @@
-/* What `repo` names: `owner/name` on GitHub, an http(s) URL, or a path in the sandbox. */
+/* Parses clone_repo's `repo`: `owner/name` on GitHub, an http(s) URL, or a path in the sandbox. */
 #pragma once
 
 #include "daemon/settings/host_pattern.h"

@@ -1,6 +1,7 @@
 /*
- * Makes a change to some files all or nothing. The tools do check first, but a full disk, a folder
- * that cannot be written, or a kill can still stop them halfway.
+ * Backs files up before a patch changes them, so that a failure can be undone. git and patch do
+ * check first, but a full disk, a folder that cannot be written, or a kill can still stop them
+ * halfway.
  */
 #pragma once
 

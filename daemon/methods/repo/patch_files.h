@@ -1,4 +1,7 @@
-/* The files that a patch touches, as the tools report them. Names are bytes, and may be hostile. */
+/*
+ * Parses the names of the files that a patch changes out of what git and patch print. Names are
+ * bytes, and may be hostile.
+ */
 #pragma once
 
 #include <jansson.h>

@@ -1,12 +1,13 @@
 /*
- * The work tree as it is now, in an index and an object store of the call's own. The repository is
- * only read.
+ * Runs `git add --all` into a temporary index and object store, so that the work tree can be
+ * compared or merged without writing to the repository.
  */
 #pragma once
 
 #include "daemon/methods/repo/git.h"
 
-/* `next` gets `state`, and the outcome of the git step that failed, or else of the last. */
+/* Fills a new one. `next` gets `state`, and the outcome of the git step that failed, or else of the
+ * last. */
 struct temp_index *temp_index_fill(struct sequence *sequence, sequence_next *next, void *state);
 void temp_index_free(struct temp_index *index); /* accepts NULL */
 

@@ -1,4 +1,4 @@
-/* From the records of pytest_plugin.py, which may be hostile, to the result of run_tests. */
+/* Turns the records that pytest_plugin.py wrote, which may be hostile, into run_tests' result. */
 #pragma once
 
 #include <jansson.h>
@@ -12,7 +12,7 @@ struct test_ids {
     json_t *pass_to_pass;
 };
 
-/* Why pytest could not be run at all, as a string in `records`, or NULL. */
+/* The reason why pytest could not be run at all, as a string in `records`, or NULL. */
 const char *test_report_obstacle(struct bytes records);
 
 /* A new object of `tests` and `all_passed`, and with either list, the grades and `resolved`. */

@@ -1,6 +1,6 @@
 /*
- * The settings that a call asks for, from its `profile` or `snapshot` and its own, checked against
- * the policy.
+ * Works out a new sandbox's settings: those of the call's `profile` or `snapshot`, overridden by
+ * the call's own, and checked against the policy.
  */
 #pragma once
 

@@ -1,4 +1,4 @@
-/* What every method works with. */
+/* The state that all methods share (the pool, snapshots, ports), and its start and end. */
 #pragma once
 
 #include "daemon/base/job.h"

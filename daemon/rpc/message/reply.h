@@ -1,4 +1,4 @@
-/* Writes what the server sends, as JSON text without the end of its line. Pure. */
+/* Formats answers and notifications as JSON text, without the newline. It does no I/O. */
 #pragma once
 
 #include <event2/buffer.h>

@@ -1,4 +1,4 @@
-/* The envelope of one JSON-RPC request. Pure: it reads tokens, and points into them. */
+/* Checks one JSON-RPC request's `id`, `method` and `params`, and points to their tokens. */
 #pragma once
 
 #include "protocol/error.h"
