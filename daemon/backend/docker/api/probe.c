@@ -1,35 +1,28 @@
 #include "daemon/backend/docker/api/probe.h"
 
-#include <stdlib.h>
-
 #include "daemon/backend/docker/api/reply.h"
 
 #define TIMEOUT_SECONDS 10
 
 struct probe {
-    struct job job;
-    struct job *step;
+    struct chain chain;
     struct http *http;
     const struct endpoint *endpoint;
     struct engine_features features;
     probe_fn *done;
-    void *context;
 };
 
-static void probe_free(struct job *job)
+static void probe_clear(void *chain)
 {
-    struct probe *probe = (struct probe *)job;
+    struct probe *probe = chain;
 
-    job_cancel(probe->step);
     engine_features_clear(&probe->features);
-    free(probe);
 }
 
 static void finish(struct probe *probe, const struct error *error)
 {
-    probe->step = NULL;
-    probe->done(probe->context, error, &probe->features);
-    probe_free(&probe->job);
+    probe->done(probe->chain.context, error, &probe->features);
+    chain_free(probe);
 }
 
 static void ask(struct probe *probe, const char *target,
@@ -37,7 +30,8 @@ static void ask(struct probe *probe, const char *target,
 {
     struct http_request request = {.method = "GET", .target = target, .timeout = TIMEOUT_SECONDS};
 
-    probe->step = http_send(probe->http, &request, &(struct http_handler){.done = done}, probe);
+    probe->chain.step =
+        http_send(probe->http, &request, &(struct http_handler){.done = done}, probe);
 }
 
 static struct error *read_reply(struct probe *probe, const struct http_reply *reply,
@@ -78,10 +72,11 @@ static void on_version(void *context, const struct http_reply *reply)
 struct job *probe_start(struct http *http, const struct endpoint *endpoint, probe_fn *done,
                         void *context)
 {
-    struct probe *probe = xmalloc(sizeof(*probe));
+    struct probe *probe = chain_new(sizeof(*probe), probe_clear, NULL, context);
 
-    *probe = (struct probe){
-        .job = {probe_free}, .http = http, .endpoint = endpoint, .done = done, .context = context};
+    probe->http = http;
+    probe->endpoint = endpoint;
+    probe->done = done;
     ask(probe, "/version", on_version);
-    return &probe->job;
+    return &probe->chain.job;
 }
