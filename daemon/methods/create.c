@@ -17,7 +17,7 @@ struct create {
     bool reviving;
 };
 
-static struct error *attempt(struct create *create);
+static struct error *attempt(void *context);
 
 /* The name of a parameter that asks for something else than the sandbox has, or NULL. */
 static const char *find_difference(const struct create *create, const struct sandbox *sandbox)
@@ -157,8 +157,9 @@ static struct error *reuse(struct create *create, struct sandbox *sandbox)
     return NULL;
 }
 
-static struct error *attempt(struct create *create)
+static struct error *attempt(void *context)
 {
+    struct create *create = context;
     const char *task_id = call_string(create->call, "task_id", NULL);
     const char *if_exists = call_string(create->call, "if_exists", "reuse");
     const struct task *task = pool_task(create->pool, call_caller(create->call), task_id);
@@ -190,8 +191,8 @@ struct call_status method_create(struct call *call, void *context)
     struct error *error;
 
     *create = (struct create){.call = call, .pool = service->pool};
-    if ((error = requested_settings_from_call(service, call, &create->requested)) ||
-        (error = attempt(create))) {
+    if ((error =
+             requested_settings_from_call(service, call, &create->requested, attempt, create))) {
         release(create);
         return call_fail(call, error);
     }

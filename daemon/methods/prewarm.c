@@ -4,6 +4,7 @@
 
 struct prewarm {
     struct call *call;
+    struct pool *pool;
     struct requested_settings requested;
     struct warm_wait *wait;
 };
@@ -16,6 +17,15 @@ static void on_warm(void *context, const struct error *error, size_t ready)
         call_fail(prewarm->call, requested_settings_explain(&prewarm->requested, error));
     else
         call_answer(prewarm->call, json_pack("{sI}", "ready", (json_int_t)ready));
+}
+
+static struct error *keep_warm(void *context)
+{
+    struct prewarm *prewarm = context;
+
+    return warm_pool_keep(pool_warm(prewarm->pool), call_caller(prewarm->call),
+                          prewarm->requested.settings, call_number(prewarm->call, "count", 1),
+                          on_warm, prewarm, &prewarm->wait);
 }
 
 static void release(void *state)
@@ -34,11 +44,9 @@ struct call_status method_prewarm(struct call *call, void *context)
     struct prewarm *prewarm = xmalloc(sizeof(*prewarm));
     struct error *error;
 
-    *prewarm = (struct prewarm){.call = call};
-    if ((error = requested_settings_from_call(service, call, &prewarm->requested)) ||
-        (error = warm_pool_keep(pool_warm(service->pool), call_caller(call),
-                                prewarm->requested.settings, call_number(call, "count", 1), on_warm,
-                                prewarm, &prewarm->wait))) {
+    *prewarm = (struct prewarm){.call = call, .pool = service->pool};
+    if ((error = requested_settings_from_call(service, call, &prewarm->requested, keep_warm,
+                                              prewarm))) {
         release(prewarm);
         return call_fail(call, error);
     }

@@ -1,6 +1,7 @@
 #include "daemon/policy/mount_source.h"
 
 #include <errno.h>
+#include <limits.h>
 #include <mntent.h>
 #include <stdio.h>
 #include <string.h>
@@ -45,7 +46,7 @@ static struct error *check_step(const char *source, const char *path, struct sta
     return NULL;
 }
 
-struct error *mount_source_check(const char *source)
+static struct error *check_path(const char *source)
 {
     struct error *error = NULL;
     struct stat folder;
@@ -61,17 +62,36 @@ struct error *mount_source_check(const char *source)
     return error;
 }
 
-bool mount_source_has_writable_mount(const char *source)
+/* getmntent() has one buffer for all threads. */
+static bool has_writable_mount(const char *source)
 {
     FILE *table = setmntent("/proc/self/mounts", "re");
     const struct mntent *entry;
+    struct mntent parsed;
+    char line[2 * PATH_MAX];
 
     if (!table)
         return true;
-    while ((entry = getmntent(table)))
+    while ((entry = getmntent_r(table, &parsed, line, sizeof(line))))
         if (strcmp(entry->mnt_dir, source) != 0 && path_within(entry->mnt_dir, source) &&
             !hasmntopt(entry, MNTOPT_RO))
             break;
     endmntent(table);
     return entry != NULL;
+}
+
+struct error *mount_source_check(const void *sources, json_t **unused)
+{
+    struct error *error = NULL;
+
+    (void)unused;
+    for (size_t i = 0; !error && i < json_array_size(sources); i++) {
+        const char *source = json_string_value(json_array_get(json_array_get(sources, i), 0));
+        const char *refusal = json_string_value(json_array_get(json_array_get(sources, i), 1));
+
+        error = check_path(source);
+        if (!error && refusal && has_writable_mount(source))
+            error = error_param(ERROR_FORBIDDEN, "mounts", "%s", refusal);
+    }
+    return error;
 }

@@ -1,15 +1,13 @@
 /* What the host's file system says about a path that an untrusted caller would mount. */
 #pragma once
 
-#include <stdbool.h>
-
 #include "protocol/error.h"
 
 /*
- * The engine follows links as root, at each start of a container. So it is not enough that `source`
- * has none now: only trusted users may be able to put one there. The error is `forbidden`.
+ * A `blocking_work_fn`. Takes an array of pairs: a source, and the sentence that refuses it if
+ * something writable is mounted below it, or null if that is allowed. The error is `forbidden`.
+ *
+ * The engine follows links as root, at each start of a container. So it is not enough that a source
+ * has none now: only trusted users may be able to put one there.
  */
-struct error *mount_source_check(const char *source) MUST_USE;
-
-/* Whether something writable is, or may be, mounted below `source`. */
-bool mount_source_has_writable_mount(const char *source);
+struct error *mount_source_check(const void *sources, json_t **unused) MUST_USE;

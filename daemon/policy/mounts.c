@@ -39,17 +39,9 @@ static struct error *check_listed(const struct policy *policy, struct mount moun
                        mount.source, mount.source);
 }
 
-static struct error *check_read_only(struct mount mount, const struct caller *caller)
+static struct error *refuse_writing(struct mount mount, const struct caller *caller,
+                                    const char *rule)
 {
-    const char *rule;
-
-    if (!mount.read_only || mount.relabel)
-        rule = "may be mounted only read-only and without relabelling";
-    /* Not every engine and kernel carries `ro` over to the mounts below a folder. */
-    else if (*mount.source == '/' && mount_source_has_writable_mount(mount.source))
-        rule = "holds a writable file system, so it may not be mounted even read-only";
-    else
-        return NULL;
     if (!caller_user(caller))
         return error_param(ERROR_FORBIDDEN, "mounts", "`%s` %s", mount.source, rule);
     return error_param(ERROR_FORBIDDEN, "mounts",
@@ -77,27 +69,61 @@ static struct error *check_not_nested(const struct settings *result, struct moun
  * The operator chose a profile's mounts as a set, in which one may hide or protect part of another,
  * and chose who writes to them. They need no listing while the call keeps that set.
  */
+static bool is_inherited(const struct settings *profile, const struct settings *result, size_t i)
+{
+    return value_list_has(profile->mounts, json_array_get(result->mounts, i)) &&
+           value_list_within(profile->mounts, result->mounts);
+}
+
+static bool may_write(const struct caller *caller, const struct settings *profile,
+                      const struct settings *result, size_t i)
+{
+    return runs_as_caller(result, caller) ||
+           (is_inherited(profile, result, i) && runs_as_profile(result, profile));
+}
+
 struct error *policy_mounts_check(const struct policy *policy, const struct caller *caller,
                                   const struct settings *profile, const struct settings *result)
 {
-    bool keeps_all = value_list_within(profile->mounts, result->mounts);
     struct error *error = NULL;
 
     for (size_t i = 0; !error && i < json_array_size(result->mounts); i++) {
         struct mount mount = settings_mount(result, i);
-        bool inherited =
-            keeps_all && value_list_has(profile->mounts, json_array_get(result->mounts, i));
-        bool may_write =
-            runs_as_caller(result, caller) || (inherited && runs_as_profile(result, profile));
+        bool inherited = is_inherited(profile, result, i);
 
         if (!inherited)
             error = check_listed(policy, mount);
-        if (!error && *mount.source == '/')
-            error = mount_source_check(mount.source);
-        if (!error && !may_write)
-            error = check_read_only(mount, caller);
+        if (!error && (!mount.read_only || mount.relabel) && !may_write(caller, profile, result, i))
+            error = refuse_writing(mount, caller,
+                                   "may be mounted only read-only and without relabelling");
         if (!error && !inherited)
             error = check_not_nested(result, mount);
     }
     return error;
+}
+
+struct job *policy_mounts_examine(struct blocking_pool *pool, const struct caller *caller,
+                                  const struct settings *profile, const struct settings *result,
+                                  blocking_job_done_fn *done, void *context)
+{
+    json_auto_t *sources = xcheck(json_array());
+
+    for (size_t i = 0; !caller_is_trusted(caller) && i < json_array_size(result->mounts); i++) {
+        struct mount mount = settings_mount(result, i);
+        /* Not every engine and kernel carries `ro` over to the mounts below a folder. */
+        AUTO_ERROR struct error *refusal =
+            may_write(caller, profile, result, i)
+                ? NULL
+                : refuse_writing(
+                      mount, caller,
+                      "holds a writable file system, so it may not be mounted even read-only");
+
+        if (*mount.source == '/')
+            json_array_append_new(sources, xcheck(json_pack("[s s?]", mount.source,
+                                                            refusal ? refusal->message : NULL)));
+    }
+    if (json_array_size(sources) == 0)
+        return NULL;
+    return blocking_job_thread(pool, mount_source_check, TAKE(sources), "a source in `mounts`",
+                               done, context);
 }

@@ -66,6 +66,12 @@ void call_start(struct call_list *list, const struct method *method, const struc
         method->handle(call, list->options.server->context);
 }
 
+void call_keep_turn(struct call *call, bool keeps)
+{
+    call->list->keeps_turn = keeps ? call : NULL;
+    call->list->options.wake(call->list->options.owner);
+}
+
 void call_end(struct call *call, bool answered, const struct error *error)
 {
     struct call_list *list = call->list;
@@ -75,6 +81,8 @@ void call_end(struct call *call, bool answered, const struct error *error)
         server->ended(server->context, call,
                       &(struct call_ending){answered, error, call_deadline_elapsed(call)});
     call->has_ended = true;
+    if (list->keeps_turn == call)
+        list->keeps_turn = NULL;
     TAILQ_REMOVE(&list->calls, call, link);
     if (call->handler && call->handler->release)
         call->handler->release(call->state);

@@ -76,6 +76,9 @@ struct call_handler {
 
 struct call_status call_defer(struct call *call, const struct call_handler *handler, void *state);
 
+/* Holds back the connection's later requests, for a short pause in which none may overtake it. */
+void call_keep_turn(struct call *call, bool keeps);
+
 /* Replaces the method's default timeout, counted from the call's arrival. 0 is never. */
 void call_set_default_timeout(struct call *call, double seconds);
 

@@ -34,7 +34,7 @@ bool call_list_start(struct call_list *list, const struct method *method,
 
     list->is_stalled = list->pending_input >= bound &&
                        (call_input_is_feed(method) || params_carry_bytes(method, request->params));
-    if (list->is_stalled)
+    if (list->is_stalled || list->keeps_turn)
         return false;
     call_start(list, method, request, batch);
     return true;

@@ -19,6 +19,7 @@ struct call_list {
     size_t pending_input;        /* the sum of its calls' `input.charged` */
     bool is_stalled;             /* a request waits for `pending_input` to fall */
     bool is_watched;
+    const struct call *keeps_turn; /* no later request starts meanwhile */
 };
 
 struct call_deadline {

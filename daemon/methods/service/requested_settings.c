@@ -112,8 +112,21 @@ static struct error *check_policy(const struct config *config, const struct call
     return policy_check(config->policy, caller, profile, requested->layer, requested->settings);
 }
 
-struct error *requested_settings_from_call(const struct service *service, const struct call *call,
-                                           struct requested_settings *requested)
+static void on_mounts_examined(void *context, const struct error *refusal, const json_t *unused)
+{
+    struct requested_settings *requested = context;
+    struct error *error = refusal ? error_copy(refusal) : requested->proceed(requested->context);
+
+    (void)unused;
+    requested->check = NULL;
+    call_keep_turn(requested->call, false);
+    if (error)
+        call_fail(requested->call, error);
+}
+
+struct error *requested_settings_from_call(const struct service *service, struct call *call,
+                                           struct requested_settings *requested,
+                                           struct error *(*proceed)(void *context), void *context)
 {
     const struct config *config = service->config;
     const struct snapshot *snapshot = NULL;
@@ -131,7 +144,18 @@ struct error *requested_settings_from_call(const struct service *service, const 
         return error;
     error = snapshot ? apply_to_snapshot(requested, snapshot, profile)
                      : settings_apply(profile->settings, requested->layer, &requested->settings);
-    return error ? error : check_policy(config, call, profile, requested);
+    if (error || (error = check_policy(config, call, profile, requested)))
+        return error;
+    requested->check =
+        policy_mounts_examine(service->mount_checks, call_caller(call), profile->settings,
+                              requested->settings, on_mounts_examined, requested);
+    if (!requested->check)
+        return proceed(context);
+    requested->call = call;
+    requested->proceed = proceed;
+    requested->context = context;
+    call_keep_turn(call, true);
+    return NULL;
 }
 
 struct error *requested_settings_explain(const struct requested_settings *requested,
@@ -147,6 +171,7 @@ struct error *requested_settings_explain(const struct requested_settings *reques
 
 void requested_settings_clear(struct requested_settings *requested)
 {
+    job_cancel(requested->check);
     free(requested->profile);
     free(requested->snapshot);
     json_decref(requested->layer);

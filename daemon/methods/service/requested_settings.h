@@ -11,11 +11,22 @@ struct requested_settings {
     char *snapshot; /* its name, or NULL */
     json_t *layer;  /* what the call itself names */
     const struct settings *settings;
+
+    struct call *call;
+    struct job *check;
+    struct error *(*proceed)(void *context);
+    void *context;
 };
 
-/* Fills in `requested`, which starts as zeros. Clear it whether this fails or not. */
-struct error *requested_settings_from_call(const struct service *service, const struct call *call,
-                                           struct requested_settings *requested) MUST_USE;
+/*
+ * Fills in `requested`, which starts as zeros, and runs `proceed` if the policy allows it. That is
+ * at once, unless mounts must be examined first: an error then fails the call, which must have been
+ * deferred. Clear `requested` whether this fails or not.
+ */
+struct error *requested_settings_from_call(const struct service *service, struct call *call,
+                                           struct requested_settings *requested,
+                                           struct error *(*proceed)(void *context), void *context)
+    MUST_USE;
 void requested_settings_clear(struct requested_settings *requested);
 
 /* A new error: why a container could not be made from them, in the terms of the call. */

@@ -1,5 +1,6 @@
 #include "daemon/methods/service/service.h"
 
+#include "daemon/base/blocking_job.h"
 #include "daemon/base/log.h"
 
 struct error *service_find_sandbox(const struct service *service, const struct call *call,
@@ -59,6 +60,7 @@ struct error *service_open(struct service *service, struct event_base *base,
 
     service->config = config;
     service->base = base;
+    service->mount_checks = blocking_pool_new(base);
     service->stats = call_stats_new();
     if ((error = pool_new(base, config, settled, context, &service->pool)) ||
         (error = snapshot_catalog_new(base, service->pool, &service->snapshots)))
@@ -75,6 +77,8 @@ void service_close(struct service *service)
     while (!LIST_EMPTY(&service->jobs))
         job_cancel(&LIST_FIRST(&service->jobs)->job);
     port_table_free(service->ports);
+    if (service->mount_checks)
+        blocking_pool_free(service->mount_checks);
     snapshot_queue_free(service->snapshot_queue);
     snapshot_catalog_free(service->snapshots);
     pool_free(service->pool);

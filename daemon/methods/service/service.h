@@ -23,6 +23,7 @@ struct service {
     struct snapshot_catalog *snapshots;
     struct snapshot_queue *snapshot_queue;
     struct port_table *ports;
+    struct blocking_pool *mount_checks;
     struct server *server;
     struct call_stats *stats;
     struct event_base *base;

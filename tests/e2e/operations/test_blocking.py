@@ -85,3 +85,15 @@ def test_a_create_whose_files_hang_delays_no_other(hang, tmp_path, config, hangs
             assert slow.answer is None
         assert slow.result()["created"]
         client.call("cleanup", task_id="slow", purge=True)
+
+
+def test_a_mount_source_that_hangs_holds_up_only_its_own_connection(hang):
+    with Daemon("[policy]\nmounts = /usr/share\n", env=hang.env) as daemon:
+        box = Box(daemon.connect(54321))
+        with hang.on("/usr/share"):
+            slow = box.client.start("create", task_id=box.task_id, mounts=["/usr/share:/d:ro"])
+            behind = box.start("test -d /d")
+            hang.wait()
+            assert Box(daemon.connect()).create().run("echo served") == "served\n"
+        assert slow.result()["created"]
+        assert behind.result()["exit_code"] == 0
