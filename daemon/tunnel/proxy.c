@@ -25,17 +25,17 @@
 #define LOG_BURST 10
 #define LOG_PERIOD_SECONDS 60.0
 
-enum standing {
-    STANDING_WAITING,
-    STANDING_SERVED,
-    STANDING_TURNED_AWAY,
+enum client_state {
+    CLIENT_WAITING,
+    CLIENT_SERVED,
+    CLIENT_TURNED_AWAY,
 };
 
-struct seat {
+struct client {
     struct proxy *proxy;
     struct proxy_connection *connection;
-    enum standing standing;
-    TAILQ_ENTRY(seat) entry;
+    enum client_state state;
+    TAILQ_ENTRY(client) entry;
 };
 
 struct proxy_pass {
@@ -58,8 +58,8 @@ struct proxy {
     struct blocking_pool *resolver; /* its own, so that slow names delay no other sandbox */
     LIST_HEAD(, proxy_pass) passes;
 
-    TAILQ_HEAD(, seat) seats; /* oldest first */
-    size_t count_of[STANDING_TURNED_AWAY + 1];
+    TAILQ_HEAD(, client) clients; /* oldest first */
+    size_t count_of[CLIENT_TURNED_AWAY + 1];
     struct timer *refill;
 
     size_t refusals; /* in the present period of the log */
@@ -83,19 +83,19 @@ static bool has_pass(const struct proxy *proxy, const struct destination *destin
 
 static bool admits_host(void *context, const struct destination *destination)
 {
-    const struct seat *seat = context;
+    const struct client *client = context;
 
-    return host_pattern_admits(seat->proxy->lease->settings->allow_hosts, destination) ||
-           has_pass(seat->proxy, destination, false);
+    return host_pattern_admits(client->proxy->lease->settings->allow_hosts, destination) ||
+           has_pass(client->proxy, destination, false);
 }
 
 static bool admits_address(void *context, const struct destination *destination,
                            const struct in6_addr *address)
 {
-    const struct seat *seat = context;
+    const struct client *client = context;
 
-    return address_is_allowed(address, seat->proxy->config->allow_private) ||
-           has_pass(seat->proxy, destination, true);
+    return address_is_allowed(address, client->proxy->config->allow_private) ||
+           has_pass(client->proxy, destination, true);
 }
 
 /* The log. */
@@ -124,7 +124,7 @@ static void end_log_period(void *context)
 
 static void on_forbidden(void *context, const char *sentence)
 {
-    struct proxy *proxy = ((struct seat *)context)->proxy;
+    struct proxy *proxy = ((struct client *)context)->proxy;
 
     if (proxy->refusals++ == 0)
         timer_set(proxy->period, LOG_PERIOD_SECONDS);
@@ -132,87 +132,87 @@ static void on_forbidden(void *context, const char *sentence)
         log_refusal(proxy, sentence);
 }
 
-/* Seats. */
+/* Clients: each is an accept that the guest was asked for, and then a connection. */
 
 static bool has_room(const struct proxy *proxy)
 {
-    size_t own = proxy->count_of[STANDING_SERVED];
+    size_t own = proxy->count_of[CLIENT_SERVED];
 
     return own < MAX_CONNECTIONS &&
            proxy->budget->connections <
                (own < FEW_CONNECTIONS ? MAX_CONNECTIONS_IN_ALL : SHARED_CONNECTIONS);
 }
 
-static void take_client(struct seat *seat)
+static void serve_or_turn_away(struct client *client)
 {
-    struct proxy *proxy = seat->proxy;
+    struct proxy *proxy = client->proxy;
 
-    seat->standing = has_room(proxy) ? STANDING_SERVED : STANDING_TURNED_AWAY;
-    proxy->count_of[STANDING_WAITING]--;
-    proxy->count_of[seat->standing]++;
-    if (seat->standing == STANDING_SERVED) {
+    client->state = has_room(proxy) ? CLIENT_SERVED : CLIENT_TURNED_AWAY;
+    proxy->count_of[CLIENT_WAITING]--;
+    proxy->count_of[client->state]++;
+    if (client->state == CLIENT_SERVED) {
         proxy->budget->connections++;
-        proxy_connection_serve(seat->connection);
+        proxy_connection_serve(client->connection);
     } else {
-        proxy_connection_turn_away(seat->connection);
+        proxy_connection_turn_away(client->connection);
     }
 }
 
-/* The guest fills seats in order, so those before this one have clients too, if silent ones. */
+/* The guest accepts in order, so those before this one have connected too, if in silence. */
 static void on_heard(void *context)
 {
-    struct seat *heard = context;
-    struct seat *seat;
+    struct client *heard = context;
+    struct client *client;
 
-    TAILQ_FOREACH(seat, &heard->proxy->seats, entry) {
-        if (seat->standing == STANDING_WAITING)
-            take_client(seat);
-        if (seat == heard)
+    TAILQ_FOREACH(client, &heard->proxy->clients, entry) {
+        if (client->state == CLIENT_WAITING)
+            serve_or_turn_away(client);
+        if (client == heard)
             break;
     }
     timer_wake(heard->proxy->refill);
 }
 
-static void free_seat(struct seat *seat)
+static void free_client(struct client *client)
 {
-    struct proxy *proxy = seat->proxy;
+    struct proxy *proxy = client->proxy;
 
-    if (seat->standing == STANDING_SERVED)
+    if (client->state == CLIENT_SERVED)
         proxy->budget->connections--;
-    proxy->count_of[seat->standing]--;
-    TAILQ_REMOVE(&proxy->seats, seat, entry);
-    proxy_connection_free(seat->connection);
-    free(seat);
+    proxy->count_of[client->state]--;
+    TAILQ_REMOVE(&proxy->clients, client, entry);
+    proxy_connection_free(client->connection);
+    free(client);
 }
 
 static void on_closed(void *context)
 {
-    struct seat *seat = context;
+    struct client *client = context;
 
-    if (seat->standing == STANDING_WAITING)
-        timer_set(seat->proxy->refill, RETRY_SECONDS);
+    if (client->state == CLIENT_WAITING)
+        timer_set(client->proxy->refill, RETRY_SECONDS);
     else
-        timer_wake(seat->proxy->refill);
-    free_seat(seat);
+        timer_wake(client->proxy->refill);
+    free_client(client);
 }
 
-static bool add_seat(struct proxy *proxy)
+static bool add_client(struct proxy *proxy)
 {
     static const struct proxy_connection_handler handler = {on_heard, admits_host, admits_address,
                                                             on_forbidden, on_closed};
     struct channel *channel = container_channel(proxy->container);
-    struct seat *seat = xmalloc(sizeof(*seat));
+    struct client *client = xmalloc(sizeof(*client));
 
-    *seat = (struct seat){.proxy = proxy};
+    *client = (struct client){.proxy = proxy};
     if (channel)
-        seat->connection =
-            proxy_connection_open(proxy->base, channel, proxy->resolver, &handler, seat);
-    if (!seat->connection) {
-        free(seat);
+        client->connection =
+            proxy_connection_open(proxy->base, channel, proxy->resolver, &handler, client);
+    if (!client->connection) {
+        free(client);
         return false;
     }
-    TAILQ_INSERT_TAIL(&proxy->seats, seat, entry);
-    proxy->count_of[STANDING_WAITING]++;
+    TAILQ_INSERT_TAIL(&proxy->clients, client, entry);
+    proxy->count_of[CLIENT_WAITING]++;
     return true;
 }
 
@@ -220,9 +220,9 @@ static void refill(void *context)
 {
     struct proxy *proxy = context;
 
-    while (proxy->count_of[STANDING_WAITING] < WAITING_ACCEPTS &&
-           proxy->count_of[STANDING_TURNED_AWAY] < MAX_TURNED_AWAY) {
-        if (!add_seat(proxy)) {
+    while (proxy->count_of[CLIENT_WAITING] < WAITING_ACCEPTS &&
+           proxy->count_of[CLIENT_TURNED_AWAY] < MAX_TURNED_AWAY) {
+        if (!add_client(proxy)) {
             timer_set(proxy->refill, RETRY_SECONDS);
             return;
         }
@@ -245,7 +245,7 @@ struct proxy *proxy_new(struct event_base *base, const struct container *contain
         .refill = timer_new(base, refill, proxy),
         .period = timer_new(base, end_log_period, proxy),
     };
-    TAILQ_INIT(&proxy->seats);
+    TAILQ_INIT(&proxy->clients);
     LIST_INIT(&proxy->passes);
     return proxy;
 }
@@ -255,7 +255,7 @@ void proxy_serve(struct proxy *proxy)
     timer_wake(proxy->refill);
 }
 
-static void void_pass(struct proxy_pass *pass)
+static void detach_pass(struct proxy_pass *pass)
 {
     LIST_REMOVE(pass, entry);
     timer_free(pass->start);
@@ -267,10 +267,10 @@ void proxy_free(struct proxy *proxy)
 {
     if (!proxy)
         return;
-    while (!TAILQ_EMPTY(&proxy->seats))
-        free_seat(TAILQ_FIRST(&proxy->seats));
+    while (!TAILQ_EMPTY(&proxy->clients))
+        free_client(TAILQ_FIRST(&proxy->clients));
     while (!LIST_EMPTY(&proxy->passes))
-        void_pass(LIST_FIRST(&proxy->passes));
+        detach_pass(LIST_FIRST(&proxy->passes));
     end_log_period(proxy);
     blocking_pool_free(proxy->resolver);
     timer_free(proxy->refill);
@@ -280,12 +280,12 @@ void proxy_free(struct proxy *proxy)
 
 void proxy_review(struct proxy *proxy)
 {
-    struct seat *next = proxy ? TAILQ_FIRST(&proxy->seats) : NULL;
+    struct client *next = proxy ? TAILQ_FIRST(&proxy->clients) : NULL;
 
-    for (struct seat *seat; (seat = next);) {
-        next = TAILQ_NEXT(seat, entry);
-        if (!proxy_connection_is_admitted(seat->connection))
-            free_seat(seat);
+    for (struct client *client; (client = next);) {
+        next = TAILQ_NEXT(client, entry);
+        if (!proxy_connection_is_admitted(client->connection))
+            free_client(client);
     }
 }
 
@@ -346,7 +346,7 @@ void proxy_pass_free(struct proxy_pass *pass)
     struct proxy *proxy = pass ? pass->proxy : NULL;
 
     if (proxy)
-        void_pass(pass);
+        detach_pass(pass);
     free(pass);
     proxy_review(proxy);
 }

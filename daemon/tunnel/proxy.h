@@ -21,8 +21,7 @@ struct proxy_pass;
 
 /* For a call, which gets the proxy from sandbox_proxy(). */
 
-/* `url` is the value for `http_proxy` and `https_proxy`, unless there is an `error`. Both are lent.
- */
+/* Unless there is an `error`, `url` is the value for `http_proxy` and `https_proxy`. */
 typedef void proxy_pass_fn(void *context, const struct error *error, const char *url);
 
 /*

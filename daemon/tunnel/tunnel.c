@@ -69,8 +69,7 @@ static void drop_front(struct buffer *buffer, size_t size)
 
 /* From the guest to the socket. */
 
-/* Returns how much of `bytes` is dealt with. After an error, the peer's last words are still read.
- */
+/* Returns how much is dealt with. After an error, what the peer has sent is still read. */
 static size_t write_some(struct tunnel *tunnel, struct bytes bytes)
 {
     if (tunnel->write_error || bytes.size == 0)
@@ -112,7 +111,7 @@ static void on_socket_writable(evutil_socket_t fd, short what, void *context)
     settle(tunnel);
 }
 
-static void take_news(struct tunnel *tunnel)
+static void note_arrival(struct tunnel *tunnel)
 {
     if (tunnel->fd >= 0)
         settle(tunnel);
@@ -130,7 +129,7 @@ static void on_data(void *context, bool is_stderr, struct bytes bytes)
         bytes_take(&bytes, write_some(tunnel, bytes));
     if (bytes.size > 0)
         buffer_append(&tunnel->queue, bytes.data, bytes.size);
-    take_news(tunnel);
+    note_arrival(tunnel);
 }
 
 static void on_ended(void *context)
@@ -138,7 +137,7 @@ static void on_ended(void *context)
     struct tunnel *tunnel = context;
 
     if (!TAKE_LEAVING(tunnel->guest_ended, true))
-        take_news(tunnel);
+        note_arrival(tunnel);
 }
 
 static void on_finished(void *context, struct bytes result)
