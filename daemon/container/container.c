@@ -27,7 +27,6 @@
 
 struct container {
     struct container_registry *registry;
-    struct backend *backend;
     struct container_info info;
     json_t *guest_warnings;
     void (*changed)(void *context);
@@ -146,7 +145,7 @@ static void on_opened(void *context, const struct error *error, struct byte_stre
     struct container *container = context;
 
     if (!error)
-        container->channel = channel_new(container_registry_base(container->registry), link,
+        container->channel = channel_new(container->registry->base, link,
                                          container->opening == BACKEND_ATTACH, &handler, container);
     on_job_done(container, error);
 }
@@ -205,7 +204,7 @@ static void on_seen(void *context, enum backend_condition condition)
 
 static void open_link(struct container *container, enum backend_open how)
 {
-    struct backend *backend = container->backend;
+    struct backend *backend = container->registry->backend;
 
     container->opening = how;
     container->job = backend->ops->open(backend, container->info.name, how, on_opened, container);
@@ -232,7 +231,7 @@ static void retry_later(struct container *container)
 /* Nothing may go on running where no guest can be told to kill it, or after its task has ended. */
 static void stop_if_uncontrolled(struct container *container)
 {
-    struct backend *backend = container->backend;
+    struct backend *backend = container->registry->backend;
 
     if (container->remove_wanted ? container->error->kind != ERROR_ENGINE_UNAVAILABLE
                                  : has_cause(container->error, "unresponsive"))
@@ -241,7 +240,7 @@ static void stop_if_uncontrolled(struct container *container)
 
 static void begin_work(struct container *container)
 {
-    struct backend *backend = container->backend;
+    struct backend *backend = container->registry->backend;
 
     switch (container->state) {
     case CONTAINER_STARTING:
@@ -314,27 +313,13 @@ static void set_state(struct container *container, enum container_state state)
 
 /* Transitions. */
 
-static enum container_state after_success(const struct container *container)
-{
-    switch (container->state) {
-    case CONTAINER_CREATING:
-        return CONTAINER_STARTING;
-    case CONTAINER_STARTING:
-    case CONTAINER_ATTACHING:
-        return CONTAINER_GREETING;
-    case CONTAINER_DETACHED:
-    case CONTAINER_PAUSED:
-        return CONTAINER_ATTACHING;
-    case CONTAINER_GREETING:
-        return CONTAINER_PREPARING;
-    case CONTAINER_STUCK:
-        return CONTAINER_REMOVING;
-    case CONTAINER_REMOVING:
-        return CONTAINER_GONE;
-    default:
-        return CONTAINER_READY;
-    }
-}
+static const enum container_state after_success[COUNT_OF(states)] = {
+    [CONTAINER_CREATING] = CONTAINER_STARTING,  [CONTAINER_STARTING] = CONTAINER_GREETING,
+    [CONTAINER_ATTACHING] = CONTAINER_GREETING, [CONTAINER_DETACHED] = CONTAINER_ATTACHING,
+    [CONTAINER_PAUSED] = CONTAINER_ATTACHING,   [CONTAINER_GREETING] = CONTAINER_PREPARING,
+    [CONTAINER_PREPARING] = CONTAINER_READY,    [CONTAINER_STUCK] = CONTAINER_REMOVING,
+    [CONTAINER_REMOVING] = CONTAINER_GONE,
+};
 
 /* The end of a link is not the end of the guest, unless that never got as far as being ready. */
 static bool may_attach_again(struct container *container)
@@ -380,7 +365,7 @@ static void advance(void *context)
         set_state(container, CONTAINER_REMOVING);
     else if (container->finished)
         set_state(container,
-                  container->outcome ? after_failure(container) : after_success(container));
+                  container->outcome ? after_failure(container) : after_success[container->state]);
 }
 
 void container_recover(struct container *container)
@@ -410,12 +395,11 @@ static struct container *container_new(struct container_registry *registry,
 
     *container = (struct container){
         .registry = registry,
-        .backend = container_registry_backend(registry),
         .info = TAKE_LEAVING(*info, (struct container_info){0}),
         .guest_warnings = json_array(),
         .retry_interval = FIRST_RETRY_INTERVAL,
-        .timer = timer_new(container_registry_base(registry), on_timer, container),
-        .advance = timer_new(container_registry_base(registry), advance, container),
+        .timer = timer_new(registry->base, on_timer, container),
+        .advance = timer_new(registry->base, advance, container),
     };
     container->watch = container_watch_new(registry, container->info.name, &handler, container);
 
@@ -428,7 +412,7 @@ struct container *container_create(struct container_registry *registry,
     const struct settings *settings = spec->settings;
     const struct image *image = spec->image;
     struct container_info info = {
-        .name = container_registry_new_name(registry),
+        .name = backend_name_container(registry->owner),
         .user = xstrdup(settings->user ? settings->user : image->user),
         .workdir = xstrdup(image_workdir(image, settings)),
         .command = settings->run_entrypoint ? json_incref(image->command) : NULL,
@@ -447,7 +431,7 @@ struct container *container_create(struct container_registry *registry,
     container->is_new = true;
     container->opening = spec->background ? BACKEND_BACKGROUND : BACKEND_START;
     container->job =
-        container->backend->ops->create(container->backend, &named, on_created, container);
+        registry->backend->ops->create(registry->backend, &named, on_created, container);
     return container;
 }
 

@@ -18,17 +18,6 @@ struct known {
     void *context;
 };
 
-struct container_registry {
-    struct event_base *base;
-    struct backend *backend;
-    char *owner;
-    void *names; /* a tree, by name */
-    struct timer *timer;
-    double interval;
-    struct job *job;
-    json_t *listed; /* what the sweep has still to look at */
-};
-
 static int compare_known(const void *a, const void *b)
 {
     return strcmp(((const struct known *)a)->name, ((const struct known *)b)->name);
@@ -147,8 +136,7 @@ struct container_registry *container_registry_new(struct event_base *base, struc
     *registry = (struct container_registry){
         .base = base,
         .backend = backend,
-        .owner = xstrdup(owner),
-
+        .owner = owner,
         .timer = timer_new(base, on_timer, registry),
         .interval = FIRST_SWEEP_INTERVAL,
     };
@@ -163,21 +151,5 @@ void container_registry_free(struct container_registry *registry)
     timer_free(registry->timer);
     json_decref(registry->listed);
     tdestroy(registry->names, free);
-    free(registry->owner);
     free(registry);
-}
-
-struct event_base *container_registry_base(const struct container_registry *registry)
-{
-    return registry->base;
-}
-
-struct backend *container_registry_backend(const struct container_registry *registry)
-{
-    return registry->backend;
-}
-
-char *container_registry_new_name(const struct container_registry *registry)
-{
-    return backend_name_container(registry->owner);
 }

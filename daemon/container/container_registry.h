@@ -6,18 +6,21 @@
 
 #include "daemon/backend/backend.h"
 
-struct container_registry;
+struct container_registry {
+    struct event_base *base;
+    struct backend *backend;
+    const char *owner; /* anyone may read these three */
+    void *names;       /* a tree, by name */
+    struct timer *timer;
+    double interval;
+    struct job *job;
+    json_t *listed; /* the names that are still to be checked */
+};
 
-/* Borrows `backend`, and copies `owner`. Add what must stay before the loop next runs. */
+/* Borrows `backend` and `owner`. Add what must stay before the loop next runs. */
 struct container_registry *container_registry_new(struct event_base *base, struct backend *backend,
                                                   const char *owner);
 void container_registry_free(struct container_registry *registry); /* accepts NULL */
-
-struct event_base *container_registry_base(const struct container_registry *registry);
-struct backend *container_registry_backend(const struct container_registry *registry);
-
-/* A new name, which is not yet registered. The caller frees it. */
-char *container_registry_new_name(const struct container_registry *registry);
 
 /*
  * A name is registered from before its container is made until that is gone. `changed`, which may

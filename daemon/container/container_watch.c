@@ -57,7 +57,7 @@ static void on_checked(void *context, const struct error *error, enum backend_co
 static void start_check(void *context)
 {
     struct container_watch *watch = context;
-    struct backend *backend = container_registry_backend(watch->registry);
+    struct backend *backend = watch->registry->backend;
 
     if (!watch->enabled || !watch->check_due || watch->check)
         return;
@@ -91,7 +91,7 @@ struct container_watch *container_watch_new(struct container_registry *registry,
     *watch = (struct container_watch){
         .registry = registry,
         .name = name,
-        .timer = timer_new(container_registry_base(registry), start_check, watch),
+        .timer = timer_new(registry->base, start_check, watch),
         .handler = handler,
         .context = context,
     };

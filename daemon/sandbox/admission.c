@@ -4,14 +4,6 @@
 #include <search.h>
 #include <stdlib.h>
 
-/* What one caller has, and waits for. */
-struct share {
-    const struct caller *owner;
-    size_t ticket_count;
-    struct task_counts counts;
-    TAILQ_HEAD(, ticket) queue;
-};
-
 static int compare_shares(const void *a, const void *b)
 {
     return caller_compare(((const struct share *)a)->owner, ((const struct share *)b)->owner);
@@ -118,9 +110,4 @@ struct ticket *admission_next(struct admission *admission)
         tdelete(first, &admission->candidates, compare_arrivals);
     }
     return NULL;
-}
-
-struct task_counts admission_owner_counts(const struct ticket *ticket)
-{
-    return ticket->share->counts;
 }

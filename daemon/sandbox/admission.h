@@ -4,13 +4,22 @@
  */
 #pragma once
 
-#include "daemon/sandbox/task.h"
+#include <sys/queue.h>
+
+#include "daemon/config/config.h"
 
 /*
  * An id is free as soon as its sandbox is cleaned up, but the container takes a while to go. A user
  * who has this many on their way out waits, so that the engine's backlog has a bound.
  */
 #define MAX_LEAVING_PER_USER 1024
+
+struct task_counts {
+    size_t active;     /* a current sandbox that is not queued */
+    size_t leaving;    /* all but its current sandbox, and one more for a purge */
+    size_t removing;   /* those of them that are ending, and are not stuck */
+    size_t connecting; /* a current one that has a container, and will soon be ready or lost */
+};
 
 /* All zeros, but for `config`, is an empty one. */
 struct admission {
@@ -19,6 +28,14 @@ struct admission {
     void *shares;     /* a tree, by caller */
     void *candidates; /* a tree, by arrival: each caller's first in line, unless it was refused */
     uint64_t arrivals;
+};
+
+/* What one caller has, and waits for. */
+struct share {
+    const struct caller *owner;
+    size_t ticket_count;
+    struct task_counts counts;
+    TAILQ_HEAD(, ticket) queue;
 };
 
 /* One task's part in it. Starts as zeros, but for `owner`. */
@@ -43,6 +60,3 @@ struct error *admission_check(const struct admission *admission, const struct ti
 
 /* The first in the queue for which there is room, or NULL. */
 struct ticket *admission_next(struct admission *admission);
-
-/* The sum over the tasks of its owner. */
-struct task_counts admission_owner_counts(const struct ticket *ticket);

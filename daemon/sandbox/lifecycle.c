@@ -34,8 +34,10 @@ static const struct state_row states[] = {
     [SANDBOX_GONE] = {"gone"},
 };
 
-static void finish(struct sandbox *sandbox)
+void sandbox_proceed(void *context)
 {
+    struct sandbox *sandbox = context;
+
     sandbox->finished = true;
     timer_wake(sandbox->advance);
 }
@@ -80,12 +82,6 @@ void sandbox_fail(struct sandbox *sandbox, struct error *error)
     sandbox_end(sandbox, why);
 }
 
-void sandbox_proceed(struct sandbox *sandbox)
-{
-    if (sandbox->state == SANDBOX_QUEUED || sandbox->state == SANDBOX_REPLACING)
-        finish(sandbox);
-}
-
 /* Callbacks. */
 
 static void on_container_changed(void *context)
@@ -114,7 +110,7 @@ static void on_image(void *context, const struct error *error, const struct imag
     }
     image_unref(sandbox->image);
     sandbox->image = image_ref(image);
-    finish(sandbox);
+    sandbox_proceed(sandbox);
 }
 
 static void on_configured(void *context, const struct settings *settings, const char *warning)
@@ -127,15 +123,7 @@ static void on_configured(void *context, const struct settings *settings, const 
         proxy_serve(sandbox_proxy(sandbox));
     free(sandbox->warning);
     sandbox->warning = xstrdup(warning);
-    finish(sandbox);
-}
-
-void sandbox_time_out(void *context)
-{
-    struct sandbox *sandbox = context;
-
-    sandbox->timed_out = true;
-    timer_wake(sandbox->advance);
+    sandbox_proceed(sandbox);
 }
 
 /* The work of each state. */
@@ -178,7 +166,7 @@ static void report_failure(struct sandbox *sandbox)
 static void begin_work(struct sandbox *sandbox)
 {
     const struct sandbox_shared *shared = sandbox->shared;
-    struct backend *backend = container_registry_backend(shared->registry);
+    struct backend *backend = shared->registry->backend;
 
     switch (sandbox->state) {
     case SANDBOX_FINDING_IMAGE:
@@ -193,9 +181,9 @@ static void begin_work(struct sandbox *sandbox)
         break;
     case SANDBOX_CONFIGURING:
         sandbox->env_changed = false;
-        sandbox->setup = guest_setup_start(container_registry_base(shared->registry),
-                                           sandbox->container, sandbox->lease.settings,
-                                           shared->config->env_file, on_configured, sandbox);
+        sandbox->setup =
+            guest_setup_start(shared->registry->base, sandbox->container, sandbox->lease.settings,
+                              shared->config->env_file, on_configured, sandbox);
         break;
     case SANDBOX_READY:
         if (!sandbox->origin.created)
@@ -228,7 +216,7 @@ static bool set_state(struct sandbox *sandbox, enum sandbox_state state)
     if (state != SANDBOX_CONFIGURING && state != SANDBOX_READY)
         proxy_free(TAKE(sandbox->proxy));
     timer_clear(sandbox->timer);
-    sandbox->finished = sandbox->timed_out = false;
+    sandbox->finished = false;
     sandbox->state = state;
 
     begin_work(sandbox);
@@ -300,7 +288,7 @@ static bool step_connecting(struct sandbox *sandbox)
 
     if (state == CONTAINER_LOST)
         return lose_container(sandbox);
-    if (state == CONTAINER_READY || state == CONTAINER_DETACHED || sandbox->timed_out)
+    if (state == CONTAINER_READY || state == CONTAINER_DETACHED || sandbox->finished)
         fail_interrupted_calls(sandbox);
 
     if (state == CONTAINER_DETACHED) {
@@ -399,7 +387,7 @@ static bool step(struct sandbox *sandbox)
     case SANDBOX_LOST:
         return step_lost(sandbox);
     case SANDBOX_DRAINING:
-        return (sandbox->timed_out || TAILQ_EMPTY(&sandbox->holds.active)) &&
+        return (sandbox->finished || TAILQ_EMPTY(&sandbox->holds.active)) &&
                set_state(sandbox, SANDBOX_REMOVING);
     case SANDBOX_REMOVING:
         return step_removing(sandbox);

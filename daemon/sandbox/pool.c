@@ -6,32 +6,21 @@
 
 #include "daemon/base/log.h"
 #include "daemon/base/timer.h"
-#include "daemon/sandbox/admission.h"
 #include "daemon/sandbox/sandbox_private.h"
 
 /* How many expired tasks are remembered, to say so when they are next asked for. */
 #define MAX_EXPIRED 1024
 
-TAILQ_HEAD(slots, slot);
-
-/* A task's place in the pool. */
-struct slot {
-    struct ticket ticket; /* first, so that a ticket leads to its slot */
-    char *task_id;
-    struct pool *pool;
-    struct task *task;
-    struct slots *list;
-    TAILQ_ENTRY(slot) entry;
-};
+TAILQ_HEAD(task_list, task);
 
 struct pool {
     struct backend *backend;
     struct sandbox_shared shared;
     struct admission admission;
-    void *index;           /* a tree of every slot */
-    struct slots admitted; /* tasks that have a sandbox, if only one that is ending */
-    struct slots queue;
-    struct slots expired;
+    void *index;               /* a tree of every task */
+    struct task_list admitted; /* tasks that have a sandbox, if only one that is ending */
+    struct task_list queue;
+    struct task_list expired;
     size_t expired_count;
 
     struct timer *advance;
@@ -48,140 +37,113 @@ static void wake(void *context)
     timer_wake(pool->advance);
 }
 
-/* Slots. */
+/* The index. */
 
-static int compare_slots(const void *a, const void *b)
+static int compare_tasks(const void *a, const void *b)
 {
-    const struct slot *left = a, *right = b;
+    const struct task *left = a, *right = b;
     int order = caller_compare(left->ticket.owner, right->ticket.owner);
 
-    return order ? order : strcmp(left->task_id, right->task_id);
+    return order ? order : strcmp(left->id, right->id);
 }
 
-static struct slot *find_slot(const struct pool *pool, const struct caller *owner,
-                              const char *task_id)
+struct task *pool_task(const struct pool *pool, const struct caller *owner, const char *task_id)
 {
-    const struct slot key = {.ticket.owner = owner, .task_id = (char *)task_id};
-    struct slot **found = tfind(&key, &pool->index, compare_slots);
+    const struct task key = {.ticket.owner = owner, .id = (char *)task_id};
+    struct task **found = tfind(&key, &pool->index, compare_tasks);
 
     return found ? *found : NULL;
 }
 
 /* `list` may be NULL. */
-static void move_slot(struct slot *slot, struct slots *list)
+static void move_task(struct pool *pool, struct task *task, struct task_list *list)
 {
-    struct pool *pool = slot->pool;
-
-    if (slot->list == list)
+    if (task->list == list)
         return;
-    if (slot->list)
-        TAILQ_REMOVE(slot->list, slot, entry);
+    if (task->list)
+        TAILQ_REMOVE(task->list, task, entry);
     if (list)
-        TAILQ_INSERT_TAIL(list, slot, entry);
-    pool->expired_count += (size_t)(list == &pool->expired) - (slot->list == &pool->expired);
-    slot->list = list;
+        TAILQ_INSERT_TAIL(list, task, entry);
+    pool->expired_count += (size_t)(list == &pool->expired) - (task->list == &pool->expired);
+    task->list = list;
 }
 
-static void free_slot(void *context)
+static void delete_task(struct pool *pool, struct task *task)
 {
-    struct slot *slot = context;
-
-    move_slot(slot, NULL);
-    admission_remove(&slot->pool->admission, &slot->ticket);
-    task_free(slot->task);
-    caller_unref(slot->ticket.owner);
-    free(slot->task_id);
-    free(slot);
+    tdelete(task, &pool->index, compare_tasks);
+    move_task(pool, task, NULL);
+    admission_remove(&pool->admission, &task->ticket);
+    task_free(task);
 }
 
-static void delete_slot(struct slot *slot)
+static void on_task_changed(void *context, struct task *task)
 {
-    tdelete(slot, &slot->pool->index, compare_slots);
-    free_slot(slot);
-}
-
-static void on_task_changed(void *context)
-{
-    struct slot *slot = context;
-    struct pool *pool = slot->pool;
-    enum task_state state = task_state(slot->task);
+    struct pool *pool = context;
+    enum task_state state = task->state;
 
     wake(pool);
-    admission_update(&pool->admission, &slot->ticket, task_counts(slot->task),
-                     state == TASK_QUEUED);
+    admission_update(&pool->admission, &task->ticket, task_counts(task), state == TASK_QUEUED);
     if (state == TASK_GONE)
-        delete_slot(slot);
+        delete_task(pool, task);
     else if (state == TASK_EXPIRED)
-        move_slot(slot, &pool->expired);
+        move_task(pool, task, &pool->expired);
     else
-        move_slot(slot, state == TASK_QUEUED ? &pool->queue : &pool->admitted);
+        move_task(pool, task, state == TASK_QUEUED ? &pool->queue : &pool->admitted);
     if (pool->expired_count > MAX_EXPIRED)
-        delete_slot(TAILQ_FIRST(&pool->expired));
+        delete_task(pool, TAILQ_FIRST(&pool->expired));
 }
 
-static struct slot *get_slot(struct pool *pool, const struct caller *owner, const char *task_id)
+static struct task *get_task(struct pool *pool, const struct caller *owner, const char *task_id)
 {
-    struct slot *slot = find_slot(pool, owner, task_id);
+    struct task *task = pool_task(pool, owner, task_id);
 
-    if (slot)
-        return slot;
-    slot = xmalloc(sizeof(*slot));
-    *slot =
-        (struct slot){.ticket.owner = caller_ref(owner), .task_id = xstrdup(task_id), .pool = pool};
-    slot->task = task_new(&pool->shared, owner, task_id, on_task_changed, slot);
-    admission_add(&pool->admission, &slot->ticket);
-    xcheck(tsearch(slot, &pool->index, compare_slots));
-    return slot;
+    if (task)
+        return task;
+    task = task_new(&pool->shared, owner, task_id, on_task_changed, pool);
+    admission_add(&pool->admission, &task->ticket);
+    xcheck(tsearch(task, &pool->index, compare_tasks));
+    return task;
 }
-
-/* Room. */
 
 static void serve_queue(struct pool *pool)
 {
     struct ticket *ticket;
 
     while ((ticket = admission_next(&pool->admission)))
-        task_admit(((struct slot *)ticket)->task);
+        task_admit((struct task *)ticket);
 }
 
 struct error *pool_add(struct pool *pool, struct lease *lease, bool queue, struct sandbox **sandbox)
 {
     serve_queue(pool);
 
-    struct slot *slot = get_slot(pool, lease->owner, lease->task_id);
-    bool replaces = task_state(slot->task) == TASK_ACTIVE;
+    struct task *task = get_task(pool, lease->owner, lease->task_id);
+    bool replaces = task->state == TASK_ACTIVE;
     AUTO_ERROR struct error *full =
-        replaces ? NULL : admission_check(&pool->admission, &slot->ticket);
+        replaces ? NULL : admission_check(&pool->admission, &task->ticket);
 
     if (full && !queue)
         return TAKE(full);
-    *sandbox = task_add(slot->task, lease, full ? TASK_QUEUED : TASK_ACTIVE);
+    *sandbox = task_add(task, lease, full ? TASK_QUEUED : TASK_ACTIVE);
     if (!full)
-        task_admit(slot->task);
+        task_admit(task);
     return NULL;
 }
 
 struct error *pool_purge(struct pool *pool, const struct caller *owner, const char *task_id)
 {
     AUTO_FREE char *files = caller_name_files(owner, task_id);
-    struct slot *slot = get_slot(pool, owner, task_id);
+    struct task *task = get_task(pool, owner, task_id);
 
-    if (admission_owner_counts(&slot->ticket).leaving >= MAX_LEAVING_PER_USER)
+    if (task->ticket.share->counts.leaving >= MAX_LEAVING_PER_USER)
         return error_new(ERROR_CAPACITY,
                          "%d of your tasks are still being removed; try again later",
                          MAX_LEAVING_PER_USER);
-    task_purge(slot->task, files);
+    task_purge(task, files);
     return NULL;
 }
 
 /* Look-ups. */
-
-struct task *pool_task(const struct pool *pool, const struct caller *owner, const char *task_id)
-{
-    const struct slot *slot = find_slot(pool, owner, task_id);
-
-    return slot ? slot->task : NULL;
-}
 
 struct error *pool_find(const struct pool *pool, const struct caller *owner, const char *task_id,
                         struct sandbox **sandbox)
@@ -199,13 +161,13 @@ struct error *pool_find(const struct pool *pool, const struct caller *owner, con
 void pool_each(const struct pool *pool, void (*visit)(void *context, struct sandbox *sandbox),
                void *context)
 {
-    const struct slots *lists[] = {&pool->admitted, &pool->queue};
-    const struct slot *slot;
+    const struct task_list *lists[] = {&pool->admitted, &pool->queue};
+    const struct task *task;
 
     for (size_t i = 0; i < COUNT_OF(lists); i++)
-        TAILQ_FOREACH(slot, lists[i], entry)
-            if (task_current(slot->task))
-                visit(context, task_current(slot->task));
+        TAILQ_FOREACH(task, lists[i], entry)
+            if (task_current(task))
+                visit(context, task_current(task));
 }
 
 void pool_disconnect(struct pool *pool, uint64_t connection)
@@ -263,24 +225,24 @@ static void advance(void *context)
 
 void pool_stop(struct pool *pool, void (*stopped)(void *context))
 {
-    struct slot *slot;
+    struct task *task;
 
     pool->settled = NULL;
     pool->stopped = stopped;
     warm_pool_drain(pool->shared.warm, NULL);
     if (strcmp(pool->shared.config->on_stop, "remove") == 0)
-        TAILQ_FOREACH(slot, &pool->admitted, entry)
-            task_end(slot->task, "was cleaned up, as the daemon stopped");
+        TAILQ_FOREACH(task, &pool->admitted, entry)
+            task_end(task, "was cleaned up, as the daemon stopped");
     wake(pool);
 }
 
 void pool_reconfigure(struct pool *pool)
 {
-    struct slot *slot;
+    struct task *task;
 
     warm_pool_reconfigure(pool->shared.warm);
-    TAILQ_FOREACH(slot, &pool->queue, entry)
-        admission_update(&pool->admission, &slot->ticket, slot->ticket.counts, true);
+    TAILQ_FOREACH(task, &pool->queue, entry)
+        admission_update(&pool->admission, &task->ticket, task->ticket.counts, true);
     wake(pool);
 }
 
@@ -316,9 +278,9 @@ static void on_container_changed(void *context, const char *name)
 static void adopt_record(void *context, struct lease *lease, struct container_info *info)
 {
     struct pool *pool = context;
-    struct slot *slot = get_slot(pool, lease->owner, lease->task_id);
+    struct task *task = get_task(pool, lease->owner, lease->task_id);
 
-    sandbox_adopt(task_add(slot->task, lease, TASK_ACTIVE), info);
+    sandbox_adopt(task_add(task, lease, TASK_ACTIVE), info);
 }
 
 static void keep_container(void *context, const char *container)
@@ -388,7 +350,8 @@ void pool_free(struct pool *pool)
     if (!pool)
         return;
     job_cancel(pool->tidying);
-    tdestroy(pool->index, free_slot);
+    while (pool->index) /* a node of the tree starts with its key */
+        delete_task(pool, *(struct task **)pool->index);
     warm_pool_free(pool->shared.warm);
     container_registry_free(pool->shared.registry);
     if (pool->backend)

@@ -15,13 +15,20 @@ struct port_connection {
     struct tunnel *tunnel;
     void (*over)(void *context);
     void *context;
+    LIST_ENTRY(port_connection) entry;
 };
 
 static void end(void *context)
 {
     struct port_connection *connection = context;
 
+    if (connection->fd >= 0)
+        port_connection_refuse(connection->fd);
+    tunnel_free(connection->tunnel);
+    hold_drop(connection->hold);
+    LIST_REMOVE(connection, entry);
     connection->over(connection->context);
+    free(connection);
 }
 
 static void on_closed(void *context, const struct error *error)
@@ -47,9 +54,9 @@ static void on_ready(void *context, struct sandbox *sandbox)
         end(connection);
 }
 
-struct port_connection *port_connection_new(struct event_base *base, struct sandbox *sandbox,
-                                            uint16_t port, int fd, void (*over)(void *context),
-                                            void *context)
+void port_connection_start(struct port_connections *list, struct event_base *base,
+                           struct sandbox *sandbox, uint16_t port, int fd,
+                           void (*over)(void *context), void *context)
 {
     static const struct hold_handler handler = {on_ready, on_closed, end};
     struct port_connection *connection = xmalloc(sizeof(*connection));
@@ -62,16 +69,16 @@ struct port_connection *port_connection_new(struct event_base *base, struct sand
         .over = over,
         .context = context,
     };
-    return connection;
+    LIST_INSERT_HEAD(list, connection, entry);
 }
 
-void port_connection_free(struct port_connection *connection)
+void port_connections_close(struct port_connections *list)
 {
-    if (connection->fd >= 0)
-        port_connection_refuse(connection->fd);
-    tunnel_free(connection->tunnel);
-    hold_drop(connection->hold);
-    free(connection);
+    for (struct port_connection *connection = LIST_FIRST(list), *next; connection;
+         connection = next) {
+        next = LIST_NEXT(connection, entry);
+        end(connection);
+    }
 }
 
 void port_connection_refuse(int fd)

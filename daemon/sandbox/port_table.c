@@ -57,37 +57,25 @@ struct opening {
     struct group *group;
     struct port port;
     struct listener *listener;
-    LIST_HEAD(, visit) visits;
+    struct port_connections connections;
     TAILQ_ENTRY(opening) entry;
-};
-
-struct visit {
-    struct group *group;
-    struct port_connection *connection;
-    LIST_ENTRY(visit) entry;
 };
 
 /* Closing. */
 
-static void visit_free(void *context)
+static void on_connection_closed(void *context)
 {
-    struct visit *visit = context;
+    struct group *group = context;
 
-    visit->group->load.connections--;
-    visit->group->table->load.connections--;
-    LIST_REMOVE(visit, entry);
-    port_connection_free(visit->connection);
-    free(visit);
+    group->load.connections--;
+    group->table->load.connections--;
 }
 
 static void opening_free(struct opening *opening)
 {
     struct group *group = opening->group;
 
-    for (struct visit *visit = LIST_FIRST(&opening->visits), *next; visit; visit = next) {
-        next = LIST_NEXT(visit, entry);
-        visit_free(visit);
-    }
+    port_connections_close(&opening->connections);
     group->load.ports--;
     group->table->load.ports--;
     TAILQ_REMOVE(&group->openings, opening, entry);
@@ -234,13 +222,8 @@ static void on_accepted(void *context, int fd)
         port_connection_refuse(fd);
         return;
     }
-    struct visit *visit = xmalloc(sizeof(*visit));
-    *visit = (struct visit){
-        .group = group,
-        .connection = port_connection_new(group->table->base, group->sandbox, opening->port.port,
-                                          fd, visit_free, visit),
-    };
-    LIST_INSERT_HEAD(&opening->visits, visit, entry);
+    port_connection_start(&opening->connections, group->table->base, group->sandbox,
+                          opening->port.port, fd, on_connection_closed, group);
     group->load.connections++;
     group->table->load.connections++;
 }

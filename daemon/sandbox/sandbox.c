@@ -4,7 +4,6 @@
 #include <stdlib.h>
 
 #include "daemon/base/timer.h"
-
 #include "daemon/sandbox/env.h"
 #include "daemon/sandbox/guest_setup.h"
 #include "daemon/sandbox/sandbox_private.h"
@@ -17,8 +16,8 @@ struct proxy *sandbox_proxy(struct sandbox *sandbox)
     struct sandbox_shared *shared = sandbox->shared;
 
     if (!sandbox->proxy)
-        sandbox->proxy = proxy_new(container_registry_base(shared->registry), sandbox->container,
-                                   &sandbox->lease, shared->config, &shared->proxy_budget);
+        sandbox->proxy = proxy_new(shared->registry->base, sandbox->container, &sandbox->lease,
+                                   shared->config, &shared->proxy_connections);
     return sandbox->proxy;
 }
 
@@ -80,7 +79,7 @@ static void on_expiry(void *context)
 struct sandbox *sandbox_new(struct sandbox_shared *shared, const char *title, struct lease *lease,
                             void (*changed)(void *context), void *context)
 {
-    struct event_base *base = container_registry_base(shared->registry);
+    struct event_base *base = shared->registry->base;
     struct sandbox *sandbox = xmalloc(sizeof(*sandbox));
 
     *sandbox = (struct sandbox){
@@ -91,7 +90,7 @@ struct sandbox *sandbox_new(struct sandbox_shared *shared, const char *title, st
         .context = context,
         .last_used_at = timer_wall_clock(),
         .expiry = timer_new(base, on_expiry, sandbox),
-        .timer = timer_new(base, sandbox_time_out, sandbox),
+        .timer = timer_new(base, sandbox_proceed, sandbox),
         .advance = timer_new(base, sandbox_advance, sandbox),
     };
     holds_init(&sandbox->holds, on_hold_dropped, sandbox);

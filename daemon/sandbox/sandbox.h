@@ -17,7 +17,7 @@ struct sandbox_shared {
     struct container_registry *registry;
     struct warm_pool *warm;
     struct store *store;
-    struct proxy_budget proxy_budget;
+    size_t proxy_connections;
     void *tied; /* a tree of the sandboxes that end with a connection */
 };
 

@@ -32,7 +32,6 @@ struct sandbox {
     struct timer *timer;
     struct timer *advance;
     bool finished;
-    bool timed_out;
 
     char *warning; /* from its guest's set-up */
     struct error *loss;
@@ -51,8 +50,8 @@ void sandbox_adopt(struct sandbox *sandbox, struct container_info *info);
 /* Leaves its container and its record as they are. It must have no holds. */
 void sandbox_free(struct sandbox *sandbox);
 
-/* Lets it go on from SANDBOX_QUEUED or SANDBOX_REPLACING. */
-void sandbox_proceed(struct sandbox *sandbox);
+/* What its present state waits for has come: room, its turn, a result, or the end of `timer`. */
+void sandbox_proceed(void *context);
 
 /* Ends one that is being made. Takes `error`, which its creates get once nothing of it is left. */
 void sandbox_fail(struct sandbox *sandbox, struct error *error);
@@ -60,6 +59,5 @@ void sandbox_fail(struct sandbox *sandbox, struct error *error);
 /* Why its container could not be removed, while it is stuck so; else NULL. */
 const struct error *sandbox_removal_error(const struct sandbox *sandbox);
 
-/* The callbacks of `advance` and `timer`. */
+/* The callback of `advance`. */
 void sandbox_advance(void *context);
-void sandbox_time_out(void *context);

@@ -24,27 +24,12 @@ struct task_wait {
     TAILQ_ENTRY(task_wait) entry;
 };
 
-struct task {
-    struct sandbox_shared *shared;
-    char *title;
-    enum task_state state;
-    TAILQ_HEAD(, sandbox) sandboxes; /* newest first */
-    TAILQ_HEAD(, task_wait) waits;
-    char *expiry;
-    char *files_to_purge; /* until they are purged */
-    struct job *purge;
-    struct error *purge_error; /* until the waits are told */
-    struct timer *advance;
-    void (*changed)(void *context);
-    void *context;
-};
-
 /* Tells the pool even if the state stays, since the counts may not have. It may free the task. */
 static void set_state(struct task *task, enum task_state state)
 {
     state_table_check(states, "task", task->title, task->state, state);
     task->state = state;
-    task->changed(task->context);
+    task->changed(task->context, task);
 }
 
 static void on_change(void *context)
@@ -115,7 +100,7 @@ static void on_purged(void *context, const struct error *error)
 
 static void purge_when_clear(struct task *task)
 {
-    struct backend *backend = container_registry_backend(task->shared->registry);
+    struct backend *backend = task->shared->registry->backend;
 
     if (!task->files_to_purge || task->purge || task_counts(task).removing > 1)
         return;
@@ -171,15 +156,18 @@ static void advance(void *context)
 }
 
 struct task *task_new(struct sandbox_shared *shared, const struct caller *owner,
-                      const char *task_id, void (*changed)(void *context), void *context)
+                      const char *task_id, void (*changed)(void *context, struct task *task),
+                      void *context)
 {
     AUTO_FREE char *quoted = log_quote(task_id);
     struct task *task = xmalloc(sizeof(*task));
 
     *task = (struct task){
+        .ticket.owner = caller_ref(owner),
+        .id = xstrdup(task_id),
         .shared = shared,
         .title = xasprintf("%s of %s", quoted, caller_title(owner)),
-        .advance = timer_new(container_registry_base(shared->registry), advance, task),
+        .advance = timer_new(shared->registry->base, advance, task),
         .changed = changed,
         .context = context,
     };
@@ -195,6 +183,8 @@ void task_free(struct task *task)
         next = TAILQ_NEXT(sandbox, entry);
         sandbox_free(sandbox);
     }
+    caller_unref(task->ticket.owner);
+    free(task->id);
     free(task->title);
     job_cancel(task->purge);
     error_free(task->purge_error);
@@ -262,11 +252,6 @@ struct task_counts task_counts(const struct task *task)
         counts.connecting = container_state(current->container) != CONTAINER_DETACHED &&
                             container_state(current->container) != CONTAINER_PAUSED;
     return counts;
-}
-
-enum task_state task_state(const struct task *task)
-{
-    return task->state;
 }
 
 const char *task_expiry(const struct task *task)

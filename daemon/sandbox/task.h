@@ -4,9 +4,9 @@
  */
 #pragma once
 
+#include "daemon/sandbox/admission.h"
 #include "daemon/sandbox/sandbox.h"
 
-struct task;
 struct task_wait;
 
 enum task_state {
@@ -18,16 +18,30 @@ enum task_state {
     TASK_GONE,
 };
 
-struct task_counts {
-    size_t active;     /* 1 in TASK_ACTIVE */
-    size_t leaving;    /* all but its current sandbox, and one more for a purge */
-    size_t removing;   /* those of them that are ending, and are not stuck */
-    size_t connecting; /* a current one that has a container, and will soon be ready or lost */
+/* For the files of this folder. */
+struct task {
+    struct ticket ticket; /* first, so that a ticket leads to its task */
+    char *id;
+    struct sandbox_shared *shared;
+    char *title;
+    enum task_state state;
+    TAILQ_HEAD(, sandbox) sandboxes; /* newest first */
+    TAILQ_HEAD(, task_wait) waits;
+    char *expiry;
+    char *files_to_purge; /* until they are purged */
+    struct job *purge;
+    struct error *purge_error; /* until the waits are told */
+    struct timer *advance;
+    /* Runs whenever the state or the counts may have changed, and frees a TASK_GONE. */
+    void (*changed)(void *context, struct task *task);
+    void *context;
+    struct task_list *list; /* these two are the pool's */
+    TAILQ_ENTRY(task) entry;
 };
 
-/* `changed` runs whenever the state or the counts may have changed, and frees a TASK_GONE. */
 struct task *task_new(struct sandbox_shared *shared, const struct caller *owner,
-                      const char *task_id, void (*changed)(void *context), void *context);
+                      const char *task_id, void (*changed)(void *context, struct task *task),
+                      void *context);
 
 /* Nothing may wait on it any longer. */
 void task_free(struct task *task);
@@ -51,7 +65,6 @@ void task_end(struct task *task, const char *why);
  */
 void task_purge(struct task *task, const char *files);
 
-enum task_state task_state(const struct task *task);
 struct task_counts task_counts(const struct task *task);
 
 /* How its last sandbox expired, to follow "the task", or NULL if it did not. */

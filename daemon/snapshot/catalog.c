@@ -98,8 +98,9 @@ static struct error *retire(struct snapshot_catalog *catalog, const struct snaps
 }
 
 /* Of two with one name, the later generation stands: a crash may have left the records of both. */
-static void admit(struct snapshot_catalog *catalog, struct snapshot *snapshot)
+static void admit(void *context, struct snapshot *snapshot)
 {
+    struct snapshot_catalog *catalog = context;
     const struct snapshot *rival = snapshot_catalog_find(catalog, snapshot->owner, snapshot->name);
 
     if (!rival) {
@@ -154,11 +155,6 @@ struct error *snapshot_catalog_delete(struct snapshot_catalog *catalog,
     return NULL;
 }
 
-static void on_record(void *context, struct snapshot *snapshot)
-{
-    admit(context, snapshot);
-}
-
 static void on_unwanted(void *context, const char *key)
 {
     snapshot_catalog_abandon(context, key, true);
@@ -167,7 +163,7 @@ static void on_unwanted(void *context, const char *key)
 struct error *snapshot_catalog_new(struct event_base *base, struct pool *pool,
                                    struct snapshot_catalog **made)
 {
-    static const struct store_snapshot_visitor visitor = {on_record, on_unwanted};
+    static const struct store_snapshot_visitor visitor = {admit, on_unwanted};
     struct snapshot_catalog *catalog = xmalloc(sizeof(*catalog));
     struct error *error = NULL;
 

@@ -16,13 +16,13 @@
 struct unwanted {
     char *key;
     double may_come_until;
-    TAILQ_ENTRY(unwanted) entry;
 };
 
 struct snapshot_reaper {
     struct pool *pool;
-    TAILQ_HEAD(, unwanted) images;
-    struct unwanted *current; /* these two are set during a round */
+    struct unwanted *images; /* oldest first */
+    size_t count;
+    size_t current; /* these two are set during a round */
     struct job *job;
     struct timer *timer;
     double interval;
@@ -50,44 +50,41 @@ static bool is_in_use(const struct snapshot_reaper *reaper, const char *key)
     return search.found;
 }
 
-static void drop(struct snapshot_reaper *reaper, struct unwanted *image)
-{
-    TAILQ_REMOVE(&reaper->images, image, entry);
-    free(image->key);
-    free(image);
-}
-
-static void go_on_from(struct snapshot_reaper *reaper, struct unwanted *image);
+static void try_before(struct snapshot_reaper *reaper, size_t end);
 
 static void on_removed(void *context, const struct error *error)
 {
     struct snapshot_reaper *reaper = context;
-    struct unwanted *image = reaper->current;
-    struct unwanted *next = TAILQ_NEXT(image, entry);
+    struct unwanted *image = &reaper->images[reaper->current];
 
     if (!error || (error->kind == ERROR_NOT_FOUND && timer_wall_clock() > image->may_come_until)) {
         store_forget_snapshot(pool_store(reaper->pool), image->key);
-        drop(reaper, image);
+        free(image->key);
+        memmove(image, image + 1, (--reaper->count - reaper->current) * sizeof(*image));
         /* Its parent may be free now. */
         reaper->interval = FIRST_ROUND_INTERVAL;
     } else {
         log_debug("the image of snapshot %s is not removed yet: %s", image->key, error->message);
     }
-    go_on_from(reaper, next);
+    try_before(reaper, reaper->current);
 }
 
-static void go_on_from(struct snapshot_reaper *reaper, struct unwanted *image)
+/* Newest first, since an image may rest on an older one. */
+static void try_before(struct snapshot_reaper *reaper, size_t end)
 {
     struct backend *backend = pool_backend(reaper->pool);
 
-    while (image && is_in_use(reaper, image->key))
-        image = TAILQ_NEXT(image, entry);
-    reaper->current = image;
-    reaper->job = image ? backend->ops->uncommit(backend, image->key, on_removed, reaper) : NULL;
-    if (image || TAILQ_EMPTY(&reaper->images))
-        return;
-    timer_set(reaper->timer, reaper->interval);
-    reaper->interval = fmin(1.5 * reaper->interval, LAST_ROUND_INTERVAL);
+    while (end > 0 && is_in_use(reaper, reaper->images[end - 1].key))
+        end--;
+    reaper->job = NULL;
+    if (end > 0) {
+        reaper->current = end - 1;
+        reaper->job =
+            backend->ops->uncommit(backend, reaper->images[end - 1].key, on_removed, reaper);
+    } else if (reaper->count > 0) {
+        timer_set(reaper->timer, reaper->interval);
+        reaper->interval = fmin(1.5 * reaper->interval, LAST_ROUND_INTERVAL);
+    }
 }
 
 static void on_timer(void *context)
@@ -95,18 +92,16 @@ static void on_timer(void *context)
     struct snapshot_reaper *reaper = context;
 
     if (!reaper->job)
-        go_on_from(reaper, TAILQ_FIRST(&reaper->images));
+        try_before(reaper, reaper->count);
 }
 
 void snapshot_reaper_add(struct snapshot_reaper *reaper, const char *key, bool may_come)
 {
-    struct unwanted *image = xmalloc(sizeof(*image));
-
-    *image = (struct unwanted){
+    reaper->images = xreallocarray(reaper->images, reaper->count + 1, sizeof(*reaper->images));
+    reaper->images[reaper->count++] = (struct unwanted){
         .key = xstrdup(key),
         .may_come_until = may_come ? timer_wall_clock() + LATE_IMAGE_SECONDS : 0,
     };
-    TAILQ_INSERT_HEAD(&reaper->images, image, entry);
     reaper->interval = FIRST_ROUND_INTERVAL;
     timer_wake(reaper->timer);
 }
@@ -116,21 +111,17 @@ struct snapshot_reaper *snapshot_reaper_new(struct event_base *base, struct pool
     struct snapshot_reaper *reaper = xmalloc(sizeof(*reaper));
 
     *reaper = (struct snapshot_reaper){.pool = pool, .timer = timer_new(base, on_timer, reaper)};
-    TAILQ_INIT(&reaper->images);
     return reaper;
 }
 
 void snapshot_reaper_free(struct snapshot_reaper *reaper)
 {
-    struct unwanted *next;
-
     if (!reaper)
         return;
     job_cancel(reaper->job);
-    for (struct unwanted *image = TAILQ_FIRST(&reaper->images); image; image = next) {
-        next = TAILQ_NEXT(image, entry);
-        drop(reaper, image);
-    }
+    for (size_t i = 0; i < reaper->count; i++)
+        free(reaper->images[i].key);
+    free(reaper->images);
     timer_free(reaper->timer);
     free(reaper);
 }

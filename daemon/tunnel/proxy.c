@@ -54,7 +54,7 @@ struct proxy {
     const struct container *container;
     const struct lease *lease;
     const struct config *config;
-    struct proxy_budget *budget;
+    size_t *in_all;
     struct blocking_pool *resolver; /* its own, so that slow names delay no other sandbox */
     LIST_HEAD(, proxy_pass) passes;
 
@@ -139,8 +139,7 @@ static bool has_room(const struct proxy *proxy)
     size_t own = proxy->count_of[CLIENT_SERVED];
 
     return own < MAX_CONNECTIONS &&
-           proxy->budget->connections <
-               (own < FEW_CONNECTIONS ? MAX_CONNECTIONS_IN_ALL : SHARED_CONNECTIONS);
+           *proxy->in_all < (own < FEW_CONNECTIONS ? MAX_CONNECTIONS_IN_ALL : SHARED_CONNECTIONS);
 }
 
 static void serve_or_turn_away(struct client *client)
@@ -151,7 +150,7 @@ static void serve_or_turn_away(struct client *client)
     proxy->count_of[CLIENT_WAITING]--;
     proxy->count_of[client->state]++;
     if (client->state == CLIENT_SERVED) {
-        proxy->budget->connections++;
+        ++*proxy->in_all;
         proxy_connection_serve(client->connection);
     } else {
         proxy_connection_turn_away(client->connection);
@@ -178,7 +177,7 @@ static void free_client(struct client *client)
     struct proxy *proxy = client->proxy;
 
     if (client->state == CLIENT_SERVED)
-        proxy->budget->connections--;
+        --*proxy->in_all;
     proxy->count_of[client->state]--;
     TAILQ_REMOVE(&proxy->clients, client, entry);
     proxy_connection_free(client->connection);
@@ -230,8 +229,7 @@ static void refill(void *context)
 }
 
 struct proxy *proxy_new(struct event_base *base, const struct container *container,
-                        const struct lease *lease, const struct config *config,
-                        struct proxy_budget *budget)
+                        const struct lease *lease, const struct config *config, size_t *in_all)
 {
     struct proxy *proxy = xmalloc(sizeof(*proxy));
 
@@ -240,7 +238,7 @@ struct proxy *proxy_new(struct event_base *base, const struct container *contain
         .container = container,
         .lease = lease,
         .config = config,
-        .budget = budget,
+        .in_all = in_all,
         .resolver = blocking_pool_new(base),
         .refill = timer_new(base, refill, proxy),
         .period = timer_new(base, end_log_period, proxy),

@@ -40,18 +40,12 @@ void proxy_pass_free(struct proxy_pass *pass);
 
 /* For the sandbox. */
 
-/* What all the proxies of a daemon share. It starts as zeros. */
-struct proxy_budget {
-    size_t connections;
-};
-
 /*
  * All is borrowed, and `lease` and `config` are read anew for each request. Free it as soon as the
- * container is no longer ready.
+ * container is no longer ready. `in_all` counts the connections of all the proxies.
  */
 struct proxy *proxy_new(struct event_base *base, const struct container *container,
-                        const struct lease *lease, const struct config *config,
-                        struct proxy_budget *budget);
+                        const struct lease *lease, const struct config *config, size_t *in_all);
 void proxy_free(struct proxy *proxy); /* accepts NULL */
 
 /* How programs in the sandbox name a proxy on this port. The caller frees it. */

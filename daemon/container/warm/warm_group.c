@@ -7,7 +7,6 @@
 #include "daemon/base/log.h"
 #include "daemon/base/state_table.h"
 #include "daemon/base/timer.h"
-#include "daemon/container/warm/warm_set.h"
 
 /* A refill keeps the engine busy: let the task that took a container make its first calls. */
 #define REFILL_DELAY 0.025
@@ -15,42 +14,22 @@
 #define FIRST_RETRY_INTERVAL 1.0
 #define LAST_RETRY_INTERVAL 300.0
 
-enum warm_state {
-    WARM_FILLING, /* it makes whatever containers are missing */
-    WARM_DELAYED, /* one was just leased */
-    WARM_FAILED,  /* it waits to try again */
-};
-
 static const struct state_row states[] = {
     [WARM_FILLING] = {"filling", TO(WARM_DELAYED) | TO(WARM_FAILED)},
     [WARM_DELAYED] = {"delayed", TO(WARM_FILLING) | TO(WARM_FAILED)},
     [WARM_FAILED] = {"failed", TO(WARM_FILLING)},
 };
 
-struct warm_group {
-    struct container_registry *registry;
-    const struct warm_group_handler *handler;
-    void *context;
-    const struct settings *settings;
-    char *key;
-    uint64_t wanted;
-    struct warm_set containers;
-
-    const struct image *image; /* NULL until it is found */
-    struct job *lookup;
-    bool lookup_due;
-    bool asked; /* by a call, since the image was last looked up */
-
-    enum warm_state state;
-    struct timer *pause;
-    double retry_interval;
-    struct error *last_error;
-};
+static void discard(struct warm_group *group, struct container *container)
+{
+    warm_set_add(group->leaving, container);
+    container_remove(container);
+}
 
 static void shrink(struct warm_group *group, uint64_t count)
 {
     while (group->containers.count > count)
-        group->handler->discard(group->context, warm_set_take_newest(&group->containers));
+        discard(group, group->containers.items[--group->containers.count]);
 }
 
 static void set_state(struct warm_group *group, enum warm_state state)
@@ -60,7 +39,7 @@ static void set_state(struct warm_group *group, enum warm_state state)
     state_table_check(states, "warm group of", image ? image : "a Dockerfile", group->state, state);
     group->state = state;
     if (state == WARM_FILLING)
-        group->handler->wake(group->context);
+        group->containers.changed(group->containers.context);
     else
         timer_set(group->pause, state == WARM_DELAYED ? REFILL_DELAY : group->retry_interval);
 }
@@ -86,7 +65,7 @@ static void on_image(void *context, const struct error *error, const struct imag
 
     group->lookup = NULL;
     group->asked = false;
-    group->handler->wake(group->context);
+    group->containers.changed(group->containers.context);
     if (error) {
         group->lookup_due = true;
         back_off(group, error);
@@ -109,12 +88,12 @@ static void ignore_progress(void *context, struct bytes text)
 
 void warm_group_advance(struct warm_group *group)
 {
-    struct backend *backend = container_registry_backend(group->registry);
+    struct backend *backend = group->registry->backend;
     struct container *lost;
 
     while ((lost = warm_set_take(&group->containers, CONTAINER_LOST))) {
         back_off(group, container_error(lost));
-        group->handler->discard(group->context, lost);
+        discard(group, lost);
     }
     if (group->wanted == 0 || group->state != WARM_FILLING || group->lookup)
         return;
@@ -174,46 +153,26 @@ bool warm_group_is_for(const struct warm_group *group, const struct settings *se
            has_same(group->settings, settings, "dockerfile_dir");
 }
 
-const struct settings *warm_group_settings(const struct warm_group *group)
-{
-    return group->settings;
-}
-
-uint64_t warm_group_wanted(const struct warm_group *group)
-{
-    return group->wanted;
-}
-
 size_t warm_group_ready_count(const struct warm_group *group)
 {
     return group->asked ? 0 : warm_set_count(&group->containers, CONTAINER_READY);
 }
 
-const struct error *warm_group_error(const struct warm_group *group)
+void warm_group_init(struct warm_group *group, struct container_registry *registry,
+                     const struct settings *settings, struct warm_set *leaving)
 {
-    return group->state == WARM_FAILED ? group->last_error : NULL;
-}
-
-struct warm_group *warm_group_new(struct container_registry *registry,
-                                  const struct settings *settings,
-                                  const struct warm_group_handler *handler, void *context)
-{
-    struct warm_group *group = xmalloc(sizeof(*group));
-
     *group = (struct warm_group){
         .registry = registry,
-        .handler = handler,
-        .context = context,
+        .leaving = leaving,
         .settings = settings_ref(settings),
         .key = settings_start_key(settings),
-        .pause = timer_new(container_registry_base(registry), resume, group),
+        .containers = {leaving->changed, leaving->context},
+        .pause = timer_new(registry->base, resume, group),
         .retry_interval = FIRST_RETRY_INTERVAL,
     };
-    warm_set_init(&group->containers, handler->wake, context);
-    return group;
 }
 
-void warm_group_free(struct warm_group *group)
+void warm_group_clear(struct warm_group *group)
 {
     warm_set_clear(&group->containers);
     job_cancel(group->lookup);
@@ -222,5 +181,4 @@ void warm_group_free(struct warm_group *group)
     settings_unref(group->settings);
     error_free(group->last_error);
     free(group->key);
-    free(group);
 }

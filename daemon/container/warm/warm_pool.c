@@ -3,11 +3,11 @@
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/queue.h>
 
 #include "daemon/base/log.h"
 #include "daemon/base/timer.h"
 #include "daemon/container/warm/warm_group.h"
-#include "daemon/container/warm/warm_set.h"
 #include "daemon/policy/policy.h"
 
 struct warm_wait {
@@ -21,7 +21,7 @@ struct warm_wait {
 /* How many containers of one kind one user wants kept warm. */
 struct target {
     const struct caller *owner;
-    struct warm_group *group;
+    struct warm_group group;
     uint64_t configured; /* what the profiles ask for */
     TAILQ_HEAD(, warm_wait) waits;
     TAILQ_ENTRY(target) entry;
@@ -51,25 +51,19 @@ void warm_pool_discard(struct warm_pool *warm, struct container *container)
     container_remove(container);
 }
 
-static void on_discard(void *warm, struct container *container)
-{
-    warm_pool_discard(warm, container);
-}
-
 /* Targets. */
 
 static struct target *get_target(struct warm_pool *warm, const struct caller *owner,
                                  const struct settings *settings)
 {
-    static const struct warm_group_handler handler = {wake, on_discard};
     struct target *target;
 
     TAILQ_FOREACH(target, &warm->targets, entry)
-        if (caller_same(target->owner, owner) && warm_group_is_for(target->group, settings))
+        if (caller_same(target->owner, owner) && warm_group_is_for(&target->group, settings))
             return target;
     target = xmalloc(sizeof(*target));
-    *target = (struct target){caller_ref(owner),
-                              warm_group_new(warm->registry, settings, &handler, warm)};
+    *target = (struct target){.owner = caller_ref(owner)};
+    warm_group_init(&target->group, warm->registry, settings, &warm->leaving);
     TAILQ_INIT(&target->waits);
     TAILQ_INSERT_TAIL(&warm->targets, target, entry);
     wake(warm);
@@ -79,22 +73,22 @@ static struct target *get_target(struct warm_pool *warm, const struct caller *ow
 static void free_target(struct warm_pool *warm, struct target *target)
 {
     TAILQ_REMOVE(&warm->targets, target, entry);
-    warm_group_free(target->group);
+    warm_group_clear(&target->group);
     caller_unref(target->owner);
     free(target);
 }
 
 static void serve_waits(struct target *target)
 {
-    const struct error *failure = warm_group_error(target->group);
-    AUTO_ERROR struct error *error = failure ? error_copy(failure) : NULL;
-    size_t ready = warm_group_ready_count(target->group);
+    AUTO_ERROR struct error *error =
+        target->group.state == WARM_FAILED ? error_copy(target->group.last_error) : NULL;
+    size_t ready = warm_group_ready_count(&target->group);
     struct warm_wait *wait = TAILQ_FIRST(&target->waits);
 
-    if (!wait || (!error && ready < warm_group_wanted(target->group)))
+    if (!wait || (!error && ready < target->group.wanted))
         return;
     if (error)
-        warm_group_resize(target->group, wait->earlier_count, false);
+        warm_group_resize(&target->group, wait->earlier_count, false);
     while ((wait = TAILQ_FIRST(&target->waits))) {
         TAILQ_REMOVE(&target->waits, wait, entry);
         wait->target = NULL;
@@ -110,9 +104,9 @@ static void advance(void *context)
 
     for (struct target *target = TAILQ_FIRST(&warm->targets); target; target = next) {
         next = TAILQ_NEXT(target, entry);
-        warm_group_advance(target->group);
+        warm_group_advance(&target->group);
         serve_waits(target);
-        if (warm_group_wanted(target->group) == 0)
+        if (target->group.wanted == 0)
             free_target(warm, target);
     }
     while ((gone = warm_set_take(&warm->leaving, CONTAINER_GONE)))
@@ -138,10 +132,10 @@ static struct error *check_room(const struct warm_pool *warm, const struct targe
     uint64_t all = count, own = count;
     const struct target *target;
 
-    if (count <= warm_group_wanted(changed->group))
+    if (count <= changed->group.wanted)
         return NULL;
     TAILQ_FOREACH(target, &warm->targets, entry) {
-        uint64_t wanted = target == changed ? 0 : warm_group_wanted(target->group);
+        uint64_t wanted = target == changed ? 0 : target->group.wanted;
 
         all += wanted;
         own += caller_same(target->owner, changed->owner) ? wanted : 0;
@@ -173,9 +167,9 @@ struct error *warm_pool_keep(struct warm_pool *warm, const struct caller *caller
     if (error)
         return error;
     *wait = xmalloc(sizeof(**wait));
-    **wait = (struct warm_wait){target, warm_group_wanted(target->group), done, context};
+    **wait = (struct warm_wait){target, target->group.wanted, done, context};
     TAILQ_INSERT_TAIL(&target->waits, *wait, entry);
-    warm_group_resize(target->group, count, true);
+    warm_group_resize(&target->group, count, true);
     return NULL;
 }
 
@@ -191,10 +185,10 @@ void warm_pool_drain(struct warm_pool *warm, const char *image)
     struct target *target;
 
     TAILQ_FOREACH(target, &warm->targets, entry) {
-        const char *own = warm_group_settings(target->group)->image;
+        const char *own = target->group.settings->image;
 
         if (!image || (own && strcmp(own, image) == 0))
-            warm_group_resize(target->group, 0, false);
+            warm_group_resize(&target->group, 0, false);
     }
 }
 
@@ -203,7 +197,7 @@ void warm_pool_refresh(struct warm_pool *warm)
     struct target *target;
 
     TAILQ_FOREACH(target, &warm->targets, entry)
-        warm_group_refresh(target->group);
+        warm_group_refresh(&target->group);
 }
 
 struct container *warm_pool_lease(struct warm_pool *warm, const struct image *image,
@@ -214,7 +208,7 @@ struct container *warm_pool_lease(struct warm_pool *warm, const struct image *im
     struct target *target;
 
     TAILQ_FOREACH(target, &warm->targets, entry)
-        if ((container = warm_group_lease(target->group, image, key)))
+        if ((container = warm_group_lease(&target->group, image, key)))
             break;
     return container;
 }
@@ -225,7 +219,7 @@ size_t warm_pool_ready_count(const struct warm_pool *warm)
     size_t count = 0;
 
     TAILQ_FOREACH(target, &warm->targets, entry)
-        count += warm_group_ready_count(target->group);
+        count += warm_group_ready_count(&target->group);
     return count;
 }
 
@@ -265,10 +259,10 @@ void warm_pool_reconfigure(struct warm_pool *warm)
             add_profile_target(warm, &config->profiles[i]);
     TAILQ_FOREACH(target, &warm->targets, entry) {
         uint64_t count =
-            caller_is_trusted(target->owner) ? count_configured(config, target->group) : 0;
+            caller_is_trusted(target->owner) ? count_configured(config, &target->group) : 0;
 
         if (count != target->configured)
-            warm_group_resize(target->group, count, false);
+            warm_group_resize(&target->group, count, false);
         target->configured = count;
     }
 }
@@ -281,13 +275,13 @@ struct warm_pool *warm_pool_new(struct container_registry *registry, const struc
     *warm = (struct warm_pool){
         .registry = registry,
         .config = config,
+        .leaving = {wake, warm},
         .trusted = caller_new_user(0, 0),
-        .advance = timer_new(container_registry_base(registry), advance, warm),
+        .advance = timer_new(registry->base, advance, warm),
         .changed = changed,
         .context = context,
     };
     TAILQ_INIT(&warm->targets);
-    warm_set_init(&warm->leaving, wake, warm);
     warm_pool_reconfigure(warm);
     return warm;
 }
