@@ -64,7 +64,7 @@ static void on_image(void *context, const struct error *error, const struct imag
     struct warm_group *group = context;
 
     group->lookup = NULL;
-    group->asked = false;
+    group->asked &= !error && !group->lookup_asked;
     group->containers.changed(group->containers.context);
     if (error) {
         group->lookup_due = true;
@@ -99,6 +99,7 @@ void warm_group_advance(struct warm_group *group)
         return;
     if (group->lookup_due) {
         group->lookup_due = false;
+        group->lookup_asked = group->asked;
         group->lookup = backend->ops->find_image(
             backend, group->settings, group->asked ? ignore_progress : NULL, on_image, group);
         return;

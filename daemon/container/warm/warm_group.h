@@ -21,7 +21,8 @@ struct warm_group {
     const struct image *image; /* NULL until it is found */
     struct job *lookup;
     bool lookup_due;
-    bool asked; /* by a call, since the image was last looked up */
+    bool lookup_asked; /* `asked`, when the look-up began */
+    bool asked;        /* by a call, since the image was last looked up */
 
     enum warm_state state;
     struct timer *pause;

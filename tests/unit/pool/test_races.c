@@ -198,6 +198,34 @@ static void a_warm_container_of_an_image_that_has_changed_is_not_leased(void **s
     rig_stop();
 }
 
+static void on_prewarmed(void *context, const struct error *error, size_t ready)
+{
+    assert_null(error);
+    *(size_t *)context = ready;
+}
+
+static void a_prewarm_is_not_answered_by_a_look_up_that_began_before_it(void **state)
+{
+    AUTO_CALLER const struct caller *root = caller_new_user(0, 0);
+    struct warm_wait *wait;
+    size_t ready = 0;
+
+    (void)state;
+    rig_start("", "", 1);
+    complete_all();
+    warm_pool_refresh(pool_warm(rig.pool));
+    complete_until(STEP_FIND_IMAGE);
+    assert_no_error(warm_pool_keep(pool_warm(rig.pool), root,
+                                   config_profile(rig.config, "test")->settings, 1, on_prewarmed,
+                                   &ready, &wait));
+    complete(STEP_FIND_IMAGE);
+    assert_int_equal(ready, 0);
+    complete(STEP_FIND_IMAGE);
+    assert_int_equal(ready, 1);
+    warm_wait_drop(wait);
+    rig_stop();
+}
+
 static void a_lost_sandbox_is_revived_or_else_made_anew(void **state)
 {
     (void)state;
@@ -421,6 +449,7 @@ int main(void)
         cmocka_unit_test(a_warm_container_that_dies_during_a_refill_is_replaced_too),
         cmocka_unit_test(a_create_whose_warm_container_dies_in_its_hands_gets_another),
         cmocka_unit_test(a_warm_container_of_an_image_that_has_changed_is_not_leased),
+        cmocka_unit_test(a_prewarm_is_not_answered_by_a_look_up_that_began_before_it),
         cmocka_unit_test(a_lost_sandbox_is_revived_or_else_made_anew),
         cmocka_unit_test(a_purge_comes_between_the_old_container_and_the_new),
         cmocka_unit_test(a_container_that_cannot_be_removed_keeps_its_files_from_the_next),
