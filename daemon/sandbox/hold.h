@@ -55,7 +55,7 @@ struct hold *holds_add(struct holds *holds, enum hold_kind kind, const struct ho
 /* Tells the hold that has waited longest that the sandbox is ready. False if none waits. */
 bool holds_grant_next(struct holds *holds, struct sandbox *sandbox);
 
-/* Spares holds that are added meanwhile. `others`, if set, is for all but creates. */
+/* Holds that are added meanwhile stay. `others`, if set, is for all but creates. */
 void holds_fail_waiting(struct holds *holds, const struct error *error, const struct error *others);
 void holds_fail_active(struct holds *holds, const struct error *error);
 

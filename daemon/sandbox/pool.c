@@ -132,14 +132,13 @@ struct error *pool_add(struct pool *pool, struct lease *lease, bool queue, struc
 
 struct error *pool_purge(struct pool *pool, const struct caller *owner, const char *task_id)
 {
-    AUTO_FREE char *files = caller_name_files(owner, task_id);
     struct task *task = get_task(pool, owner, task_id);
 
     if (task->ticket.share->counts.leaving >= MAX_LEAVING_PER_USER)
         return error_new(ERROR_CAPACITY,
                          "%d of your tasks are still being removed; try again later",
                          MAX_LEAVING_PER_USER);
-    task_purge(task, files);
+    task_purge(task);
     return NULL;
 }
 

@@ -230,10 +230,10 @@ void task_end(struct task *task, const char *why)
         sandbox_end(sandbox, why);
 }
 
-void task_purge(struct task *task, const char *files)
+void task_purge(struct task *task)
 {
     if (!task->files_to_purge)
-        task->files_to_purge = xstrdup(files);
+        task->files_to_purge = caller_name_files(task->ticket.owner, task->id);
     on_change(task);
 }
 

@@ -18,7 +18,7 @@ enum task_state {
     TASK_GONE,
 };
 
-/* For the files of this folder. */
+/* Only the files of this folder look inside. */
 struct task {
     struct ticket ticket; /* first, so that a ticket leads to its task */
     char *id;
@@ -60,10 +60,10 @@ struct sandbox *task_current(const struct task *task);
 void task_end(struct task *task, const char *why);
 
 /*
- * Deletes the persistent files of that name, once the sandboxes that are ending are gone. End the
+ * Deletes its persistent files, once the sandboxes that are ending are gone. End the
  * current one first. A later one waits for this.
  */
-void task_purge(struct task *task, const char *files);
+void task_purge(struct task *task);
 
 struct task_counts task_counts(const struct task *task);
 

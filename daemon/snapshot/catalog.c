@@ -4,7 +4,6 @@
 #include <string.h>
 
 #include "daemon/base/log.h"
-#include "daemon/policy/policy.h"
 #include "daemon/snapshot/reaper.h"
 
 #define MAX_SNAPSHOTS_PER_USER 64
@@ -184,11 +183,9 @@ struct error *snapshot_catalog_new(struct event_base *base, struct pool *pool,
 
 void snapshot_catalog_free(struct snapshot_catalog *catalog)
 {
-    struct item *next;
-
     if (!catalog)
         return;
-    for (struct item *item = TAILQ_FIRST(&catalog->items); item; item = next) {
+    for (struct item *item = TAILQ_FIRST(&catalog->items), *next; item; item = next) {
         next = TAILQ_NEXT(item, entry);
         drop(catalog, &item->snapshot);
     }

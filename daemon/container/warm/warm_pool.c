@@ -100,9 +100,8 @@ static void advance(void *context)
 {
     struct warm_pool *warm = context;
     struct container *gone;
-    struct target *next;
 
-    for (struct target *target = TAILQ_FIRST(&warm->targets); target; target = next) {
+    for (struct target *target = TAILQ_FIRST(&warm->targets), *next; target; target = next) {
         next = TAILQ_NEXT(target, entry);
         warm_group_advance(&target->group);
         serve_waits(target);
