@@ -49,3 +49,20 @@ struct error *forward_variables(const char *env_file, const json_t *names, json_
     *variables = TAKE(found);
     return NULL;
 }
+
+static struct error *look_up(const void *wanted, json_t **variables)
+{
+    return forward_variables(json_string_value(json_array_get(wanted, 0)),
+                             json_array_get(wanted, 1), variables);
+}
+
+struct job *forward_variables_start(struct blocking_pool *pool, const char *env_file,
+                                    const json_t *names, blocking_job_done_fn *done, void *context)
+{
+    for (size_t i = 0; env_file && i < json_array_size(names); i++)
+        if (!getenv(json_string_value(json_array_get(names, i))))
+            return blocking_job_thread(pool, look_up,
+                                       json_pack("[oO]", json_string_nocheck(env_file), names),
+                                       "the `env_file`", done, context);
+    return NULL;
+}

@@ -20,15 +20,14 @@ void env_put(struct buffer *message, const json_t *variables)
     }
 }
 
-struct error *env_put_forwarded(struct buffer *message, const struct settings *settings,
-                                const char *env_file)
+struct error *env_put_forwarded(struct buffer *message, const struct settings *settings)
 {
     json_auto_t *variables = NULL;
 
     if (json_array_size(settings->forward_env) == 0)
         return NULL;
 
-    struct error *error = forward_variables(env_file, settings->forward_env, &variables);
+    struct error *error = forward_variables(NULL, settings->forward_env, &variables);
     env_put(message, variables);
     return error;
 }

@@ -11,9 +11,8 @@
 /* Adds a FIELD_VARIABLE for each member of `variables` that is a string. Accepts NULL. */
 void env_put(struct buffer *message, const json_t *variables);
 
-/* Adds those of `forward_env` that have a value now. `env_file` may be NULL. */
-struct error *env_put_forwarded(struct buffer *message, const struct settings *settings,
-                                const char *env_file) MUST_USE;
+/* Adds those of `forward_env`, where sandbox_read_env_file() had nothing to do. */
+struct error *env_put_forwarded(struct buffer *message, const struct settings *settings) MUST_USE;
 
 /* Adds those that lead programs to the proxy on `port`, but for the ones that `env` names. */
 void env_put_proxy(struct buffer *message, const struct settings *settings, uint16_t port);

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "daemon/base/timer.h"
+#include "daemon/config/forward_env.h"
 #include "daemon/container/failure.h"
 #include "daemon/sandbox/env.h"
 #include "daemon/tunnel/proxy.h"
@@ -19,6 +20,9 @@ struct guest_setup {
     const struct container *container;
     const struct settings *settings;
     const char *env_file;
+    struct blocking_pool *reads;
+    struct job *reading;
+    json_t *forwarded; /* if `env_file` was read */
     enum operation operation;
     uint16_t proxy_port; /* 0 unless the guest listens */
     char *warning;
@@ -63,6 +67,18 @@ static struct error *check_spawned(struct bytes result)
     return error_new(ERROR_FILE_ERROR, "%s", strerror((int)message_number(result, FIELD_ERRNO, 0)));
 }
 
+static void on_env_file_read(void *context, const struct error *error, const json_t *variables)
+{
+    struct guest_setup *setup = context;
+
+    setup->reading = NULL;
+    setup->forwarded = json_incref((json_t *)variables);
+    if (error)
+        finish(setup, error_copy(error));
+    else
+        ask(setup);
+}
+
 static void on_result(void *context, struct bytes result)
 {
     struct guest_setup *setup = context;
@@ -83,7 +99,11 @@ static void on_result(void *context, struct bytes result)
         ask(setup);
     } else if (setup->settings->run_entrypoint) {
         setup->operation = OPERATION_SPAWN;
-        ask(setup);
+        timer_clear(setup->patience);
+        setup->reading = forward_variables_start(
+            setup->reads, setup->env_file, setup->settings->forward_env, on_env_file_read, setup);
+        if (!setup->reading)
+            ask(setup);
     } else {
         finish(setup, NULL);
     }
@@ -100,7 +120,8 @@ static struct error *put_entrypoint(struct buffer *request, const struct guest_s
     for (size_t i = 0; i < json_array_size(info->command); i++)
         message_put_string(request, FIELD_ARGUMENT,
                            json_string_value(json_array_get(info->command, i)));
-    return env_put_forwarded(request, setup->settings, setup->env_file);
+    env_put(request, setup->forwarded);
+    return setup->forwarded ? NULL : env_put_forwarded(request, setup->settings);
 }
 
 static void ask(void *context)
@@ -130,7 +151,8 @@ static void ask(void *context)
 
 struct guest_setup *guest_setup_start(struct event_base *base, const struct container *container,
                                       const struct settings *settings, const char *env_file,
-                                      guest_setup_done_fn *done, void *context)
+                                      struct blocking_pool *reads, guest_setup_done_fn *done,
+                                      void *context)
 {
     AUTO_FREE char *unknown = env_unknown_names(settings);
     struct guest_setup *setup = xmalloc(sizeof(*setup));
@@ -139,6 +161,7 @@ struct guest_setup *guest_setup_start(struct event_base *base, const struct cont
         .container = container,
         .settings = settings_ref(settings),
         .env_file = env_file,
+        .reads = reads,
         .operation = unknown ? OPERATION_GET_ENV : operation_after_recall(settings),
         .patience = timer_new(base, ask, setup),
         .done = done,
@@ -158,6 +181,8 @@ void guest_setup_free(struct guest_setup *setup)
     if (!setup)
         return;
     stream_free(setup->stream);
+    job_cancel(setup->reading);
+    json_decref(setup->forwarded);
     timer_free(setup->patience);
     settings_unref(setup->settings);
     free(setup->warning);

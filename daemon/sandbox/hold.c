@@ -27,8 +27,18 @@ static void move_all(struct hold_queue *from, struct hold_queue *to)
         move_to(TAILQ_FIRST(from), to);
 }
 
+void hold_keep_turn(struct hold *hold, bool keeps)
+{
+    hold->holds->keeps_turn = keeps ? hold : NULL;
+    if (!keeps)
+        timer_wake(hold->holds->granting);
+}
+
 static void detach(struct hold *hold)
 {
+    if (hold->holds->keeps_turn == hold)
+        hold_keep_turn(hold, false);
+
     struct holds *holds = TAKE(hold->holds);
 
     move_to(hold, NULL);
@@ -43,10 +53,10 @@ void hold_drop(struct hold *hold)
     free(hold);
 }
 
-void holds_init(struct holds *holds, void (*dropped)(void *context, enum hold_kind kind),
-                void *context)
+void holds_init(struct holds *holds, struct timer *granting,
+                void (*dropped)(void *context, enum hold_kind kind), void *context)
 {
-    *holds = (struct holds){.dropped = dropped, .context = context};
+    *holds = (struct holds){.granting = granting, .dropped = dropped, .context = context};
     TAILQ_INIT(&holds->waiting);
     TAILQ_INIT(&holds->active);
 }
@@ -66,7 +76,7 @@ bool holds_grant_next(struct holds *holds, struct sandbox *sandbox)
 {
     struct hold *hold = TAILQ_FIRST(&holds->waiting);
 
-    if (!hold)
+    if (!hold || holds->keeps_turn)
         return false;
     move_to(hold, &holds->active);
     hold->handler->ready(hold->context, sandbox);

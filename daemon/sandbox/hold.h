@@ -8,6 +8,7 @@
 
 #include <sys/queue.h>
 
+#include "daemon/base/timer.h"
 #include "protocol/buffer.h"
 #include "protocol/error.h"
 
@@ -35,6 +36,9 @@ struct hold_handler {
 
 void hold_drop(struct hold *hold); /* accepts NULL */
 
+/* After `ready`: keeps later holds waiting, so that a call that must pause is not overtaken. */
+void hold_keep_turn(struct hold *hold, bool keeps);
+
 /* The rest is for the sandbox. */
 
 TAILQ_HEAD(hold_queue, hold);
@@ -45,10 +49,12 @@ struct holds {
     size_t count_of[HOLD_KINDS];
     void (*dropped)(void *context, enum hold_kind kind);
     void *context;
+    struct hold *keeps_turn;
+    struct timer *granting; /* woken when that lets go */
 };
 
-void holds_init(struct holds *holds, void (*dropped)(void *context, enum hold_kind kind),
-                void *context);
+void holds_init(struct holds *holds, struct timer *granting,
+                void (*dropped)(void *context, enum hold_kind kind), void *context);
 struct hold *holds_add(struct holds *holds, enum hold_kind kind, const struct hold_handler *handler,
                        void *context);
 

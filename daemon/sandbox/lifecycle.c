@@ -181,9 +181,9 @@ static void begin_work(struct sandbox *sandbox)
         break;
     case SANDBOX_CONFIGURING:
         sandbox->env_changed = false;
-        sandbox->setup =
-            guest_setup_start(shared->registry->base, sandbox->container, sandbox->lease.settings,
-                              shared->config->env_file, on_configured, sandbox);
+        sandbox->setup = guest_setup_start(shared->registry->base, sandbox->container,
+                                           sandbox->lease.settings, shared->config->env_file,
+                                           shared->env_file_reads, on_configured, sandbox);
         break;
     case SANDBOX_READY:
         if (!sandbox->origin.created)

@@ -325,6 +325,7 @@ struct error *pool_new(struct event_base *base, const struct config *config,
 
     *pool = (struct pool){
         .shared.config = config,
+        .shared.env_file_reads = blocking_pool_new(base),
         .admission.config = config,
         .advance = timer_new(base, advance, pool),
         .settled = settled,
@@ -356,6 +357,7 @@ void pool_free(struct pool *pool)
     if (pool->backend)
         pool->backend->ops->free(pool->backend);
     store_free(pool->shared.store);
+    blocking_pool_free(pool->shared.env_file_reads);
     timer_free(pool->advance);
     free(pool);
 }

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "daemon/base/timer.h"
+#include "daemon/config/forward_env.h"
 #include "daemon/sandbox/env.h"
 #include "daemon/sandbox/guest_setup.h"
 #include "daemon/sandbox/sandbox_private.h"
@@ -93,7 +94,7 @@ struct sandbox *sandbox_new(struct sandbox_shared *shared, const char *title, st
         .timer = timer_new(base, sandbox_proceed, sandbox),
         .advance = timer_new(base, sandbox_advance, sandbox),
     };
-    holds_init(&sandbox->holds, on_hold_dropped, sandbox);
+    holds_init(&sandbox->holds, sandbox->advance, on_hold_dropped, sandbox);
     return sandbox;
 }
 
@@ -211,9 +212,12 @@ enum sandbox_state sandbox_state(const struct sandbox *sandbox)
     return sandbox->state;
 }
 
-const struct config *sandbox_config(const struct sandbox *sandbox)
+struct job *sandbox_read_env_file(const struct sandbox *sandbox, blocking_job_done_fn *done,
+                                  void *context)
 {
-    return sandbox->shared->config;
+    return forward_variables_start(sandbox->shared->env_file_reads,
+                                   sandbox->shared->config->env_file,
+                                   sandbox->lease.settings->forward_env, done, context);
 }
 
 const struct lease *sandbox_lease(const struct sandbox *sandbox)

@@ -6,6 +6,8 @@
  */
 #pragma once
 
+#include "daemon/base/blocking_job.h"
+
 #include "daemon/container/warm/warm_pool.h"
 #include "daemon/sandbox/hold.h"
 #include "daemon/state/store.h"
@@ -17,6 +19,7 @@ struct sandbox_shared {
     struct container_registry *registry;
     struct warm_pool *warm;
     struct store *store;
+    struct blocking_pool *env_file_reads;
     size_t proxy_connections;
     void *tied; /* a tree of the sandboxes that end with a connection */
 };
@@ -73,7 +76,11 @@ void sandbox_set_connection(struct sandbox *sandbox, uint64_t connection);
 void sandbox_end_tied(struct sandbox_shared *shared, uint64_t connection);
 
 enum sandbox_state sandbox_state(const struct sandbox *sandbox);
-const struct config *sandbox_config(const struct sandbox *sandbox);
+
+/* As forward_variables_start(), for its `forward_env`. */
+struct job *sandbox_read_env_file(const struct sandbox *sandbox, blocking_job_done_fn *done,
+                                  void *context);
+
 const struct lease *sandbox_lease(const struct sandbox *sandbox);
 
 /* NULL until it has one. */

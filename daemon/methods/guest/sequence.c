@@ -25,6 +25,7 @@ struct sequence {
     const struct sequence_kind *kind; /* NULL once the method has had its last callback */
     void *state;
     struct buffer forwarded;
+    struct job *reading; /* of `env_file` */
 
     struct guest_request request;
     sequence_next *next; /* NULL unless it waits for `request` */
@@ -77,6 +78,7 @@ static void conclude(struct sequence *sequence)
     guest_request_clear(&sequence->request);
     guest_request_clear(&sequence->scratch_removal);
     sequence_forget_undo(sequence);
+    job_cancel(sequence->reading);
     hold_drop(sequence->hold);
     timer_free(sequence->timer);
     buffer_clear(&sequence->forwarded);
@@ -386,15 +388,32 @@ static void begin(struct sequence *sequence)
     advance(sequence);
 }
 
+static void on_env_file_read(void *context, const struct error *error, const json_t *variables)
+{
+    struct sequence *sequence = context;
+
+    sequence->reading = NULL;
+    hold_keep_turn(sequence->hold, false);
+    env_put(&sequence->forwarded, variables);
+    if (error)
+        fail_now(sequence, error_copy(error));
+    else
+        begin(sequence);
+}
+
 /* Whatever a method needs from the host is fetched here, once, before it begins. */
 static void on_ready(void *context, struct sandbox *sandbox)
 {
     struct sequence *sequence = context;
     struct error *error = NULL;
 
+    if (sequence->kind->runs_commands &&
+        (sequence->reading = sandbox_read_env_file(sandbox, on_env_file_read, sequence))) {
+        hold_keep_turn(sequence->hold, true);
+        return;
+    }
     if (sequence->kind->runs_commands)
-        error = env_put_forwarded(&sequence->forwarded, sandbox_lease(sandbox)->settings,
-                                  sandbox_config(sandbox)->env_file);
+        error = env_put_forwarded(&sequence->forwarded, sandbox_lease(sandbox)->settings);
     if (error)
         fail_now(sequence, error);
     else
@@ -418,7 +437,7 @@ static void on_ending(void *context)
     struct sequence *sequence = context;
 
     sequence->is_ending = true;
-    if (!sequence->next || is_closing(sequence))
+    if ((!sequence->next && !sequence->reading) || is_closing(sequence))
         return;
     guest_request_hurry(&sequence->request);
     if (sequence->interrupted)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import Box, Daemon, wait_until
+from harness import Box, Daemon, refused, wait_until
 
 LOCAL = "[daemon]\nbackend = local\n"
 
@@ -97,3 +97,34 @@ def test_a_mount_source_that_hangs_holds_up_only_its_own_connection(hang):
             assert Box(daemon.connect()).create().run("echo served") == "served\n"
         assert slow.result()["created"]
         assert behind.result()["exit_code"] == 0
+
+
+def test_commands_wait_in_order_for_an_env_file_that_hangs_and_others_are_served(hang, tmp_path):
+    file = tmp_path / "env"
+    file.write_text("KEY=old\n")
+    with Daemon(f"{LOCAL}env_file = {file}\n", env=hang.env) as daemon:
+        client = daemon.connect()
+        box, other = Box(client).create(forward_env=["KEY"]), Box(client).create()
+        assert box.run("echo $KEY") == "old\n"
+        with hang.on(file):
+            first = box.start("echo $KEY; cd /usr", session="one")
+            second = box.start("pwd", session="one")
+            hang.wait()
+            assert other.run("echo served") == "served\n"
+            assert first.answer is None
+            file.write_text("KEY=new\n")
+        assert [first.result()["stdout"], second.result()["stdout"]] == ["new\n", "/usr\n"]
+
+
+def test_cancelled_reads_leave_a_bounded_number_of_threads(hang, tmp_path):
+    file = tmp_path / "env"
+    file.write_text("KEY=value\n")
+    with Daemon(f"{LOCAL}env_file = {file}\n", env=hang.env) as daemon:
+        box = Box(daemon.connect()).create(forward_env=["KEY"])
+        with hang.on(file):
+            for _ in range(8):
+                with refused("deadline_exceeded"):
+                    box.exec("true", timeout=0.05)
+            wait_until(lambda: hang.count() >= 4, "four reads hang")
+            assert len(list(Path(f"/proc/{daemon.process.pid}/task").iterdir())) == 1 + 4
+        assert box.run("echo $KEY") == "value\n"
