@@ -22,17 +22,17 @@ void *chain_new(size_t size, void (*clear)(void *chain), job_done_fn *done, void
     return chain;
 }
 
-char *chain_own(void *context, char *text)
+char *chain_own(void *owner, char *text)
 {
-    struct chain *chain = context;
+    struct chain *chain = owner;
 
     chain->strings = xreallocarray(chain->strings, chain->string_count + 1, sizeof(text));
     return chain->strings[chain->string_count++] = text;
 }
 
-void chain_free(void *context)
+void chain_free(void *owner)
 {
-    struct chain *chain = context;
+    struct chain *chain = owner;
 
     if (chain->clear)
         chain->clear(chain);

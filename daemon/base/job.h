@@ -26,14 +26,14 @@ struct chain {
     size_t string_count;
 };
 
-/* Allocates the larger struct, of `size` bytes, as zeros. */
+/* Allocates the larger struct, of `size` bytes, as zeros. It is the `owner` below. */
 void *chain_new(size_t size, void (*clear)(void *chain), job_done_fn *done, void *context);
 
 /* Has the allocated `text`, which may be NULL, freed with the chain. Returns it. */
-char *chain_own(void *chain, char *text);
+char *chain_own(void *owner, char *text);
 
 /* Frees a chain whose last step has ended, and which has called back. */
-void chain_free(void *chain);
+void chain_free(void *owner);
 
 /* Calls `done`, and frees the chain. It can itself be the last step's callback. */
 job_done_fn chain_finish;
