@@ -135,7 +135,7 @@ struct backend_ops {
 
     /* Before the daemon stops: removes what the back end made for itself, if no container uses it.
      */
-    struct job *(*tidy)(struct backend *backend, backend_done_fn *done, void *context);
+    struct job *(*shut_down)(struct backend *backend, backend_done_fn *done, void *context);
 
     /* Every job must have ended or been cancelled. */
     void (*free)(struct backend *backend);

@@ -24,7 +24,7 @@ struct pool {
     size_t expired_count;
 
     struct timer *advance;
-    struct job *tidying;
+    struct job *shutdown;
     void (*settled)(void *context);
     void (*stopped)(void *context);
     void *context;
@@ -201,13 +201,13 @@ bool pool_is_removing(const struct pool *pool)
     return pool->admission.total.removing > 0 || warm_pool_leaving_count(pool->shared.warm) > 0;
 }
 
-static void on_tidied(void *context, const struct error *error)
+static void on_shut_down(void *context, const struct error *error)
 {
     struct pool *pool = context;
 
     if (error)
-        log_debug("the back end could not tidy up: %s", error->message);
-    pool->tidying = NULL;
+        log_debug("the back end could not clean up: %s", error->message);
+    pool->shutdown = NULL;
     TAKE(pool->stopped)(pool->context);
 }
 
@@ -218,8 +218,8 @@ static void advance(void *context)
     serve_queue(pool);
     if (pool->settled && pool->admission.total.connecting == 0)
         TAKE(pool->settled)(pool->context);
-    if (pool->stopped && !pool->tidying && !pool_is_removing(pool))
-        pool->tidying = pool->backend->ops->tidy(pool->backend, on_tidied, pool);
+    if (pool->stopped && !pool->shutdown && !pool_is_removing(pool))
+        pool->shutdown = pool->backend->ops->shut_down(pool->backend, on_shut_down, pool);
 }
 
 void pool_stop(struct pool *pool, void (*stopped)(void *context))
@@ -349,7 +349,7 @@ void pool_free(struct pool *pool)
 {
     if (!pool)
         return;
-    job_cancel(pool->tidying);
+    job_cancel(pool->shutdown);
     while (pool->index) /* a node of the tree starts with its key */
         delete_task(pool, *(struct task **)pool->index);
     warm_pool_free(pool->shared.warm);

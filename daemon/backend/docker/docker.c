@@ -122,7 +122,7 @@ static const struct backend_ops docker_ops = {
     .commit = commit_sandbox,
     .uncommit = commit_remove,
     .list = list_sandboxes,
-    .tidy = shutdown_start,
+    .shut_down = shutdown_start,
     .free = docker_free,
 };
 

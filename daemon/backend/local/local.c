@@ -31,7 +31,7 @@ static const struct backend_ops local_ops = {
     .remove = local_remove,
     .purge = local_purge,
     .list = local_list,
-    .tidy = local_tidy,
+    .shut_down = local_shut_down,
     .free = local_free,
 };
 

@@ -87,7 +87,7 @@ struct job *local_purge(struct backend *backend, const char *files, backend_done
                  done, context);
 }
 
-struct job *local_tidy(struct backend *backend, backend_done_fn *done, void *context)
+struct job *local_shut_down(struct backend *backend, backend_done_fn *done, void *context)
 {
     struct local *local = local_of(backend);
 

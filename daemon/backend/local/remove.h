@@ -9,4 +9,4 @@ struct job *local_remove(struct backend *backend, const char *name, backend_done
                          void *context);
 struct job *local_purge(struct backend *backend, const char *files, backend_done_fn *done,
                         void *context);
-struct job *local_tidy(struct backend *backend, backend_done_fn *done, void *context);
+struct job *local_shut_down(struct backend *backend, backend_done_fn *done, void *context);

@@ -436,7 +436,7 @@ static struct job *list(struct backend *backend, backend_list_fn *done, void *co
                (struct pending){.step = STEP_LIST, .done.list = done, .context = context});
 }
 
-static struct job *tidy(struct backend *backend, backend_done_fn *done, void *context)
+static struct job *shut_down(struct backend *backend, backend_done_fn *done, void *context)
 {
     return add(backend, NULL,
                (struct pending){.step = STEP_TIDY, .done.plain = done, .context = context});
@@ -465,7 +465,7 @@ static struct error *new_backend(const struct backend_options *options, struct b
         .commit = commit,
         .uncommit = uncommit,
         .list = list,
-        .tidy = tidy,
+        .shut_down = shut_down,
         .free = free_backend,
     };
     static struct backend backend = {&ops};
