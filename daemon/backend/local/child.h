@@ -14,5 +14,5 @@ struct child_options {
     bool lasting;  /* it has succeeded, and runs on, once it closes its report unwritten */
 };
 
-/* A `blocking_work_fn`. The report is the result, or after a failure the error's sentence. */
-struct error *child_run(const void *options, json_t **result) MUST_USE;
+/* A `blocking_work_fn` for `child_options`. The report is its result, or its error. */
+struct error *child_run(const void *argument, json_t **result) MUST_USE;
