@@ -1,5 +1,6 @@
-# Earlier releases, built from git history for the tests of upgrades. Add each new release's commit.
+# Earlier releases, built from git history for the tests of upgrades and the benchmark.
 
+# Oldest first.
 RELEASES := 49ae51a
 
 .PHONY: releases
@@ -11,5 +12,5 @@ releases: $(foreach commit,$(RELEASES),$(shell git cat-file -e $(commit) 2>/dev/
 $(BUILD)/releases/%/built: | build-packages
 	@rm -rf $(@D) && mkdir -p $(@D)
 	$(call say,MAKE)git archive $* | tar -x -C $(@D)
-	@$(MAKE) --silent -C $(@D) BUILD=build CFLAGS=-O0 FORTIFY= WERROR= all >/dev/null
+	@$(MAKE) --silent -C $(@D) BUILD=build WERROR= all >/dev/null
 	@touch $@

@@ -1,15 +1,13 @@
 """Each earlier release, built from git history, beside today's programs."""
 
 import os
-import re
 import subprocess
 import sys
 
 import pytest
 
-from harness import ROOT, Box, program
-
-RELEASES = re.findall(r"RELEASES := (.*)", (ROOT / "mk/releases.mk").read_text())[0].split()
+from harness import Box, program
+from harness.releases import RELEASES, in_history, release_tree
 
 PYTHON_PROGRAM = """
 import sys
@@ -27,12 +25,9 @@ with Sandbox(socket=sys.argv[1], memory="256m") as box:
 @pytest.fixture(scope="module", params=RELEASES)
 def release(request):
     """The release's tree, built."""
-    found = subprocess.run(["git", "cat-file", "-e", request.param], cwd=ROOT, check=False)
-    if found.returncode != 0:
+    if not in_history(request.param):
         pytest.skip(f"this checkout's history lacks {request.param}")
-    tree = program("sandboxd").parents[2] / "releases" / request.param
-    assert (tree / "built").exists(), "run `make releases`"
-    return tree
+    return release_tree(request.param)
 
 
 def upgrade(daemon):
