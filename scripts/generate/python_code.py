@@ -6,6 +6,7 @@ from pathlib import Path
 
 from generate.document import Json, Protocol, named, types
 from generate.files import Files, GenerateError
+from generate.positional import POSITIONAL
 
 PACKAGE = "client/python/src/sandboxd"
 # The package has no `cancel`, and client.py binds the other two itself.
@@ -69,6 +70,10 @@ def _collect(protocol: Protocol, given: Json, classes: dict[str, list[Json]]) ->
         classes.setdefault(schema["title"], []).append(schema)
 
 
+def _is_added(title: str, field: str) -> bool:
+    return title in POSITIONAL and field not in POSITIONAL[title].split()
+
+
 def _results(protocol: Protocol) -> Iterator[str]:
     """Objects with one title share a class, which has the fields of them all."""
     classes: dict[str, list[Json]] = {}
@@ -82,7 +87,7 @@ def _results(protocol: Protocol) -> Iterator[str]:
         variants = [protocol.fields(schema) for schema in classes[title]]
         always = set.intersection(*({n for n, _, needed in each if needed} for each in variants))
         return {
-            name: _annotation(protocol, field, name not in always)
+            name: _annotation(protocol, field, name not in always or _is_added(title, name))
             for each in variants
             for name, field, _ in each
         }
@@ -97,7 +102,9 @@ def _results(protocol: Protocol) -> Iterator[str]:
             if needed in classes:
                 yield from write(needed)
         yield f"@dataclass\nclass {title}({base}):" if base else f"@dataclass\nclass {title}:"
-        yield from (f"    {name}: {annotation}" for name, annotation in own.items())
+        for name in sorted(own, key=lambda name: _is_added(title, name)):
+            default = " = _added()" if _is_added(title, name) else ""
+            yield f"    {name}: {own[name]}{default}"
 
     written: set[str] = set()
     for title in classes:

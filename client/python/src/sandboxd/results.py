@@ -1,7 +1,7 @@
 """The methods' results. Their fields are the protocol's, and one that it leaves out is None."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, fields, is_dataclass
+from dataclasses import dataclass, field, fields, is_dataclass
 from functools import cache
 from typing import Any, Literal, TypeAlias, TypeVar, get_args
 
@@ -12,6 +12,11 @@ TestStatus: TypeAlias = Literal[
     "passed", "failed", "error", "skipped", "xfailed", "xpassed", "missing"
 ]
 _T = TypeVar("_T")
+
+
+def _added() -> Any:
+    """A field that earlier releases lack, so that programs which build a result keep working."""
+    return field(default=None, kw_only=True)
 
 
 def _result_in(annotation: Any) -> Any:
@@ -26,15 +31,15 @@ def _layout(kind: Any) -> list[tuple[str, type | None]]:
 
 def load(kind: Callable[..., _T], answer: dict[str, Any]) -> _T:
     """Fields that a newer daemon adds are left out."""
-    values = []
+    values = {}
     for name, inner in _layout(kind):
         value = answer.get(name)
         if inner and isinstance(value, list):
             value = [load(inner, item) for item in value]
         elif inner and value is not None:
             value = load(inner, value)
-        values.append(value)
-    return kind(*values)
+        values[name] = value
+    return kind(**values)
 
 
 # make generate: results
