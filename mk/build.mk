@@ -14,7 +14,7 @@ LINK_HARDENING := -pie -Wl,-z,relro,-z,now,-z,noexecstack,--as-needed
 SANITIZERS := -O1 -g -fno-omit-frame-pointer -fsanitize=address,undefined -fno-sanitize-recover=all
 
 # The shell asks pkg-config as each recipe runs, which is after the packages are installed.
-DAEMON_PACKAGES := libevent_core jansson libcurl libsystemd inih libarchive libmd libseccomp
+DAEMON_PACKAGES := libevent_core jansson libcurl libsystemd libarchive libmd libseccomp
 DAEMON_LIBS = $$($(PKG_CONFIG) --libs $(DAEMON_PACKAGES)) -lm -pthread
 CLIENT_LIBS = $$($(PKG_CONFIG) --libs jansson)
 PACKAGE_CFLAGS = $$($(PKG_CONFIG) --cflags $(DAEMON_PACKAGES))

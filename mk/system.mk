@@ -4,7 +4,7 @@
 SYSTEM_ROOT := $(BUILD)/system/root.tar
 # The machine has no network, so this must cover what the package depends on.
 SYSTEM_PACKAGES := systemd systemd-sysv dbus dbus-user-session libpam-systemd procps socat \
-	bubblewrap libevent-core-2.1-7 libjansson4 libcurl4 libinih1 libarchive13
+	bubblewrap libevent-core-2.1-7 libjansson4 libcurl4 libarchive13
 
 .PHONY: test-system
 

@@ -1,7 +1,7 @@
 #include "daemon/config/ini_file.h"
 
+#include <ctype.h>
 #include <errno.h>
-#include <ini.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -16,11 +16,9 @@
 #define KEY_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-."
 
 struct parser {
-    FILE *file;
     const struct ini_file_handler *handler;
     void *context;
     unsigned line;
-    struct error *error;
 };
 
 struct error *ini_file_locate(struct error *error, const char *path, unsigned line)
@@ -75,7 +73,6 @@ static bool is_blank_or_comment(const char *text)
     return strchr(";#", text[strspn(text, BLANKS)]) != NULL;
 }
 
-/* inih does not report a section that has no keys, and cuts a long title. */
 static struct error *take_section(struct parser *parser, const char *text)
 {
     const char *end = strchr(text, ']');
@@ -102,80 +99,62 @@ static void blank_no_break_spaces(char *text)
     }
 }
 
-/* Leaves in `line` what inih should see: a pair, or nothing. */
-static struct error *screen_line(struct parser *parser, char *line)
+/* Takes `length` bytes of `text`, in place, without the white space around them. */
+static char *trim(char *text, size_t length)
 {
-    char *text = line;
+    while (length > 0 && isspace((unsigned char)text[length - 1]))
+        length--;
+    text[length] = '\0';
+    while (isspace((unsigned char)*text))
+        text++;
+    return text;
+}
 
+static struct error *take_pair(struct parser *parser, char *text)
+{
+    size_t length = strcspn(text, "=:");
+
+    /* The line is not quoted: it may be part of a secret. */
+    if (!text[length])
+        return mistake("this line is not `key = value`, `[section]` or a comment: to go on with a "
+                       "list, repeat its key");
+
+    char *value = trim(text + length + 1, strlen(text + length + 1));
+    return parser->handler->pair(parser->context, parser->line, trim(text, length), value);
+}
+
+static struct error *take_line(struct parser *parser, char *text)
+{
     if (!strncmp(text, BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK)))
         text += strlen(BYTE_ORDER_MARK);
     blank_no_break_spaces(text);
-    text += strspn(text, BLANKS);
-
-    size_t length = is_blank_or_comment(text) ? 0 : strlen(text);
-    if (utf8_valid_prefix((const uint8_t *)text, length) < length)
-        return mistake("this line is not valid UTF-8: save the file as UTF-8");
-
-    struct error *error = *text == '[' ? take_section(parser, text) : NULL;
-    if (*text == '[')
-        length = 0;
-    memmove(line, text, length);
-    line[length] = '\0';
-    return error;
-}
-
-static char *next_line(char *line, int room, void *stream)
-{
-    struct parser *parser = stream;
-
-    if (parser->error || feof(parser->file))
+    text = trim(text, strlen(text));
+    if (is_blank_or_comment(text))
         return NULL;
-    if (++parser->line > MAX_LINES)
-        parser->error = error_new(ERROR_INVALID_PARAMS, "the file has over %d lines", MAX_LINES);
-    else if (room <= INI_FILE_MAX_LINE)
-        parser->error = mistake("this build of inih cuts long lines: use Debian's libinih");
-    else
-        parser->error = read_line(parser->file, line);
-    if (!parser->error)
-        parser->error = screen_line(parser, line);
-    return parser->error ? NULL : line;
+    if (utf8_valid_prefix((const uint8_t *)text, strlen(text)) < strlen(text))
+        return mistake("this line is not valid UTF-8: save the file as UTF-8");
+    return *text == '[' ? take_section(parser, text) : take_pair(parser, text);
 }
 
-static int take_pair(void *user, const char *section, const char *key, const char *value)
-{
-    struct parser *parser = user;
-
-    (void)section;
-    parser->error = parser->handler->pair(parser->context, parser->line, key, value);
-    return !parser->error;
-}
-
-static void configure_inih(void)
-{
-    ini_use_stack = false;
-    ini_allow_realloc = false;
-    ini_initial_alloc = ini_max_line = INI_FILE_MAX_LINE + (int)sizeof("\r\n");
-    ini_allow_multiline = false;
-    ini_allow_inline_comments = false; /* it would find them inside quotes too */
-    ini_stop_on_first_error = true;
-}
-
+/* inih does not serve here: as most distributions build it, it cuts a line at 200 bytes. */
 struct error *ini_file_parse(const char *path, const struct ini_file_handler *handler,
                              void *context)
 {
-    struct parser parser = {.file = fopen(path, "re"), .handler = handler, .context = context};
+    struct parser parser = {.handler = handler, .context = context};
+    AUTO_FREE char *line = xmalloc(INI_FILE_MAX_LINE + 1);
+    struct error *error = NULL;
+    FILE *file = fopen(path, "re");
 
-    if (!parser.file)
+    if (!file)
         return error_new(ERROR_INVALID_PARAMS,
                          "%s: cannot read the configuration (%s): check its path and permissions",
                          path, strerror(errno));
-    configure_inih();
-
-    int failed = ini_parse_stream(next_line, &parser, take_pair, &parser);
-    fclose(parser.file);
-    /* The line is not quoted: it may be part of a secret. */
-    if (failed && !parser.error)
-        parser.error = mistake("this line is not `key = value`, `[section]` or a comment: to go on "
-                               "with a list, repeat its key");
-    return ini_file_locate(parser.error, path, parser.line);
+    while (!error && !feof(file)) {
+        if (++parser.line > MAX_LINES)
+            error = error_new(ERROR_INVALID_PARAMS, "the file has over %d lines", MAX_LINES);
+        else if (!(error = read_line(file, line)))
+            error = take_line(&parser, line);
+    }
+    fclose(file);
+    return ini_file_locate(error, path, parser.line);
 }

@@ -74,11 +74,11 @@ json_t *env_from_result(struct bytes result)
 
     /* jansson passes over what is not UTF-8, which no caller can have set. */
     while ((variable = message_next_string(&result, FIELD_VARIABLE))) {
-        const char *equals = strchr(variable, '=');
+        size_t length = strcspn(variable, "=");
+        AUTO_FREE char *name = xstrndup(variable, length);
 
-        if (equals)
-            json_object_setn_new(variables, variable, (size_t)(equals - variable),
-                                 json_string(equals + 1));
+        if (variable[length])
+            json_object_set_new(variables, name, json_string(variable + length + 1));
     }
     return variables;
 }

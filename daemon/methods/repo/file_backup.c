@@ -28,8 +28,11 @@ static json_t *with_folders(const json_t *files)
     const json_t *value;
 
     json_object_foreach((json_t *)files, name, value) {
-        for (const char *slash = name; (slash = strchr(slash + 1, '/'));)
-            json_object_setn_new_nocheck(all, name, (size_t)(slash - name), json_null());
+        for (const char *slash = name; (slash = strchr(slash + 1, '/'));) {
+            AUTO_FREE char *folder = xstrndup(name, (size_t)(slash - name));
+
+            json_object_set_new_nocheck(all, folder, json_null());
+        }
         json_object_set_new_nocheck(all, name, json_null());
     }
     return all;
