@@ -14,6 +14,11 @@ PACKAGE_TARGETS := $(addsuffix -packages,build test python lint fuzz deb system)
 $(PACKAGE_TARGETS): %-packages:
 	@scripts/install-packages $*
 
+# Installed, it would listen on every interface from then on.
+test-packages: | $(BUILD)/tools/usr/bin/docker-registry
+$(BUILD)/tools/usr/bin/docker-registry:
+	@command -v $(@F) >/dev/null || scripts/install-packages --unpack $(@F) $(BUILD)/tools
+
 venv: $(VENV_READY)
 
 $(UV): | python-packages

@@ -15,6 +15,7 @@ from typing import Any
 
 from harness.engine import Engine
 from harness.images import archive, busybox_program
+from harness.programs import ROOT
 from harness.waiting import PATIENCE, wait_until
 
 MEDIA = "application/vnd.docker"
@@ -22,6 +23,11 @@ MEDIA = "application/vnd.docker"
 
 def digest_of(data: bytes) -> str:
     return f"sha256:{hashlib.sha256(data).hexdigest()}"
+
+
+def registry_program() -> str:
+    """The one that `make test` unpacked, else the system's."""
+    return shutil.which(ROOT / "build/tools/usr/bin/docker-registry") or "docker-registry"
 
 
 class Registry:
@@ -39,7 +45,7 @@ class Registry:
     def __enter__(self) -> "Registry":
         log = self._directory / "log"
         with log.open("wb") as output:
-            command: list[str | Path] = ["docker-registry", "serve", self._configure()]
+            command: list[str | Path] = [registry_program(), "serve", self._configure()]
             self._process = subprocess.Popen(command, stdout=output, stderr=output)
         try:
             pattern = re.compile(r'listening on (127\.0\.0\.1:\d+)"')
