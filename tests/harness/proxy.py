@@ -47,8 +47,9 @@ class Request:
 
     @property
     def path(self) -> str:
-        """The target, less its version and query."""
-        return self.target.removeprefix(f"/v{self.version}").partition("?")[0]
+        """The target, less its version and query. Podman's own calls go by Docker's paths."""
+        path = self.target.removeprefix(f"/v{self.version}").partition("?")[0]
+        return path.removeprefix("/libpod")
 
     def encode(self) -> bytes:
         return _encode(f"{self.method} {self.target} HTTP/1.1", self.headers, self.body)

@@ -34,6 +34,16 @@ static bool is_podman(const json_t *version)
     return strcasestr(reply_string(json_array_get(components, 0), "Name"), "podman");
 }
 
+static void note_podman(struct engine_features *features)
+{
+    features->lacks_isolation = true;
+    features->lacks_inode_limit = true;
+    features->lacks_runtime_choice = true;
+    features->allows_user_namespaces = true;
+    features->ends_input_with_attach = true;
+    features->creates_by_libpod = true;
+}
+
 struct error *engine_features_read_version(struct engine_features *features, const json_t *version)
 {
     long newest = minor_version(reply_string(version, "ApiVersion"));
@@ -49,8 +59,10 @@ struct error *engine_features_read_version(struct engine_features *features, con
     features->version = xstrdup(reply_string(version, "Version"));
     features->api_version = xasprintf("1.%ld", chosen < newest ? chosen : newest);
     features->architecture = xstrdup(reply_string(version, "Arch"));
-    features->lacks_read_only_paths = is_podman(version) || newest < READ_ONLY_PATHS_API;
-    features->lacks_isolation = is_podman(version);
+    if (is_podman(version))
+        note_podman(features);
+    else
+        features->lacks_read_only_paths = newest < READ_ONLY_PATHS_API;
     return NULL;
 }
 

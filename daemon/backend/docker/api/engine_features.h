@@ -17,8 +17,13 @@ struct engine_features {
     bool lacks_pids_limit;
     bool lacks_seccomp;
     bool lacks_read_only_paths;
-    bool lacks_isolation; /* of containers on one bridge */
-    char *peer_host;      /* where a TCP engine's name led, so that an attach need not resolve it */
+    bool lacks_isolation;   /* of containers on one bridge */
+    bool lacks_inode_limit; /* on a tmpfs */
+    bool lacks_runtime_choice;
+    bool allows_user_namespaces; /* its own seccomp profile does */
+    bool ends_input_with_attach; /* so a guest cannot be attached to twice */
+    bool creates_by_libpod;      /* see spec/create_request.c */
+    char *peer_host; /* where a TCP engine's name led, so that an attach need not resolve it */
     int peer_port;
 };
 

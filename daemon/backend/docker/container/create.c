@@ -7,6 +7,7 @@
 #include "daemon/backend/docker/guest/guest_volume.h"
 #include "daemon/backend/docker/network/network.h"
 #include "daemon/backend/docker/spec/container_mounts.h"
+#include "daemon/backend/docker/spec/create_request.h"
 #include "daemon/backend/docker/spec/persistence.h"
 #include "daemon/backend/docker/spec/security_options.h"
 #include "daemon/base/blocking_job.h"
@@ -98,10 +99,9 @@ static void send_create(struct creation *creation)
     };
     json_auto_t *body = container_body_for_sandbox(&plan);
     enum engine_lane lane = creation->spec.background ? ENGINE_BACKGROUND : ENGINE_FOREGROUND;
-    const struct engine_request request = {lane, "POST", "/containers/create?name={}",
-                                           .names = {creation->spec.name}, .json = body};
 
-    creation->chain.step = engine_call(docker->engine, &request, on_created, creation);
+    creation->chain.step =
+        create_request_send(docker->engine, lane, creation->spec.name, body, on_created, creation);
 }
 
 static void on_network_found(void *context, const struct error *error,

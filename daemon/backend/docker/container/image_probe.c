@@ -7,6 +7,7 @@
 #include "daemon/backend/docker/container/refusal.h"
 #include "daemon/backend/docker/image/image_file.h"
 #include "daemon/backend/docker/spec/container_mounts.h"
+#include "daemon/backend/docker/spec/create_request.h"
 #include "daemon/base/delay.h"
 #include "daemon/settings/path.h"
 
@@ -146,10 +147,9 @@ static void make_container(struct image_probe *probe)
         container_body_for_probe(&probe->docker->ownership, spec->image->id,
                                  json_object_get(probe->known, "volumes"), spec->settings);
     enum engine_lane lane = spec->background ? ENGINE_BACKGROUND : ENGINE_FOREGROUND;
-    const struct engine_request request = {lane, "POST", "/containers/create?name={}",
-                                           .names = {spec->name}, .json = body};
 
-    probe->chain.step = engine_call(probe->docker->engine, &request, on_container_made, probe);
+    probe->chain.step = create_request_send(probe->docker->engine, lane, spec->name, body,
+                                            on_container_made, probe);
 }
 
 static void read_files_if_needed(void *context)

@@ -72,12 +72,12 @@ static void finish_missing_controller(struct opening *opening, const char *setti
 }
 
 /* Tries each remedy once. A failed start ends the attach, too. */
-static void recover_start(struct opening *opening, const struct engine_reply *reply)
+static void recover_start(struct opening *opening, const struct error *error)
 {
     struct docker *docker = opening->docker;
-    const char *words = reply->error->message;
+    const char *words = error->message;
     const char *limit = enforcement_note_failed_start(&docker->missing_controllers, words);
-    bool lacks_network = reply->status == REPLY_NOT_FOUND && strstr(words, "network");
+    bool lacks_network = strstr(words, "network") && strstr(words, "not found");
 
     byte_stream_free(TAKE(opening->stream));
     if (limit && opening->how != BACKEND_RESTART) {
@@ -86,7 +86,7 @@ static void recover_start(struct opening *opening, const struct engine_reply *re
         opening->rejoined = true;
         opening->chain.step = network_rejoin(docker, opening->name, wait_for_volume, opening);
     } else if (lacks_network || opening->start_failed) {
-        finish(opening, reply->error);
+        finish(opening, error);
     } else {
         /* The guest may be missing from its volume. */
         opening->start_failed = true;
@@ -111,7 +111,7 @@ static void on_started(void *context, const struct engine_reply *reply)
     else if (is_gone(reply))
         finish_removed(opening);
     else
-        recover_start(opening, reply);
+        recover_start(opening, reply->error);
 }
 
 static void start(struct opening *opening)
@@ -132,6 +132,8 @@ static void on_attached(void *context, const struct error *error, int status,
     opening->stream = stream;
     if (status == REPLY_NOT_FOUND)
         finish_removed(opening);
+    else if (error && status != 0 && opening->how != BACKEND_ATTACH)
+        recover_start(opening, error); /* Podman sets a container up when it is attached to */
     else if (error)
         finish(opening, error);
     else if (opening->how == BACKEND_ATTACH)

@@ -5,6 +5,7 @@
 #include "daemon/backend/docker/gc/helper_containers.h"
 #include "daemon/backend/docker/guest/guest_volume.h"
 #include "daemon/backend/docker/spec/container_body.h"
+#include "daemon/backend/docker/spec/create_request.h"
 #include "daemon/backend/docker/spec/guest_archive.h"
 #include "daemon/backend/docker/spec/persistence.h"
 #include "daemon/base/delay.h"
@@ -71,10 +72,9 @@ static void make_container(struct purge *purge, const char *image)
     struct docker *docker = purge->docker;
     AUTO_FREE char *folder = persistence_folder(docker->persist_dir, purge->files);
     json_auto_t *body = container_body_for_folder(&docker->ownership, image, folder, TARGET);
-    const struct engine_request request = {ENGINE_FOREGROUND, "POST", "/containers/create?name={}",
-                                           .names = {purge->container}, .json = body};
 
-    purge->chain.step = engine_call(docker->engine, &request, on_container_made, purge);
+    purge->chain.step = create_request_send(docker->engine, ENGINE_FOREGROUND, purge->container,
+                                            body, on_container_made, purge);
 }
 
 static void on_images_listed(void *context, const struct error *error, const json_t *names)

@@ -4,6 +4,7 @@
 #include "daemon/backend/docker/gc/helper_containers.h"
 #include "daemon/backend/docker/gc/remove_unused.h"
 #include "daemon/backend/docker/spec/container_body.h"
+#include "daemon/backend/docker/spec/create_request.h"
 #include "daemon/backend/docker/spec/guest_archive.h"
 #include "daemon/backend/guest_program.h"
 
@@ -89,10 +90,9 @@ static void make_container(struct upload *upload)
 {
     json_auto_t *body =
         container_body_for_upload(&upload->docker->ownership, upload->image, upload->volume);
-    const struct engine_request request = {ENGINE_FOREGROUND, "POST", "/containers/create?name={}",
-                                           .names = {upload->container}, .json = body};
 
-    upload->chain.step = engine_call(upload->docker->engine, &request, on_container_made, upload);
+    upload->chain.step = create_request_send(upload->docker->engine, ENGINE_FOREGROUND,
+                                             upload->container, body, on_container_made, upload);
 }
 
 /* An import reports its failure inside a reply whose status is 200. */
