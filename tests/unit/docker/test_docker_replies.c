@@ -135,6 +135,7 @@ static void seccomp_counts_only_with_a_profile(void **state)
 
         assert_null(engine_features_read_info(&features, info));
         assert_int_equal(features.lacks_seccomp, cases[i].lacks);
+        engine_features_clear(&features);
     }
 }
 

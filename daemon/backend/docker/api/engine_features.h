@@ -8,9 +8,10 @@
 /* Its strings are its own, until engine_features_clear(). */
 struct engine_features {
     char *version;
-    char *api_version;  /* the one that the daemon speaks to it */
-    char *architecture; /* as images spell it; empty if it is not known */
-    double cpus;        /* 0 if it is not known */
+    char *api_version;     /* the one that the daemon speaks to it */
+    char *architecture;    /* as images spell it; empty if it is not known */
+    char *default_runtime; /* empty if it is not known */
+    double cpus;           /* 0 if it is not known */
     bool lacks_cpu_limit;
     bool lacks_memory_limit;
     bool lacks_swap_limit;

@@ -10,6 +10,7 @@
 #include "daemon/backend/docker/spec/create_request.h"
 #include "daemon/backend/docker/spec/persistence.h"
 #include "daemon/backend/docker/spec/security_options.h"
+#include "daemon/backend/docker/spec/shortfalls.h"
 #include "daemon/base/blocking_job.h"
 
 struct creation {
@@ -92,6 +93,8 @@ static void send_create(struct creation *creation)
         .enforcement = &creation->enforcement,
         .layout = &creation->layout,
         .security_options = creation->security_options,
+        .seals_dev =
+            shortfalls_can_seal_dev(creation->spec.settings, engine_features(docker->engine)),
         .guest_volume = guest_volume_name(docker->volume),
         .network = creation->network,
         .files = creation->spec.files,
@@ -159,16 +162,19 @@ static struct error *plan_container(struct creation *creation,
     creation->enforcement = enforcement_plan(spec->settings, engine_features(docker->engine));
     enforcement_drop_missing(&creation->enforcement, &docker->missing_controllers);
     note_layout(creation);
+    shortfalls_warn(&creation->enforcement, spec->settings, &creation->layout,
+                    engine_features(docker->engine));
     return NULL;
 }
 
-/* Takes `security_opt`, and the arguments for persistence_prepare() if that is needed. */
+/* Takes `security_opt`, the arguments for persistence_prepare() if needed, and `by_path`. */
 static struct error *prepare_host(const void *wanted, json_t **security_options)
 {
     const struct settings settings = {.security_opt = json_array_get(wanted, 0)};
     const char *persist_dir = json_string_value(json_array_get(wanted, 1));
     const char *files = json_string_value(json_array_get(wanted, 2));
-    struct error *error = security_options_read(&settings, security_options);
+    bool by_path = json_is_true(json_array_get(wanted, 3));
+    struct error *error = security_options_read(&settings, by_path, security_options);
 
     return error || !persist_dir || !files ? error : persistence_prepare(persist_dir, files);
 }
@@ -196,11 +202,12 @@ static void on_image_probed(void *context, const struct error *failure,
     const char *persist_dir = spec->files ? creation->docker->persist_dir : NULL;
     AUTO_ERROR struct error *error =
         failure ? error_copy(failure) : plan_container(creation, image_facts);
+    bool by_path = engine_features(creation->docker->engine)->creates_by_libpod;
     json_auto_t *options = NULL;
 
     if (!error && (persist_dir || security_options_name_file(spec->settings))) {
-        json_t *wanted = json_pack("[O? o? s?]", spec->settings->security_opt,
-                                   json_string_nocheck(persist_dir), spec->files);
+        json_t *wanted = json_pack("[O? o? s? b]", spec->settings->security_opt,
+                                   json_string_nocheck(persist_dir), spec->files, by_path);
 
         creation->chain.step =
             blocking_job_thread(creation->docker->host_files, prepare_host, wanted,
@@ -208,7 +215,7 @@ static void on_image_probed(void *context, const struct error *failure,
         return;
     }
     if (!error)
-        error = security_options_read(spec->settings, &options);
+        error = security_options_read(spec->settings, by_path, &options);
     on_host_prepared(creation, error, options);
 }
 
@@ -217,6 +224,8 @@ static struct error *check_settings(struct creation *creation)
     const struct settings *settings = creation->spec.settings;
     struct error *error = container_mounts_check(settings);
 
+    if (!error)
+        error = shortfalls_check(settings, engine_features(creation->docker->engine));
     if (!error && settings->persistent && !creation->spec.files)
         error = error_param(ERROR_INVALID_PARAMS, "persistent",
                             "`persistent` needs a task to keep the files for: use `create`");

@@ -99,9 +99,8 @@ static void set_read_only_paths(json_t *host, const struct container_plan *plan)
 {
     const struct settings *settings = plan->settings;
     bool unmasked = security_options_unmask(settings);
-    bool seals_dev = settings->read_only || scratch_in_memory(settings);
 
-    if (!unmasked && !seals_dev)
+    if (!unmasked && !plan->seals_dev && !layout_has(plan->layout, PLACE_SEALED))
         return;
 
     json_t *paths = unmasked ? json_array()
@@ -111,7 +110,7 @@ static void set_read_only_paths(json_t *host, const struct container_plan *plan)
     set(host, "ReadonlyPaths", paths);
     if (unmasked)
         set(host, "MaskedPaths", json_array());
-    if (seals_dev)
+    if (plan->seals_dev)
         json_array_append_new(paths, json_string("/dev"));
     for (size_t i = 0; i < plan->layout->count; i++) {
         if (plan->layout->places[i].kind == PLACE_SEALED)

@@ -13,6 +13,7 @@ struct container_plan {
     const struct enforcement *enforcement;
     const struct layout *layout;
     const json_t *security_options;
+    bool seals_dev;
     const char *guest_volume;
     const char *network;     /* for `NetworkMode`; NULL is none */
     const char *files;       /* with `persistent` */

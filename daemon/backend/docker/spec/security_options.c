@@ -19,7 +19,7 @@ static struct error *bad_profile(const char *path, const char *why)
                        path, why);
 }
 
-static struct error *append_profile(json_t *options, const char *path)
+static struct error *append_profile(json_t *options, const char *path, bool by_path)
 {
     if (*path != '/')
         return bad_profile(path, "the path is relative");
@@ -42,25 +42,31 @@ static struct error *append_profile(json_t *options, const char *path)
 
     if (!json_is_object(profile))
         return bad_profile(path, "it is not a JSON object");
-    json_array_append_new(options, xcheck(json_sprintf(SECCOMP "=%s", text)));
+    json_array_append_new(options, xcheck(json_sprintf(SECCOMP "=%s", by_path ? path : text)));
     return NULL;
+}
+
+/* What follows `KEY=` or `KEY:`; NULL if the option has another key. */
+static const char *value_of(const char *option, const char *key)
+{
+    size_t length = strlen(key);
+
+    if (strncmp(option, key, length) != 0 || (option[length] != '=' && option[length] != ':'))
+        return NULL;
+    return option + length + 1;
 }
 
 static const char *profile_path(const char *option)
 {
-    size_t length = strlen(SECCOMP);
+    const char *value = value_of(option, SECCOMP);
 
-    if (strncmp(option, SECCOMP, length) != 0 || (option[length] != '=' && option[length] != ':'))
-        return NULL;
-
-    const char *value = option + length + 1;
-
-    if (*value == '{' || strcmp(value, "unconfined") == 0 || strcmp(value, "builtin") == 0)
+    if (!value || *value == '{' || strcmp(value, "unconfined") == 0 ||
+        strcmp(value, "builtin") == 0)
         return NULL;
     return value;
 }
 
-struct error *security_options_read(const struct settings *settings, json_t **options)
+struct error *security_options_read(const struct settings *settings, bool by_path, json_t **options)
 {
     json_auto_t *list = xcheck(json_array());
     bool privileges_named = false;
@@ -68,7 +74,7 @@ struct error *security_options_read(const struct settings *settings, json_t **op
     for (size_t i = 0; i < json_array_size(settings->security_opt); i++) {
         const char *option = json_string_value(json_array_get(settings->security_opt, i));
         const char *path = profile_path(option);
-        struct error *error = path ? append_profile(list, path) : NULL;
+        struct error *error = path ? append_profile(list, path, by_path) : NULL;
 
         if (error)
             return error;
@@ -97,4 +103,39 @@ bool security_options_unmask(const struct settings *settings)
             return true;
     }
     return false;
+}
+
+bool security_options_name_seccomp(const struct settings *settings)
+{
+    for (size_t i = 0; i < json_array_size(settings->security_opt); i++) {
+        const char *option = json_string_value(json_array_get(settings->security_opt, i));
+        const char *value = value_of(option, SECCOMP);
+
+        if (value && strcmp(value, "builtin") != 0)
+            return true;
+    }
+    return false;
+}
+
+static bool suits_libpod(const char *option)
+{
+    const char *profile = value_of(option, SECCOMP);
+
+    return (profile && *profile != '{') || value_of(option, "apparmor") ||
+           value_of(option, "label") || value_of(option, NO_NEW_PRIVILEGES) ||
+           strcmp(option, NO_NEW_PRIVILEGES) == 0 || strcmp(option, UNMASK) == 0;
+}
+
+struct error *security_options_check_for_libpod(const struct settings *settings)
+{
+    for (size_t i = 0; i < json_array_size(settings->security_opt); i++) {
+        const char *option = json_string_value(json_array_get(settings->security_opt, i));
+
+        if (!suits_libpod(option))
+            return error_param(ERROR_UNSUPPORTED, "security_opt",
+                               "on this engine `security_opt` cannot take `%.40s`: give "
+                               "seccomp=FILE, apparmor, label, " NO_NEW_PRIVILEGES " or " UNMASK,
+                               option);
+    }
+    return NULL;
 }
