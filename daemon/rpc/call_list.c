@@ -34,7 +34,7 @@ bool call_list_start(struct call_list *list, const struct method *method,
 
     list->is_stalled = list->pending_input >= bound &&
                        (call_input_is_feed(method) || params_carry_bytes(method, request->params));
-    if (list->is_stalled || list->keeps_turn)
+    if (list->is_stalled)
         return false;
     call_start(list, method, request, batch);
     return true;
@@ -93,6 +93,11 @@ void call_list_resume_output(struct call_list *list)
 bool call_list_has_calls(const struct call_list *list)
 {
     return !TAILQ_EMPTY(&list->calls);
+}
+
+bool call_list_is_held_back(const struct call_list *list)
+{
+    return list->keeps_turn;
 }
 
 bool call_list_is_watched(const struct call_list *list)

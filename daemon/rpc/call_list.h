@@ -44,5 +44,8 @@ void call_list_resume_output(struct call_list *list);
 
 bool call_list_has_calls(const struct call_list *list);
 
+/* Whether a call has used call_keep_turn(). If so, start no other until after `wake`. */
+bool call_list_is_held_back(const struct call_list *list);
+
 /* Whether a call has used call_watch_connection(). */
 bool call_list_is_watched(const struct call_list *list);

@@ -23,6 +23,7 @@ enum waiting {
     WAITING_FOR_TURN,
     WAITING_FOR_READER, /* its answers have piled up */
     WAITING_FOR_CALLS,  /* its input has piled up */
+    WAITING_FOR_CHECK,  /* a call keeps its turn; that is soon over, even if the client is gone */
 };
 
 struct connection {
@@ -141,6 +142,8 @@ static bool answers_have_piled_up(const struct connection *connection)
 /* WAITING_FOR_TURN if there may be more to do. */
 static enum waiting step(struct connection *connection)
 {
+    if (call_list_is_held_back(connection->calls))
+        return WAITING_FOR_CHECK;
     if (dispatcher_is_busy(connection->dispatcher))
         return dispatcher_step(connection->dispatcher) ? WAITING_FOR_TURN : WAITING_FOR_CALLS;
     if (answers_have_piled_up(connection))

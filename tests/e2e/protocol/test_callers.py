@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from harness import Box, Daemon, refused
+from harness import Box, Daemon, refused, wait_until
 
 ALICE = 60001
 BOB = 60002
@@ -293,6 +293,17 @@ def test_a_user_keeps_no_more_warm_than_their_share_and_ends_only_their_own(user
     bob.call("prewarm", image=busybox, count=0)
     assert bob.call("status")["warm"] == 1
     alice.call("prewarm", image=busybox, count=0)
+
+
+def test_requests_behind_a_check_of_mounts_are_served_though_the_client_has_gone(
+    policed, alice, host, busybox
+):
+    alice.create(image=busybox)
+    checked = {"image": busybox, "mounts": [f"{host}/real:/d:ro"], "count": 0}
+    requests = [("prewarm", checked)] * 50 + [("cleanup", {"task_id": "task"})]
+    with policed.connect(ALICE) as client:
+        client.send([{"jsonrpc": "2.0", "method": m, "params": p} for m, p in requests])
+    wait_until(lambda: not alice.client.call("list")["sandboxes"], "the task is gone")
 
 
 def test_policy_does_not_bind_a_trusted_caller(policed, host, busybox):
