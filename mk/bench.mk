@@ -9,5 +9,6 @@ $(BENCH_FLOOR): tests/bench/floor.c | build-packages
 	$(call say,CC)$(GUEST_CC) $(LANGUAGE) $(WARNINGS) -O2 -static -s -o $@ $<
 
 bench: all image releases venv $(BENCH_FLOOR) ## measure speed and memory beside the engine, with BENCH_ARGS
-	@SANDBOXD_BIN_DIR=$(abspath $(BUILD)/bin) PYTHONPATH=tests $(VENV)/bin/python -m bench \
+	@SANDBOXD_BIN_DIR=$(abspath $(BUILD)/bin) PYTHONPATH=tests \
+		$(ON_ENGINE) $(VENV)/bin/python -m bench \
 		--floor $(BENCH_FLOOR) --json $(BUILD)/bench/results.json $(BENCH_ARGS)

@@ -12,7 +12,7 @@ endif
 
 test-e2e: image all sanitized releases venv test-packages ## run the end-to-end tests alone, with PYTEST_ARGS
 	@SANDBOXD_BIN_DIR=$(abspath $(SANITIZED)/bin) \
-		$(VENV)/bin/pytest -n 4 --dist loadfile $(PYTEST_ARGS)
+		$(ON_ENGINE) $(VENV)/bin/pytest -n 4 --dist loadfile $(PYTEST_ARGS)
 
 # Apart from `make test`, as neither Debian nor PyPI has micromamba or Python 3.6.
 test-conda: image sanitized venv test-packages ## with micromamba, test run_tests on old Pythons

@@ -1,6 +1,10 @@
 """
 Share what is safe to share: `box` and `client` cost no daemon and no container. A test that harms
 its sandbox takes `new_box`, and one that configures, counts or kills takes `new_daemon`.
+
+Where a host truly differs, and the daemon tells its caller so, a test expects that answer if
+`engine.kinds["gvisor"]`. If nothing is left to test there, it or its case has the mark
+`not_on("gvisor", reason="...")`.
 """
 
 import contextlib
@@ -30,7 +34,8 @@ ON_EVERY_BACKEND = {
 }
 
 
-def pytest_configure():
+def pytest_configure(config):
+    config.addinivalue_line("markers", "not_on(*kinds, reason): does not apply on such a host")
     # A shell's background job ignores these, and so would every program that the tests start.
     for number in (signal.SIGINT, signal.SIGQUIT):
         if signal.getsignal(number) == signal.SIG_IGN:
@@ -41,6 +46,15 @@ def pytest_generate_tests(metafunc):
     if "backend_daemon" in metafunc.fixturenames:
         backends = BACKENDS if metafunc.definition.path.stem in ON_EVERY_BACKEND else ["docker"]
         metafunc.parametrize("backend_daemon", backends, indirect=True, scope="module")
+
+
+def pytest_runtest_setup(item):
+    if hasattr(item, "callspec") and item.callspec.params.get("backend_daemon") == "local":
+        return
+    for mark in item.iter_markers("not_on"):
+        reason, kinds = mark.kwargs["reason"], Engine().kinds
+        if found := [kind for kind in mark.args if kinds[kind]]:
+            pytest.skip(f"not on {found[0]}: {reason}")
 
 
 @pytest.fixture(scope="session")

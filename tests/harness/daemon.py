@@ -53,8 +53,8 @@ class Daemon:
         self.engine = Engine()
         self.instance = instance or f"test-{secrets.token_hex(6)}"
         self.label = f"sandboxd.instance={self.instance}"
-        # Short enough for a socket's address, and open to the other users that tests connect as.
-        self.directory = Path(tempfile.mkdtemp(prefix="sandboxd-", dir="/tmp"))
+        # Under TMPDIR, which the engine sees, and open to the other users that tests connect as.
+        self.directory = Path(tempfile.mkdtemp(prefix="sandboxd-"))
         self.directory.chmod(0o755)
         self.socket = self.directory / "socket"
         self.state_dir = self.directory / "state"

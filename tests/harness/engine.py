@@ -1,6 +1,7 @@
 """Just enough of the Engine API to look behind the daemon's back."""
 
 import contextlib
+import functools
 import http.client
 import json
 import os
@@ -31,6 +32,20 @@ class Engine:
     def __init__(self, path: Path | None = None) -> None:
         self.socket = path or find_socket()
         self.host = f"unix://{self.socket}"
+
+    @functools.cached_property
+    def kinds(self) -> dict[str, bool]:
+        """Which kinds of host this is, by the engine's own account."""
+        info = self.get("/info")
+        podman = any("Podman" in part["Name"] for part in self.get("/version")["Components"])
+        return {
+            "docker": not podman,
+            "podman": podman,
+            "gvisor": info["DefaultRuntime"] == "runsc",
+            "containerd": "io.containerd.snapshotter" in str(info["DriverStatus"]),
+            "cgroup1": info["CgroupVersion"] == "1",
+            "cgroup2": info["CgroupVersion"] == "2",
+        }
 
     def connect(self) -> socket.socket:
         connection = socket.socket(socket.AF_UNIX)

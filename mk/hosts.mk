@@ -1,0 +1,13 @@
+# Other engines, for the tests, the benchmark and the soak: make test ENGINE=podman
+# docs/reference/hosts.md lists them.
+
+# Goes before a command that uses the engine.
+ON_ENGINE = $(if $(ENGINE),tests/hosts/engine run $(ENGINE))
+
+.PHONY: engine-up engine-down
+
+engine-up: image ## start ENGINE, and keep it for every run with that ENGINE
+	@tests/hosts/engine up '$(ENGINE)'
+
+engine-down: ## remove the ENGINE that engine-up started
+	@tests/hosts/engine down '$(ENGINE)'
