@@ -2,13 +2,14 @@
  * What the daemon can ask of a guest: the operations, and the fields of their messages.
  *
  * Sandboxes outlive an upgrade of the daemon: never change a number or a meaning here. After a
- * release, raise GUEST_VERSION with each addition, and send it only to a guest of that version.
+ * release, raise GUEST_VERSION with each addition, and send it only to a guest of that version,
+ * unless it is a field that an older one may safely pass over.
  */
 #pragma once
 
 #include <stddef.h>
 
-#define GUEST_VERSION 1
+#define GUEST_VERSION 2
 
 #define GUEST_MAX_REQUEST ((size_t)1 << 30)
 #define GUEST_MAX_RESULT ((size_t)2 << 20)
@@ -22,7 +23,7 @@
  */
 enum operation {
     /*
-     * [USER] WORKDIR [HOME] CAPABILITIES [DISK SINCE] [NEW] PATH*
+     * [USER] WORKDIR [HOME] CAPABILITIES [DISK SINCE] [NEW] [CPUS] PATH*
      *     -> WORKDIR HOME WARNING* [WATCHED]
      *
      * The first request to a new guest. It makes the workdir and the home, gives up what commands
@@ -35,7 +36,7 @@ enum operation {
      */
     OPERATION_SETUP = 1,
 
-    /* VARIABLE* -> nothing. Replaces the sandbox's `env`, which only the guest keeps. */
+    /* VARIABLE* DEFAULT* -> nothing. Replaces the sandbox's `env`, which only the guest keeps. */
     OPERATION_SET_ENV = 2,
 
     /* nothing -> VARIABLE*, as last set */
@@ -46,7 +47,7 @@ enum operation {
 
     /*
      * (COMMAND | ARGUMENT*) [CWD] [USER] VARIABLE* [INPUT] [MERGE_STDERR] [LOGIN] [MAX_OUTPUT]
-     *     [SESSION] [ROWS COLUMNS]
+     *     [SESSION] [ROWS COLUMNS] FORWARDED*
      *     -> (EXIT_CODE | SIGNAL | ERRNO) [KILLED] STDOUT_BYTES STDERR_BYTES ELAPSED LIMITS
      *        CPU MEMORY
      *
@@ -204,7 +205,10 @@ enum field {
     FIELD_RECURSIVE = 55, /* flag */
     FIELD_MORE = 56,      /* flag */
     FIELD_PORT = 57,
-    FIELD_NEW = 58, /* flag: the container has never served, so its root needs no measuring */
+    FIELD_NEW = 58,       /* flag: the container has never served, so its root needs no measuring */
+    FIELD_CPUS = 59,      /* the limit, rounded up, which commands are told in default variables */
+    FIELD_DEFAULT = 60,   /* string: NAME=word, for commands that have no such VARIABLE */
+    FIELD_FORWARDED = 61, /* string: names a VARIABLE that leaves a session once it is not sent */
 };
 
 /* Each comes with MESSAGE. */
