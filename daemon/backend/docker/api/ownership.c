@@ -33,18 +33,17 @@ json_t *ownership_labels(const struct ownership *ownership)
                             OWNERSHIP_OWNER_LABEL, ownership->owner));
 }
 
-char *ownership_label_instruction(const struct ownership *ownership)
+char *ownership_label_instruction(const char *label, const char *value, bool escapes)
 {
     AUTO_BUFFER struct buffer quoted = {0};
 
-    for (const char *next = ownership->instance; *next; next++) {
-        if (strchr("\\\"$", *next))
+    for (const char *next = value; *next; next++) {
+        if (escapes && strchr("\\\"$", *next))
             buffer_append(&quoted, "\\", 1);
         buffer_append(&quoted, next, 1);
     }
     buffer_append(&quoted, "", 1);
-    return xasprintf("LABEL " OWNERSHIP_INSTANCE_LABEL "=\"%s\" " OWNERSHIP_OWNER_LABEL "=%s",
-                     (const char *)quoted.data, ownership->owner);
+    return xasprintf("LABEL %s=\"%s\"", label, (const char *)quoted.data);
 }
 
 char *ownership_filter(const struct ownership *ownership)

@@ -34,8 +34,8 @@ char *ownership_name(const struct ownership *ownership, enum owned_kind kind, co
 char *ownership_random_name(const struct ownership *ownership, enum owned_kind kind);
 json_t *ownership_labels(const struct ownership *ownership);
 
-/* The labels as a Dockerfile's instruction. */
-char *ownership_label_instruction(const struct ownership *ownership);
+/* One label as a Dockerfile's instruction: Podman would take a second for part of the value. */
+char *ownership_label_instruction(const char *label, const char *value, bool escapes);
 
 /* The value of `filters` that lists what has the labels. */
 char *ownership_filter(const struct ownership *ownership);

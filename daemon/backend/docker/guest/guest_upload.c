@@ -121,16 +121,21 @@ static void on_imported(void *context, const struct engine_reply *reply)
 static void import_image(struct upload *upload)
 {
     const struct ownership *ownership = &upload->docker->ownership;
-    AUTO_FREE char *labels = ownership_label_instruction(ownership);
+    bool escapes = !engine_features(upload->docker->engine)->takes_labels_literally;
+    AUTO_FREE char *instance =
+        ownership_label_instruction(OWNERSHIP_INSTANCE_LABEL, ownership->instance, escapes);
+    AUTO_FREE char *owner =
+        ownership_label_instruction(OWNERSHIP_OWNER_LABEL, ownership->owner, escapes);
 
     upload->image = chain_own(upload, ownership_random_name(ownership, OWNED_HELPER));
 
-    const struct engine_request request = {ENGINE_FOREGROUND,
-                                           "POST",
-                                           "/images/create?fromSrc=-&repo={}&tag=latest&changes={}",
-                                           .names = {upload->image, labels},
-                                           .tar = {empty_tar, sizeof(empty_tar)},
-                                           .line = on_import_line};
+    const struct engine_request request = {
+        ENGINE_FOREGROUND,
+        "POST",
+        "/images/create?fromSrc=-&repo={}&tag=latest&changes={}&changes={}",
+        .names = {upload->image, instance, owner},
+        .tar = {empty_tar, sizeof(empty_tar)},
+        .line = on_import_line};
 
     upload->chain.step = engine_call(upload->docker->engine, &request, on_imported, upload);
 }

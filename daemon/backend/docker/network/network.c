@@ -36,11 +36,13 @@ static bool ignores_ports(const json_t *network)
 static void on_reply(void *context, const struct engine_reply *reply)
 {
     struct lookup *lookup = context;
-    AUTO_ERROR struct error *error = check_reply(lookup->name, reply);
+    /* Podman takes this name, but lists no such network. */
+    bool is_hosts = strcmp(lookup->name, "host") == 0 && reply->status == REPLY_NOT_FOUND;
+    AUTO_ERROR struct error *error = is_hosts ? NULL : check_reply(lookup->name, reply);
     const struct network network = {
         /* By its name, since the engine knows `host` in no other way. */
-        .mode = reply_string(reply->json, "Name"),
-        .ignores_ports = ignores_ports(reply->json),
+        .mode = is_hosts ? "host" : reply_string(reply->json, "Name"),
+        .ignores_ports = is_hosts || ignores_ports(reply->json),
     };
 
     lookup->done(lookup->chain.context, error, &network);
