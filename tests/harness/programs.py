@@ -12,6 +12,12 @@ ROOT = Path(__file__).resolve().parents[2]
 
 SANITIZER_REPORT = re.compile(r"(ERROR|WARNING|SUMMARY): \w+Sanitizer|: runtime error: ")
 
+# What Podman's every sandbox is warned of. Tests of their own check that these are true.
+STANDING_WARNING = re.compile(
+    rb"^sandboxctl: warning: this engine( ends the sandbox|'s seccomp| cannot limit the number).*\n",
+    re.MULTILINE,
+)
+
 
 def program(name: str) -> Path:
     """A program in SANDBOXD_BIN_DIR, which is the sanitized build by default."""
@@ -64,7 +70,9 @@ class Sandboxctl:
         self, *arguments: str | Path, **options: Any
     ) -> subprocess.CompletedProcess[bytes]:
         """Runs it to its end, with the options of run()."""
-        return run("sandboxctl", "--socket", self.socket, *arguments, **options)
+        done = run("sandboxctl", "--socket", self.socket, *arguments, **options)
+        done.stderr = STANDING_WARNING.sub(b"", done.stderr)
+        return done
 
     def start(self, *arguments: str | Path, **options: Any) -> subprocess.Popen[bytes]:
         """Starts it with the options of Popen, on three pipes by default. The caller ends it."""

@@ -51,6 +51,18 @@ class Request:
         path = self.target.removeprefix(f"/v{self.version}").partition("?")[0]
         return path.removeprefix("/libpod")
 
+    def asks_to_limit(self, setting: str) -> bool:
+        """Whether this create, in Docker's words or in Podman's, limits cpus, memory or pids."""
+        body = json.loads(self.body)
+        field, resource, key = {
+            "cpus": ("NanoCpus", "cpu", "quota"),
+            "memory": ("Memory", "memory", "limit"),
+            "pids": ("PidsLimit", "pids", "limit"),
+        }[setting]
+        if "HostConfig" in body:
+            return bool(body["HostConfig"].get(field, 0) > 0)
+        return bool(body["resource_limits"].get(resource, {}).get(key, 0) > 0)
+
     def encode(self) -> bytes:
         return _encode(f"{self.method} {self.target} HTTP/1.1", self.headers, self.body)
 

@@ -24,7 +24,8 @@ def outcome(box, command, **params):
 def fake_quota(proxy, refuses=False):
     def hook(request):
         body = json.loads(request.body)
-        if body.get("HostConfig", {}).pop("StorageOpt", None) and refuses:
+        quota = body.get("HostConfig", {}).pop("StorageOpt", None) or body.pop("storage_opts", None)
+        if quota and refuses:
             return Reply(500, {"message": "--storage-opt is supported only for overlay over xfs"})
         request.body = json.dumps(body).encode()
         return None

@@ -100,9 +100,22 @@ def test_relabelling_reaches_the_engine(proxied_daemon, proxy, folder, option):
     assert "Read-only file system" in box.exec("touch /data/new")["stderr"]
     # Only a host with SELinux could show the label from inside.
     creates = [json.loads(r.body) for r in proxy.requests if r.path == "/containers/create"]
-    binds = [bind for body in creates for bind in body["HostConfig"].get("Binds") or []]
-    (options,) = {bind.split(":")[2] for bind in binds if bind.startswith(f"{folder}:/data:")}
-    assert option in options.split(",")
+    # Docker's words, and Podman's.
+    binds = [bind for body in creates for bind in body.get("HostConfig", {}).get("Binds") or []]
+    found = [bind.split(":")[2].split(",") for bind in binds if f"{folder}:/data:" in bind]
+    mounts = [mount for body in creates for mount in body.get("mounts", [])]
+    found += [mount["options"] for mount in mounts if mount["destination"] == "/data"]
+    assert found and all(option in options for options in found)
+
+
+def test_a_comma_in_a_path_is_no_mount_option(new_container, tmp_path):
+    source = tmp_path / "a,ro"
+    source.mkdir()
+    before = owner_and_mode(source)
+    box = new_container(user="nobody", mounts=[{"source": str(source), "target": "/data,U"}])
+    box.run("touch /data,U/new", user="root")
+    assert (source / "new").exists()
+    assert owner_and_mode(source) == before
 
 
 def test_sandboxctl_mounts_a_relative_path(sandboxctl, folder):

@@ -85,12 +85,18 @@ def test_sandboxes_reach_each_other_on_a_named_network_and_not_from_outside_it(n
     assert fetch(Box(client).create(), address(server), 1) == "unreachable"
 
 
-def test_sandboxes_on_the_bridge_cannot_reach_each_other(new_container):
+def test_sandboxes_on_the_bridge_cannot_reach_each_other(new_container, engine):
     server = serving(new_container(network="bridge"))
     neighbour = new_container(network="bridge")
     assert fetch(server, address(server)) == "hello"
-    assert fetch(neighbour, address(server), 1) == "unreachable"
-    assert "network" not in neighbour.created["unenforced"]
+    assert ("network" in neighbour.created["unenforced"]) == engine.kinds["podman"]
+    if not engine.kinds["podman"]:
+        assert fetch(neighbour, address(server), 1) == "unreachable"
+
+
+def test_sandboxes_on_the_host_s_network_share_it(new_container, busybox):
+    boxes = [new_container(image=busybox, network="host") for _ in range(2)]
+    assert len({box.run("readlink /proc/self/ns/net") for box in boxes}) == 1
 
 
 def test_sandboxes_made_at_once_on_the_bridge_share_one_network(new_daemon, busybox):

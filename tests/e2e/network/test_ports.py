@@ -11,6 +11,7 @@ import urllib.request
 import pytest
 
 from harness import Box, refused, wait_until
+from harness.marks import attaches_again
 from harness.waiting import PATIENCE
 
 PORT = 7000
@@ -291,6 +292,7 @@ def test_a_connection_is_use_and_a_listener_is_not(new_container):
     wait_until(lambda: is_closed(address), "the port is closed")
 
 
+@attaches_again
 def test_a_port_outlives_the_attach_stream_and_the_engine_s_absence(proxied_daemon, proxy):
     box = Box(proxied_daemon().connect()).create()
     address = serve(box)
@@ -310,6 +312,7 @@ def test_a_port_outlives_the_attach_stream_and_the_engine_s_absence(proxied_daem
 
 
 @pytest.mark.parametrize("how", ["stop", "kill"])
+@attaches_again
 def test_ports_end_with_the_daemon_and_can_be_opened_again(new_daemon, how):
     daemon = new_daemon("[daemon]\non_stop = keep")
     box = Box(daemon.connect()).create()

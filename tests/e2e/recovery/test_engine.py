@@ -6,6 +6,7 @@ import os
 import pytest
 
 from harness import Box, Reply, refused, wait_until
+from harness.marks import attaches_again
 
 CREATE = "POST /containers/create"
 ATTACH = "POST /containers/.*/attach"
@@ -33,7 +34,9 @@ def test_the_api_version_is_one_that_the_engine_accepts(proxied_daemon, proxy, o
     def translate(request):
         if request.version and not accepts(request.version):
             return Reply(400, {"message": f"client version {request.version} is not supported"})
-        request.target = request.target.removeprefix(f"/v{request.version}")
+        # Podman serves its own calls under any version, but not without one.
+        if "/libpod/" not in request.target:
+            request.target = request.target.removeprefix(f"/v{request.version}")
         return None
 
     def announce(request):
@@ -117,6 +120,7 @@ def test_every_call_that_needs_a_hung_engine_ends_by_its_deadline(proxied_daemon
     assert box.run("echo on") == "on\n"
 
 
+@attaches_again
 def test_an_engine_that_goes_away_and_comes_back_costs_no_sandbox(proxied_daemon, proxy):
     box = Box(proxied_daemon().connect()).create()
     box.run("sleep 300 &")
@@ -134,8 +138,7 @@ def test_an_engine_that_goes_away_and_comes_back_costs_no_sandbox(proxied_daemon
 
 def test_a_limit_that_the_engine_drops_or_refuses_is_unenforced(proxied_daemon, proxy):
     def undelegated(request):
-        host = json.loads(request.body).get("HostConfig", {})
-        if host.get("NanoCpus") or host.get("CpuQuota"):
+        if request.asks_to_limit("cpus"):
             words = "NanoCPUs can not be set, as the cgroup is not mounted"
             return Reply(400, {"message": words})
         reply = proxy.forward(request)
@@ -164,6 +167,7 @@ def test_a_death_that_the_attach_stream_hides_is_noticed(proxied_daemon, proxy, 
         call.result()
 
 
+@attaches_again
 def test_a_sandbox_outlives_its_attach_stream(proxied_daemon, proxy):
     box = Box(proxied_daemon().connect()).create()
     box.run("sleep 300 &")

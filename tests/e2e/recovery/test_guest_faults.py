@@ -5,6 +5,7 @@ import struct
 import pytest
 
 from harness import Box, Daemon, EngineProxy, refused, wait_until
+from harness.marks import attaches_again
 
 ATTACH = "POST /containers/.*/attach"
 # As in protocol/frame.h.
@@ -114,6 +115,7 @@ def test_a_silent_guest_loses_only_its_own_sandbox(victim, tunnel):
 
 
 @pytest.mark.parametrize("message", [version_field(0), version_field(1)[:-1]], ids=["0", "cut"])
+@attaches_again
 def test_a_greeting_without_a_version_is_refused(rig, victim, tunnel, message):
     def welcome(tunnel):
         def answer(data):
@@ -133,6 +135,7 @@ def test_a_greeting_without_a_version_is_refused(rig, victim, tunnel, message):
 
 
 @pytest.mark.parametrize("direction", ["to_engine", "to_daemon"])
+@attaches_again
 def test_an_attach_that_is_cut_in_mid_frame_is_made_anew(rig, direction):
     proxy, _, _, box = rig
     box.run("echo old >text; head -c 1000000 /dev/zero >zeros")

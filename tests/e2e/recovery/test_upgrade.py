@@ -21,6 +21,8 @@ with Sandbox(socket=sys.argv[1], memory="256m") as box:
         print(box.exec("cat a.txt").stdout, error.code)
 """
 
+has_an_earlier_sandbox = pytest.mark.not_on("podman", reason="no release could create on it")
+
 
 @pytest.fixture(scope="module", params=RELEASES)
 def release(request):
@@ -46,6 +48,7 @@ def output(*command, env=None, stdin=""):
 
 
 @pytest.mark.parametrize("backend", ["docker", "local"])
+@has_an_earlier_sandbox
 def test_a_running_sandbox_keeps_its_files_sessions_and_processes(new_daemon, release, backend):
     config = f"[daemon]\non_stop = keep\nbackend = {backend}"
     daemon = new_daemon(config, program=release / "build/bin/sandboxd")
@@ -67,6 +70,7 @@ def test_a_running_sandbox_keeps_its_files_sessions_and_processes(new_daemon, re
     assert box.read("new") == "written"
 
 
+@has_an_earlier_sandbox
 def test_snapshots_and_persistent_files_open(new_daemon, release):
     daemon = new_daemon("[daemon]\non_stop = keep", program=release / "build/bin/sandboxd")
     client = daemon.connect()

@@ -8,6 +8,7 @@ import types
 import pytest
 
 from harness import Box, Repository, WebServer, refused, wait_until
+from harness.marks import attaches_again
 
 DEPTH = 500
 
@@ -169,6 +170,7 @@ def test_an_untrusted_caller_needs_a_listed_host_at_an_allowed_address(new_daemo
 
 
 @pytest.mark.parametrize("ending", ["cancel", "disconnect"])
+@attaches_again
 def test_a_clone_may_end_while_the_stream_to_its_guest_is_down(
     proxied_daemon, proxy, origin, path, ending
 ):

@@ -1,6 +1,5 @@
 """Settings taken together, and what becomes of them when the engine lets a sandbox down."""
 
-import json
 import secrets
 
 import pytest
@@ -12,6 +11,10 @@ RUNC = "OCI runtime create failed: runc create failed: unable to start container
 NO_CPU_MAX = (
     "error setting cgroup config for procHooks process: "
     "openat2 /sys/fs/cgroup/user.slice/docker-1.scope/cpu.max: no such file or directory"
+)
+
+removes_a_used_network = pytest.mark.not_on(
+    "podman", reason="it keeps a network for as long as a stopped container is on it"
 )
 
 
@@ -30,6 +33,7 @@ def assert_revived(box):
     assert (box.create().created["revived"], box.read("note")) == (True, "kept")
 
 
+@removes_a_used_network
 def test_a_sandbox_whose_bridge_was_pruned_is_revived_and_still_kept_apart(
     new_daemon, engine, busybox
 ):
@@ -47,6 +51,7 @@ def test_a_sandbox_whose_bridge_was_pruned_is_revived_and_still_kept_apart(
     assert (box.exec(knock)["exit_code"], neighbour.exec(knock)["exit_code"]) == (0, 1)
 
 
+@removes_a_used_network
 def test_a_sandbox_keeps_its_files_until_its_named_network_is_back(new_daemon, engine, busybox):
     daemon = new_daemon()
     name = f"sandboxd-test-{secrets.token_hex(6)}"
@@ -87,19 +92,18 @@ def test_a_start_that_misses_something_else_does_not_cost_a_sandbox_its_files(
 
 
 @pytest.mark.parametrize(
-    ("setting", "field", "words"),
+    ("setting", "words"),
     [
-        ("cpus", "NanoCpus", RUNC + NO_CPU_MAX),
-        ("memory", "Memory", "crun: open `memory.max` for writing: No such file or directory"),
-        ("pids", "PidsLimit", "crun: the requested cgroup controller `pids` is not available"),
+        ("cpus", RUNC + NO_CPU_MAX),
+        ("memory", "crun: open `memory.max` for writing: No such file or directory"),
+        ("pids", "crun: the requested cgroup controller `pids` is not available"),
     ],
     ids=["cpus", "memory", "pids"],
 )
-def test_a_limit_that_fails_the_start_is_unenforced(proxied_daemon, proxy, setting, field, words):
+def test_a_limit_that_fails_the_start_is_unenforced(proxied_daemon, proxy, setting, words):
     def refuse_limit(_):
         created = [r for r in proxy.requests if r.path == "/containers/create"][-1]
-        limited = json.loads(created.body)["HostConfig"].get(field)
-        return Reply(400, {"message": words}) if limited else None
+        return Reply(400, {"message": words}) if created.asks_to_limit(setting) else None
 
     proxy.on(START, refuse_limit)
     daemon = proxied_daemon()

@@ -44,7 +44,6 @@ def test_a_setuid_program_gains_nothing(container):
     [
         "unshare --mount true",
         "mknod /tmp/null c 1 3",
-        "unshare --user true",
         "chroot / true",
         "hostname other",
         "python3 -c 'from socket import *; socket(AF_INET, SOCK_RAW, IPPROTO_ICMP)'",
@@ -54,6 +53,26 @@ def test_a_setuid_program_gains_nothing(container):
 )
 def test_root_is_refused_what_needs_more(box, command):
     assert box.exec(command)["exit_code"] not in (0, 127)
+
+
+def test_no_user_namespace_can_be_made_or_the_caller_is_told(box):
+    told = "user namespaces" in str(box.call("inspect")["warnings"])
+    assert box.exec("unshare --user true")["exit_code"] == (0 if told else 1)
+
+
+def test_the_kernel_s_secrets_are_masked(container):
+    assert container.run("cat /proc/keys /proc/timer_list 2>/dev/null; ls -A /sys/firmware") == ""
+
+
+def test_the_cgroup_s_limits_cannot_be_changed_even_with_paths_unmasked(new_container, busybox):
+    box = new_container(image=busybox, security_opt=["systempaths=unconfined"])
+    assert " /proc/sys " not in box.read("/proc/mounts")
+    limit = "$(ls pids/pids.max pids.max 2>/dev/null)"
+    assert "Read-only" in box.exec(f"echo max >{limit}", cwd="/sys/fs/cgroup")["stderr"]
+
+
+def test_any_user_can_listen_on_a_low_port(container):
+    container.run(["python3", "-c", "import socket; socket.create_server(('', 80))"], user="nobody")
 
 
 def test_the_kernel_s_settings_are_mounted_read_only(box):

@@ -82,7 +82,10 @@ def test_strict_runs_nothing_from_its_other_writable_folders(strict, folder):
     "fill",
     [
         "head -c 256M /dev/zero >$place/fill || echo ENOSPC",
-        f"python3 -c '{MAKE_EMPTY_FILES}' $place",
+        pytest.param(
+            f"python3 -c '{MAKE_EMPTY_FILES}' $place",
+            marks=pytest.mark.not_on("podman", reason="it limits no inodes, as `warnings` says"),
+        ),
     ],
     ids=["data", "empty files"],
 )
@@ -92,6 +95,19 @@ def test_strict_survives_every_tmpfs_being_full(new_container, fill):
         assert box.exec(f"place={place}; {fill}")["stdout"] == "ENOSPC\n", place
     box.run(f"find {' '.join(MEMORY_PLACES)} -name 'fill*' -delete")
     assert box.run("echo room >/tmp/note && cat /tmp/note") == "room\n"
+
+
+def test_the_caller_is_told_where_a_tmpfs_has_no_limit_on_inodes(strict):
+    limited = "nr_inodes=" in strict.run("findmnt -no OPTIONS /workspace")
+    assert limited != ("number of files" in str(strict.created["warnings"]))
+
+
+@pytest.mark.parametrize("settings", [{"read_only": True}, {"scratch": "memory"}], ids=json.dumps)
+def test_shm_is_writable_and_dev_is_sealed_or_the_caller_is_told(new_container, busybox, settings):
+    box = new_container(image=busybox, **settings)
+    box.run("touch /dev/shm/file")
+    told = "files in /dev" in str(box.created["warnings"])
+    assert (READ_ONLY in box.exec("touch /dev/file")["stderr"]) != told
 
 
 @pytest.mark.parametrize("place", ["/workspace", "/dev/shm", "/cache"])
@@ -187,10 +203,17 @@ def test_root_with_every_capability_dropped_is_bound_by_modes(new_container):
     assert "Permission denied" in box.exec("touch file; chmod 0 file; cat file")["stderr"]
 
 
-def test_a_seccomp_profile_in_security_opt_is_in_force(new_container):
+@pytest.mark.parametrize("form", ["file", "text"])
+def test_a_seccomp_profile_in_security_opt_is_in_force(new_container, engine, tmp_path, form):
     rule = {"names": ["symlink", "symlinkat"], "action": "SCMP_ACT_ERRNO"}
-    profile = {"defaultAction": "SCMP_ACT_ALLOW", "syscalls": [rule]}
-    box = new_container(security_opt=[f"seccomp={json.dumps(profile)}"])
+    profile = json.dumps({"defaultAction": "SCMP_ACT_ALLOW", "syscalls": [rule]})
+    (tmp_path / "profile").write_text(profile)
+    option = f"seccomp={profile if form == 'text' else tmp_path / 'profile'}"
+    if form == "text" and engine.kinds["podman"]:
+        with refused("unsupported", "seccomp=FILE", param="security_opt"):
+            new_container(security_opt=[option])
+        return
+    box = new_container(security_opt=[option])
     assert "Operation not permitted" in box.exec("ln -s target link")["stderr"]
     assert status(box, "NoNewPrivs") == "1"
 
