@@ -10,7 +10,7 @@ TYPED_PYTHON_FILES := $(filter-out tests/%,$(filter %.py,$(SOURCE_FILES)))
 SHELL_FILES = $(shell awk 'FNR == 1 && /^.!.*[\/ ](ba)?sh$$/ { print FILENAME } { nextfile }' \
 	$(SOURCE_FILES)) $(filter %.bash,$(SOURCE_FILES))
 TIDY_STAMPS := $(patsubst %.c,$(BUILD)/lint/%.tidy,$(filter %.c,$(C_FILES)))
-LINTERS := lint-format lint-generated lint-layers lint-python lint-shell lint-tidy
+LINTERS := lint-format lint-jansson lint-generated lint-layers lint-python lint-shell lint-tidy
 
 .PHONY: lint format $(LINTERS)
 
@@ -27,6 +27,10 @@ format: lint-packages venv ## format all C and Python in place
 lint-format: lint-packages venv
 	@$(CLANG_FORMAT) --dry-run --Werror $(C_FILES)
 	@$(VENV)/bin/ruff format --quiet --diff
+
+# Ubuntu 22.04 has jansson 2.13, whose keys cannot be given with a length.
+lint-jansson:
+	@! grep -nE 'json_object_(setn|getn|deln|keylen_foreach|iter_key_len)' $(C_FILES)
 
 lint-layers: venv
 	@$(VENV)/bin/python scripts/check_layers.py
