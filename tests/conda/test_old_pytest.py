@@ -4,9 +4,16 @@ import subprocess
 
 import pytest
 
-from harness.suites import EVERY_STATUS, STATUSES
+from harness.suites import (
+    EVERY_STATUS,
+    EXCUSES,
+    MISHAP_STATUSES,
+    MISHAPS,
+    STATUSES,
+    STRICT_STATUSES,
+)
 
-RELEASES = ["3.0.7", "3.10.1", "7.0.1"]
+RELEASES = ["3.0.7", "3.10.1", "4.6.11", "6.2.5", "7.0.1"]
 
 
 @pytest.fixture(scope="module")
@@ -43,3 +50,11 @@ def test_the_environment_that_the_login_shell_activates_runs_the_tests(
     box.write("/testbed/ci/pytest.ini", "[pytest]")
     elsewhere = box.call("run_tests", tests=list(expected), args=["-c", "ci/pytest.ini"])
     assert elsewhere["tests"] == expected
+
+    for name, text in (MISHAPS | {"test_e.py": EXCUSES}).items():
+        box.write(f"/testbed/{name}", text)
+    expected = MISHAP_STATUSES | STRICT_STATUSES
+    if release == "3.0.7":
+        # It takes a skip in a conftest.py for a failure.
+        expected["skips/test_d.py::test_ok"] = "error"
+    assert box.call("run_tests", tests=list(expected), strict=True)["tests"] == expected

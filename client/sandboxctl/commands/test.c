@@ -9,6 +9,7 @@ static const struct flag flags[] = {
     {"arg", 0, FLAG_LIST, "WORD", "pass this to pytest, as --arg=-x", .param = "args"},
     {"fail-to-pass", 0, FLAG_LIST, "ID", "a test that must pass"},
     {"pass-to-pass", 0, FLAG_LIST, "ID", "a test that must pass or be skipped"},
+    {"strict", 0, FLAG_ON, NULL, "count no skip or xfail as a success"},
     {"env", 'e', FLAG_ENVIRON, "NAME[=VALUE]", "set a variable; NAME alone passes yours on"},
     {"user", 'u', FLAG_TEXT, "USER", "run as this user"},
     {"session", 0, FLAG_TEXT, "NAME", "use this session's Python and variables"},

@@ -24,7 +24,8 @@ def main() -> int:
             records.write(os.fsencode(f"obstacle\0{sentence}\0"))
         return 1
 
-    selection = __import__("_sandboxd_plugin").SELECTION
+    plugin = __import__("_sandboxd_plugin")
+    selection = plugin.SELECTION
     paths = selection.paths()
     if selection.ids and not paths:
         print("None of the files that the test ids name exists.")
@@ -34,7 +35,9 @@ def main() -> int:
     cache = ["-o", f"cache_dir={HERE}/cache"] if can_move_cache else ["-p", "no:cacheprovider"]
     own = ["-p", "_sandboxd_plugin", *cache]
     sys.argv = ["pytest", *own, "--continue-on-collection-errors", *sys.argv[1:], *paths]
-    return int(pytest.main())
+    status = int(pytest.main())
+    plugin.ISOLATION.report_late()
+    return status
 
 
 if __name__ == "__main__":

@@ -1,20 +1,26 @@
 """
 Runs the tests that the file `ids` names, and writes what pytest reports of them to `records`. For
-pytest 3 and Python 3.6 up. PYTEST_DONT_REWRITE
+pytest 3 and Python 3.6 up. If there is a file `strict`, so is the run. PYTEST_DONT_REWRITE
 
 A record is a kind and a text, each ending with NUL. The kind is a test's status, which a later
 record overrides; or `group`, for an id that stands for each `member` after it.
 """
 
+import functools
+import json
 import os
 import re
+import traceback
+import types
 from os import getpid, write  # A test may replace what is in `os`.
 from typing import Any, Dict, Generator, Iterable, Iterator, List, Optional, Set, Tuple
 
 import pytest
+from _pytest import runner
 
 HERE = os.path.dirname(os.path.abspath(__file__))
 START = os.getcwd()
+GROUPED = os.path.join(HERE, "grouped")
 BOUNDARY = re.compile("::|/")
 
 
@@ -54,28 +60,34 @@ class Selection:
         name = Names(START)
         # Each comparable id, to the ways that the caller spelt it.
         self.ids: Dict[str, Set[str]] = {}
-        # Those that are cut off inside their brackets, by their function.
-        self.cut: Dict[str, List[str]] = {}
+        # The lengths of those that are cut off inside their brackets, by their function.
+        self.cut: Dict[str, Set[int]] = {}
+        # Those in each folder, file, class and function.
+        self.inside: Dict[str, List[str]] = {}
         for given in ids:
             self.ids.setdefault(name(given), set()).add(given)
         for test in self.ids:
             if test.count("[") > test.count("]"):
-                self.cut.setdefault(test.partition("[")[0], []).append(test)
+                self.cut.setdefault(test.partition("[")[0], set()).add(len(test))
+            for outer in {test, *containers(test)}:
+                self.inside.setdefault(outer, []).append(test)
 
     def paths(self) -> List[str]:
         """pytest gets only these: it is slow with many ids, and stops at one that is missing."""
         paths = {split(test)[0] for test in self.ids}
-        return [os.path.join(".", path) for path in sorted(paths) if os.path.exists(path)]
+        # It also stops at a path with a bracket, but finds that in the folder above.
+        usable = {
+            os.path.dirname(path.partition("[")[0]) if "[" in path else path
+            for path in paths
+            if os.path.exists(path)
+        }
+        return [os.path.join(".", path) for path in sorted(usable)]
 
     def groups(self, test: str) -> List[str]:
         """The other ids that stand for this test."""
-        cut = self.cut.get(test.partition("[")[0], [])
-        return [outer for outer in containers(test) if outer in self.ids] + [
-            start for start in cut if test.startswith(start) and test != start
-        ]
-
-    def within(self, collector: str) -> List[str]:
-        return [test for test in self.ids if test == collector or collector in containers(test)]
+        lengths = self.cut.get(test.partition("[")[0], ())
+        starts = [test[:length] for length in lengths if length < len(test)]
+        return [outer for outer in (*containers(test), *starts) if outer in self.ids]
 
 
 def read_selection() -> Selection:
@@ -97,6 +109,119 @@ def status_of(report: Any) -> Optional[str]:
     return None
 
 
+def is_in(path: str, folder: str) -> bool:
+    return os.path.join(path, "").startswith(os.path.join(folder, ""))
+
+
+def path_of(node: Any) -> str:
+    return str(getattr(node, "path", None) or node.fspath)
+
+
+def ungrouped(item: Any) -> str:
+    """Its id without the `@group` that xdist adds for `--dist loadgroup`."""
+    collected = getattr(item, "sandboxd_id", item.nodeid)
+    return str(collected if item.nodeid.startswith(collected + "@") else item.nodeid)
+
+
+class Isolation:
+    """Keeps what goes wrong in one file or folder from ending the whole run."""
+
+    def __init__(self) -> None:
+        # For each folder whose conftest.py could not be imported, an outcome and its reason.
+        self.broken: Dict[str, Tuple[str, Any]] = {}
+        self.has_reported = False
+
+    def guard_conftests(self, manager: Any) -> None:
+        load = manager._importconftest
+
+        def load_or_note(path: Any, *arguments: Any, **keywords: Any) -> Any:
+            folder = os.path.dirname(str(path))
+            try:
+                if not self.is_broken(folder):
+                    return load(path, *arguments, **keywords)
+            except pytest.skip.Exception as skip:
+                self.broken[folder] = "skipped", (str(path), 0, str(skip))
+            except (Exception, SystemExit, pytest.fail.Exception):
+                self.broken[folder] = "failed", f"{path} failed:\n{traceback.format_exc()}"
+            stand_in = types.ModuleType("conftest")
+            stand_in.__file__ = str(path)
+            return stand_in
+
+        manager._importconftest = load_or_note
+
+    def is_broken(self, path: str) -> bool:
+        while path not in self.broken and path != os.path.dirname(path):
+            path = os.path.dirname(path)
+        return path in self.broken
+
+    def collect_file(self, path: str, collect: Any) -> List[Any]:
+        try:
+            # Without its conftest.py a test might pass that should not.
+            return [] if self.is_broken(path) else list(collect() or [])
+        except SystemExit as error:
+            raise ImportError(f"{path} exits when it is imported") from error
+
+    def pytest_collectstart(self, collector: Any) -> None:
+        if "collect" in vars(collector):
+            return
+        if isinstance(collector, pytest.File):
+            collect = collector.collect
+            collector.collect = lambda: self.collect_file(path_of(collector), collect)
+        elif SELECTION.ids and isinstance(collector, getattr(pytest, "Directory", ())):
+            # pytest 8 goes through the whole folder again for each file that it is given.
+            scan = collector.collect
+            collector.collect = functools.lru_cache(None)(lambda: list(scan()))
+
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_make_collect_report(self, collector: Any) -> Generator[None, Any, None]:
+        yield
+        if SELECTION.ids and collector is collector.session:
+            # Such as a README. Its ids are left missing.
+            del collector._notfound[:]
+
+    def reports(self, root: str) -> List[Any]:
+        self.has_reported = True
+        make = vars(runner)["CollectReport"]
+        return [
+            make(os.path.relpath(folder, root), outcome, reason, [])
+            for folder, (outcome, reason) in self.broken.items()
+        ]
+
+    def pytest_collection_modifyitems(self, config: Any) -> None:
+        for report in self.reports(root_of(config)):
+            config.hook.pytest_collectreport(report=report)
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_xdist_node_collection_finished(self) -> None:
+        self.has_reported = True
+
+    def report_late(self) -> None:
+        """For a run that ended before it collected, as it does without a conftest.py's options."""
+        for report in [] if self.has_reported else self.reports(START):
+            print(report.longrepr)
+            Recorder(Names(START)).pytest_collectreport(report)
+
+
+ISOLATION = Isolation()
+
+
+class Strictness:
+    """An xfail is a failure, and so is a skip by a test that has begun to run."""
+
+    @pytest.hookimpl(hookwrapper=True, tryfirst=True)
+    def pytest_runtest_makereport(self, item: Any) -> Generator[None, Any, None]:
+        report = (yield).get_result()
+        if not report.skipped:
+            return
+        # unittest's decorators take effect in the call.
+        owners = getattr(item, "cls", None), getattr(item, "function", None)
+        is_declared = any(getattr(owner, "__unittest_skip__", False) for owner in owners)
+        if hasattr(report, "wasxfail") or (report.when == "call" and not is_declared):
+            vars(report).pop("wasxfail", None)
+            report.outcome = "failed"
+            report.longrepr = f"A strict run allows no skip or xfail here.\n{report.longrepr}"
+
+
 class Locator:
     """
     For a file outside the rootdir, pytest's id is relative to some argument, and may equal another
@@ -107,13 +232,13 @@ class Locator:
         self.root = root
 
     def id_of(self, node: Any) -> str:
-        path = str(getattr(node, "path", None) or node.fspath)
-        if os.path.join(path, "").startswith(os.path.join(self.root, "")):
+        path = path_of(node)
+        if is_in(path, self.root):
             return str(node.nodeid)
         return os.path.relpath(path, self.root) + split(node.nodeid)[1]
 
     def pytest_itemcollected(self, item: Any) -> None:
-        item._nodeid = self.id_of(item)
+        item._nodeid = item.sandboxd_id = self.id_of(item)
 
     @pytest.hookimpl(hookwrapper=True)
     def pytest_make_collect_report(self, collector: Any) -> Generator[None, Any, None]:
@@ -131,18 +256,33 @@ class Selector:
         kept: List[Any] = []
         dropped: List[Any] = []
         for item in items:
-            test = self.name(item.nodeid)
+            test = self.name(ungrouped(item))
             (kept if test in SELECTION.ids or SELECTION.groups(test) else dropped).append(item)
         if dropped:
             items[:] = kept
             config.hook.pytest_deselected(items=dropped)
 
 
+class Worker:
+    """Tells xdist's controller which ids have a group, since a test's own id may have an `@`."""
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_collection_finish(self, session: Any) -> None:
+        grouped = {
+            item.nodeid: ungrouped(item) for item in session.items if ungrouped(item) != item.nodeid
+        }
+        if grouped:
+            with open(f"{GROUPED}.{getpid()}", "w") as file:
+                json.dump(grouped, file)
+            os.replace(file.name, GROUPED)
+
+
 class Recorder:
     """With xdist it is only in the controller, which gets every worker's reports."""
 
     def __init__(self, name: Names) -> None:
-        self.name = name
+        self.name = lambda node: name(self.grouped.get(node, node))
+        self.grouped: Dict[str, str] = {}
         self.pid = getpid()
         self.fd = os.open(os.path.join(HERE, "records"), os.O_WRONLY | os.O_CREAT | os.O_APPEND)
         self.announced: Set[str] = set()
@@ -176,6 +316,9 @@ class Recorder:
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_xdist_node_collection_finished(self, ids: List[str]) -> None:
+        if not self.grouped and os.path.exists(GROUPED):
+            with open(GROUPED) as file:
+                self.grouped = json.load(file)
         self.announce(ids)
 
     def pytest_collectreport(self, report: Any) -> None:
@@ -183,7 +326,8 @@ class Recorder:
             return
         collector = self.name(report.nodeid)
         # Nothing shows that an id in a skipped file exists, and `skipped` would count as a pass.
-        tests = [test for test in SELECTION.within(collector) if report.failed or test == collector]
+        inside = SELECTION.inside.get(collector, [])
+        tests = [test for test in inside if report.failed or test == collector]
         memberships = list(self.memberships(collector))
         if memberships or not SELECTION.ids:
             tests.append(collector)
@@ -202,10 +346,24 @@ class Recorder:
             self.record(self.statuses(self.running.pop(node), self.name(node)))
 
 
+def root_of(config: Any) -> str:
+    return str(getattr(config, "rootpath", None) or config.rootdir)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_load_initial_conftests(early_config: Any) -> None:
+    ISOLATION.guard_conftests(early_config.pluginmanager)
+
+
 def pytest_configure(config: Any) -> None:
-    name = Names(str(getattr(config, "rootpath", None) or config.rootdir))
+    name = Names(root_of(config))
+    config.pluginmanager.register(ISOLATION)
     config.pluginmanager.register(Locator(name.base))
     if SELECTION.ids:
         config.pluginmanager.register(Selector(name))
-    if not hasattr(config, "workerinput") and not hasattr(config, "slaveinput"):
+    if os.path.exists(os.path.join(HERE, "strict")):
+        config.pluginmanager.register(Strictness())
+    if hasattr(config, "workerinput") or hasattr(config, "slaveinput"):
+        config.pluginmanager.register(Worker())
+    else:
         config.pluginmanager.register(Recorder(name))

@@ -55,7 +55,7 @@ static void on_records(struct sequence *sequence, void *state, const struct outc
         return;
     }
 
-    json_t *answer = test_report_new(outcome->out, &run->ids);
+    json_t *answer = test_report_new(outcome->out, &run->ids, call_boolean(call, "strict", false));
     json_object_update(answer, run->ending);
     if (!call_boolean(call, "stream", false))
         call_attach_bytes(call, "output", buffer_bytes(&run->output));
@@ -152,11 +152,19 @@ static void put_ids(struct sequence *sequence, void *state, const struct outcome
     put(sequence, "ids", buffer_bytes(&text), launch);
 }
 
+static void put_strict(struct sequence *sequence, void *state, const struct outcome *outcome)
+{
+    if (call_boolean(sequence_call(sequence), "strict", false))
+        put(sequence, "strict", (struct bytes){0}, put_ids);
+    else
+        put_ids(sequence, state, outcome);
+}
+
 static void put_plugin(struct sequence *sequence, void *state, const struct outcome *outcome)
 {
     (void)state;
     (void)outcome;
-    put(sequence, "_sandboxd_plugin.py", pytest_plugin_text(), put_ids);
+    put(sequence, "_sandboxd_plugin.py", pytest_plugin_text(), put_strict);
 }
 
 static void begin(struct sequence *sequence, void *state)

@@ -1,6 +1,5 @@
 #include "daemon/methods/repo/test_report.h"
 
-#include <stdbool.h>
 #include <string.h>
 
 #include "protocol/memory.h"
@@ -10,6 +9,7 @@ enum merit {
     MERIT_FIXED = 1 << 0, /* fail_to_pass */
     MERIT_KEPT = 1 << 1,  /* pass_to_pass */
     MERIT_GREEN = 1 << 2, /* all_passed */
+    MERIT_STRICT = 1 << 3, /* any of those in a strict run */
 };
 
 struct status {
@@ -18,7 +18,7 @@ struct status {
 };
 
 static const struct status statuses[] = {
-    {"passed", MERIT_FIXED | MERIT_KEPT | MERIT_GREEN},
+    {"passed", MERIT_FIXED | MERIT_KEPT | MERIT_GREEN | MERIT_STRICT},
     {"xfailed", MERIT_FIXED | MERIT_KEPT | MERIT_GREEN},
     {"skipped", MERIT_KEPT | MERIT_GREEN},
     {"xpassed", MERIT_GREEN},
@@ -30,6 +30,7 @@ static const struct status statuses[] = {
 struct findings {
     json_t *tests;  /* id to status */
     json_t *groups; /* an id that stands for others, to an array of those */
+    bool strict;
 };
 
 static const struct status *find_status(const char *name)
@@ -115,7 +116,7 @@ static bool grade(const struct findings *findings, const json_t *ids, enum merit
         if (json_object_get(grades, id))
             continue;
 
-        bool good = is_true(findings, id, merit);
+        bool good = is_true(findings, id, findings->strict ? MERIT_STRICT : merit);
         json_object_set_new(grades, id, json_boolean(good));
         all &= good;
     }
@@ -123,10 +124,10 @@ static bool grade(const struct findings *findings, const json_t *ids, enum merit
     return all;
 }
 
-json_t *test_report_new(struct bytes records, const struct test_ids *ids)
+json_t *test_report_new(struct bytes records, const struct test_ids *ids, bool strict)
 {
     json_auto_t *groups = json_object();
-    struct findings findings = {json_object(), groups};
+    struct findings findings = {json_object(), groups, strict};
     bool any_ran = false;
     bool any_passed = false;
     bool all_green = true;
@@ -142,7 +143,7 @@ json_t *test_report_new(struct bytes records, const struct test_ids *ids)
 
         any_ran |= is_green || strcmp(json_string_value(status), "failed") == 0;
         any_passed |= is_green && strcmp(json_string_value(status), "skipped") != 0;
-        all_green &= is_green;
+        all_green &= strict ? has_merit(status, MERIT_STRICT) : is_green;
     }
 
     json_t *report =

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <jansson.h>
+#include <stdbool.h>
 
 #include "protocol/buffer.h"
 
@@ -16,4 +17,4 @@ struct test_ids {
 const char *test_report_obstacle(struct bytes records);
 
 /* A new object of `tests` and `all_passed`, and with either list, the grades and `resolved`. */
-json_t *test_report_new(struct bytes records, const struct test_ids *ids);
+json_t *test_report_new(struct bytes records, const struct test_ids *ids, bool strict);

@@ -136,6 +136,7 @@ static const struct method rows[] = {
         {"args", PARAM_STRINGS},
         {"fail_to_pass", PARAM_ANY},
         {"pass_to_pass", PARAM_ANY},
+        {"strict", PARAM_BOOLEAN},
         {"env", PARAM_VARIABLES},
         {"user", PARAM_NAME},
         {"session", PARAM_NAME},

@@ -10,7 +10,14 @@ from pathlib import Path
 import pytest
 
 from harness import refused
-from harness.suites import EVERY_STATUS, STATUSES
+from harness.suites import (
+    EVERY_STATUS,
+    EXCUSES,
+    MISHAP_STATUSES,
+    MISHAPS,
+    STATUSES,
+    STRICT_STATUSES,
+)
 
 PASSING = "def test_ok(): pass"
 HANGING = "def test_hang(): print('up', flush=True); __import__('time').sleep(300)"
@@ -101,6 +108,92 @@ def test_crash(): os._exit(1)
     result = run_tests(box, files, tests=[*STATUSES, *more], args=["-n", "2", "--color=yes"])
 
     assert result["tests"] == STATUSES | more
+
+
+def test_with_workers_an_id_has_no_group_and_mishaps_stop_nothing(new_container, with_xdist):
+    box = new_container(mounts=[f"{with_xdist}:/new:ro"], env={"PYTHONPATH": "/new"})
+    grouped = """
+import pytest
+@pytest.mark.xdist_group("g")
+def test_one(): pass
+@pytest.mark.xdist_group("g[1]")
+@pytest.mark.parametrize("text", ["a@b", "c]@d"])
+def test_p(text): assert text == "a@b"
+@pytest.mark.parametrize("text", ["a@g"])
+def test_free(text): pass
+def test_sub(subtests):
+    with subtests.test(): pytest.skip()
+"""
+    expected = MISHAP_STATUSES | {
+        "test_g.py::test_one": "passed",
+        "test_g.py::test_p[a@b]": "passed",
+        "test_g.py::test_p[c]@d]": "failed",
+        "test_g.py::test_free[a@g]": "passed",
+        "test_g.py::test_sub": "failed",
+    }
+    files, args = MISHAPS | {"test_g.py": grouped}, ["-n", "2", "--dist", "loadgroup"]
+
+    result = run_tests(box, files, tests=list(expected), args=args, strict=True)
+
+    assert result["tests"] == expected
+
+
+def test_strict_takes_no_excuse(container):
+    files, ids = {"test_e.py": EXCUSES}, list(STRICT_STATUSES)
+    grades = {test: status == "passed" for test, status in STRICT_STATUSES.items()}
+
+    result = run_tests(container, files, fail_to_pass=ids, pass_to_pass=ids, strict=True)
+
+    assert (result["tests"], result["resolved"]) == (STRICT_STATUSES, False)
+    assert result["fail_to_pass"] == result["pass_to_pass"] == grades
+
+
+def test_a_mishap_in_one_place_stops_no_test_elsewhere(container):
+    expected = MISHAP_STATUSES | {"[id]/test_f.py::test_ok": "passed"}
+
+    result = run_tests(container, MISHAPS | {"[id]/test_f.py": PASSING}, tests=list(expected))
+
+    assert result["tests"] == expected
+    assert "No module named 'nope'" in result["output"]
+
+
+def test_in_a_whole_suite_the_folder_of_a_broken_conftest_is_an_error(container):
+    files = {"tests/conftest.py": "import nope", "test_a.py": PASSING}
+
+    result = run_tests(container, files)
+
+    assert result["tests"] == {"tests": "error", "test_a.py::test_ok": "passed"}
+
+
+def test_a_broken_conftest_is_blamed_for_the_options_that_it_lacks(container):
+    files = {"conftest.py": "import nope", "test_a.py": PASSING}
+
+    result = run_tests(container, files, tests=["test_a.py::test_ok"], args=["--its-option"])
+
+    assert result["tests"] == {"test_a.py::test_ok": "error"}
+    assert "No module named 'nope'" in result["output"]
+
+
+def test_the_work_is_linear_in_the_files_that_fail_to_import(new_container, with_xdist):
+    box = new_container(mounts=[f"{with_xdist}:/new:ro"], env={"PYTHONPATH": "/new"})
+    counter = """
+import atexit, sys
+calls = []
+def note(frame, event, argument):
+    if "sandboxd" in frame.f_code.co_filename: calls.append(1)
+def pytest_collect_file(): calls.extend([1] * 100)
+sys.setprofile(note)
+atexit.register(lambda: print("work", len(calls)))
+"""
+
+    def work(count):
+        files = {f"test_{number}.py": "import nope" for number in range(count)}
+        ids = [f"{name}::test_{number}" for name in files for number in range(10)]
+        result = run_tests(box, files | {"conftest.py": counter}, tests=ids, args=["--tb=native"])
+        assert result["tests"] == dict.fromkeys(ids, "error")
+        return int(result["output"].split()[-1])
+
+    assert work(20) < 5 * work(5)
 
 
 def test_only_the_named_tests_run_and_a_missing_one_stops_none(container):
@@ -241,5 +334,6 @@ def test_sandboxctl_exits_by_the_verdict(sandboxctl, container):
 
     assert b"1 passed" in run("test_a.py::test_x").stdout
     assert run("--pass-to-pass", "test_a.py::test_skipped", "test_a.py::test_liar").returncode == 0
+    assert run("--strict", "test_a.py::test_x", "test_a.py::test_xpassed").returncode == 1
     done = run("--fail-to-pass", "test_a.py::test_nope")
     assert (done.returncode, b"missing: test_a.py::test_nope" in done.stderr) == (1, True)

@@ -59,6 +59,7 @@ def run_tests(
     args: list[str] | None = None,
     fail_to_pass: list[str] | str | None = None,
     pass_to_pass: list[str] | str | None = None,
+    strict: bool | None = None,
     env: dict[str, str] | None = None,
     user: str | None = None,
     session: str | None = None,
