@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "protocol/buffer.h"
 #include "protocol/text.h"
@@ -10,27 +11,47 @@
 /* Enough for any measurement, and short of where 0.1 prints as 0.10000000000000001. */
 #define JSON_STYLE (JSON_ENCODE_ANY | JSON_REAL_PRECISION(15))
 
-/* The bytes that a control character takes at the start of valid UTF-8, or 0. */
-static size_t control_length(const unsigned char *text)
+/* What can steer a terminal: controls, line separators, and changes of the text's direction. */
+static const struct {
+    unsigned first, last;
+} unsafe[] = {
+    {0, 0x1f}, {0x7f, 0x9f}, {0x61c, 0x61c}, {0x200e, 0x200f}, {0x2028, 0x202e}, {0x2066, 0x2069},
+};
+
+static bool is_unsafe(unsigned code)
 {
-    if (text[0] == 0xc2 && text[1] < 0xa0)
-        return 2;
-    return text[0] < ' ' || text[0] == 0x7f;
+    for (size_t i = 0; i < COUNT_OF(unsafe); i++)
+        if (code >= unsafe[i].first && code <= unsafe[i].last)
+            return true;
+    return false;
 }
 
-static char *escape_controls(const char *text, const char *kept)
+/* Reads the first character of valid UTF-8, and returns its size. */
+static size_t decode(const unsigned char *text, unsigned *code)
+{
+    size_t size = 1 + (size_t)(text[0] >= 0xc0) + (text[0] >= 0xe0) + (text[0] >= 0xf0);
+
+    *code = size == 1 ? text[0] : text[0] & (0x7fU >> size);
+    for (size_t i = 1; i < size; i++)
+        *code = *code << 6 | (text[i] & 0x3fU);
+    return size;
+}
+
+/* Escaped JSON has the same value, and keeps the line breaks of its layout. */
+static char *escape_controls(const char *text, bool is_json)
 {
     AUTO_FREE char *valid = text_repair(text);
     struct buffer escaped = {0};
-    for (const unsigned char *at = (unsigned char *)valid; *at; at++) {
-        size_t length = control_length(at);
-        if (length == 0 || strchr(kept, *at)) {
-            buffer_append(&escaped, at, 1);
-            continue;
+    for (const unsigned char *at = (unsigned char *)valid; *at;) {
+        unsigned code;
+        size_t size = decode(at, &code);
+        if (is_unsafe(code) && !(is_json && code == '\n')) {
+            AUTO_FREE char *name = xasprintf(is_json || code > 0xff ? "\\u%04x" : "\\x%02x", code);
+            buffer_append(&escaped, name, strlen(name));
+        } else {
+            buffer_append(&escaped, at, size);
         }
-        at += length - 1;
-        char code[sizeof("\\xff")];
-        buffer_append(&escaped, code, (size_t)snprintf(code, sizeof(code), "\\x%02x", *at));
+        at += size;
     }
     buffer_append(&escaped, "", 1);
     return (char *)escaped.data;
@@ -39,7 +60,7 @@ static char *escape_controls(const char *text, const char *kept)
 static PRINTF_LIKE(1, 0) void say(const char *format, va_list arguments)
 {
     AUTO_FREE char *text = xvasprintf(format, arguments);
-    AUTO_FREE char *escaped = escape_controls(text, "\n\t");
+    AUTO_FREE char *escaped = escape_controls(text, false);
     fprintf(stderr, "sandboxctl: %s\n", escaped);
 }
 
@@ -71,8 +92,16 @@ int report_error(struct sandboxd_error *error)
 
 void report_json(const json_t *value, bool indented)
 {
-    json_dumpf(value, stdout, JSON_STYLE | (indented ? JSON_INDENT(2) : JSON_COMPACT));
-    putchar('\n');
+    AUTO_FREE char *text =
+        xcheck(json_dumps(value, JSON_STYLE | (indented ? JSON_INDENT(2) : JSON_COMPACT)));
+    AUTO_FREE char *escaped = escape_controls(text, true);
+    puts(escaped);
+}
+
+void report_task(const char *task)
+{
+    AUTO_FREE char *escaped = escape_controls(task, false);
+    puts(isatty(STDOUT_FILENO) ? escaped : task);
 }
 
 char *report_describe(const json_t *value)
@@ -80,7 +109,7 @@ char *report_describe(const json_t *value)
     if (!value || json_is_null(value))
         return xstrdup("-");
     if (json_is_string(value))
-        return escape_controls(json_string_value(value), "");
+        return escape_controls(json_string_value(value), false);
     AUTO_FREE char *text = xcheck(json_dumps(value, JSON_STYLE | JSON_COMPACT));
-    return escape_controls(text, "");
+    return escape_controls(text, false);
 }

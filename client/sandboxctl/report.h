@@ -17,5 +17,8 @@ int report_error(struct sandboxd_error *error); /* frees it; gives 0 for NULL */
 /* To standard output: on one line, or indented. */
 void report_json(const json_t *value, bool indented);
 
+/* A line of standard output: escaped for a terminal, and as it is for a script to pass on. */
+void report_task(const char *task);
+
 /* A string as it is, nothing as "-", and any other value as JSON. The caller frees the result. */
 char *report_describe(const json_t *value);

@@ -1,5 +1,3 @@
-#include <stdio.h>
-
 #include "client/sandboxctl/creation.h"
 #include "client/sandboxctl/report.h"
 #include "client/sandboxctl/settings_flags.h"
@@ -24,7 +22,7 @@ static int run(struct invocation *invocation)
     if (command_has(invocation, "json"))
         report_json(sandbox, false);
     else
-        puts(invocation->operands[0]);
+        report_task(invocation->operands[0]);
     return 0;
 }
 

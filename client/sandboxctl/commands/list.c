@@ -1,4 +1,3 @@
-#include <stdio.h>
 #include <string.h>
 
 #include "client/sandboxctl/command.h"
@@ -27,7 +26,7 @@ static void print_tasks(const json_t *sandboxes)
         if (task && strchr(task, '\n'))
             report_note("a task whose id has a line break is left out; use --json");
         else if (task)
-            puts(task);
+            report_task(task);
     }
 }
 

@@ -6,6 +6,7 @@ what they make of answers that a healthy daemon never gives.
 import base64
 import contextlib
 import json
+import os
 import signal
 import socket
 import tempfile
@@ -238,6 +239,37 @@ def test_progress_and_warnings_go_to_stderr_with_control_characters_escaped(peer
         r"sandboxctl: warning: \x1b[2J",
         "sandboxctl: warning: this host cannot strictly enforce `memory`",
     ]
+
+
+HOSTILE = "a\n\x1b\x7f\x9b\u202e\u2066é😀"
+ESCAPED = r"a\x0a\x1b\x7f\x9b\u202e\u2066é😀"
+
+
+def test_a_name_in_a_message_is_escaped(peer):
+    request = peer.start("inspect", "t")
+    error = {"code": -32000, "message": HOSTILE, "data": {"kind": "file_error"}}
+    peer.send(id=request["id"], error=error)
+    assert peer.finish() == (125, b"", f"sandboxctl: {ESCAPED} (file_error)\n")
+
+
+def test_a_name_in_a_table_is_escaped(peer):
+    peer.answer(peer.start("list"), {"sandboxes": [{"task_id": HOSTILE}]})
+    assert peer.finish()[1].decode().splitlines()[1].split()[0] == ESCAPED
+
+
+def test_a_name_in_json_is_escaped_and_keeps_its_value(peer):
+    peer.answer(peer.start("inspect", "t"), {"task_id": HOSTILE})
+    text = peer.finish()[1].decode()
+    assert (json.loads(text), text.replace("\n", "").isprintable()) == ({"task_id": HOSTILE}, True)
+
+
+@pytest.mark.parametrize("words", [["create", "a\x1b"], ["list", "-q"]])
+def test_a_bare_task_id_is_escaped_for_a_terminal(peer, words):
+    master, slave = os.openpty()
+    peer.stack.callback(os.close, master)
+    peer.stack.callback(os.close, slave)
+    peer.answer(peer.start(*words, stdout=slave), {"sandboxes": [{"task_id": "a\x1b"}]})
+    assert (peer.finish()[0], os.read(master, 100)) == (0, b"a\\x1b\r\n")
 
 
 def test_a_put_whose_input_was_refused_is_cancelled_and_never_ended(peer, tmp_path):
