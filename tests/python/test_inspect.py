@@ -94,6 +94,31 @@ services:
 
 
 @pytest.mark.asyncio
+async def test_a_compose_files_values_mean_what_was_typed(tmp_path):
+    (tmp_path / "compose.yaml").write_text("""
+x-shared: &shared {network_mode: none, user: root}
+services:
+  default:
+    <<: *shared
+    user: 1000:50
+    pids_limit: ${P:-100}
+    mem_limit: ${M:-268435456}
+    read_only: ${R:-false}
+    x-local: ${L:-false}
+    deploy: {resources: {limits: {cpus: "${C:-0.5}"}}}
+    environment: {NO: no, T: 12:30, V: 3.10, Z: 007, D: 2024-01-02T03:04:05Z, B: true, E: =}
+""")
+
+    made = await SandboxdEnvironment.sample_init("task", str(tmp_path / "compose.yaml"), {})
+    result = await made["default"].exec(["printenv", "NO", "T", "V", "Z", "D", "B", "E"])
+    await SandboxdEnvironment.sample_cleanup("task", None, made, False)
+
+    expected = {"user": "1000:50", "pids": 100, "memory": 1 << 28, "read_only": False, "cpus": 0.5}
+    assert expected.items() <= made["default"].box.info.settings.items()
+    assert result.stdout == "no\n12:30\n3.10\n007\n2024-01-02T03:04:05Z\ntrue\n=\n"
+
+
+@pytest.mark.asyncio
 async def test_the_env_file_beside_a_compose_file_fills_in_what_is_unset(tmp_path, monkeypatch):
     monkeypatch.setenv("BOTH", "process")
     (tmp_path / ".env").write_text(r"""
@@ -141,6 +166,20 @@ async def test_a_bad_line_of_the_env_file_is_named_and_not_shown(tmp_path, line)
         ("services: {default: {deploy: {resources: {reservations: {}}}}}", "reservations"),
         ("services: {default: {image: '${A:?must be set}'}}", "must be set"),
         ("{services: {default: {}}, networks: {}}", "networks"),
+        ("services: {default: {volumes: }}", "`volumes`.* is empty"),
+        ("services: {default: {volumes: [/data]}}", "`volumes`"),
+        ("services: {default: {environment: }}", "`environment`"),
+        ("services: {default: {environment: {A: [1]}}}", "`environment.A`"),
+        ("services: {default: {ports: 80}}", "`ports`"),
+        ("services: {default: {cpus: many}}", "`cpus`"),
+        ("services: {default: {mem_limit: '${UNSET}'}}", "`mem_limit`"),
+        ("services: {default: {deploy: {resources: }}}", "`deploy.resources`"),
+        ("services: {default: {build: }}", "`build`"),
+        ("services: {default: {user: a, user: b}}", "`user` is there twice.*line 1"),
+        ("services: {default: }", "`services.default`"),
+        ("services: [default]", "`services`"),
+        ("- services", "`services`"),
+        ("services:\n\tdefault:", r"compose\.yaml.*line 2"),
     ],
 )
 async def test_what_cannot_be_honoured_is_refused_by_name(tmp_path, text, named):

@@ -17,9 +17,9 @@ from sandboxd.integrations._compose import (
     interpolate,
     refuse,
 )
+from sandboxd.integrations._compose_yaml import read_compose
 
 with needs("inspect"):
-    import yaml
     from dotenv.parser import parse_stream
     from inspect_ai.util import (
         ComposeConfig,
@@ -85,7 +85,7 @@ def _settings(config: SandboxEnvironmentConfigType | None, metadata: dict[str, s
     path = Path(config)
     if is_dockerfile(config):
         return dockerfile_settings(path)
-    compose = yaml.safe_load(path.read_bytes()) or {}
+    compose = read_compose(path)
     return compose_settings(compose, path.parent, _with_env_file(path.with_name(".env"), variables))
 
 
