@@ -5,11 +5,12 @@ import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
 from harness import wait_until
-from sandboxd import AsyncSandbox, Client, Daemon, Sandbox, errors
+from sandboxd import AsyncSandbox, Client, Daemon, Sandbox, SandboxError, errors
 
 KEEPING = "[daemon]\non_stop = keep"
 COLD = "[profile standard]\nwarm = 0"
@@ -68,6 +69,67 @@ def test_a_restart_repeats_no_command_and_the_sandbox_is_tied_again(new_daemon):
 
     del box
     wait_until(lambda: not Client(daemon.socket).list().sandboxes, "it ends with its object")
+
+
+def test_a_program_that_is_killed_after_a_restart_leaves_only_what_it_kept(new_daemon):
+    daemon = new_daemon(f"{KEEPING}\n{COLD}")
+    script = f"""
+socket = {str(daemon.socket)!r}
+idle, dropped, kept, replaced = (
+    sandboxd.Sandbox(name, socket=socket) for name in ("idle", "dropped", "kept", "replaced")
+)
+client = sandboxd.Client(socket)
+client.create("tied", cleanup_on_disconnect=True)
+print(); input()
+kept.keep()
+del dropped, kept
+print(); input()
+"""
+    client = Client(daemon.socket)
+
+    def left():
+        return {each.task_id for each in client.list().sandboxes}
+
+    with start(script) as program:
+        program.stdout.readline()
+        daemon.kill()
+        daemon.start()
+        client.create("replaced", if_exists="replace")
+        print(file=program.stdin, flush=True)
+        program.stdout.readline()
+        wait_until(lambda: left() == {"idle", "kept", "replaced", "tied"}, "one has gone")
+        program.kill()
+
+    wait_until(lambda: left() == {"kept", "replaced"}, "the program's have gone")
+
+
+def test_what_a_client_ties_to_itself_ends_when_it_is_closed(tasks):
+    with Client() as client:
+        for _ in range(2):
+            client.create("tied", cleanup_on_disconnect=True)
+        client.create("untied", cleanup_on_disconnect=True)
+        client.create("untied", cleanup_on_disconnect=False)
+        # This closes the connection that it was made on.
+        with pytest.raises(ZeroDivisionError):
+            client.exec("tied", "echo; sleep 300", on_output=lambda *_: 1 / 0)
+        assert client.exec("tied", "true").exit_code == 0
+
+    wait_until(lambda: "tied" not in tasks(), "it is gone")
+    assert client.cleanup("untied").removed
+
+
+def test_a_relative_path_starts_where_the_program_was(tmp_path, monkeypatch):
+    (tmp_path / "data").mkdir()
+    (tmp_path / "data/file").write_text("mounted")
+    monkeypatch.chdir(tmp_path)
+
+    with Sandbox(mounts=["./data:/data:ro"]) as box:
+        monkeypatch.chdir("data")
+        box.cleanup()
+        box.revive()
+        assert box.read_file("/data/file").content == "mounted"
+    with pytest.raises(SandboxError, match=f"{tmp_path}/data/nope"):
+        Client().create("built", dockerfile_dir=Path("nope"))
 
 
 def test_a_lost_sandbox_is_revived(engine):

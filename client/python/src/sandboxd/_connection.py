@@ -47,6 +47,10 @@ class Connection:
     def __del__(self) -> None:
         self.close()
 
+    def fileno(self) -> int:
+        """-1 once it is closed."""
+        return self._socket.fileno()
+
     def is_quiet(self) -> bool:
         """False if the daemon has hung up, or has sent something that is still unread."""
         try:

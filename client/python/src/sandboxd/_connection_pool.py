@@ -8,10 +8,13 @@ import os
 import socket
 import time
 from collections.abc import Iterator
-from typing import TypeAlias
+from typing import TYPE_CHECKING, TypeAlias
 
 from sandboxd import errors
 from sandboxd._connection import Connection, Plan, Wait
+
+if TYPE_CHECKING:
+    from sandboxd._owner_connection import Tie
 
 StrPath: TypeAlias = str | os.PathLike[str]
 
@@ -57,9 +60,17 @@ def _explain(failures: dict[str, OSError]) -> errors.SandboxError:
 class Link:
     def __init__(self, path: StrPath | None) -> None:
         self.paths = _candidates(path)
+        # A client's sandboxes that have `cleanup_on_disconnect`, by task.
+        self.ties: dict[str, Tie] = {}
         self._was_reached = False
         self._idle: list[Connection] = []
         self._pid = os.getpid()
+
+    def copy(self) -> "Link":
+        """Another way to the same daemon, which shares nothing with this one."""
+        other = Link(None)
+        other.paths, other._was_reached = self.paths, self._was_reached
+        return other
 
     def connect(self) -> Plan[Connection]:
         """A new connection, which the caller closes or passes to using()."""
@@ -103,6 +114,7 @@ class Link:
             connection.close()
 
     def close(self) -> None:
+        self.ties.clear()
         while connection := self._take_idle():
             connection.close()
 

@@ -5,6 +5,8 @@ import os
 from collections.abc import Callable
 from typing import Any
 
+from sandboxd._methods.sandboxes import absolute_mount
+
 
 def _number(text: str) -> float | str:
     for kind in (int, float):
@@ -24,9 +26,7 @@ def _words(text: str) -> list[str]:
 
 
 def _mount(text: str) -> list[str]:
-    source, colon, rest = text.partition(":")
-    is_path = "/" in source or source.startswith(".")
-    return _item(f"{os.path.abspath(source)}{colon}{rest}" if is_path else text)
+    return _item(absolute_mount(text))
 
 
 def _label(text: str) -> list[tuple[str, str]]:

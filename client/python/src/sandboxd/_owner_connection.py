@@ -3,7 +3,7 @@
 import contextlib
 import threading
 
-from sandboxd import errors
+from sandboxd import _restarts, errors
 from sandboxd._calls import OnOutput, call, exchange, result_of
 from sandboxd._connection import Connection, Message, Plan, Wait
 from sandboxd._connection_pool import Link
@@ -18,7 +18,9 @@ class Tie:
         # After an interrupted call there are several, as any may be the one that the daemon knows.
         self._connections: list[Connection] = []
         self._mending = threading.Lock()
-        self._reviving = threading.Lock()
+        self._creating = threading.Lock()
+        # How often it has been asked for a turn.
+        self.turns = 0
         # This tells the sandbox from a later one with its id. A revival and a restart keep it.
         self._created_at: str | None = None
         # An interrupted revival may have made a sandbox whose `created_at` never came.
@@ -52,23 +54,34 @@ class Tie:
                 self._is_unsure = True
             raise
         if "error" not in answer:
+            self._connections = [each for each in self._connections if each is not connection]
+            self.release()
             self._connections = [connection]
             self._created_at, self._is_unsure = answer["result"]["created_at"], False
+            _restarts.watch(connection, self._identity())
         elif connection in self._connections:
             self._connections.remove(connection)
         return result_of(answer)
 
+    def turn(self) -> Plan[contextlib.ExitStack]:
+        """For a `with` around a `create`: of two at once, either might hold the sandbox."""
+        self.turns += 1
+        while not self._creating.acquire(blocking=False):
+            yield Wait(None, seconds=_TURN_INTERVAL)
+        stack = contextlib.ExitStack()
+        stack.callback(self._creating.release)
+        return stack
+
+    def is_idle(self) -> bool:
+        return self.turns > 0 and not self._creating.locked()
+
     def revive(self, params: Message, on_output: OnOutput | None) -> Plan[Message]:
         """A later sandbox with this id is a conflict."""
         # In turn, or the second of two would take what the first has made for a stranger's.
-        while not self._reviving.acquire(blocking=False):
-            yield Wait(None, seconds=_TURN_INTERVAL)
-        try:
+        with (yield from self.turn()):
             is_ours = self._is_unsure or (yield from self.is_current())
             params = {**params, "if_exists": "reuse" if is_ours else "error"}
             return (yield from self.ask("create", params, on_output))
-        finally:
-            self._reviving.release()
 
     def mend(self) -> Plan[None]:
         """Ties the sandbox again after a restart of the daemon."""
@@ -93,7 +106,17 @@ class Tie:
             )
         params = {"task_id": self._task_id, "cleanup_on_disconnect": False}
         yield from call(self._link, "update", params)
-        self.close()
+        self.release()
+
+    def release(self) -> None:
+        """Lets go of a sandbox that the daemon has tied to another connection, or to none."""
+        for connection in self._connections:
+            connection.close()
+        _restarts.forget(self._identity())
+        self._connections = []
+
+    def _identity(self) -> _restarts.Identity:
+        return _restarts.Identity(self._link.paths[0], self._task_id, self._created_at or "")
 
     def close(self) -> None:
         while self._connections:

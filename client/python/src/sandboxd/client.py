@@ -16,7 +16,7 @@ class _Client:
         self._link = Link(socket)
 
     def close(self) -> None:
-        """Closes the idle connections. The sandboxes stay."""
+        """Closes the idle connections. Sandboxes stay, but for `cleanup_on_disconnect`."""
         self._link.close()
 
     def _start(self, plan: Callable[..., Any], arguments: Any, keywords: Any) -> Any:

@@ -28,7 +28,7 @@ class _Sandbox:
         """With no `settings`, it is to join a sandbox that exists."""
         self.task_id = f"task-{secrets.token_hex(8)}" if task_id is None else task_id
         self._link = Link(socket)
-        self._settings = settings
+        self._settings = settings and sandboxes.with_absolute_paths(settings)
         self._tie = None if settings is None else Tie(self._link, self.task_id)
 
     def __repr__(self) -> str:

@@ -1,10 +1,55 @@
+import os
 from typing import Any
 
 from sandboxd import results
 from sandboxd._calls import OnOutput, call, given
 from sandboxd._connection import Message, Plan
 from sandboxd._connection_pool import Link
+from sandboxd._owner_connection import Tie
 from sandboxd.results import load
+
+_TIES_PER_SWEEP = 32
+
+
+def absolute_mount(mount: str) -> str:
+    """A source with no slash or leading dot is the name of a volume."""
+    source, colon, rest = mount.partition(":")
+    is_path = "/" in source or source.startswith(".")
+    return f"{os.path.abspath(source)}{colon}{rest}" if is_path else mount
+
+
+def with_absolute_paths(settings: dict[str, Any]) -> dict[str, Any]:
+    """The daemon does not know this program's working directory."""
+    settings = dict(settings)
+    folder = settings.get("dockerfile_dir")
+    if folder and isinstance(folder, str | os.PathLike) and not os.path.isabs(folder):
+        settings["dockerfile_dir"] = os.path.abspath(folder)
+    if isinstance(settings.get("mounts"), list | tuple):
+        settings["mounts"] = [
+            absolute_mount(mount) if isinstance(mount, str) and mount[:1] not in "/~" else mount
+            for mount in settings["mounts"]
+        ]
+    return settings
+
+
+def _sweep_ties(link: Link) -> Plan[None]:
+    """Each holds a descriptor, which outlasts its sandbox."""
+    before = {
+        task_id: (tie, tie.turns) for task_id, tie in list(link.ties.items()) if tie.is_idle()
+    }
+    alive = {each["task_id"] for each in (yield from call(link, "list", {}))["sandboxes"]}
+    for task_id, (tie, turns) in before.items():
+        if task_id not in alive and link.ties.get(task_id) is tie and tie.turns == turns:
+            link.ties.pop(task_id, None)
+
+
+def _create_tied(link: Link, params: Message, on_output: OnOutput | None) -> Plan[Message]:
+    if len(link.ties) % _TIES_PER_SWEEP == _TIES_PER_SWEEP - 1:
+        yield from _sweep_ties(link)
+    # With a link of its own there is no cycle, so that it ends as soon as the client is dropped.
+    tie = link.ties.setdefault(params["task_id"], Tie(link.copy(), params["task_id"]))
+    with (yield from tie.turn()):
+        return (yield from tie.ask("create", params, on_output))
 
 
 def call_any(link: Link, method: str, /, **params: Any) -> Plan[Message]:
@@ -16,12 +61,14 @@ def create(
     link: Link, /, task_id: str, *, on_output: OnOutput | None = None, **settings: Any
 ) -> Plan[results.SandboxInfo]:
     """Gives a task a sandbox, or returns the one that it has. `on_output` gets a pull's log."""
-    if settings.get("cleanup_on_disconnect"):
-        raise TypeError(
-            "a Client keeps no one connection: use Sandbox, which ends with its program"
-        )
-    params = given({"task_id": task_id, **settings})
-    return load(results.SandboxInfo, (yield from call(link, "create", params, on_output)))
+    params = given({"task_id": task_id, **with_absolute_paths(settings)})
+    if params.get("cleanup_on_disconnect") is True:
+        del params["cleanup_on_disconnect"]
+        return load(results.SandboxInfo, (yield from _create_tied(link, params, on_output)))
+    answer = yield from call(link, "create", params, on_output)
+    if "cleanup_on_disconnect" in params and (tie := link.ties.pop(task_id, None)):
+        tie.release()
+    return load(results.SandboxInfo, answer)
 
 
 def list_sandboxes(
@@ -37,7 +84,7 @@ def list_sandboxes(
 
 def prewarm(link: Link, /, count: int | None = None, **settings: Any) -> Plan[results.Prewarmed]:
     """Keeps `count` containers with these settings ready."""
-    params = given({"count": count, **settings})
+    params = given({"count": count, **with_absolute_paths(settings)})
     return load(results.Prewarmed, (yield from call(link, "prewarm", params)))
 
 
