@@ -1,5 +1,6 @@
 """sandboxd-mcp, through the SDK's own client."""
 
+import asyncio
 import contextlib
 import json
 import os
@@ -74,6 +75,38 @@ async def test_files_are_read_edited_and_listed():
         first, note = (await model("read_file", path="long")).split("\n")
         offset = int(re.search(r"offset=(\d+)", note)[1])
         assert first + await model("read_file", path="long", offset=offset) == "€" * 20000
+
+
+EDITS = [
+    ("a\r\nb\r\nc\r\n", "a\nb", "x\ny\nz", "x\r\ny\r\nz\r\nc\r\n"),
+    ("a\r\nb", "b", "x\ny", "a\r\nx\r\ny"),
+    ("a\r\nb\r\n", "\nb", "", "a\r\n"),
+    ("a\r\nb\r\n", "a\r\n", "x\ny\r\n", "x\r\ny\r\nb\r\n"),
+    ("a\nb\n", "a\r\nb", "x\r\ny", "x\ny\n"),
+    ("a\nb\r\nc\r\n", "b\nc", "x\ny", "a\nx\r\ny\r\n"),
+    ("a\nb a\r\nb", "a\r\nb", "x", "a\nb x"),
+    ("a\nb\r\n", "a\nb\r\n", "x\ny\r\n", "x\ny\r\n"),
+]
+
+
+async def test_an_edit_keeps_the_files_line_endings(sandbox):
+    async with serving("--task", sandbox.task_id) as model:
+        for before, old, new, after in EDITS:
+            sandbox.write_file("edited", before)
+            await model("edit_file", path="edited", old=old, new=new)
+            assert sandbox.read_file("edited").content == after
+
+
+async def test_a_timeout_of_0_is_none_and_a_command_that_waited_did_not_start(client):
+    async with serving("--exec-timeout", "1", "--task", "mcp-slow") as model:
+        command = "touch began; sleep 1.2; until [ -e go ]; do sleep 0.05; done"
+        slow = asyncio.create_task(model("exec", command=command, timeout=0))
+        wait = "until [ -e began ]; do sleep 0.05; done"
+        await asyncio.to_thread(client.call, "exec", task_id="mcp-slow", command=wait, timeout=60)
+        answer = await model("exec", command="true", timeout=0.1, fails=True)
+        await model("write_file", path="go", content="")
+        assert ("did not start" in answer, await slow) == (True, "[exit code 0]")
+    client.call("cleanup", task_id="mcp-slow")
 
 
 async def test_a_background_process_is_talked_to():

@@ -1,14 +1,16 @@
 """The tools. Their docstrings and answers are what the model reads."""
 
 import asyncio
+import contextlib
 import functools
 import inspect
 import shlex
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
 from typing import Any
 
 from sandboxd import AsyncSandbox, SandboxError, __version__, errors
 from sandboxd._extras import needs
+from sandboxd.mcp.editing import replace_once
 from sandboxd.results import ExecResult, FollowResult
 
 with needs("mcp"):
@@ -61,19 +63,34 @@ class Tools:
         except ValueError as error:
             raise ToolError(f"The command cannot be split into words: {error}.") from None
 
+    @contextlib.contextmanager
+    def _in_turn(self) -> Iterator[None]:
+        try:
+            yield
+        except errors.DeadlineExceededError:
+            # A command that started and then timed out is a result.
+            if self._session is None:
+                raise
+            raise ToolError(
+                "The command did not start: its time ran out while it waited for the shell, which "
+                "runs one command at a time. Send it again once the earlier one has ended."
+            ) from None
+
     async def exec(self, command: str, timeout: float | None = None) -> str:
         """
         Run a shell command in the sandbox, and get its output and exit code. It has no input, and
-        is killed after `timeout` seconds. Only the first and last 16 KiB of output are shown. For
+        is killed after `timeout` seconds (0 for never).
+        Only the first and last 16 KiB of output are shown. For
         a server or anything that asks questions, use spawn.
         """
-        result = await self._box.exec(
-            self._command(command),
-            session=self._session,
-            timeout=timeout or None,
-            merge_stderr=True,
-            max_output=MAX_OUTPUT,
-        )
+        with self._in_turn():
+            result = await self._box.exec(
+                self._command(command),
+                session=self._session,
+                timeout=timeout,
+                merge_stderr=True,
+                max_output=MAX_OUTPUT,
+            )
         cut = (
             f"the output was cut, from {result.stdout_bytes} bytes: send it to a file, and search "
             "that with grep"
@@ -105,23 +122,19 @@ class Tools:
         return f"Wrote {written.size} bytes to {written.path}."
 
     async def edit_file(self, path: str, old: str, new: str) -> str:
-        """Replace `old` with `new` in a text file. `old` must match exactly, and exactly once."""
+        """
+        Replace `old` with `new` in a text file. `old` must match exactly, and exactly once. The
+        file keeps its line endings, whichever you type.
+        """
         if not old:
             raise ToolError("`old` is empty. To create or replace a whole file, use write_file.")
         async with self._editing:
             file = await self._box.read_file(path, length=MAX_EDITED_SIZE + 1, encoding="base64")
-            data, wanted = file.content, old.encode()
+            data = file.content
             if len(data) > MAX_EDITED_SIZE:
                 raise ToolError(f"{path} is over 16 MiB. Edit it with exec, using sed.")
-            if (start := data.find(wanted)) < 0:
-                raise ToolError(
-                    f"`old` is not in {path}. Read the file, and copy the text exactly, with its "
-                    "indentation and line endings."
-                )
-            if data.find(wanted, start + 1) >= 0:
-                raise ToolError(f"`old` is in {path} more than once. Include more lines around it.")
-            await self._box.write_file(path, data.replace(wanted, new.encode()))
-        line = data.count(b"\n", 0, start) + 1
+            edited, line = replace_once(path, data, old.encode(), new.encode())
+            await self._box.write_file(path, edited)
         return f"Edited {path} at line {line}."
 
     async def list_dir(
@@ -144,13 +157,14 @@ class Tools:
         Start a command in the background, such as a server or a REPL, and get its process name.
         Set `tty` for a program that needs a terminal.
         """
-        spawned = await self._box.spawn(
-            self._command(command),
-            session=self._session,
-            stream_input=True,
-            merge_stderr=True,
-            tty={"rows": 50, "cols": 120} if tty else None,
-        )
+        with self._in_turn():
+            spawned = await self._box.spawn(
+                self._command(command),
+                session=self._session,
+                stream_input=True,
+                merge_stderr=True,
+                tty={"rows": 50, "cols": 120} if tty else None,
+            )
         return f"Started process {spawned.process}. Use follow to read its output."
 
     async def follow(self, process: str, timeout: float = 1) -> str:
