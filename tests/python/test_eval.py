@@ -106,14 +106,19 @@ def test_what_cannot_be_graded_is_an_error_with_its_cause(task, tmp_path, busybo
     assert [name for name in rows if name not in report["errors"][name]] == []
 
 
-def test_a_row_with_a_script_gets_the_official_verdict_and_settings(task, tmp_path, images):
+@pytest.fixture
+def held(task, images):
+    """A row whose image holds the repository."""
     top = task.repository.path
     files = {
         f"/testbed/{path.relative_to(top)}": path.read_bytes()
         for path in top.rglob("*")
         if path.is_file()
     }
-    held = task.row | {"image": images.derived(files, ["WORKDIR /testbed"]), "repo": "a/b"}
+    return task.row | {"image": images.derived(files, ["WORKDIR /testbed"]), "repo": "a/b"}
+
+
+def test_a_row_with_a_script_gets_the_official_verdict_and_settings(task, tmp_path, held):
     row = held | {"eval_script": SCRIPT.format(**task.row), "log_parser": "parse_log_pytest"}
     rows = {"right": row, "wrong": row | {"patch": task.wrong}, "no script": held}
     broken = {
@@ -131,6 +136,20 @@ def test_a_row_with_a_script_gets_the_official_verdict_and_settings(task, tmp_pa
     official, plain = sorted(report["settings"], key=lambda settings: settings["network"])
     assert (official["network"], official["memory"], report["timeout"]) == ("bridge", 0, 1800)
     assert (plain["network"], plain["instance_ids"]) == ("none", ["no script"])
+
+
+def test_with_strict_a_patch_cannot_resolve_by_xfail(task, tmp_path, held):
+    excuse = task.replacing("import pytest\ndef add(a, b): return pytest.xfail() if b else a\n")
+    script = {"eval_script": SCRIPT.format(**task.row), "log_parser": "parse_log_pytest"}
+    rows = {
+        "plain": held | {"patch": excuse},
+        "right": held | script,
+        "script": held | script | {"patch": excuse},
+    }
+
+    assert evaluate(tmp_path, rows)["resolved_ids"] == list(rows)
+    report = evaluate(tmp_path, rows, None, "--strict")
+    assert (report["unresolved_ids"], report["strict"]) == (["plain", "script"], True)
 
 
 def test_after_ctrl_c_it_goes_on_and_repeats_only_what_has_changed(task, tmp_path, tasks):
@@ -171,6 +190,8 @@ LINES = [json.dumps(row, ensure_ascii=False) for row in ROWS]
         ("a.json", json.dumps({"a": ROW, "b": ROW}).encode("utf-16")),
         ("a.json", "\n".join(LINES).encode()),
         ("a.jsonl", "\r\n\r\n".join(LINES).encode("utf-8-sig")),
+        ("a.jsonl", "\r".join(LINES).encode()),
+        ("a.jsonl", json.dumps(ROWS, indent=1).encode()),
         ("a.parquet", None),
     ],
 )
@@ -192,6 +213,8 @@ def test_a_dataset_is_read_in_each_form(tmp_path, name, data):
     ("line", "words"),
     [
         (b"{", "not valid JSON"),
+        (b"# a note", "not valid JSON.*`# a note`"),
+        (b'{"patch": "a", "patch": "b"}', "the key 'patch' is there twice"),
         (b"[]", "not an object"),
         (b'"\xff"', "not valid UTF-8"),
         (LINES[0].encode(), "a is there twice"),

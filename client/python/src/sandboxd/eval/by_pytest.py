@@ -59,6 +59,7 @@ async def grade(trial: Trial) -> dict[str, Any]:
     run = await trial.box.run_tests(
         fail_to_pass=row["FAIL_TO_PASS"],
         pass_to_pass=row["PASS_TO_PASS"],
+        strict=trial.strict or None,
         timeout=trial.timeout,
         on_output=trial.keep_output,
     )

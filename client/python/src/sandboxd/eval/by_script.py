@@ -7,10 +7,17 @@ from sandboxd._extras import needs
 from sandboxd.eval.trial import Trial, UngradedError
 
 with needs("eval"):
-    from swebench.harness.grading import get_eval_report
+    from swebench.harness.grading import get_eval_report, get_logs_eval
     from swebench.harness.utils import make_test_spec
 
 _SCRIPT = "/tmp/eval.sh"
+
+
+def _has_passed(test: str, statuses: dict[str, str]) -> bool:
+    if test in statuses or test.count("[") <= test.count("]"):
+        return statuses.get(test) == "PASSED"
+    # It was cut off inside its brackets.
+    return {status for name, status in statuses.items() if name.startswith(test)} == {"PASSED"}
 
 
 async def grade(trial: Trial) -> dict[str, Any]:
@@ -41,4 +48,10 @@ async def grade(trial: Trial) -> dict[str, Any]:
         raise UngradedError(f"the tests could not run: {report.get('infra_failure_reason')}")
     if "tests_status" not in report:
         await trial.check_runner()
-    return {"resolved": report["resolved"], "tests_status": report.get("tests_status")}
+    outcome = {"resolved": report["resolved"], "tests_status": report.get("tests_status")}
+    if trial.strict and report["resolved"]:
+        statuses, _ = await asyncio.to_thread(get_logs_eval, spec, trial.output_path)
+        tests = trial.row["FAIL_TO_PASS"] + trial.row["PASS_TO_PASS"]
+        not_passed = [test for test in tests if not _has_passed(test, statuses)]
+        outcome |= {"resolved": not not_passed, "not_passed": not_passed}
+    return outcome

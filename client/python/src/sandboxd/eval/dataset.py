@@ -27,24 +27,40 @@ def _parquet_rows(path: Path, data: bytes) -> list[Any]:
 def _decode(path: Path, data: bytes) -> str:
     encoding = "utf-16" if data.startswith((b"\xff\xfe", b"\xfe\xff")) else "utf-8-sig"
     try:
-        return data.decode(encoding)
+        # This makes every line ending a newline.
+        return io.StringIO(data.decode(encoding), newline=None).read()
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise InputError(f"{path}, line {line}: not valid UTF-8") from None
 
 
+def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """json would keep the last of two predictions for one instance, and say nothing."""
+    found = {}
+    for key, value in pairs:
+        if key in found:
+            raise KeyError(key)
+        found[key] = value
+    return found
+
+
 def _parse(path: Path, text: str, first_line: int) -> Any:
     try:
-        return json.loads(text)
+        return json.loads(text, object_pairs_hook=_object)
+    except KeyError as error:
+        place = f", line {first_line}" if "\n" not in text else ""
+        raise InputError(f"{path}{place}: the key {error} is there twice") from None
     except json.JSONDecodeError as error:
         line = first_line + error.lineno - 1
-        raise InputError(f"{path}, line {line}: not valid JSON: {error.msg}") from None
+        rest = text[error.pos : error.pos + 20].partition("\n")[0]
+        cause = f"{error.msg}, at {f'`{rest}`' if rest else 'the end'}"
+        raise InputError(f"{path}, line {line}: not valid JSON: {cause}") from None
     except RecursionError:
         raise InputError(f"{path}, line {first_line}: nested too deep") from None
 
 
 def _is_json_lines(path: Path, lines: list[str]) -> bool:
-    if path.suffix in (".jsonl", ".ndjson"):
+    if path.suffix in (".jsonl", ".ndjson") and not lines[0].lstrip().startswith("["):
         return True
     try:
         return "instance_id" in json.loads(lines[0]) and len(lines) > 1

@@ -6,13 +6,13 @@ import importlib
 import math
 import os
 import signal
-import sys
 from pathlib import Path
 from typing import Any
 
 from sandboxd import Client, SandboxError, __version__
 from sandboxd._extras import MissingExtraError, needs
 from sandboxd._flags import add_settings, settings_in
+from sandboxd._messages import Parser, escape, escape_logs, say
 from sandboxd.eval.dataset import InputError, Row, read_dataset, read_predictions
 from sandboxd.eval.report import make_report
 from sandboxd.eval.runner import Outcome, Runner, write_json
@@ -21,7 +21,7 @@ _ERRORS_SHOWN = 10
 
 
 def _parse_options() -> argparse.Namespace:
-    parser = argparse.ArgumentParser(prog="sandboxd-eval", description=__doc__, allow_abbrev=False)
+    parser = Parser(prog="sandboxd-eval", description=__doc__, allow_abbrev=False)
     add = parser.add_argument
     add("--version", action="version", version=f"%(prog)s {__version__}")
     add("--dataset", type=Path, required=True, metavar="FILE", help="JSON, JSON Lines or Parquet")
@@ -29,6 +29,7 @@ def _parse_options() -> argparse.Namespace:
     add("--report", type=Path, required=True, metavar="FILE", help="where to write the report")
     add("--workers", type=int, default=os.cpu_count(), metavar="N", help="at once; one per CPU")
     add("--timeout", type=float, default=1800, metavar="S", help="for an instance's tests; 1800")
+    add("--strict", action="store_true", help="count no skip or xfail as a success")
     add("--logs", type=Path, metavar="DIR", help="logs and outcomes; else beside the report")
     add("--socket", metavar="PATH", help="the daemon's; else $SANDBOXD_SOCKET")
     add_settings(parser)
@@ -42,12 +43,12 @@ def _parse_options() -> argparse.Namespace:
 
 def _summarise(report: dict[str, Any], logs: Path) -> None:
     for instance, cause in list(report["errors"].items())[:_ERRORS_SHOWN]:
-        print(f"{instance}: {cause}", file=sys.stderr)
+        say(f"{instance}: {cause}")
     print(
         "{resolved_instances} of {total_instances} resolved, {unresolved_instances} unresolved, "
         "{empty_patch_instances} empty, {error_instances} errors, {incomplete_instances} not run."
         "".format(**report),
-        f"The logs are in {logs}.",
+        f"The logs are in {escape(logs)}.",
     )
 
 
@@ -65,7 +66,7 @@ def _evaluate(options: argparse.Namespace) -> None:
     logs = options.logs or options.report.with_name(f"{options.report.stem}-logs")
     for folder in (logs, options.report.parent):
         folder.mkdir(parents=True, exist_ok=True)
-    runner = Runner(logs, options.timeout, options.socket, settings_in(options))
+    runner = Runner(logs, options.timeout, options.socket, settings_in(options), options.strict)
     work = [(dataset[instance], patch) for instance, patch in patches.items() if patch.strip()]
     outcomes = {
         row["instance_id"]: outcome
@@ -84,18 +85,20 @@ def _evaluate(options: argparse.Namespace) -> None:
     finally:
         progress.close()
         report = make_report(dataset, patches, outcomes, options.timeout)
+        report["strict"] = options.strict
         write_json(options.report, report)
         _summarise(report, logs)
 
 
 def main() -> int:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    escape_logs("sandboxd-eval")
     try:
         _evaluate(_parse_options())
     except (InputError, SandboxError, MissingExtraError, OSError) as error:
-        print(f"sandboxd-eval: {error}", file=sys.stderr)
+        say(f"sandboxd-eval: {error}")
         return 1
     except KeyboardInterrupt:
-        print("sandboxd-eval: interrupted; run the same command to go on", file=sys.stderr)
+        say("sandboxd-eval: interrupted; run the same command to go on")
         return 130
     return 0

@@ -39,6 +39,7 @@ class Runner:
     timeout: float
     socket: str | None
     settings: dict[str, Any]
+    strict: bool = False
 
     def folder(self, row: Row) -> Path:
         name = urllib.parse.quote(row["instance_id"], safe="", errors="replace")
@@ -66,7 +67,7 @@ class Runner:
         await asyncio.gather(*(worker() for _ in range(min(workers, len(work)))))
 
     def _inputs(self, row: Row, patch: str) -> str:
-        return _digest([row, patch, self.timeout, self.settings])
+        return _digest([row, patch, self.timeout, self.settings, *["strict"] * self.strict])
 
     def _settings_for(self, row: Row) -> dict[str, Any]:
         defaults: dict[str, Any] = {"queue": True}
@@ -108,4 +109,5 @@ class Runner:
             outcome["settings"] = {**in_force, "unenforced": box.info.unenforced}
             log.writelines(f"warning: {warning}\n" for warning in box.info.warnings)
             with path.open("w", encoding="utf-8") as output:
-                outcome |= await grade(Trial(box, row, patch, self.timeout, log, output, path))
+                trial = Trial(box, row, patch, self.timeout, log, output, path, self.strict)
+                outcome |= await grade(trial)

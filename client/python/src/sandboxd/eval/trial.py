@@ -31,6 +31,7 @@ class Trial:
     log: IO[str]
     output: IO[str]  # of the tests
     output_path: Path
+    strict: bool = False
     _output_size: int = 0
 
     def keep_output(self, _stream: str, data: str) -> None:
