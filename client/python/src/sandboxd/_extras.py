@@ -1,7 +1,10 @@
 """Imports that an extra provides."""
 
 import contextlib
+import sys
 from collections.abc import Iterator
+
+_NEED_PYTHON_3_11 = {"inspect", "deepagents"}
 
 
 class MissingExtraError(ImportError):
@@ -13,6 +16,9 @@ def needs(extra: str) -> Iterator[None]:
     try:
         yield
     except ModuleNotFoundError as error:
+        remedy = f"pip install 'sandboxd[{extra}]'"
+        if extra in _NEED_PYTHON_3_11 and sys.version_info < (3, 11):
+            remedy += ", which needs Python 3.11 or later"
         raise MissingExtraError(
-            f"{error.name} is not installed: pip install 'sandboxd[{extra}]'", name=error.name
+            f"{error.name} is not installed: {remedy}", name=error.name
         ) from error
