@@ -7,7 +7,9 @@
 #include <string.h>
 
 #include "daemon/methods/repo/file_backup.h"
+#include "daemon/methods/repo/file_rights.h"
 #include "daemon/methods/repo/patch_files.h"
+#include "daemon/methods/repo/patch_text.h"
 #include "daemon/methods/repo/temp_index.h"
 #include "protocol/text.h"
 
@@ -21,7 +23,9 @@
 struct patching {
     struct temp_index *index;
     struct file_backup *backup;
-    struct buffer patch;
+    struct file_rights *rights;
+    struct buffer input;
+    struct patch_text patch;
     struct buffer merged; /* the result of a three-way merge, as a patch that applies cleanly */
     char *tree;           /* the work tree before that merge */
     bool by_patch;        /* and not by git */
@@ -45,6 +49,7 @@ static void answer(struct sequence *sequence, struct patching *patching, bool ap
 
     json_object_foreach(applied ? patching->files : NULL, name, value)
         json_array_append_new(files, text_to_json(name));
+    buffer_append(&patching->output, patching->patch.notes.data, patching->patch.notes.size);
     buffer_append(&patching->output, "", 1);
     sequence_answer(sequence, json_pack("{sb ss? so so}", "applied", applied, "method",
                                         applied ? method : NULL, "files", files, "output",
@@ -59,7 +64,7 @@ static void give_up(struct sequence *sequence, void *patching)
 static void run(struct sequence *sequence, const struct patching *patching, const char *const *argv,
                 sequence_next *next)
 {
-    const struct buffer *patch = patching->merged.size ? &patching->merged : &patching->patch;
+    const struct buffer *patch = patching->merged.size ? &patching->merged : &patching->patch.text;
 
     git_run(sequence,
             (struct step){.argv = argv, .input = buffer_bytes(patch), .max_output = MAX_LISTING},
@@ -68,14 +73,19 @@ static void run(struct sequence *sequence, const struct patching *patching, cons
 
 /* Carrying it out. */
 
+static void succeed(struct sequence *sequence, void *patching)
+{
+    sequence_forget_undo(sequence);
+    answer(sequence, patching, true);
+}
+
 static void on_applied(struct sequence *sequence, void *state, const struct outcome *outcome)
 {
     struct patching *patching = state;
 
     note(patching, outcome);
     if (outcome->succeeded) {
-        sequence_forget_undo(sequence);
-        answer(sequence, patching, true);
+        file_rights_restore(sequence, patching->rights, succeed);
     } else if (git_check_ran(sequence, outcome, patching->by_patch ? "patch" : "git")) {
         file_backup_narrow(sequence, patching->backup, give_up);
     }
@@ -88,6 +98,14 @@ static void apply(struct sequence *sequence, void *state)
     run(sequence, patching, patching->by_patch ? PATCH(NULL) : GIT_APPLY("-"), on_applied);
 }
 
+static void back_up(struct sequence *sequence, void *state)
+{
+    struct patching *patching = state;
+
+    patching->backup = file_backup_new(patching->files, patching);
+    file_backup_save(sequence, patching->backup, apply);
+}
+
 static void back_up_and_apply(struct sequence *sequence, struct patching *patching,
                               const struct outcome *listing)
 {
@@ -97,8 +115,9 @@ static void back_up_and_apply(struct sequence *sequence, struct patching *patchi
                                            "limit", json_integer(MAX_LISTING)));
         return;
     }
-    patching->backup = file_backup_new(patching->files, patching);
-    file_backup_save(sequence, patching->backup, apply);
+    patching->rights =
+        file_rights_new(patching->files, patching->patch.old_names, &patching->output, patching);
+    file_rights_save(sequence, patching->rights, back_up);
 }
 
 static void on_old_names(struct sequence *sequence, void *state, const struct outcome *outcome)
@@ -115,7 +134,7 @@ static void accept_for_git(struct sequence *sequence, struct patching *patching,
                            const struct outcome *check)
 {
     static const char rename[] = "\nrename from ";
-    struct bytes patch = buffer_bytes(&patching->patch);
+    struct bytes patch = buffer_bytes(&patching->patch.text);
 
     patch_files_read_numstat(check->out, patching->files);
     /* Git lists a renamed file only by its new name. */
@@ -198,7 +217,7 @@ static void on_tree_written(struct sequence *sequence, void *state, const struct
     struct patching *patching = state;
     struct step merge = {.argv = GIT("-c", "rerere.enabled=false", "apply", "--whitespace=nowarn",
                                      "--3way", "--cached"),
-                         .input = buffer_bytes(&patching->patch),
+                         .input = buffer_bytes(&patching->patch.text),
                          .env = temp_index_variables(patching->index)};
 
     if (!merge_goes_on(sequence, patching, outcome))
@@ -222,6 +241,23 @@ static void on_index_filled(struct sequence *sequence, void *state, const struct
 
 /* The first try: git, exactly. */
 
+static void on_checked(struct sequence *sequence, void *state, const struct outcome *outcome);
+
+static void read_and_check(struct sequence *sequence, struct patching *patching,
+                           enum patch_reading reading)
+{
+    if (patch_text_read(&patching->patch, buffer_bytes(&patching->input), reading) &&
+        patching->patch.text.size > 0)
+        run(sequence, patching, GIT_APPLY("--check", "--numstat", "-z"), on_checked);
+    else
+        give_up(sequence, patching);
+}
+
+static bool is_fuzzy(const struct sequence *sequence)
+{
+    return call_boolean(sequence_call(sequence), "fuzzy", false);
+}
+
 static void on_checked(struct sequence *sequence, void *state, const struct outcome *outcome)
 {
     struct patching *patching = state;
@@ -233,15 +269,17 @@ static void on_checked(struct sequence *sequence, void *state, const struct outc
         return;
     }
     note(patching, &(struct outcome){.err = outcome->err});
-    if (call_boolean(sequence_call(sequence), "fuzzy", false))
-        patching->index = temp_index_fill(sequence, on_index_filled, patching);
-    else
+    if (!is_fuzzy(sequence))
         give_up(sequence, patching);
+    else if (patching->patch.lacks_binaries)
+        read_and_check(sequence, patching, PATCH_TEXT_ONLY);
+    else
+        patching->index = temp_index_fill(sequence, on_index_filled, patching);
 }
 
 static void begin(struct sequence *sequence, void *state)
 {
-    run(sequence, state, GIT_APPLY("--check", "--numstat", "-z"), on_checked);
+    read_and_check(sequence, state, is_fuzzy(sequence) ? PATCH_REPAIRED : PATCH_EXACT);
 }
 
 static void release(void *state)
@@ -250,7 +288,9 @@ static void release(void *state)
 
     temp_index_free(patching->index);
     file_backup_free(patching->backup);
-    buffer_clear(&patching->patch);
+    file_rights_free(patching->rights);
+    buffer_clear(&patching->input);
+    patch_text_clear(&patching->patch);
     buffer_clear(&patching->merged);
     buffer_clear(&patching->output);
     json_decref(patching->files);
@@ -277,8 +317,6 @@ struct call_status method_apply_patch(struct call *call, void *context)
 
     struct patching *patching = xmalloc(sizeof(*patching));
     *patching = (struct patching){.files = json_object()};
-    buffer_append(&patching->patch, patch.data, patch.size);
-    if (patch.data[patch.size - 1] != '\n')
-        buffer_append(&patching->patch, "\n", 1);
+    buffer_append(&patching->input, patch.data, patch.size);
     return sequence_start(call, context, &kind, patching);
 }

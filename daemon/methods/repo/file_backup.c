@@ -4,6 +4,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "daemon/methods/repo/patch_files.h"
 #include "protocol/message.h"
 
 struct file {
@@ -20,28 +21,10 @@ struct file_backup {
     size_t at;
 };
 
-/* Each folder comes before its content. A patch removes those that it empties. */
-static json_t *with_folders(const json_t *files)
-{
-    json_t *all = xcheck(json_object());
-    const char *name;
-    const json_t *value;
-
-    json_object_foreach((json_t *)files, name, value) {
-        for (const char *slash = name; (slash = strchr(slash + 1, '/'));) {
-            AUTO_FREE char *folder = xstrndup(name, (size_t)(slash - name));
-
-            json_object_set_new_nocheck(all, folder, json_null());
-        }
-        json_object_set_new_nocheck(all, name, json_null());
-    }
-    return all;
-}
-
 struct file_backup *file_backup_new(const json_t *files, void *state)
 {
     struct file_backup *backup = xmalloc(sizeof(*backup));
-    json_auto_t *all = with_folders(files);
+    json_auto_t *all = patch_files_with_folders(files);
     const char *name;
     const json_t *value;
 

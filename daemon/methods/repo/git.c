@@ -1,5 +1,6 @@
 #include "daemon/methods/repo/git.h"
 
+#include <signal.h>
 #include <string.h>
 
 #include "protocol/message.h"
@@ -15,8 +16,8 @@ const char *git_path(const struct sequence *sequence)
 
 json_t *git_variables(void)
 {
-    return xcheck(
-        json_pack("{ss ss ss}", "GIT_DIR", ".git", "GIT_TERMINAL_PROMPT", "0", "LC_ALL", "C"));
+    return xcheck(json_pack("{ss ss ss ss ss}", "GIT_DIR", ".git", "GIT_LITERAL_PATHSPECS", "0",
+                            "GIT_OPTIONAL_LOCKS", "0", "GIT_TERMINAL_PROMPT", "0", "LC_ALL", "C"));
 }
 
 void git_run(struct sequence *sequence, struct step step, sequence_next *next)
@@ -48,6 +49,13 @@ struct error *git_error(const char *goal, const char *output)
     return error_with(error, "output", text_to_json(output));
 }
 
+/* As git and patch do on some damaged input. */
+static bool has_aborted(struct bytes result)
+{
+    return message_number(result, FIELD_SIGNAL, 0) == SIGABRT &&
+           !message_number(result, FIELD_LIMITS, 0);
+}
+
 bool git_check_ran(struct sequence *sequence, const struct outcome *outcome, const char *program)
 {
     struct bytes result = outcome->result;
@@ -57,7 +65,7 @@ bool git_check_ran(struct sequence *sequence, const struct outcome *outcome, con
                       error_new(ERROR_UNSUPPORTED,
                                 "this sandbox cannot run %s (%s); add it to the image", program,
                                 strerror((int)message_number(result, FIELD_ERRNO, 0))));
-    } else if (message_has(result, FIELD_SIGNAL)) {
+    } else if (message_has(result, FIELD_SIGNAL) && !has_aborted(result)) {
         AUTO_FREE char *goal = xasprintf("run %s to its end", program);
 
         sequence_fail(sequence, git_error(goal, message_number(result, FIELD_LIMITS, 0)

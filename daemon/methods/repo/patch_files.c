@@ -73,3 +73,43 @@ bool patch_files_read_dry_run(struct bytes output, json_t *files)
         }
     }
 }
+
+json_t *patch_files_with_folders(const json_t *files)
+{
+    json_t *all = xcheck(json_object());
+    const char *name;
+    const json_t *value;
+
+    json_object_foreach((json_t *)files, name, value) {
+        for (const char *slash = name; (slash = strchr(slash + 1, '/'));) {
+            AUTO_FREE char *folder = xstrndup(name, (size_t)(slash - name));
+
+            json_object_set_new_nocheck(all, folder, json_null());
+        }
+        json_object_set_new_nocheck(all, name, json_null());
+    }
+    return all;
+}
+
+char *patch_files_unquote(char *name)
+{
+    static const char letters[] = "abtnvfr"; /* from \a on */
+    char *to = name;
+
+    if (*name != '"')
+        return name;
+    for (const char *from = name + 1; *from && *from != '"'; from++) {
+        if (*from != '\\' || !from[1]) {
+            *to++ = *from;
+        } else if (strspn(++from, "01234567") >= 3) {
+            *to++ = (char)((from[0] - '0') << 6 | (from[1] - '0') << 3 | (from[2] - '0'));
+            from += 2;
+        } else {
+            const char *letter = strchr(letters, *from);
+
+            *to++ = (char)(letter ? '\a' + (letter - letters) : *from);
+        }
+    }
+    *to = '\0';
+    return name;
+}

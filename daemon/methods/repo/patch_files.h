@@ -14,3 +14,9 @@ void patch_files_read_numstat(struct bytes output, json_t *files);
 
 /* The same from `patch --dry-run`. Returns whether it names a file twice. */
 bool patch_files_read_dry_run(struct bytes output, json_t *files);
+
+/* A new object that also has each folder, before its content. A patch removes those it empties. */
+json_t *patch_files_with_folders(const json_t *files);
+
+/* Undoes git's quoting of a name in place, and returns it. */
+char *patch_files_unquote(char *name);
