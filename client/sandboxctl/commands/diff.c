@@ -35,6 +35,13 @@ static int run(struct invocation *invocation)
         relay_run(invocation, &(struct relay){"diff", params, .reads_only = true}, &result);
     if (status)
         return status;
+
+    size_t index;
+    const json_t *item;
+    json_array_foreach(json_object_get(result, "warnings"), index, item) {
+        AUTO_FREE char *warning = report_describe(item);
+        report_note("warning: %s", warning);
+    }
     if (!command_has(invocation, "json"))
         return print_patch(json_object_get(result, "patch"));
     report_json(result, false);

@@ -11,8 +11,10 @@
 #include "daemon/guest/base/descriptor.h"
 #include "daemon/guest/base/failure.h"
 #include "daemon/guest/system/identity.h"
+#include "daemon/guest/worker/files/leftovers.h"
 #include "daemon/guest/worker/files/path.h"
 #include "daemon/guest/worker/passwd.h"
+#include "protocol/scratch.h"
 
 /* Debian's name for the home of a user who is meant to have none. */
 #define NO_HOME "/nonexistent"
@@ -226,6 +228,23 @@ static void make_workdir(struct preparation *preparation, const char *path, cons
     }
 }
 
+static bool remove_leftovers_quietly(const char *unused)
+{
+    (void)unused;
+    return leftovers_remove(NULL);
+}
+
+/* Other sandboxes may be at work in a caller's mount. The guest may have fewer rights than the
+ * user. */
+static void remove_leftovers(struct preparation *preparation)
+{
+    AUTO_CLOSE int folder = open(SCRATCH_FOLDER, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    const struct mount *mount = folder < 0 ? NULL : mounts_holding(preparation->mounts, folder);
+
+    if ((!mount || mount->kind != MOUNT_CALLERS) && !leftovers_remove(&preparation->work->reply))
+        try_as_user(preparation, remove_leftovers_quietly, NULL);
+}
+
 static void describe(struct preparation *preparation)
 {
     const struct user *user = &preparation->user;
@@ -242,8 +261,11 @@ static void describe(struct preparation *preparation)
         message_put_string(reply, FIELD_WARNING,
                            "there is no folder that the user can write in, so HOME is /; give the "
                            "sandbox a writable /tmp");
-    if (workdir)
-        make_workdir(preparation, workdir, home ? home : "/");
+    if (!workdir)
+        return;
+    /* This is the sandbox's own user, so the guest has just started. */
+    remove_leftovers(preparation);
+    make_workdir(preparation, workdir, home ? home : "/");
 }
 
 void prepare_account(struct work *work)

@@ -91,11 +91,18 @@ static void on_applied(struct sequence *sequence, void *state, const struct outc
     }
 }
 
-static void apply(struct sequence *sequence, void *state)
+static void apply(struct sequence *sequence, void *state, const struct outcome *outcome)
 {
     const struct patching *patching = state;
 
+    (void)outcome;
     run(sequence, patching, patching->by_patch ? PATCH(NULL) : GIT_APPLY("-"), on_applied);
+}
+
+static void announce(struct sequence *sequence, void *state)
+{
+    (void)state;
+    git_announce_change(sequence, "apply_patch", apply);
 }
 
 static void back_up(struct sequence *sequence, void *state)
@@ -103,7 +110,7 @@ static void back_up(struct sequence *sequence, void *state)
     struct patching *patching = state;
 
     patching->backup = file_backup_new(patching->files, patching);
-    file_backup_save(sequence, patching->backup, apply);
+    file_backup_save(sequence, patching->backup, announce);
 }
 
 static void back_up_and_apply(struct sequence *sequence, struct patching *patching,

@@ -20,6 +20,7 @@ struct clone {
     const char *commit;
     struct proxy_pass *pass;
     json_t *variables;
+    char *copy; /* where the whole copy is, if one is needed */
 };
 
 static void on_resolved(struct sequence *sequence, void *state, const struct outcome *outcome)
@@ -76,27 +77,28 @@ static void fetch(struct clone *clone, const char *from, const char *name, seque
 
 static void on_found_in_copy(struct sequence *sequence, void *state, const struct outcome *outcome)
 {
+    struct clone *clone = state;
+
     if (git_check(sequence, outcome, "git", "find that commit, branch or tag"))
-        fetch(state, sequence_scratch(sequence, NULL), GIT_BASE_REF, check_out);
+        fetch(clone, clone->copy, GIT_BASE_REF, check_out);
 }
 
 static void on_copied(struct sequence *sequence, void *state, const struct outcome *outcome)
 {
     const struct clone *clone = state;
     AUTO_FREE char *commit = xasprintf("%s^{commit}", clone->commit);
-    const char *copy = sequence_scratch(sequence, NULL);
 
     if (git_check(sequence, outcome, "git", FETCH_GOAL))
         git_run(sequence,
-                (struct step){.argv = GIT("--git-dir", copy, "update-ref", GIT_BASE_REF, commit)},
+                (struct step){
+                    .argv = GIT("--git-dir", clone->copy, "update-ref", GIT_BASE_REF, commit)},
                 on_found_in_copy);
 }
 
 static void copy_whole(struct clone *clone)
 {
-    const char *copy = sequence_scratch(clone->sequence, NULL);
     struct step step = {.argv = GIT("clone", "-q", "--mirror", server_option(clone), "--",
-                                    clone->source.location, copy),
+                                    clone->source.location, clone->copy),
                         .env = clone->variables};
 
     git_run(clone->sequence, step, on_copied);
@@ -155,13 +157,20 @@ static void initialise(struct sequence *sequence, void *state, const struct outc
     git_run(sequence, (struct step){.argv = GIT("init", "-q")}, on_initialised);
 }
 
+static void announce(struct sequence *sequence, void *state, const struct outcome *outcome)
+{
+    (void)state;
+    (void)outcome;
+    git_announce_change(sequence, "clone_repo", initialise);
+}
+
 static void on_listed(struct sequence *sequence, void *state, const struct outcome *outcome)
 {
     const char *path = git_path(sequence);
 
     if (step_is_missing(outcome)) {
         sequence_add_undo(sequence, &(struct step){OPERATION_REMOVE, .path = path});
-        sequence_run(sequence, &(struct step){OPERATION_MAKE_DIR, .path = path}, initialise);
+        sequence_run(sequence, &(struct step){OPERATION_MAKE_DIR, .path = path}, announce);
     } else if (outcome->error) {
         sequence_fail(sequence, git_error("clone", outcome->error->message));
     } else if (outcome->out.size > 0) {
@@ -171,7 +180,7 @@ static void on_listed(struct sequence *sequence, void *state, const struct outco
         sequence_add_undo(
             sequence,
             &(struct step){.argv = WORDS("find", ".", "-mindepth", "1", "-delete"), .cwd = path});
-        initialise(sequence, state, outcome);
+        announce(sequence, state, outcome);
     }
 }
 
@@ -191,6 +200,7 @@ static void begin(struct sequence *sequence, void *state)
     const char *workdir = container_info(sandbox_container(sequence_sandbox(sequence)))->workdir;
 
     clone->sequence = sequence;
+    clone->copy = xasprintf("%s/copy", sequence_scratch(sequence, NULL));
     if (*clone->source.location == '.') {
         AUTO_FREE char *relative = clone->source.location;
 
@@ -207,6 +217,7 @@ static void release(void *state)
     proxy_pass_free(clone->pass);
     json_decref(clone->variables);
     free(clone->source.location);
+    free(clone->copy);
     free(clone);
 }
 

@@ -2,19 +2,23 @@
 #include <stdlib.h>
 
 #include "daemon/container/failure.h"
-#include "daemon/methods/repo/temp_index.h"
+#include "daemon/methods/repo/diff_base.h"
+#include "daemon/methods/repo/omissions.h"
 #include "protocol/utf8.h"
 
 struct comparison {
+    json_t *warnings;
     struct temp_index *index;
+    struct diff_base base;
+    struct omissions omissions;
 };
 
 static void on_diff(struct sequence *sequence, void *state, const struct outcome *outcome)
 {
+    const struct comparison *comparison = state;
     struct call *call = sequence_call(sequence);
     struct bytes patch = outcome->out;
 
-    (void)state;
     if (!temp_index_check_diff(sequence, outcome))
         return;
     if (!call_is_base64(call) && utf8_valid_prefix(patch.data, patch.size) < patch.size) {
@@ -24,36 +28,42 @@ static void on_diff(struct sequence *sequence, void *state, const struct outcome
         return;
     }
     call_attach_bytes(call, "patch", patch);
-    sequence_answer(sequence, json_object());
+    sequence_answer(sequence, json_pack("{ss sO}", "base", comparison->base.name, "warnings",
+                                        comparison->warnings));
 }
 
-static void on_base_sought(struct sequence *sequence, void *state, const struct outcome *outcome)
+static void make_patch(struct sequence *sequence, void *state)
 {
     const struct comparison *comparison = state;
 
-    if (git_check_ran(sequence, outcome, "git"))
-        temp_index_diff(sequence, comparison->index, outcome->succeeded ? GIT_BASE_REF : "HEAD",
-                        on_diff);
+    temp_index_diff(sequence, comparison->index, comparison->base.name, on_diff);
+}
+
+static void find_omissions(struct sequence *sequence, void *state)
+{
+    struct comparison *comparison = state;
+
+    comparison->omissions = (struct omissions){comparison->warnings, make_patch, comparison,
+                                               comparison->index, comparison->base.name};
+    omissions_find(sequence, &comparison->omissions);
 }
 
 static void on_index_filled(struct sequence *sequence, void *state, const struct outcome *outcome)
 {
-    const struct comparison *comparison = state;
-    const char *base = call_string(sequence_call(sequence), "base", NULL);
+    struct comparison *comparison = state;
 
     if (!git_check(sequence, outcome, "git", "read the work tree"))
         return;
-    if (base)
-        temp_index_diff(sequence, comparison->index, base, on_diff);
-    else
-        git_run(sequence, (struct step){.argv = GIT("rev-parse", "--verify", "-q", GIT_BASE_REF)},
-                on_base_sought);
+    omissions_add_remarks(comparison->warnings, outcome);
+    comparison->base = (struct diff_base){comparison->warnings, find_omissions, comparison};
+    diff_base_find(sequence, &comparison->base);
 }
 
 static void begin(struct sequence *sequence, void *state)
 {
     struct comparison *comparison = state;
 
+    comparison->warnings = xcheck(json_array());
     comparison->index = temp_index_fill(sequence, on_index_filled, comparison);
 }
 
@@ -62,6 +72,8 @@ static void release(void *state)
     struct comparison *comparison = state;
 
     temp_index_free(comparison->index);
+    json_decref(comparison->warnings);
+    free(comparison->base.name);
     free(comparison);
 }
 

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "protocol/message.h"
+#include "protocol/scratch.h"
 #include "protocol/text.h"
 
 #define SHA1_DIGITS 40
@@ -26,6 +27,31 @@ void git_run(struct sequence *sequence, struct step step, sequence_next *next)
 
     step.cwd = git_path(sequence);
     step.env = step.env ? step.env : variables;
+    sequence_run(sequence, &step, next);
+}
+
+void git_run_with(struct sequence *sequence, struct step step, sequence_next *next, void *state)
+{
+    json_auto_t *variables = git_variables();
+
+    step.cwd = git_path(sequence);
+    step.env = step.env ? step.env : variables;
+    sequence_run_with(sequence, &step, next, state);
+}
+
+void git_announce_change(struct sequence *sequence, const char *method, sequence_next *next)
+{
+    const char *path = git_path(sequence);
+    const char *workdir = container_info(sandbox_container(sequence_sandbox(sequence)))->workdir;
+    AUTO_FREE char *whole =
+        *path == '/' || *path == '~' ? xstrdup(path) : xasprintf("%s/%s", workdir, path);
+    AUTO_FREE char *file = xasprintf("%s/" SCRATCH_WARNING, sequence_scratch(sequence, NULL));
+    AUTO_FREE char *warning =
+        xasprintf("%s was cut short, and may have left half of its changes in %s", method,
+                  strcmp(path, ".") == 0 ? workdir : whole);
+    struct step step = {OPERATION_WRITE_FILE, .path = file, .may_fail = true,
+                        .input = {(const uint8_t *)warning, strlen(warning)}};
+
     sequence_run(sequence, &step, next);
 }
 
@@ -88,15 +114,45 @@ bool git_check(struct sequence *sequence, const struct outcome *outcome, const c
     return false;
 }
 
+bool git_check_listing(struct sequence *sequence, const struct outcome *outcome)
+{
+    if (!git_check(sequence, outcome, "git", "list the work tree"))
+        return false;
+    if (outcome->out_written == outcome->out.size)
+        return true;
+
+    struct error *error = error_new(
+        ERROR_TOO_LARGE, "the work tree has too many files to list; add some to .gitignore");
+    sequence_fail(sequence, error_with(error, "limit", json_integer(GIT_MAX_LISTING)));
+    return false;
+}
+
+void git_add_folders(struct bytes listing, json_t *folders)
+{
+    for (const char *name; (name = bytes_take_string(&listing));) {
+        size_t size = strlen(name);
+        AUTO_FREE char *folder =
+            size > 1 && name[size - 1] == '/' ? xstrndup(name, size - 1) : NULL;
+
+        if (folder)
+            json_object_set_new_nocheck(folders, folder, json_null());
+    }
+}
+
+bool git_is_object_name(const char *text)
+{
+    size_t digits = strspn(text, "0123456789abcdef");
+
+    return text[digits] == '\0' && (digits == SHA1_DIGITS || digits == SHA256_DIGITS);
+}
+
 char *git_object_name(const struct outcome *outcome)
 {
-    size_t digits = outcome->out.size - 1;
-
-    if (!outcome->succeeded || (digits != SHA1_DIGITS && digits != SHA256_DIGITS))
+    if (!outcome->succeeded || outcome->out.size == 0)
         return NULL;
 
-    AUTO_FREE char *name = xstrndup((const char *)outcome->out.data, digits);
-    return strspn(name, "0123456789abcdef") == digits ? TAKE(name) : NULL;
+    AUTO_FREE char *name = xstrndup((const char *)outcome->out.data, outcome->out.size - 1);
+    return git_is_object_name(name) ? TAKE(name) : NULL;
 }
 
 struct error *git_check_word(const struct call *call, const char *name)

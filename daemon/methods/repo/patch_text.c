@@ -220,6 +220,15 @@ static bool read_git_header(struct reader *reader, struct patch_line line)
     return read_mode(reader, line);
 }
 
+/* Whether this `---` or `+++` line is about the file of the last `diff --git`. */
+static bool is_in_header(const struct reader *reader, struct patch_line line)
+{
+    AUTO_FREE char *name = text_after(line, "--- ");
+    struct bytes header = reader->header.text;
+
+    return reader->in_header && memmem(header.data, header.size, name, strcspn(name, "\t"));
+}
+
 /* Returns the line to go on with. */
 static struct patch_line read_line(struct reader *reader, struct patch_line line)
 {
@@ -230,7 +239,7 @@ static struct patch_line read_line(struct reader *reader, struct patch_line line
     if (patch_line_read_hunk(line, &hunk))
         return read_hunk(reader, line, &hunk);
     if (starts_entry || patch_line_names_file(line)) {
-        if (starts_entry || !reader->in_header)
+        if (starts_entry || !(is_in_header(reader, line) || is_in_header(reader, next)))
             end_file(reader);
         reader->in_file = true;
         reader->has_crlf |= line.text.size - patch_line_content(line).size > 1;

@@ -14,6 +14,10 @@ void temp_index_free(struct temp_index *index); /* accepts NULL */
 /* For git steps that are to use it. */
 const json_t *temp_index_variables(const struct temp_index *index);
 
+/* Objects with folders as keys: the repositories that it leaves out, and its submodules. */
+const json_t *temp_index_nested(const struct temp_index *index);
+const json_t *temp_index_submodules(const struct temp_index *index);
+
 /* A step that prints, as a patch, how the temporary index differs from `base`. */
 void temp_index_diff(struct sequence *sequence, const struct temp_index *index, const char *base,
                      sequence_next *next);

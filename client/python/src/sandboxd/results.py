@@ -202,6 +202,8 @@ class PatchResult:
 @dataclass
 class Diff:
     patch: Data
+    base: str | None = _added()
+    warnings: list[str] | None = _added()
 
 
 @dataclass

@@ -13,6 +13,7 @@
 #include <unistd.h>
 
 #include "daemon/guest/base/descriptor.h"
+#include "daemon/guest/worker/files/leftovers.h"
 #include "daemon/guest/worker/files/path.h"
 #include "protocol/memory.h"
 
@@ -29,6 +30,7 @@ struct atomic_file {
     size_t size;
     char *folder; /* NULL if it is not beside the file */
     char *name;
+    bool is_tracked; /* it has that name for all of the write, and not just a moment */
     void *mapping;
 };
 
@@ -44,6 +46,8 @@ static void choose_name(struct atomic_file *atomic)
 
 static void forget_name(struct atomic_file *atomic)
 {
+    if (atomic->is_tracked)
+        leftovers_forget(atomic->name);
     worker_shared_clear_undo(atomic->shared);
     free(TAKE(atomic->name));
 }
@@ -89,6 +93,8 @@ struct atomic_file *atomic_file_open_beside(struct worker_shared *shared, const 
     atomic->fd = open(atomic->folder, O_TMPFILE | O_RDWR | O_CLOEXEC, mode);
     if (atomic->fd < 0 && (errno == EOPNOTSUPP || errno == EISDIR || errno == EINVAL)) {
         choose_name(atomic);
+        leftovers_track(atomic->name);
+        atomic->is_tracked = true;
         atomic->fd = open(atomic->name, O_CREAT | O_EXCL | O_RDWR | O_CLOEXEC, mode);
         if (atomic->fd < 0)
             forget_name(atomic);

@@ -61,6 +61,14 @@ static bool remove_all(struct dir_walk *walk)
     return true;
 }
 
+bool remove_tree(int parent, const char *name)
+{
+    int folder = openat(parent, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    AUTO_DIR_WALK struct dir_walk *walk = folder < 0 ? NULL : dir_walk_new(folder, SIZE_MAX);
+
+    return (!walk || remove_all(walk)) && remove_name(parent, name);
+}
+
 static void fail(struct work *work, const char *path)
 {
     bool needs_flag = errno == ENOTEMPTY && !message_has(work->request, FIELD_RECURSIVE);

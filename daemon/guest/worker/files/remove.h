@@ -4,3 +4,6 @@
 #include "daemon/guest/ipc/work.h"
 
 work_fn remove_path;
+
+/* Removes `name` from the folder `parent`, with all that is in it. */
+bool remove_tree(int parent, const char *name);

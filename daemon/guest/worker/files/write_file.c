@@ -9,6 +9,7 @@
 #include "daemon/guest/base/descriptor.h"
 #include "daemon/guest/base/failure.h"
 #include "daemon/guest/worker/files/atomic_file.h"
+#include "daemon/guest/worker/files/leftovers.h"
 #include "daemon/guest/worker/files/path.h"
 #include "daemon/guest/worker/files/regular_file.h"
 
@@ -188,6 +189,7 @@ void write_file_undo(struct work *work)
 
     if (!message_has(work->request, FIELD_SIZE)) {
         unlink(path);
+        leftovers_forget(path);
         return;
     }
 

@@ -47,7 +47,7 @@ def diff(
     """Every change since `base`, new and binary files included."""
     params = given(locals())
     result = yield from call(link, "diff", params)
-    return results.Diff(decode(params, result["patch"]))
+    return load(results.Diff, {**result, "patch": decode(params, result["patch"])})
 
 
 def run_tests(
