@@ -1,5 +1,6 @@
 #include "daemon/state/container_info.h"
 
+#include <math.h>
 #include <stdlib.h>
 
 #include "daemon/settings/value.h"
@@ -26,6 +27,7 @@ void container_info_put_setup(const struct container_info *info, struct buffer *
     const struct settings *settings = info->settings;
 
     message_put_number(request, FIELD_OPERATION, OPERATION_SETUP);
+    message_put_number(request, FIELD_CPUS, (uint64_t)ceil(info->cpus));
     message_put_string(request, FIELD_USER, info->user);
     message_put_string(request, FIELD_WORKDIR, info->workdir);
     message_put_string(request, FIELD_HOME, info->home);

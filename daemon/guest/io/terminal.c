@@ -15,9 +15,12 @@
 
 /* The host has only a few thousand, for all its containers. */
 #define MAX_TERMINALS 64
-#define DEFAULT_TERM "TERM=xterm"
 #define FIRST_EOF_INTERVAL MILLISECOND
 #define LONGEST_EOF_INTERVAL (200 * MILLISECOND)
+/* A terminal that collects lines drops whatever comes after this many bytes of one. */
+#define LONGEST_LINE 4095
+/* The time that a new program gets to turn that off, before a line is handed over in parts. */
+#define SETTLING_TIME (500 * MILLISECOND)
 
 struct terminal {
     struct loop *loop;
@@ -25,11 +28,90 @@ struct terminal {
     int slave;
     struct timer eof;
     uint64_t eof_interval;
+    uint64_t opened;
+    size_t line_size; /* no less than the terminal may hold of an unfinished line */
 };
 
 bool terminal_is_wanted(struct bytes request)
 {
     return message_has(request, FIELD_ROWS);
+}
+
+static bool has_unread_input(const struct terminal *terminal)
+{
+    struct pollfd unread = {terminal->slave, POLLIN};
+
+    return poll(&unread, 1, 0) != 0;
+}
+
+static bool ends_line(const struct termios *modes, uint8_t byte)
+{
+    if (byte == '\r')
+        return (modes->c_iflag & (ICRNL | IGNCR)) == ICRNL;
+    return byte == '\n' && !(modes->c_iflag & INLCR);
+}
+
+/* Whether the line is sure to hold something after `byte`, and nothing is left pending. */
+static bool is_plain(const struct termios *modes, uint8_t byte)
+{
+    static const int keys[] = {VEOF,  VEOL,     VEOL2,  VERASE, VINTR, VKILL,  VLNEXT,
+                               VQUIT, VREPRINT, VSTART, VSTOP,  VSUSP, VWERASE};
+
+    for (size_t i = 0; i < COUNT_OF(keys); i++)
+        if (byte == modes->c_cc[keys[i]] && byte != _POSIX_VDISABLE)
+            return false;
+    return byte != '\r' && byte != '\n';
+}
+
+/* Moves `line_size` over `data`, up to a byte that would fill the line. Returns that offset. */
+static size_t measure(const struct termios *modes, struct bytes data, size_t *line_size)
+{
+    for (size_t i = 0; i < data.size; i++) {
+        if (*line_size >= LONGEST_LINE - 1 && is_plain(modes, data.data[i]))
+            return i;
+        *line_size = ends_line(modes, data.data[i]) ? 0 : *line_size + 1;
+    }
+    return data.size;
+}
+
+/*
+ * After other text, the EOF character only hands that text over. A program that does not read by
+ * lines would get it as input, so this waits until all that came before is read: the program's
+ * modes are then the ones that count.
+ */
+static ssize_t hand_over_line(struct terminal *terminal, const struct termios *modes, uint8_t last)
+{
+    bool by_lines = (modes->c_lflag & ICANON) && modes->c_cc[VEOF] != _POSIX_VDISABLE;
+    uint8_t keys[] = {last, modes->c_cc[VEOF]};
+
+    if (has_unread_input(terminal) || (by_lines && loop_now() < terminal->opened + SETTLING_TIME)) {
+        errno = EBUSY;
+        return -1;
+    }
+    if (write(terminal->master, keys, by_lines ? 2 : 1) < 0)
+        return -1;
+    terminal->line_size = 0;
+    return 1;
+}
+
+ssize_t terminal_type(struct terminal *terminal, struct bytes data)
+{
+    size_t line_size = terminal->line_size;
+    struct termios modes;
+
+    if (tcgetattr(terminal->slave, &modes) < 0)
+        return -1;
+
+    /* The terminal takes little at a time, so there is no use in measuring much. */
+    size_t room =
+        measure(&modes, (struct bytes){data.data, MIN(data.size, LONGEST_LINE)}, &line_size);
+    if (room == 0)
+        return hand_over_line(terminal, &modes, data.data[0]);
+
+    ssize_t size = write(terminal->master, data.data, room);
+    if (size > 0)
+        measure(&modes, (struct bytes){data.data, (size_t)size}, &terminal->line_size);
+    return size;
 }
 
 /*
@@ -39,10 +121,9 @@ bool terminal_is_wanted(struct bytes request)
 static void type_eof(void *context)
 {
     struct terminal *terminal = context;
-    struct pollfd unread = {terminal->slave, POLLIN};
     struct termios modes;
 
-    if (poll(&unread, 1, 0) == 0 && tcgetattr(terminal->slave, &modes) == 0 &&
+    if (!has_unread_input(terminal) && tcgetattr(terminal->slave, &modes) == 0 &&
         modes.c_cc[VEOF] != _POSIX_VDISABLE && write(terminal->master, &modes.c_cc[VEOF], 1) < 0 &&
         errno != EAGAIN)
         return;
@@ -104,7 +185,8 @@ struct terminal *terminal_new(struct loop *loop, struct bytes request,
 {
     struct terminal *terminal = xmalloc(sizeof(*terminal));
 
-    *terminal = (struct terminal){loop, -1, -1, {type_eof, terminal}, FIRST_EOF_INTERVAL};
+    *terminal =
+        (struct terminal){loop, -1, -1, {type_eof, terminal}, FIRST_EOF_INTERVAL, loop_now()};
     if (!open_ends(terminal) || !expect_utf8(terminal)) {
         explain(failure, errno);
         terminal_free(terminal);
@@ -112,8 +194,7 @@ struct terminal *terminal_new(struct loop *loop, struct bytes request,
     }
     terminal_resize(terminal, (uint16_t)message_number(request, FIELD_ROWS, 0),
                     (uint16_t)message_number(request, FIELD_COLUMNS, 0));
-    /* It is the worker request's first variable, so any other TERM wins. */
-    message_put_string(&worker_request->message, FIELD_VARIABLE, DEFAULT_TERM);
+    message_put_string(&worker_request->message, FIELD_DEFAULT, "TERM=xterm");
     return terminal;
 }
 

@@ -1,6 +1,8 @@
 /* A pseudo-terminal for a command, which takes the place of its pipes. */
 #pragma once
 
+#include <sys/types.h>
+
 #include "daemon/guest/base/loop.h"
 #include "daemon/guest/ipc/worker_request.h"
 
@@ -25,6 +27,12 @@ bool terminal_connect(const struct terminal *terminal, int *guest_end, int *far_
 void terminal_hand_over(const struct worker_request *worker_request);
 
 void terminal_resize(struct terminal *terminal, uint16_t rows, uint16_t columns);
+
+/*
+ * As write(), for some `data`, but no line is cut short. EBUSY means that the program must read
+ * first, of which no event tells.
+ */
+ssize_t terminal_type(struct terminal *terminal, struct bytes data);
 
 /* From now on, whoever reads all that was typed gets the EOF character. */
 void terminal_end_input(struct terminal *terminal);

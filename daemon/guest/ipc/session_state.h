@@ -10,12 +10,15 @@
 #define SESSION_STATE WORKER_FIELD(32)
 /* Bytes: a message of VARIABLEs that override it. A bare name goes back to its default, if any. */
 #define SESSION_CHANGES WORKER_FIELD(33)
+/* The exit status of the command before. */
+#define SESSION_STATUS WORKER_FIELD(34)
 
 /* These point into the state. */
 struct session_state {
     const char *folder;       /* what `pwd` printed, with its newline */
     const char *declarations; /* what `declare -p` printed */
-    const char *definitions;  /* a script: the functions and the directory stack */
+    const char *lent; /* see session_loans.h */
+    const char *definitions;  /* a script: options, umask, aliases, directory stack and functions */
 };
 
 /* False unless the shell wrote all of it. */

@@ -1,5 +1,7 @@
 #include "daemon/guest/operation/account.h"
 
+#include <inttypes.h>
+#include <sched.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -18,6 +20,7 @@ struct accounts {
     struct worker_pool *pool;
     const struct mounts *mounts;
     uint64_t capabilities;
+    struct buffer defaults; /* a message of DEFAULTs */
     struct account *own;
     struct list others; /* the oldest first */
     size_t other_count;
@@ -62,9 +65,17 @@ void account_put(const struct account *account, struct buffer *worker_request)
     message_put_string(worker_request, WORKER_FIELD_SHELL, fact(account, WORKER_FIELD_SHELL));
 }
 
+static void put_defaults(const struct account *account, struct buffer *worker_request)
+{
+    const struct buffer *defaults = &account->accounts->defaults;
+
+    buffer_append(worker_request, defaults->data, defaults->size);
+}
+
 void account_put_variables(const struct account *account, struct buffer *worker_request)
 {
     buffer_append(worker_request, account->variables.data, account->variables.size);
+    put_defaults(account, worker_request);
 }
 
 static void copy_strings(struct buffer *to, struct bytes from, enum field field)
@@ -132,6 +143,7 @@ static void put_image_variables(const struct account *account, struct buffer *va
 void account_put_login(const struct account *account, struct buffer *worker_request)
 {
     put_image_variables(account, worker_request);
+    put_defaults(account, worker_request);
     if (account->can_log_in)
         message_put_number(worker_request, FIELD_LOGIN, 1);
 }
@@ -258,6 +270,23 @@ static void start_preparing(struct account *account, struct worker_request *work
         worker_call_start(accounts->loop, accounts->pool, worker_request, on_prepared, account);
 }
 
+/* Programs see all the host's CPUs, whatever the quota, and would start a thread for each. */
+static void put_cpu_defaults(struct buffer *defaults, uint64_t cpus)
+{
+    /* `nproc` goes by OpenMP's. */
+    static const char *const names[] = {"OMP_NUM_THREADS", "PYTHON_CPU_COUNT", "GOMAXPROCS",
+                                        "PYTEST_XDIST_AUTO_NUM_WORKERS"};
+    cpu_set_t usable;
+
+    if (sched_getaffinity(0, sizeof(usable), &usable) == 0 && cpus > (uint64_t)CPU_COUNT(&usable))
+        cpus = (uint64_t)CPU_COUNT(&usable);
+    for (size_t i = 0; cpus > 0 && i < COUNT_OF(names); i++) {
+        AUTO_FREE char *variable = xasprintf("%s=%" PRIu64, names[i], cpus);
+
+        message_put_string(defaults, FIELD_DEFAULT, variable);
+    }
+}
+
 void accounts_set_up(struct accounts *accounts, struct bytes setup, const struct mounts *mounts)
 {
     struct worker_request worker_request = WORKER_REQUEST_INIT(WORKER_PREPARE);
@@ -267,6 +296,8 @@ void accounts_set_up(struct accounts *accounts, struct bytes setup, const struct
         return;
     accounts->mounts = mounts;
     accounts->capabilities = message_number(setup, FIELD_CAPABILITIES, 0);
+    buffer_clear(&accounts->defaults);
+    put_cpu_defaults(&accounts->defaults, message_number(setup, FIELD_CPUS, 0));
     accounts->own = new_account(accounts, message_string(setup, FIELD_USER));
     message_put_string(&worker_request.message, FIELD_WORKDIR, workdir ? workdir : "/");
     message_put_string(&worker_request.message, FIELD_HOME, message_string(setup, FIELD_HOME));

@@ -20,6 +20,12 @@
 #define MIB ((size_t)1 << 20)
 #define START_SECONDS 10
 
+enum {
+    EXIT_CANNOT_RUN = 126,
+    EXIT_MISSING = 127,
+    EXIT_SIGNALED = 128,
+};
+
 struct sessions {
     struct list all;
     size_t count;
@@ -34,6 +40,8 @@ struct session {
 
     struct buffer state; /* empty until it has started */
     struct buffer env;   /* the sandbox's `env`, as far as the state has taken it in */
+    struct buffer forwarded; /* likewise, the FORWARDED names */
+    uint64_t status; /* of the last command */
 
     struct list waiting;
     struct session_turn *current;
@@ -229,10 +237,10 @@ bool session_join(struct guest *guest, const struct account *account, const char
     return true;
 }
 
-static bool holds_variable(struct bytes message, const char *wanted)
+static bool holds(struct bytes message, enum field field, const char *wanted)
 {
-    for (const char *variable; (variable = message_next_string(&message, FIELD_VARIABLE));)
-        if (strcmp(variable, wanted) == 0)
+    for (const char *value; (value = message_next_string(&message, field));)
+        if (strcmp(value, wanted) == 0)
             return true;
     return false;
 }
@@ -240,7 +248,7 @@ static bool holds_variable(struct bytes message, const char *wanted)
 static void put_new_variables(struct buffer *changes, struct bytes now, struct bytes before)
 {
     for (const char *variable; (variable = message_next_string(&now, FIELD_VARIABLE));)
-        if (!holds_variable(before, variable))
+        if (!holds(before, FIELD_VARIABLE, variable))
             message_put_string(changes, FIELD_VARIABLE, variable);
 }
 
@@ -252,6 +260,13 @@ static void put_removed_names(struct buffer *changes, struct bytes now, struct b
         if (!variables_find_in_message(now, name))
             message_put_string(changes, FIELD_VARIABLE, name);
     }
+}
+
+static void put_lapsed_names(struct buffer *changes, struct bytes now, struct bytes before)
+{
+    for (const char *name; (name = message_next_string(&before, FIELD_FORWARDED));)
+        if (!holds(now, FIELD_FORWARDED, name))
+            message_put_string(changes, FIELD_VARIABLE, name);
 }
 
 void session_put_state(struct session_turn *turn, struct bytes request,
@@ -267,7 +282,11 @@ void session_put_state(struct session_turn *turn, struct bytes request,
         put_removed_names(&changes, env, before);
         put_new_variables(&changes, env, before);
     }
+    put_lapsed_names(&changes, request, buffer_bytes(&session->forwarded));
     put_new_variables(&changes, request, (struct bytes){0});
+    for (const char *name; (name = message_next_string(&request, FIELD_FORWARDED));)
+        message_put_string(&turn->forwarded, FIELD_FORWARDED, name);
+    message_put_number(worker_request, SESSION_STATUS, session->status);
     message_put_bytes(worker_request, SESSION_CHANGES, buffer_bytes(&changes));
     message_put_bytes(worker_request, SESSION_STATE, buffer_bytes(&session->state));
 }
@@ -278,12 +297,26 @@ bool session_put_answer(struct session_turn *turn, struct worker_request *worker
     return turn->answer >= 0;
 }
 
+/* As a shell has it in $?. */
+static uint64_t exit_status(struct bytes result)
+{
+    if (message_has(result, FIELD_ERRNO))
+        return message_number(result, FIELD_ERRNO, 0) == ENOENT ? EXIT_MISSING : EXIT_CANNOT_RUN;
+    if (message_has(result, FIELD_SIGNAL))
+        return EXIT_SIGNALED + message_number(result, FIELD_SIGNAL, 0);
+    return message_number(result, FIELD_EXIT_CODE, EXIT_FAILURE);
+}
+
 void session_take_answer(struct session_turn *turn, struct buffer *result)
 {
     struct session *session = turn->session;
     enum verdict verdict = take_state(session, turn->answer, buffer_bytes(result));
 
+    if (!message_has(buffer_bytes(result), FIELD_FAILURE))
+        session->status = exit_status(buffer_bytes(result));
     if (verdict == STATE_TAKEN) {
+        buffer_clear(&session->forwarded);
+        session->forwarded = TAKE_LEAVING(turn->forwarded, (struct buffer){0});
         buffer_clear(&session->env);
         session->env = TAKE_LEAVING(turn->env, (struct buffer){0});
     } else if (verdict == STATE_TOO_LARGE) {
@@ -305,6 +338,7 @@ void session_leave(struct session_turn *turn)
         return;
     list_remove(&turn->link);
     buffer_clear(&turn->env);
+    buffer_clear(&turn->forwarded);
     memory_close_at(&turn->answer);
     session->turn_count--;
     if (session->current == turn)

@@ -16,6 +16,7 @@ struct session_turn {
     struct session *session; /* NULL unless the turn is awaited or held */
     struct list link;
     struct buffer env; /* the sandbox's `env`, as the command was given it */
+    struct buffer forwarded; /* likewise, the FORWARDED names */
     int answer;
 };
 

@@ -7,6 +7,8 @@ import pytest
 from harness import Box, refused
 from harness.marks import attaches_again
 
+TTY = {"rows": 24, "cols": 80}
+
 
 class Session:
     def __init__(self, box):
@@ -45,9 +47,26 @@ def session(box):
         ("exec >/dev/null 2>&1; set -x", "echo visible", "visible\n"),
         ("declare() { :; }; builtin() { :; }; pwd() { :; }; A=1", "echo $A", "1\n"),
         ("A=$(head -c 1M /dev/zero | tr '\\0' x)", "echo ${#A}", "1048576\n"),
+        ("alias hi='echo \"it'\\''s\"'", "hi you", "it's you\n"),
+        ("alias echo='echo a'; f() { :; }", "unalias echo\necho b", "b\n"),
+        ("f() { echo b; }; alias echo='echo a'", "f", "b\n"),
+        ("alias builtin=false printf=false; A=1", "echo $A", "1\n"),
+        ("alias() { :; }; shopt() { :; }; umask() { :; }; builtin umask 7", "sh -c umask", "0007\n"),
+        ("shopt -s nullglob", "echo /nope* end", "end\n"),
+        ("shopt -s globstar; IFS=x", "shopt -p globstar", "shopt -s globstar\n"),
+        ("shopt -s extglob", "echo /@(usr)", "/usr\n"),
+        (":", "shopt -p extglob", "shopt -u extglob\n"),
+        ("shopt -u sourcepath", "shopt -p sourcepath", "shopt -u sourcepath\n"),
+        ("umask 077", "umask", "0077\n"),
+        ("false", "echo $?", "1\n"),
+        ("exit 42", "echo $?; echo $?", "42\n0\n"),
+        ("kill -9 $$", "echo $?", "137\n"),
+        ("if then", "echo $?", "2\n"),
+        (["sh", "-c", "exit 5"], "echo $?", "5\n"),
+        (["no-such-program"], "echo $?", "127\n"),
     ],
 )
-def test_state_lasts_and_options_do_not(session, first, second, output):
+def test_state_lasts_but_for_set_options_and_traps(session, first, second, output):
     session.exec(first)
 
     result = session.exec(second)
@@ -63,7 +82,6 @@ def test_state_lasts_and_options_do_not(session, first, second, output):
         ("exec true", {}),
         ("die() { local A=2 PATH=/nope; local -r B=1; exit 1; }; die", {}),
         ("inner() { exit; }; outer() { local A; inner; }; outer", {}),
-        ("trap : EXIT; A=2; exit", {}),
         ("A=2; kill -9 $$", {}),
         ("A=2; sleep 300", {"timeout": 0.2}),
         ("echo rubbish >&42", {}),
@@ -79,9 +97,47 @@ def test_nothing_loses_the_earlier_state(session, command, params):
     assert session.run("echo $A $PWD") == "1 /usr\n"
 
 
+@pytest.mark.parametrize("trap", ["", "trap 'echo bye $? $L' EXIT;"])
+@pytest.mark.parametrize(
+    "ending",
+    [
+        "exit 3",
+        "false; exit",
+        "f() { exit; }; f",
+        "f() { local A=local L=seen PATH=/nope; local -r B=local; exit 3; }; f",
+        "g() { false; exit; }; f() { local A; g; }; f || :",
+        "f() { exit 3; } >/dev/null; A=passed f",
+        ". <(echo exit 3)",
+        "set -euo pipefail; L=; f() { exit 3; }; f",
+        "set -e; false; A=late",
+        "set -eE; f() { local A=local; false; }; f",
+        "(A=inner; exit 3); exit",
+    ],
+)
+def test_an_exit_keeps_the_changes_and_ends_as_outside_a_session(box, session, trap, ending):
+    command = f"{trap} cd /usr; A=1; B=2; {ending}"
+
+    plain, inside = box.exec(command), session.exec(command)
+
+    for field in ("exit_code", "stdout", "stderr"):
+        assert inside[field] == plain[field]
+    assert session.run("echo $? $A $B $PWD; ls -d /") == f"{plain['exit_code']} 1 2 /usr\n/\n"
+
+
 @pytest.mark.parametrize(
     "command",
-    ["exit 7", "echo out; echo err >&2; false", "printf no-newline", "ls /proc/self/fd", "cat"],
+    [
+        "exit 7",
+        "echo out; echo err >&2; false",
+        "printf no-newline",
+        "ls /proc/self/fd",
+        "cat",
+        "trap 'echo once; true; exit' EXIT; exit 3",
+        "trap 'echo once; exit 4' EXIT; f() { exit 3; }; f",
+        "trap 'echo once; true; exit' EXIT; set -e; false",
+        "false | true; echo ${PIPESTATUS[@]}; true | false; echo $? ${PIPESTATUS[@]}",
+        'f() { false; exit; }; bash -c "$(declare -f); f"',
+    ],
 )
 def test_a_command_answers_as_it_does_outside_a_session(box, session, command):
     plain, inside = box.exec(command), session.exec(command)
@@ -175,6 +231,12 @@ def test_a_session_starts_from_the_login_shell_and_the_sandbox_env(new_container
     assert Session(new_container(image=image, env={"A": "1"})).run("tool") == "q 1\n"
 
 
+def test_a_start_up_alias_serves_unless_it_would_change_a_command(new_container, images):
+    image = images.derived({"root/.profile": "alias rm='rm -i' hi='echo hello'"})
+
+    assert Session(new_container(image=image)).run("hi; touch x; rm x; ls") == "hello\n"
+
+
 def test_a_variable_that_the_sandbox_loses_leaves_its_sessions(new_container, images):
     image = images.derived({}, ["ENV HTTPS_PROXY=image"])
     box = new_container(image=image, env={"KEPT": "1"}, allow_hosts=["localhost"])
@@ -187,11 +249,32 @@ def test_a_variable_that_the_sandbox_loses_leaves_its_sessions(new_container, im
 
 
 def test_a_terminal_brings_a_term_unless_the_session_has_one(session):
-    tty = {"rows": 24, "cols": 80}
-
-    assert session.run("printenv TERM", tty=tty) == "xterm\r\n"
+    assert session.run("printenv TERM", tty=TTY) == "xterm\r\n"
     session.run("export TERM=vt100")
-    assert session.run("printenv TERM", tty=tty) == "vt100\r\n"
+    assert session.run("printenv TERM", tty=TTY) == "vt100\r\n"
+
+
+def test_defaults_do_not_stick(session):
+    session.run("A=1", tty=TTY)
+    session.run(["true"], tty=TTY)
+
+    assert session.exec("printenv TERM PAGER GIT_PAGER")["stdout"] == ""
+    assert session.run("printenv PAGER", tty=TTY) == "cat\r\n"
+
+
+@pytest.mark.parametrize(
+    ("change", "left"),
+    [
+        ("PAGER=more GOMAXPROCS=9", "more 9"),
+        ("export A=1 PAGER=cat GOMAXPROCS=9", "cat 9"),
+        ("unset PAGER GOMAXPROCS", "unset unset"),
+    ],
+)
+def test_what_a_session_does_to_a_default_lasts(session, change, left):
+    session.run(change, tty=TTY)
+
+    for params in ({}, {"tty": TTY}, {}):
+        assert session.run("echo -n ${PAGER-unset} ${GOMAXPROCS-unset}", **params) == left
 
 
 def test_each_user_has_sessions_of_their_own(container):

@@ -1,5 +1,7 @@
 """Commands that have a terminal."""
 
+import hashlib
+
 import pytest
 
 from harness import refused
@@ -52,6 +54,51 @@ def test_much_input_arrives_whole(box):
     call.feed(("x" * 99 + "\n") * 5000, eof=True)
     call.result()
     assert call.output() == b"ready\r\n500000\r\n"
+
+
+@pytest.mark.parametrize(
+    ("setting", "reader"),
+    [
+        ("-echo", "cat"),
+        ("-echo", "while IFS= read -r line; do printf '%s\\n' \"$line\"; done"),
+        ("-echo -icanon", "head -n 9"),
+    ],
+    ids=["blocks", "bytes", "raw"],
+)
+def test_long_lines_arrive_whole(box, setting, reader):
+    lines = ["x" * size for size in (4094, 4095, 4096, 6000, 8190, 100_000)]
+    text = "\n".join([*lines, "é" * 5000, "\t" * 5000, "end", ""])
+    command = f"stty {setting}; echo ready; {reader} | LC_ALL=C sha256sum"
+    call = interactive(box, command, env={"LC_ALL": "C"}).wait_for(b"ready\r\n")
+    for start in range(0, len(text), 3000):
+        call.feed(text[start : start + 3000])
+    call.feed(eof=True)
+    call.result()
+    assert hashlib.sha256(text.encode()).hexdigest().encode() in call.output()
+
+
+@pytest.mark.parametrize("end", ["\n", "\r", ""])
+def test_a_long_line_of_stdin_arrives_whole(box, end):
+    output = box.run("wc -c", tty=TTY, stdin="x" * 6000 + end)
+    assert output.endswith(f"{6000 + len(end)}\r\n")
+
+
+def test_a_long_line_reaches_a_spawned_shell(box):
+    process = box.call("spawn", argv=["bash", "--norc"], tty=TTY)
+    box.call("input", data=f"A={'x' * 9000}; echo size=${{#A}}; exit\n", **process)
+    assert "size=9000\r\n" in box.call("follow", **process)["stdout"]
+
+
+def test_no_pager_holds_a_terminal_that_has_no_input(box):
+    diff = "seq 300 >/tmp/long; git -c core.pager='sleep 300' diff --no-index /dev/null /tmp/long"
+    assert "300" in box.exec(diff, tty=TTY, timeout=20)["stdout"]
+    assert "waitpid" in box.run("python3 -m pydoc os", tty=TTY, timeout=20)
+
+
+def test_a_pager_stays_if_it_was_chosen_or_can_be_answered(box):
+    show = "echo -n ${PAGER-none} ${GIT_PAGER-none}"
+    assert box.run(show, tty=TTY, env={"PAGER": "mine"}) == "mine none"
+    assert box.run(show, tty=TTY, stream_input=True) == box.run(show) == "none none"
 
 
 def test_max_output_applies(box):

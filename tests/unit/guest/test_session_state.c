@@ -7,9 +7,9 @@
 #include "daemon/guest/ipc/session_state.h"
 #include "protocol/memory.h"
 
-static const char saved[] = "noise\0/work\n\0declare -x A\n\0f() { :; }";
+static const char saved[] = "noise\0/work\n\0declare -x A\n\0B=1 \0f() { :; }";
 
-static void the_three_parts_follow_whatever_the_command_wrote(void **state)
+static void the_four_parts_follow_whatever_the_command_wrote(void **state)
 {
     struct session_state parts;
 
@@ -17,6 +17,7 @@ static void the_three_parts_follow_whatever_the_command_wrote(void **state)
     assert_true(session_state_parse((struct bytes){(const uint8_t *)saved, sizeof(saved)}, &parts));
     assert_string_equal(parts.folder, "/work\n");
     assert_string_equal(parts.declarations, "declare -x A\n");
+    assert_string_equal(parts.lent, "B=1 ");
     assert_string_equal(parts.definitions, "f() { :; }");
 }
 
@@ -36,7 +37,7 @@ static void a_state_that_is_cut_short_or_has_more_is_refused(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(the_three_parts_follow_whatever_the_command_wrote),
+        cmocka_unit_test(the_four_parts_follow_whatever_the_command_wrote),
         cmocka_unit_test(a_state_that_is_cut_short_or_has_more_is_refused),
     };
 

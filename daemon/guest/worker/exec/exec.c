@@ -9,6 +9,7 @@
 #include "daemon/guest/base/failure.h"
 #include "daemon/guest/ipc/mode.h"
 #include "daemon/guest/system/variables.h"
+#include "daemon/guest/worker/exec/defaults.h"
 #include "daemon/guest/worker/exec/launch.h"
 #include "daemon/guest/worker/exec/login.h"
 #include "daemon/guest/worker/exec/session_script.h"
@@ -232,7 +233,7 @@ void exec_command(struct work *work)
     AUTO_FREE char *kept_path =
         invocation.login ? xasprintf(LOGIN_KEPT_PATH "=%s", search_path ? search_path : "") : NULL;
     AUTO_FREE char **variables =
-        variables_collect(work->request, (const char *[]){pwd, kept_path, NULL});
+        defaults_collect(work->request, (const char *[]){pwd, kept_path, NULL});
     if (invocation.in_session)
         session_script_filter_variables(variables);
     run(work, &invocation, variables);

@@ -10,6 +10,7 @@
 #include "daemon/guest/base/failure.h"
 #include "daemon/guest/ipc/mode.h"
 #include "daemon/guest/system/variables.h"
+#include "daemon/guest/worker/exec/defaults.h"
 #include "daemon/guest/worker/exec/launch.h"
 #include "daemon/guest/worker/exec/search_path.h"
 #include "daemon/guest/worker/exec/shell.h"
@@ -72,6 +73,7 @@ static void reply_with_variables(struct work *work, struct bytes login)
     AUTO_FREE char **variables =
         variables_collect(buffer_bytes(&both), (const char *[]){path, NULL});
     for (char **variable = variables; *variable; variable++)
+        if (!defaults_include(work->request, *variable))
         message_put_string(&work->reply, FIELD_VARIABLE, *variable);
 }
 
@@ -90,7 +92,7 @@ static const char *take_answer(struct work *work, int file)
 
 static bool run_shell(struct work *work, char *shell, int answer)
 {
-    AUTO_FREE char **variables = variables_collect(work->request, (const char *[]){NULL});
+    AUTO_FREE char **variables = defaults_collect(work->request, (const char *[]){NULL});
     char line[] = "exec " LOGIN_PROGRAM " " MODE_VARIABLES;
     char *arguments[] = {shell, "-l", "-c", line, NULL};
     struct launch launch = {shell,

@@ -3,8 +3,8 @@
 # line, without its comments: that way the command's lines are counted from 1.
 #
 # Descriptor 6 is a script that sets the session's variables, the command as
-# BASH_EXECUTION_STRING, and the two below. Descriptor 7 takes the next state.
-# shellcheck disable=SC2154
+# BASH_EXECUTION_STRING, and those named __sandboxd_*. Descriptor 7 takes the next state.
+# shellcheck disable=SC2154,SC2016,SC2064
 
 # shellcheck source=/dev/null
 . /proc/self/fd/6 2>&-;
@@ -17,14 +17,21 @@ exec 6<&- 40>&7 41>&7 7>&-;
     exec 40>&- 41>&-;
     # By the time that this runs, `exit` may have undone the redirection. Within a function,
     # where alone `local` succeeds, nothing is saved: its locals would pass for the session's own.
-    trap '{ { \builtin :; } >&42 || \command exec 42>&41; \builtin local >/dev/null || \builtin eval "${__sandboxd_save-}"; } >&- 2>&-' EXIT;
+    __sandboxd_trap='{ { \builtin :; } >&42 || \command exec 42>&41; \builtin local >/dev/null || \builtin eval "${__sandboxd_save-}"; } >&- 2>&-';
+    trap -- "$__sandboxd_trap" EXIT;
+    # For `set -e`, where the command has an EXIT trap of its own. Saving turns that option off.
+    trap '{ [[ $- != *e* ]] || { \builtin eval "${__sandboxd_exit-}" || \builtin :; \builtin set -e; }; } 2>&-' ERR;
 
     # A function may have been defined with extended patterns, and does not parse without them.
+    # Aliases take effect only with the options, so no function has them expanded twice.
     shopt -s extglob;
-    eval "$__sandboxd_definitions" >/dev/null 2>&1;
-    builtin shopt -u extglob;
-    builtin unset __sandboxd_definitions;
+    {
+        eval "$__sandboxd_definitions";
+        builtin eval "builtin shopt -u ${BASHOPTS//:/ }; builtin shopt -s $__sandboxd_options";
+    } >&- 2>&-;
+    builtin unset __sandboxd_definitions __sandboxd_options;
 
+    ((__sandboxd_status == 0)) || builtin eval "$__sandboxd_set_status" && builtin :;
     builtin eval -- "$BASH_EXECUTION_STRING";
 
     # The command may have replaced the trap. In POSIX mode no function can stand in for `unset`.

@@ -1,5 +1,5 @@
 #!/bin/bash
-# Writes the shell's state to descriptor 42, once, as three parts between NULs. It starts
+# Writes the shell's state to descriptor 42, once, as four parts between NULs. It starts
 # no process, and must work whatever options, traps and functions the command has left.
 
 __sandboxd_save=;
@@ -13,7 +13,9 @@ __sandboxd_save=;
     \builtin pwd || \builtin printf '%s\n' "$PWD";
     \builtin printf '\0' &&
     \builtin declare -p &&
-    \builtin printf '\0' &&
+    \builtin printf '\0%s\0__sandboxd_options=%q\n' "${__sandboxd_lent-}" "${BASHOPTS//:/ }" &&
+    \builtin umask -p &&
+    \builtin alias -p &&
     for ((__sandboxd_index = ${#DIRSTACK[@]} - 1; __sandboxd_index > 0; __sandboxd_index--)); do
         \builtin printf 'pushd -n -- %q\n' "${DIRSTACK[__sandboxd_index]}";
     done &&

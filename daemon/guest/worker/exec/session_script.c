@@ -3,24 +3,28 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "daemon/guest/io/terminal.h"
 #include "daemon/guest/system/variables.h"
 #include "daemon/guest/worker/exec/declaration.h"
+#include "daemon/guest/worker/exec/session_loans.h"
 #include "protocol/embed.h"
 #include "protocol/memory.h"
 
 struct bytes session_arguments_text(void);
+struct bytes session_exit_text(void);
 struct bytes session_run_text(void);
 struct bytes session_save_text(void);
 struct bytes session_start_text(void);
+struct bytes session_status_text(void);
 
 EMBED_FILE(session_arguments_text, "daemon/guest/worker/exec/session_arguments.sh")
+EMBED_FILE(session_exit_text, "daemon/guest/worker/exec/session_exit.sh")
 EMBED_FILE(session_run_text, "daemon/guest/worker/exec/session_run.sh")
 EMBED_FILE(session_save_text, "daemon/guest/worker/exec/session_save.sh")
 EMBED_FILE(session_start_text, "daemon/guest/worker/exec/session_start.sh")
+EMBED_FILE(session_status_text, "daemon/guest/worker/exec/session_status.sh")
 
 /* What a new bash sets by itself, and the session may have unset. */
-#define DEFAULTS "HOSTNAME HOSTTYPE IFS MACHTYPE OLDPWD OPTERR OPTIND OSTYPE PATH PS4 SHELL TERM"
+#define SHELLS_OWN "HOSTNAME HOSTTYPE IFS MACHTYPE OLDPWD OPTERR OPTIND OSTYPE PATH PS4 SHELL TERM"
 
 static void append(struct buffer *script, const char *text)
 {
@@ -97,32 +101,34 @@ static void append_export(struct buffer *script, struct bytes name, const char *
     append_value(script, value);
 }
 
-static bool exports_term(const char *saved)
+static void append_defaults(struct buffer *script, struct loans *loans, struct bytes request)
 {
-    static const char start[] = "declare -x TERM=";
-    struct declaration declaration;
+    AUTO_FREE char *list = NULL;
+    AUTO_FREE const char **defaults = loans_renew(loans, request, &list);
 
-    while (declaration_next(&saved, &declaration))
-        if (strncmp((const char *)declaration.line.data, start, strlen(start)) == 0)
-            return true;
-    return false;
+    append_assignment(script, "__sandboxd_lent", list);
+    for (size_t i = 0; defaults[i]; i++)
+        append_export(script, name_of(defaults[i]), defaults[i] + name_of(defaults[i]).size + 1);
 }
 
 /* A changed variable is declared afresh: the saved one may be read-only, a number or an array. */
-static void append_variables(struct buffer *script, const char *saved, struct bytes request)
+static void append_variables(struct buffer *script, const struct session_state *state,
+                             struct bytes request)
 {
-    bool needs_term = terminal_is_wanted(request) && !exports_term(saved);
+    struct loans *loans = loans_new(state->lent);
+    const char *saved = state->declarations;
     struct bytes cursor = request;
     struct bytes changes = {0};
     struct declaration declaration;
 
     message_next_bytes(&cursor, SESSION_CHANGES, &changes);
-    append(script, "unset -v " DEFAULTS "\n");
+    append(script, "unset -v " SHELLS_OWN "\n");
     while (declaration_next(&saved, &declaration))
-        if (declaration_is_carried(declaration.name) && !is_changed(changes, declaration.name))
+        if (declaration_is_carried(declaration.name) && !is_changed(changes, declaration.name) &&
+            !loans_take_back(loans, &declaration))
             buffer_append(script, declaration.line.data, declaration.line.size);
-    if (needs_term)
-        append_export(script, name_of("TERM"), variables_find_in_message(request, "TERM"));
+    append_defaults(script, loans, request);
+    loans_free(loans);
 
     for (const char *variable; (variable = message_next_string(&changes, FIELD_VARIABLE));) {
         struct bytes name = name_of(variable);
@@ -139,11 +145,17 @@ void session_script_restore(struct buffer *script, const struct session_state *s
     const char *command = message_string(request, FIELD_COMMAND);
     AUTO_FREE char *stand_in = command ? NULL : join_lines(session_arguments_text());
     AUTO_FREE char *save = join_lines(session_save_text());
+    AUTO_FREE char *before_exit = join_lines(session_exit_text());
+    AUTO_FREE char *set_status = join_lines(session_status_text());
+    AUTO_FREE char *status = xasprintf("%d", (int)message_number(request, SESSION_STATUS, 0));
 
     append_assignment(script, "BASH_EXECUTION_STRING", command ? command : stand_in);
     append_assignment(script, "__sandboxd_save", saves ? save : "");
+    append_assignment(script, "__sandboxd_exit", before_exit);
+    append_assignment(script, "__sandboxd_set_status", set_status);
+    append_assignment(script, "__sandboxd_status", status);
     append_assignment(script, "__sandboxd_definitions", state->definitions);
-    append_variables(script, state->declarations, request);
+    append_variables(script, state, request);
 }
 
 void session_script_filter_variables(char **variables)

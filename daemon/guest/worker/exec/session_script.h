@@ -7,7 +7,7 @@
 #define SESSION_SCRIPT_FD 6
 #define SESSION_ANSWER_FD 7
 
-/* For bash's -c: takes a session's first state. It needs the workdir as its argument. */
+/* For bash's -c: takes a session's first state. session_start.sh names its arguments. */
 char *session_script_start(void);
 
 /* For bash's -c: runs what session_script_restore() describes. */

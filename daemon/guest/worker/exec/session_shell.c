@@ -8,8 +8,10 @@
 #include "daemon/guest/base/descriptor.h"
 #include "daemon/guest/base/failure.h"
 #include "daemon/guest/system/variables.h"
+#include "daemon/guest/worker/exec/defaults.h"
 #include "daemon/guest/worker/exec/launch.h"
 #include "daemon/guest/worker/exec/login.h"
+#include "daemon/guest/worker/exec/session_loans.h"
 #include "daemon/guest/worker/exec/session_script.h"
 #include "daemon/guest/worker/exec/shell.h"
 #include "daemon/guest/worker/files/path.h"
@@ -20,12 +22,13 @@
 static void run_first_shell(struct work *work, char *shell, const char *search_path)
 {
     AUTO_FREE char *kept_path = xasprintf(LOGIN_KEPT_PATH "=%s", search_path ? search_path : "");
+    AUTO_FREE char *lent = loans_list_first(work->request);
     AUTO_FREE char **variables =
-        variables_collect(work->request, (const char *[]){kept_path, NULL});
+        defaults_collect(work->request, (const char *[]){kept_path, NULL});
     AUTO_FREE char *script = session_script_start();
     char *workdir = (char *)message_string(work->request, FIELD_WORKDIR);
     char *options = message_has(work->request, FIELD_LOGIN) ? "-lc" : "-c";
-    char *arguments[] = {shell, options, script, shell, workdir, NULL};
+    char *arguments[] = {shell, options, script, shell, workdir, lent, NULL};
     struct launch launch = {shell,
                             arguments,
                             variables,
@@ -51,7 +54,7 @@ void session_shell_start(struct work *work)
 /* PID 1 keeps only a state that parses. */
 static struct session_state state_in(struct bytes request)
 {
-    struct session_state state = {"", "", ""};
+    struct session_state state = {"", "", "", ""};
     struct bytes text;
 
     if (message_next_bytes(&request, SESSION_STATE, &text))
