@@ -10,6 +10,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "daemon/backend/docker/image/dockerfile.h"
 #include "daemon/backend/docker/image/dockerignore.h"
 
 #define PARAM "dockerfile_dir"
@@ -19,6 +20,7 @@
 #define MAX_BYTES ((int64_t)MAX_GIB << 30)
 #define MAX_ENTRIES 1000000
 #define MAX_IGNORE_FILE (1 << 20)
+#define MAX_DOCKERFILE (16 << 20)
 #define PIECE_SIZE 65536
 
 struct packing {
@@ -63,22 +65,40 @@ static struct error *check_folder(const char *folder)
     return NULL;
 }
 
+/* A file that is not there is empty. */
+static struct error *read_file(const struct packing *packing, const char *name, size_t limit,
+                               struct buffer *text)
+{
+    AUTO_FREE char *path = xasprintf("%s/%s", packing->folder, name);
+    AUTO_CLOSE int fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+
+    if (fd < 0)
+        return errno == ENOENT ? NULL : unreadable(packing, name, strerror(errno));
+    for (ssize_t size; (size = read(fd, buffer_reserve(text, PIECE_SIZE), PIECE_SIZE));) {
+        if (size < 0 || (text->size += (size_t)size) > limit)
+            return unreadable(packing, name, strerror(size < 0 ? errno : EFBIG));
+    }
+    return NULL;
+}
+
+static struct error *check_dockerfile(const struct packing *packing)
+{
+    AUTO_FREE char *path = xasprintf("%s/" DOCKERFILE, packing->folder);
+    AUTO_BUFFER struct buffer text = {0};
+    struct error *error = read_file(packing, DOCKERFILE, MAX_DOCKERFILE, &text);
+
+    return error ? error : dockerfile_check(path, buffer_bytes(&text));
+}
+
 static struct error *load_ignore_file(struct packing *packing)
 {
     AUTO_FREE char *specific = xasprintf("%s/" DOCKERFILE IGNORE_FILE, packing->folder);
     const char *name = access(specific, F_OK) == 0 ? DOCKERFILE IGNORE_FILE : IGNORE_FILE;
     AUTO_FREE char *path = xasprintf("%s/%s", packing->folder, name);
-    AUTO_CLOSE int fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
     AUTO_BUFFER struct buffer text = {0};
+    struct error *error = read_file(packing, name, MAX_IGNORE_FILE, &text);
 
-    if (fd < 0 && errno != ENOENT)
-        return unreadable(packing, name, strerror(errno));
-    for (ssize_t size;
-         fd >= 0 && (size = read(fd, buffer_reserve(&text, PIECE_SIZE), PIECE_SIZE));) {
-        if (size < 0 || (text.size += (size_t)size) > MAX_IGNORE_FILE)
-            return unreadable(packing, name, strerror(size < 0 ? errno : EFBIG));
-    }
-    return dockerignore_parse(path, buffer_bytes(&text), &packing->ignore);
+    return error ? error : dockerignore_parse(path, buffer_bytes(&text), &packing->ignore);
 }
 
 static struct error *count(struct packing *packing, int64_t size)
@@ -218,7 +238,8 @@ struct error *build_context_write(const char *folder, int output)
     struct packing packing = {.folder = folder};
     struct error *error;
 
-    if ((error = check_folder(folder)) || (error = load_ignore_file(&packing)))
+    if ((error = check_folder(folder)) || (error = check_dockerfile(&packing)) ||
+        (error = load_ignore_file(&packing)))
         return error;
     packing.archive = xcheck(archive_write_new());
     error = pack(&packing, output);
