@@ -1,13 +1,10 @@
 #include "daemon/backend/docker/image/credentials.h"
 
-#include <errno.h>
-#include <pwd.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
-#include <unistd.h>
 
+#include "daemon/backend/docker/api/cli_config.h"
 #include "daemon/backend/docker/api/reply.h"
 #include "daemon/backend/docker/image/credential_helper.h"
 #include "daemon/settings/image_name.h"
@@ -15,8 +12,6 @@
 
 #define HUB_SERVER "https://index.docker.io/v1/"
 #define TOKEN_USER "<token>"
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
-#define MAX_CONFIG (1 << 20)
 
 struct search {
     json_t *config;
@@ -29,43 +24,6 @@ static void note(struct search *search, struct error *problem)
         error_free(problem);
     else
         search->problem = problem;
-}
-
-static char *config_path(void)
-{
-    const char *folder = getenv("DOCKER_CONFIG");
-    const char *home = getenv("HOME");
-
-    if (folder && *folder)
-        return xasprintf("%s/config.json", folder);
-    if (!home || !*home) {
-        const struct passwd *user = getpwuid(geteuid());
-
-        home = user ? user->pw_dir : "";
-    }
-    return xasprintf("%s/.docker/config.json", home);
-}
-
-static struct error *load_config(json_t **config)
-{
-    AUTO_FREE char *path = config_path();
-    FILE *file = fopen(path, "re");
-
-    if (!file)
-        return errno == ENOENT || errno == ENOTDIR
-                   ? NULL
-                   : error_new(ERROR_INTERNAL, "%s cannot be read: %s", path, strerror(errno));
-
-    AUTO_FREE char *text = xcalloc(1, MAX_CONFIG + 1);
-    size_t size = fread(text, 1, MAX_CONFIG, file);
-    size_t mark = strncmp(text, BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK)) ? 0 : 3;
-    json_error_t mistake;
-
-    fclose(file);
-    if (strspn(text, " \t\r\n") == size || (*config = json_loads(text + mark, 0, &mistake)))
-        return NULL;
-    /* jansson's own words quote the file. */
-    return error_new(ERROR_INTERNAL, "%s is not valid JSON at line %d", path, mistake.line);
 }
 
 /* What Docker files a registry under, given a host or, as older versions wrote, a URL. */
@@ -214,7 +172,7 @@ json_t *credentials_find(const char *registry)
 {
     struct search search = {0};
 
-    search.problem = load_config(&search.config);
+    search.problem = cli_config_load(&search.config);
 
     AUTO_FREE char *server = registry ? server_of(registry) : NULL;
     json_auto_t *value = server ? login_for(&search, server) : all_logins(&search);
