@@ -1,7 +1,7 @@
 # The end-to-end tests, against the real engine and the sanitized programs. PYTEST_ARGS may name
 # paths and options: make test-e2e PYTEST_ARGS='tests/e2e/commands -k timeout -n 0'
 
-.PHONY: test test-conda test-e2e
+.PHONY: test test-conda test-core test-e2e
 
 test: test-unit test-fuzz test-e2e ## run all tests, under ASan and UBSan
 
@@ -13,6 +13,11 @@ endif
 test-e2e: image all sanitized releases venv test-packages ## run the end-to-end tests alone, with PYTEST_ARGS
 	@SANDBOXD_BIN_DIR=$(abspath $(SANITIZED)/bin) \
 		$(ON_ENGINE) $(VENV)/bin/pytest -n 4 --dist loadfile $(PYTEST_ARGS)
+
+# In one process: it has too few tests to repay four, each with its own daemons and images.
+test-core: image all sanitized releases venv test-packages ## run one end-to-end test of each feature
+	@SANDBOXD_BIN_DIR=$(abspath $(SANITIZED)/bin) \
+		$(ON_ENGINE) $(VENV)/bin/pytest --core $(PYTEST_ARGS)
 
 # Apart from `make test`, as neither Debian nor PyPI has micromamba or Python 3.6.
 test-conda: image sanitized venv test-packages ## with micromamba, test run_tests on old Pythons

@@ -12,7 +12,7 @@ import signal
 
 import pytest
 
-from harness import Box, Daemon, Engine, EngineProxy, Images
+from harness import ROOT, Box, Daemon, Engine, EngineProxy, Images
 
 BACKENDS = ["docker", "local"]
 
@@ -34,6 +34,10 @@ ON_EVERY_BACKEND = {
 }
 
 
+def pytest_addoption(parser):
+    parser.addoption("--core", action="store_true", help="run the set in tests/hosts/core.txt")
+
+
 def pytest_configure(config):
     config.addinivalue_line("markers", "not_on(*kinds, reason): does not apply on such a host")
     # A shell's background job ignores these, and so would every program that the tests start.
@@ -46,6 +50,22 @@ def pytest_generate_tests(metafunc):
     if "backend_daemon" in metafunc.fixturenames:
         backends = BACKENDS if metafunc.definition.path.stem in ON_EVERY_BACKEND else ["docker"]
         metafunc.parametrize("backend_daemon", backends, indirect=True, scope="module")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(config, items):
+    if not config.getoption("core"):
+        return
+    whole = config.args_source == pytest.Config.ArgsSource.TESTPATHS
+    core = set()
+    for line in (ROOT / "tests/hosts/core.txt").read_text().splitlines():
+        if line and not line.startswith("#"):
+            file, start = line.split()
+            found = [i for i in items if i.path.stem == file and i.name.startswith(f"test_{start}")]
+            if whole and not found:
+                raise pytest.UsageError(f"tests/hosts/core.txt names no test in: {line}")
+            core.update(found[:1])
+    items[:] = [item for item in items if item in core]
 
 
 def pytest_runtest_setup(item):
