@@ -164,13 +164,12 @@ class Isolation:
     def pytest_collectstart(self, collector: Any) -> None:
         if "collect" in vars(collector):
             return
-        if isinstance(collector, pytest.File):
-            collect = collector.collect
+        kind, collect = type(collector), collector.collect
+        if issubclass(kind, pytest.File):
             collector.collect = lambda: self.collect_file(path_of(collector), collect)
-        elif SELECTION.ids and isinstance(collector, getattr(pytest, "Directory", ())):
+        elif SELECTION.ids and issubclass(kind, getattr(pytest, "Directory", ())):
             # pytest 8 goes through the whole folder again for each file that it is given.
-            scan = collector.collect
-            collector.collect = functools.lru_cache(None)(lambda: list(scan()))
+            collector.collect = functools.lru_cache(None)(lambda: list(collect()))
 
     @pytest.hookimpl(hookwrapper=True)
     def pytest_make_collect_report(self, collector: Any) -> Generator[None, Any, None]:
@@ -281,12 +280,15 @@ class Recorder:
     """With xdist it is only in the controller, which gets every worker's reports."""
 
     def __init__(self, name: Names) -> None:
-        self.name = lambda node: name(self.grouped.get(node, node))
+        self.names = name
         self.grouped: Dict[str, str] = {}
         self.pid = getpid()
         self.fd = os.open(os.path.join(HERE, "records"), os.O_WRONLY | os.O_CREAT | os.O_APPEND)
         self.announced: Set[str] = set()
         self.running: Dict[str, str] = {}
+
+    def name(self, node: str) -> str:
+        return self.names(self.grouped.get(node, node))
 
     def record(self, records: Iterable[Tuple[str, str]]) -> None:
         data = "".join(f"{kind}\0{text}\0" for kind, text in records).encode("utf-8", "replace")
