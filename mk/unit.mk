@@ -4,12 +4,13 @@ UNIT_TESTS := $(patsubst tests/unit/%.c,$(SANITIZED)/unit/%,$(wildcard tests/uni
 
 .PHONY: test-unit
 
-# The pool's tests share a back end in memory and a clock of their own. One counts calls.
-POOL_RIG := $(addprefix $(SANITIZED)/obj/tests/unit/pool/,clock.o memory_backend.o rig.o)
+# The pool's tests share a back end in memory, a clock and threads of their own. One counts calls.
+POOL_RIG := $(addprefix $(SANITIZED)/obj/tests/unit/pool/,clock.o memory_backend.o rig.o threads.o)
 POOL_TESTS := $(filter $(SANITIZED)/unit/pool/%,$(UNIT_TESTS))
 
 $(POOL_TESTS): $(POOL_RIG)
-$(POOL_TESTS): WRAPPED := timer_set timer_clear timer_free timer_now timer_wall_clock
+$(POOL_TESTS): WRAPPED := timer_set timer_clear timer_free timer_now timer_wall_clock \
+	blocking_job_thread
 $(SANITIZED)/unit/pool/test_queue: WRAPPED += task_current caller_compare policy_max_sandboxes
 
 $(POOL_RIG) $(UNIT_TESTS:$(SANITIZED)/unit/%=$(SANITIZED)/obj/tests/unit/%.o): | test-packages

@@ -54,13 +54,45 @@ struct call_status method_list_snapshots(struct call *call, void *context)
     return call_answer(call, json_pack("{so}", "snapshots", snapshots));
 }
 
+struct deletion {
+    struct call *call;
+    struct job *sync;
+};
+
+static void on_deleted(void *context, const struct error *error)
+{
+    struct deletion *deletion = context;
+
+    deletion->sync = NULL;
+    if (error)
+        call_fail(deletion->call, error_copy(error));
+    else
+        call_answer(deletion->call, json_pack("{sb}", "removed", true));
+}
+
+static void release_deletion(void *state)
+{
+    struct deletion *deletion = state;
+
+    job_cancel(deletion->sync);
+    free(deletion);
+}
+
 struct call_status method_delete_snapshot(struct call *call, void *context)
 {
+    static const struct call_handler handler = {.release = release_deletion};
     const struct service *service = context;
     const struct snapshot *snapshot = snapshot_catalog_find(service->snapshots, call_caller(call),
                                                             call_string(call, "name", NULL));
-    bool exists = snapshot != NULL;
-    struct error *error = exists ? snapshot_catalog_delete(service->snapshots, snapshot) : NULL;
+    if (!snapshot)
+        return call_answer(call, json_pack("{sb}", "removed", false));
 
-    return error ? call_fail(call, error) : call_answer(call, json_pack("{sb}", "removed", exists));
+    struct error *error = snapshot_catalog_delete(service->snapshots, snapshot);
+    if (error)
+        return call_fail(call, error);
+
+    struct deletion *deletion = xmalloc(sizeof(*deletion));
+    *deletion =
+        (struct deletion){call, store_sync(pool_store(service->pool), on_deleted, deletion)};
+    return call_defer(call, &handler, deletion);
 }

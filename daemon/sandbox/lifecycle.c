@@ -307,7 +307,8 @@ static bool become_ready(struct sandbox *sandbox)
     if (!sandbox->recorded) {
         lease->created_at = sandbox->last_used_at = timer_wall_clock();
 
-        struct error *error = store_save(sandbox->shared->store, lease, info);
+        struct error *error = store_save(sandbox->shared->store, lease, info, sandbox->room);
+        store_release(sandbox->shared->store, TAKE(sandbox->room));
         if (error) {
             sandbox_fail(sandbox, error);
             return true;

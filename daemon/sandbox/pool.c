@@ -300,7 +300,7 @@ static struct error *open_shared(struct pool *pool, struct event_base *base)
     static const struct store_visitor visitor = {adopt_record, keep_container};
     struct sandbox_shared *shared = &pool->shared;
 
-    struct error *error = store_open(pool->shared.config, &shared->store);
+    struct error *error = store_open(base, pool->shared.config, &shared->store);
     if (error)
         return error;
 

@@ -101,6 +101,7 @@ struct sandbox *sandbox_new(struct sandbox_shared *shared, const char *title, st
 void sandbox_free(struct sandbox *sandbox)
 {
     sandbox_set_connection(sandbox, 0);
+    store_release(sandbox->shared->store, sandbox->room);
     job_cancel(sandbox->lookup);
     guest_setup_free(sandbox->setup);
     stream_free(sandbox->timed_wait);
@@ -147,7 +148,7 @@ struct error *sandbox_update(struct sandbox *sandbox, const struct settings *set
     updated.settings = settings;
 
     struct error *error =
-        store_save(sandbox->shared->store, &updated, container_info(sandbox->container));
+        store_save(sandbox->shared->store, &updated, container_info(sandbox->container), NULL);
     if (error)
         return error;
     sandbox->env_changed |=

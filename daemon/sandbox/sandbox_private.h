@@ -17,6 +17,7 @@ struct sandbox {
     struct sandbox_origin origin;
     bool recorded; /* a `create` has confirmed it, with this container */
     bool reviving; /* a `create` wants it back, since it was lost */
+    char *room;    /* for its record, while it replaces another */
     unsigned retries;
     bool env_changed;
     uint64_t connection;

@@ -59,6 +59,17 @@ static const struct error *find_removal_error(const struct task *task)
     return NULL;
 }
 
+/* A sandbox that has a record is given up only for one that is sure to get a record too. */
+static struct error *reserve_record(const struct task *task, struct sandbox *current)
+{
+    const struct sandbox *sandbox;
+
+    TAILQ_FOREACH(sandbox, &task->sandboxes, entry)
+        if (sandbox->recorded && !current->room)
+            return store_reserve(task->shared->store, &current->lease, &current->room);
+    return NULL;
+}
+
 /* Two containers of one task must not run at once: they may share files and ports. */
 static void replace_earlier(struct task *task)
 {
@@ -66,6 +77,12 @@ static void replace_earlier(struct task *task)
 
     if (!current || sandbox_state(current) != SANDBOX_REPLACING)
         return;
+
+    struct error *full = reserve_record(task, current);
+    if (full) {
+        sandbox_fail(current, full);
+        return;
+    }
     end_all_but(task, current, "was replaced");
     if (task_counts(task).removing > 0)
         return;

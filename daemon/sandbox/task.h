@@ -48,7 +48,7 @@ void task_free(struct task *task);
 
 /*
  * Makes the current sandbox, taking what `lease` holds. It waits for task_admit(). One that was
- * current before is removed only once the new one has found its image, so a mistake loses nothing.
+ * current before is removed only once the new one has its image, and room for its record.
  */
 struct sandbox *task_add(struct task *task, struct lease *lease, enum task_state state);
 void task_admit(struct task *task);

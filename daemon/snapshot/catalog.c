@@ -19,6 +19,7 @@ struct snapshot_catalog {
     struct warm_pool *warm;
     struct snapshot_reaper *reaper;
     TAILQ_HEAD(, item) items; /* sorted by name */
+    uint64_t generation;      /* the highest that any has had */
 };
 
 const struct snapshot *snapshot_catalog_find(const struct snapshot_catalog *catalog,
@@ -102,6 +103,8 @@ static void admit(void *context, struct snapshot *snapshot)
     struct snapshot_catalog *catalog = context;
     const struct snapshot *rival = snapshot_catalog_find(catalog, snapshot->owner, snapshot->name);
 
+    if (snapshot->generation > catalog->generation)
+        catalog->generation = snapshot->generation;
     if (!rival) {
         insert(catalog, snapshot);
         return;
@@ -123,17 +126,76 @@ struct error *snapshot_catalog_announce(struct snapshot_catalog *catalog, const 
     return store_announce_snapshot(catalog->store, key);
 }
 
-struct error *snapshot_catalog_keep(struct snapshot_catalog *catalog, struct snapshot *snapshot)
-{
-    const struct snapshot *old = snapshot_catalog_find(catalog, snapshot->owner, snapshot->name);
-    struct error *error = snapshot_catalog_check_room(catalog, snapshot->owner, snapshot->name);
+/*
+ * Keeping one. Its record is on the disk before it has a record's name, and has that name on the
+ * disk before an older one is retired, so a power cut at any step leaves one of the two whole.
+ */
 
-    snapshot->generation = old ? old->generation + 1 : 0;
-    if (error || (error = store_save_snapshot(catalog->store, snapshot)))
+struct keeping {
+    struct chain chain;
+    struct snapshot_catalog *catalog;
+    struct snapshot snapshot; /* until the catalog takes it */
+    bool confirmed;
+};
+
+static void keeping_clear(void *chain)
+{
+    struct keeping *keeping = chain;
+    const char *key = keeping->snapshot.key;
+    AUTO_ERROR struct error *error =
+        key && keeping->confirmed ? store_retire_snapshot(keeping->catalog->store, key) : NULL;
+
+    if (error)
+        log_warning("an unfinished snapshot comes back at the next start: %s", error->message);
+    else if (key)
+        snapshot_catalog_abandon(keeping->catalog, key, false);
+    snapshot_clear(&keeping->snapshot);
+}
+
+static void on_confirmed(void *context, const struct error *failure)
+{
+    struct keeping *keeping = context;
+    struct snapshot *snapshot = &keeping->snapshot;
+    AUTO_ERROR struct error *error =
+        failure ? error_copy(failure)
+                : snapshot_catalog_check_room(keeping->catalog, snapshot->owner, snapshot->name);
+
+    if (!error) {
+        log_info("snapshot \"%s\" of %s was taken, as %s", snapshot->name,
+                 caller_title(snapshot->owner), snapshot->settings->image);
+        admit(keeping->catalog, snapshot);
+    }
+    chain_finish(keeping, error);
+}
+
+static void on_drafted(void *context, const struct error *failure)
+{
+    struct keeping *keeping = context;
+    struct store *store = keeping->catalog->store;
+    AUTO_ERROR struct error *error =
+        failure ? error_copy(failure) : store_confirm_snapshot(store, keeping->snapshot.key);
+
+    keeping->confirmed = !error;
+    if (error)
+        chain_finish(keeping, error);
+    else
+        keeping->chain.step = store_sync(store, on_confirmed, keeping);
+}
+
+struct error *snapshot_catalog_keep(struct snapshot_catalog *catalog, struct snapshot *snapshot,
+                                    job_done_fn *done, void *context, struct job **job)
+{
+    snapshot->generation = ++catalog->generation;
+
+    struct error *error = store_draft_snapshot(catalog->store, snapshot);
+    if (error)
         return error;
-    log_info("snapshot \"%s\" of %s was taken, as %s", snapshot->name,
-             caller_title(snapshot->owner), snapshot->settings->image);
-    admit(catalog, snapshot);
+
+    struct keeping *keeping = chain_new(sizeof(*keeping), keeping_clear, done, context);
+    keeping->catalog = catalog;
+    keeping->snapshot = TAKE_LEAVING(*snapshot, (struct snapshot){0});
+    keeping->chain.step = store_sync(catalog->store, on_drafted, keeping);
+    *job = &keeping->chain.job;
     return NULL;
 }
 

@@ -32,9 +32,12 @@ struct error *snapshot_catalog_check_room(const struct snapshot_catalog *catalog
  */
 struct error *snapshot_catalog_announce(struct snapshot_catalog *catalog, const char *key) MUST_USE;
 
-/* Replaces any snapshot of the same name. On success, it takes what `snapshot` holds. */
-struct error *snapshot_catalog_keep(struct snapshot_catalog *catalog, struct snapshot *snapshot)
-    MUST_USE;
+/*
+ * Starts a job that takes what `snapshot` holds. Once that is on the disk, it replaces any snapshot
+ * of the same name. A job that fails or is cancelled abandons it.
+ */
+struct error *snapshot_catalog_keep(struct snapshot_catalog *catalog, struct snapshot *snapshot,
+                                    job_done_fn *done, void *context, struct job **job) MUST_USE;
 
 /* `may_come` says that the engine may not have finished with the image. */
 void snapshot_catalog_abandon(struct snapshot_catalog *catalog, const char *key, bool may_come);

@@ -14,6 +14,7 @@ enum request_state {
     REQUEST_WAITING, /* for its sandbox to be ready */
     REQUEST_QUEUED,
     REQUEST_COMMITTING,
+    REQUEST_KEEPING,   /* its record is on the way to the disk */
     REQUEST_ABANDONED, /* nobody waits, but the commit goes on */
     REQUEST_DONE,
 };
@@ -21,7 +22,9 @@ enum request_state {
 static const struct state_row states[] = {
     [REQUEST_WAITING] = {"waiting", TO(REQUEST_QUEUED) | TO(REQUEST_DONE)},
     [REQUEST_QUEUED] = {"queued", TO(REQUEST_COMMITTING) | TO(REQUEST_DONE)},
-    [REQUEST_COMMITTING] = {"committing", TO(REQUEST_ABANDONED) | TO(REQUEST_DONE)},
+    [REQUEST_COMMITTING] = {"committing",
+                            TO(REQUEST_KEEPING) | TO(REQUEST_ABANDONED) | TO(REQUEST_DONE)},
+    [REQUEST_KEEPING] = {"keeping", TO(REQUEST_DONE)},
     [REQUEST_ABANDONED] = {"abandoned", TO(REQUEST_DONE)},
     [REQUEST_DONE] = {"done"},
 };
@@ -34,6 +37,7 @@ struct snapshot_request {
     struct sandbox *sandbox; /* while the hold lets it be used */
     char *key;
     struct job *commit;
+    struct job *keeping;
     snapshot_done_fn *done;
     void *context;
     TAILQ_ENTRY(snapshot_request) entry;
@@ -137,7 +141,17 @@ static struct error *settings_to_keep(const struct settings *in_force, const cha
     return error ? error : snapshot_settings(without_env, image, result);
 }
 
-static struct error *keep(const struct snapshot_request *request, const struct commit_facts *facts)
+static void on_kept(void *context, const struct error *error)
+{
+    struct snapshot_request *request = context;
+    const struct caller *owner = sandbox_lease(request->sandbox)->owner;
+
+    request->keeping = NULL;
+    report(request, error,
+           error ? NULL : snapshot_catalog_find(request->queue->catalog, owner, request->name));
+}
+
+static struct error *keep(struct snapshot_request *request, const struct commit_facts *facts)
 {
     const struct lease *lease = sandbox_lease(request->sandbox);
     __attribute__((cleanup(snapshot_clear))) struct snapshot snapshot = {
@@ -154,7 +168,8 @@ static struct error *keep(const struct snapshot_request *request, const struct c
     if ((error = check_workdir(request->sandbox, facts->excluded)) ||
         (error = settings_to_keep(lease->settings, facts->image, &snapshot.settings)))
         return error;
-    return snapshot_catalog_keep(request->queue->catalog, &snapshot);
+    return snapshot_catalog_keep(request->queue->catalog, &snapshot, on_kept, request,
+                                 &request->keeping);
 }
 
 static void on_committed(void *context, const struct error *error, const struct commit_facts *facts)
@@ -171,9 +186,7 @@ static void on_committed(void *context, const struct error *error, const struct 
                                  error && error->kind == ERROR_ENGINE_UNAVAILABLE);
         report(request, error ? error : refusal, NULL);
     } else {
-        report(
-            request, NULL,
-            snapshot_catalog_find(catalog, sandbox_lease(request->sandbox)->owner, request->name));
+        set_state(request, REQUEST_KEEPING);
     }
 }
 
@@ -282,8 +295,10 @@ struct snapshot_request *snapshot_queue_add(struct snapshot_queue *queue, struct
 
 void snapshot_queue_cancel(struct snapshot_request *request)
 {
-    if (request)
-        set_state(request, request->commit ? REQUEST_ABANDONED : REQUEST_DONE);
+    if (!request)
+        return;
+    job_cancel(TAKE(request->keeping));
+    set_state(request, request->commit ? REQUEST_ABANDONED : REQUEST_DONE);
 }
 
 struct snapshot_queue *snapshot_queue_new(struct event_base *base, struct backend *backend,

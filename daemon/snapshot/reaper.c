@@ -87,12 +87,22 @@ static void try_before(struct snapshot_reaper *reaper, size_t end)
     }
 }
 
+static void on_synced(void *context, const struct error *error)
+{
+    struct snapshot_reaper *reaper = context;
+
+    try_before(reaper, error ? 0 : reaper->current);
+}
+
+/* An image goes only once a power cut can no longer bring its record back. */
 static void on_timer(void *context)
 {
     struct snapshot_reaper *reaper = context;
 
-    if (!reaper->job)
-        try_before(reaper, reaper->count);
+    if (reaper->job)
+        return;
+    reaper->current = reaper->count;
+    reaper->job = store_sync(pool_store(reaper->pool), on_synced, reaper);
 }
 
 void snapshot_reaper_add(struct snapshot_reaper *reaper, const char *key, bool may_come)

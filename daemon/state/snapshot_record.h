@@ -10,7 +10,7 @@ struct snapshot {
     char *key; /* what the back end and the state directory know it by */
     const struct caller *owner;
     char *name;
-    uint64_t generation; /* how many of that name it has replaced */
+    uint64_t generation; /* higher than that of any that it has replaced */
     char *profile;
     const struct settings *settings; /* `image` is the snapshot's own, and `env` is empty */
     uint64_t size;

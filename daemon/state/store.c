@@ -1,6 +1,5 @@
 #include "daemon/state/store.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <event2/util.h>
 #include <fcntl.h>
@@ -12,6 +11,8 @@
 #include <unistd.h>
 
 #include "daemon/base/log.h"
+#include "daemon/state/json_file.h"
+#include "daemon/state/syncer.h"
 
 #define ID_FILE "id"
 #define ID_LENGTH 12
@@ -20,8 +21,11 @@
 #define RECORD_SUFFIX ".json"
 #define UNWANTED_SUFFIX ".unwanted"
 #define DAMAGED_SUFFIX ".damaged"
+#define PREVIOUS_SUFFIX ".previous"
+#define RESERVED_SUFFIX ".reserved"
 #define TEMPORARY_FILE "draft"
-#define MAX_FILE_SIZE ((off_t)16 << 20)
+/* What a record may hold beside its settings. */
+#define RESERVED_MARGIN 4096
 
 struct store {
     char *path;
@@ -29,6 +33,7 @@ struct store {
     int directory; /* holds the lock */
     int records;
     int snapshots;
+    struct syncer *syncer;
 };
 
 static struct error *store_error(const struct store *store, const char *doing)
@@ -37,75 +42,75 @@ static struct error *store_error(const struct store *store, const char *doing)
                      strerror(errno));
 }
 
-/*
- * A rename survives the daemon's death, which is what records are for. `durable` also waits for the
- * disk, which would stall the loop for milliseconds if each record did it.
- */
-static bool write_json(int directory, const char *name, const json_t *value, bool durable)
+/* Files. A rename survives the daemon's death at once, and a power cut when it has been synced. */
+
+static bool write_json(int folder, const char *name, const json_t *value)
 {
-    AUTO_FREE char *text = xcheck(json_dumps(value, JSON_COMPACT));
-    AUTO_CLOSE int fd =
-        openat(directory, TEMPORARY_FILE, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
-    size_t size = strlen(text);
-
-    if (fd < 0)
-        return false;
-    errno = ENOSPC; /* what a short write means */
-    if (write(fd, text, size) == (ssize_t)size && (!durable || fsync(fd) == 0) &&
-        renameat(directory, TEMPORARY_FILE, directory, name) == 0)
-        return true;
-
-    int cause = errno;
-    unlinkat(directory, TEMPORARY_FILE, 0);
-    errno = cause;
-    return false;
+    return json_file_write(folder, TEMPORARY_FILE, value, 0) &&
+           renameat(folder, TEMPORARY_FILE, folder, name) == 0;
 }
 
-static struct error *read_json(int directory, const char *name, json_t **value)
+/* A power cut can leave a renamed file empty, so the one that it replaces stays until the sync. */
+static struct error *save_record(struct store *store, const char *folder, const char *stem,
+                                 const json_t *record, const char *draft)
 {
-    AUTO_CLOSE int fd = openat(directory, name, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
-    json_error_t problem;
-    struct stat status;
+    AUTO_FREE char *name = xasprintf("%s" RECORD_SUFFIX, stem);
+    AUTO_FREE char *path = xasprintf("%s/%s", folder, name);
+    AUTO_FREE char *previous = xasprintf("%s" PREVIOUS_SUFFIX, path);
 
-    if (fd < 0 || fstat(fd, &status) < 0)
-        return error_new(ERROR_FILE_ERROR, "%s", strerror(errno));
-    if (status.st_size > MAX_FILE_SIZE)
-        return error_new(ERROR_INTERNAL, "it is too large");
-
-    AUTO_FREE char *text = xmalloc((size_t)status.st_size);
-    ssize_t size = read(fd, text, (size_t)status.st_size);
-    if (size < 0)
-        return error_new(ERROR_FILE_ERROR, "%s", strerror(errno));
-    *value = json_loadb(text, (size_t)size, 0, &problem);
-    return *value ? NULL : error_new(ERROR_INTERNAL, "%s", problem.text);
+    if (!json_file_write(store->directory, draft, record, 0))
+        return store_error(store, "write to");
+    if (linkat(store->directory, path, store->directory, previous, 0) < 0 && errno != ENOENT &&
+        errno != EEXIST)
+        log_debug("cannot keep %s/%s: %s", store->path, previous, strerror(errno));
+    syncer_add(store->syncer, folder, name);
+    if (renameat(store->directory, draft, store->directory, path) < 0)
+        return store_error(store, "write to");
+    return NULL;
 }
 
-/* A new array of the names in a folder, or NULL with errno: a part of them would mislead. */
-static json_t *list_files(int folder)
+static void on_synced(void *context, const char *path)
 {
-    int fd = openat(folder, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    const struct dirent *entry;
+    const struct store *store = context;
+    AUTO_FREE char *previous = xasprintf("%s" PREVIOUS_SUFFIX, path);
 
-    if (fd < 0)
-        return NULL;
-
-    DIR *listing = xcheck(fdopendir(fd));
-    json_auto_t *files = xcheck(json_array());
-    while (errno = 0, (entry = readdir(listing)))
-        json_array_append_new(files, json_string_nocheck(entry->d_name));
-
-    int cause = errno;
-    closedir(listing);
-    errno = cause;
-    return cause ? NULL : TAKE(files);
+    unlinkat(store->directory, previous, 0);
 }
 
-/* A file's name less this suffix, which the caller frees, or NULL if it has another. */
-static char *stem_of(const char *file, const char *suffix)
+/* It is synced too, since the daemon that wrote it may have ended before that. */
+static struct error *read_record(struct store *store, const char *folder, const char *file,
+                                 json_t **record)
 {
-    const char *dot = strrchr(file, '.');
+    AUTO_FREE char *path = xasprintf("%s/%s", folder, file);
+    AUTO_FREE char *previous = xasprintf("%s" PREVIOUS_SUFFIX, path);
+    AUTO_ERROR struct error *error = json_file_read(store->directory, path, record);
 
-    return dot && strcmp(dot, suffix) == 0 ? xstrndup(file, (size_t)(dot - file)) : NULL;
+    if (error && error->kind == ERROR_FILE_ERROR)
+        return TAKE(error);
+    syncer_add(store->syncer, folder, file);
+    if (!error || renameat(store->directory, previous, store->directory, path) < 0)
+        return TAKE(error);
+    log_warning("the last change to %s/%s did not reach the disk, and is undone", store->path,
+                path);
+    return json_file_read(store->directory, path, record);
+}
+
+static void remove_file(struct store *store, const char *folder, const char *stem,
+                        const char *suffix)
+{
+    AUTO_FREE char *name = xasprintf("%s%s", stem, suffix);
+    AUTO_FREE char *path = xasprintf("%s/%s", folder, name);
+
+    on_synced(store, path);
+    if (unlinkat(store->directory, path, 0) == 0)
+        syncer_add(store->syncer, folder, name);
+    else if (errno != ENOENT)
+        log_warning("cannot remove %s/%s: %s", store->path, path, strerror(errno));
+}
+
+struct job *store_sync(struct store *store, job_done_fn *done, void *context)
+{
+    return syncer_wait(store->syncer, done, context);
 }
 
 /* One that is set aside counts: its container is kept, and goes by the same identity. */
@@ -114,11 +119,11 @@ static bool holds_records(int folder)
     if (folder < 0)
         return false;
 
-    json_auto_t *files = list_files(folder);
+    json_auto_t *files = json_file_list(folder);
     for (size_t i = 0; i < json_array_size(files); i++) {
         const char *file = json_string_value(json_array_get(files, i));
-        AUTO_FREE char *whole = stem_of(file, RECORD_SUFFIX);
-        AUTO_FREE char *damaged = stem_of(file, DAMAGED_SUFFIX);
+        AUTO_FREE char *whole = json_file_stem(file, RECORD_SUFFIX);
+        AUTO_FREE char *damaged = json_file_stem(file, DAMAGED_SUFFIX);
 
         if (whole || damaged)
             return true;
@@ -146,8 +151,15 @@ static struct error *write_identity(struct store *store, const struct config *co
     json_auto_t *identity = json_pack("{ss ss ss}", "id", store->id, "instance", config->instance,
                                       "backend", config->backend);
 
-    return write_json(store->directory, ID_FILE, identity, true) ? NULL
-                                                                 : store_error(store, "write to");
+    AUTO_FREE char *draft = xasprintf("%s/" TEMPORARY_FILE, store->path);
+
+    /* Containers are named after it, so it is on the disk before there are any. */
+    if (!json_file_write(store->directory, TEMPORARY_FILE, identity, 0) ||
+        (errno = syncer_sync_now(draft)) ||
+        renameat(store->directory, TEMPORARY_FILE, store->directory, ID_FILE) < 0 ||
+        (errno = syncer_sync_now(store->path)))
+        return store_error(store, "write to");
+    return NULL;
 }
 
 /* `outdated` says that the identity is to be written, for which the directory is free. */
@@ -162,7 +174,7 @@ static struct error *read_identity(struct store *store, const struct config *con
         return NULL;
     }
 
-    AUTO_ERROR struct error *error = read_json(store->directory, ID_FILE, &identity);
+    AUTO_ERROR struct error *error = json_file_read(store->directory, ID_FILE, &identity);
     if (error ||
         json_unpack(identity, "{ss ss ss}", "id", &id, "instance", &instance, "backend",
                     &backend) ||
@@ -192,21 +204,34 @@ static struct error *load_identity(struct store *store, const struct config *con
 
 /* Opening. */
 
+static bool make_directory(const char *path, mode_t mode)
+{
+    AUTO_FREE char *parent = xasprintf("%s/..", path);
+
+    if (mkdir(path, mode) < 0)
+        return errno == EEXIST;
+    /* A parent that the daemon may not read cannot be synced, and is no reason to refuse. */
+    syncer_sync_now(parent);
+    return true;
+}
+
 static bool make_directories(const char *path)
 {
     AUTO_FREE char *copy = xstrdup(path);
 
     for (char *slash = copy; *slash && (slash = strchr(slash + 1, '/'));) {
         *slash = '\0';
-        mkdir(copy, 0755);
+        make_directory(copy, 0755);
         *slash = '/';
     }
-    return mkdir(path, 0700) == 0 || errno == EEXIST;
+    return make_directory(path, 0700);
 }
 
 static struct error *open_folder(const struct store *store, const char *name, int *folder)
 {
-    if (mkdirat(store->directory, name, 0700) < 0 && errno != EEXIST)
+    AUTO_FREE char *path = xasprintf("%s/%s", store->path, name);
+
+    if (!make_directory(path, 0700))
         return store_error(store, "write to");
     *folder = openat(store->directory, name, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     return *folder < 0 ? store_error(store, "open") : NULL;
@@ -264,11 +289,13 @@ struct error *store_check(const struct config *config)
     return error;
 }
 
-struct error *store_open(const struct config *config, struct store **opened)
+struct error *store_open(struct event_base *base, const struct config *config,
+                         struct store **opened)
 {
     struct store *store = store_new(config);
     struct error *error = open_directories(store);
 
+    store->syncer = syncer_new(base, store->path, on_synced, store);
     if (error || (error = load_identity(store, config)))
         store_free(store);
     else
@@ -280,6 +307,7 @@ void store_free(struct store *store)
 {
     if (!store)
         return;
+    syncer_free(store->syncer);
     memory_close_at(&store->snapshots);
     memory_close_at(&store->records);
     memory_close_at(&store->directory);
@@ -295,21 +323,38 @@ const char *store_id(const struct store *store)
 
 /* Records. */
 
-struct error *store_save(struct store *store, const struct lease *lease,
-                         const struct container_info *info)
+struct error *store_reserve(struct store *store, const struct lease *lease, char **room)
 {
-    AUTO_FREE char *name = xasprintf("%s" RECORD_SUFFIX, info->name);
+    AUTO_FREE char *id = new_id();
+    AUTO_FREE char *path = xasprintf(RECORDS "/%s" RESERVED_SUFFIX, id);
+    json_auto_t *settings = settings_to_json(lease->settings);
+    size_t size = json_dumpb(settings, NULL, 0, JSON_COMPACT) + RESERVED_MARGIN;
+
+    if (!json_file_write(store->directory, path, settings, size))
+        return store_error(store, "write to");
+    *room = TAKE(path);
+    return NULL;
+}
+
+void store_release(struct store *store, char *room)
+{
+    if (room)
+        unlinkat(store->directory, room, 0);
+    free(room);
+}
+
+struct error *store_save(struct store *store, const struct lease *lease,
+                         const struct container_info *info, const char *room)
+{
     json_auto_t *record = xcheck(record_to_json(lease, info));
 
-    return write_json(store->records, name, record, false) ? NULL : store_error(store, "write to");
+    return save_record(store, RECORDS, info->name, record,
+                       room ? room : RECORDS "/" TEMPORARY_FILE);
 }
 
 void store_forget(struct store *store, const char *container)
 {
-    AUTO_FREE char *name = xasprintf("%s" RECORD_SUFFIX, container);
-
-    if (unlinkat(store->records, name, 0) < 0 && errno != ENOENT)
-        log_warning("cannot remove %s/" RECORDS "/%s: %s", store->path, name, strerror(errno));
+    remove_file(store, RECORDS, container, RECORD_SUFFIX);
 }
 
 /* Returns what the record's file is called afterwards, which the caller frees. */
@@ -335,12 +380,15 @@ static void report_aside(const struct store *store, const char *file, const char
 static void load_file(struct store *store, const char *file, const struct store_visitor *visitor,
                       void *context)
 {
-    AUTO_FREE char *damaged = stem_of(file, DAMAGED_SUFFIX);
-    AUTO_FREE char *container = stem_of(file, RECORD_SUFFIX);
+    AUTO_FREE char *damaged = json_file_stem(file, DAMAGED_SUFFIX);
+    AUTO_FREE char *reserved = json_file_stem(file, RESERVED_SUFFIX);
+    AUTO_FREE char *container = json_file_stem(file, RECORD_SUFFIX);
     json_auto_t *record = NULL;
     struct container_info info = {0};
     struct lease lease = {0};
 
+    if (reserved)
+        unlinkat(store->records, file, 0);
     if (damaged) {
         report_aside(store, file, "it was damaged");
         visitor->unreadable(context, damaged);
@@ -348,7 +396,7 @@ static void load_file(struct store *store, const char *file, const struct store_
     if (!container)
         return;
 
-    AUTO_ERROR struct error *error = read_json(store->records, file, &record);
+    AUTO_ERROR struct error *error = read_record(store, RECORDS, file, &record);
     if (!error)
         error = record_from_json(record, &lease, &info);
     if (!error && strcmp(info.name, container) != 0)
@@ -367,7 +415,7 @@ static void load_file(struct store *store, const char *file, const struct store_
 
 struct error *store_load(struct store *store, const struct store_visitor *visitor, void *context)
 {
-    json_auto_t *files = list_files(store->records);
+    json_auto_t *files = json_file_list(store->records);
 
     if (!files)
         return store_error(store, "read");
@@ -382,8 +430,10 @@ static struct error *write_unwanted(struct store *store, const char *key, const 
 {
     AUTO_FREE char *name = xasprintf("%s" UNWANTED_SUFFIX, key);
 
-    return write_json(store->snapshots, name, content, false) ? NULL
-                                                              : store_error(store, "write to");
+    if (!write_json(store->snapshots, name, content))
+        return store_error(store, "write to");
+    syncer_add(store->syncer, SNAPSHOTS, name);
+    return NULL;
 }
 
 static struct error *change_suffix(struct store *store, const char *key, const char *from,
@@ -394,6 +444,7 @@ static struct error *change_suffix(struct store *store, const char *key, const c
 
     if (renameat(store->snapshots, before, store->snapshots, after) < 0)
         return store_error(store, "write to");
+    syncer_add(store->syncer, SNAPSHOTS, after);
     return NULL;
 }
 
@@ -404,12 +455,16 @@ struct error *store_announce_snapshot(struct store *store, const char *key)
     return write_unwanted(store, key, nothing);
 }
 
-struct error *store_save_snapshot(struct store *store, const struct snapshot *snapshot)
+struct error *store_draft_snapshot(struct store *store, const struct snapshot *snapshot)
 {
     json_auto_t *record = snapshot_to_record(snapshot);
-    struct error *error = write_unwanted(store, snapshot->key, record);
 
-    return error ? error : change_suffix(store, snapshot->key, UNWANTED_SUFFIX, RECORD_SUFFIX);
+    return write_unwanted(store, snapshot->key, record);
+}
+
+struct error *store_confirm_snapshot(struct store *store, const char *key)
+{
+    return change_suffix(store, key, UNWANTED_SUFFIX, RECORD_SUFFIX);
 }
 
 struct error *store_retire_snapshot(struct store *store, const char *key)
@@ -419,17 +474,14 @@ struct error *store_retire_snapshot(struct store *store, const char *key)
 
 void store_forget_snapshot(struct store *store, const char *key)
 {
-    AUTO_FREE char *name = xasprintf("%s" UNWANTED_SUFFIX, key);
-
-    if (unlinkat(store->snapshots, name, 0) < 0 && errno != ENOENT)
-        log_warning("cannot remove %s/" SNAPSHOTS "/%s: %s", store->path, name, strerror(errno));
+    remove_file(store, SNAPSHOTS, key, UNWANTED_SUFFIX);
 }
 
 static void load_snapshot_file(struct store *store, const char *file,
                                const struct store_snapshot_visitor *visitor, void *context)
 {
-    AUTO_FREE char *unwanted = stem_of(file, UNWANTED_SUFFIX);
-    AUTO_FREE char *key = stem_of(file, RECORD_SUFFIX);
+    AUTO_FREE char *unwanted = json_file_stem(file, UNWANTED_SUFFIX);
+    AUTO_FREE char *key = json_file_stem(file, RECORD_SUFFIX);
     json_auto_t *record = NULL;
     struct snapshot snapshot = {0};
 
@@ -438,7 +490,7 @@ static void load_snapshot_file(struct store *store, const char *file,
     if (!key)
         return;
 
-    AUTO_ERROR struct error *error = read_json(store->snapshots, file, &record);
+    AUTO_ERROR struct error *error = read_record(store, SNAPSHOTS, file, &record);
     if (error || (error = snapshot_from_record(key, record, &snapshot))) {
         AUTO_FREE char *aside = set_aside(store->snapshots, key, error);
 
@@ -453,7 +505,7 @@ static void load_snapshot_file(struct store *store, const char *file,
 struct error *store_load_snapshots(struct store *store,
                                    const struct store_snapshot_visitor *visitor, void *context)
 {
-    json_auto_t *files = list_files(store->snapshots);
+    json_auto_t *files = json_file_list(store->snapshots);
 
     if (!files)
         return store_error(store, "read");

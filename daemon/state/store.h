@@ -1,15 +1,22 @@
 /*
  * The state directory, which one daemon holds at a time:
  *
- *     id                       what marks its containers as its own
- *     sandboxes/NAME.json      the record of the task in the container NAME
- *     sandboxes/NAME.damaged   a record that could not be read; its container is kept
- *     snapshots/KEY.json       the record of a snapshot
- *     snapshots/KEY.unwanted   a snapshot's image that is not finished, or is still to be removed
- *     snapshots/KEY.damaged    a record that could not be read; its image is kept
+ *     id                            what marks its containers as its own
+ *     sandboxes/NAME.json           the record of the task in the container NAME
+ *     sandboxes/NAME.json.previous  what that held before, until the change is on the disk
+ *     sandboxes/RANDOM.reserved     room for a record
+ *     sandboxes/NAME.damaged        a record that could not be read; its container is kept
+ *     snapshots/KEY.json            the record of a snapshot
+ *     snapshots/KEY.unwanted        an image that is not finished, or is still to be removed
+ *     snapshots/KEY.damaged         a record that could not be read; its image is kept
+ *
+ * Each change survives the daemon at once, and reaches the disk soon after.
  */
 #pragma once
 
+#include <event2/event.h>
+
+#include "daemon/base/job.h"
 #include "daemon/config/config.h"
 #include "daemon/state/sandbox_record.h"
 #include "daemon/state/snapshot_record.h"
@@ -17,7 +24,8 @@
 struct store;
 
 /* Makes the directory if it is missing, and locks it. */
-struct error *store_open(const struct config *config, struct store **opened) MUST_USE;
+struct error *store_open(struct event_base *base, const struct config *config,
+                         struct store **opened) MUST_USE;
 void store_free(struct store *store); /* accepts NULL */
 
 /* Whether store_open() would accept what the directory holds. It locks and changes nothing. */
@@ -25,9 +33,16 @@ struct error *store_check(const struct config *config) MUST_USE;
 
 const char *store_id(const struct store *store);
 
-/* All or nothing, however the daemon ends. */
+/* Calls back once every change until now is on the disk. Cancel it before store_free(). */
+struct job *store_sync(struct store *store, job_done_fn *done, void *context);
+
+/* Sets room aside for a lease's record, so that a full disk shows while nothing is lost yet. */
+struct error *store_reserve(struct store *store, const struct lease *lease, char **room) MUST_USE;
+void store_release(struct store *store, char *room); /* frees it, used or not; accepts NULL */
+
+/* All or nothing, however the daemon ends. `room` may be NULL. */
 struct error *store_save(struct store *store, const struct lease *lease,
-                         const struct container_info *info) MUST_USE;
+                         const struct container_info *info, const char *room) MUST_USE;
 void store_forget(struct store *store, const char *container);
 
 struct store_visitor {
@@ -40,10 +55,14 @@ struct store_visitor {
 struct error *store_load(struct store *store, const struct store_visitor *visitor, void *context)
     MUST_USE;
 
-/* A snapshot's key is unwanted once announced, wanted once saved, and unwanted once retired. */
+/*
+ * A snapshot's key is unwanted once announced and drafted, wanted once confirmed, and unwanted once
+ * retired. Sync a draft before it is confirmed.
+ */
 
 struct error *store_announce_snapshot(struct store *store, const char *key) MUST_USE;
-struct error *store_save_snapshot(struct store *store, const struct snapshot *snapshot) MUST_USE;
+struct error *store_draft_snapshot(struct store *store, const struct snapshot *snapshot) MUST_USE;
+struct error *store_confirm_snapshot(struct store *store, const char *key) MUST_USE;
 struct error *store_retire_snapshot(struct store *store, const char *key) MUST_USE;
 
 /* For an unwanted one whose image is gone. */

@@ -36,6 +36,9 @@ def test_a_full_state_disk_fails_calls_cleanly_and_loses_nothing(new_daemon, con
     assert daemon.containers() == {box.container_id}
     with refused("internal", str(daemon.state_dir), "No space"):
         box.call("update", labels={"k": "new"})
+    with refused("internal", str(daemon.state_dir), "No space"):
+        box.call("create", if_exists="replace")
+    assert daemon.containers() == {box.container_id}
     (sandbox,) = box.client.call("list")["sandboxes"]
     assert sandbox["settings"]["labels"] == {"k": "old"}
     assert box.run("echo on") == "on\n"
@@ -43,6 +46,8 @@ def test_a_full_state_disk_fails_calls_cleanly_and_loses_nothing(new_daemon, con
 
     resource.prlimit(daemon.process.pid, resource.RLIMIT_FSIZE, limits)
     assert box.client.call("create", task_id="new")["created"]
+    assert box.call("create", if_exists="replace")["created"]
+    assert [path.suffix for path in record.parent.iterdir()] == [".json", ".json"]
 
 
 def test_a_damaged_record_is_set_aside_and_its_container_kept(new_daemon, engine, config, busybox):
