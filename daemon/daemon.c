@@ -145,7 +145,7 @@ static void reload(struct daemon *daemon)
         log_error("the configuration was not reloaded, and the old one stays in force: %s",
                   error->message);
     } else {
-        pool_reconfigure(daemon->service.pool);
+        service_reconfigure(&daemon->service);
         log_info("the configuration was reloaded");
     }
     if (daemon->phase == PHASE_SERVING)

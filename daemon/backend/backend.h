@@ -54,6 +54,13 @@ enum backend_condition {
     BACKEND_RUNNING,
 };
 
+struct backend_examination {
+    enum backend_condition condition;
+    const char *address; /* on its network; NULL if it has none */
+    int exit_code;       /* these two are for BACKEND_STOPPED */
+    double stopped_at;   /* seconds since the epoch, or 0 if that is not known */
+};
+
 typedef job_done_fn backend_done_fn;
 typedef void backend_status_fn(void *context, const struct backend_status *status);
 typedef void backend_progress_fn(void *context, struct bytes text);
@@ -62,7 +69,7 @@ typedef void backend_create_fn(void *context, const struct error *error,
                                const struct container_facts *facts);
 typedef void backend_open_fn(void *context, const struct error *error, struct byte_stream *stream);
 typedef void backend_examine_fn(void *context, const struct error *error,
-                                enum backend_condition condition);
+                                const struct backend_examination *found);
 typedef void backend_port_fn(void *context, const struct error *error, uint16_t host_port);
 typedef void backend_list_fn(void *context, const struct error *error, const json_t *names);
 
@@ -123,6 +130,9 @@ struct backend_ops {
     /* Deletes the persistent files of that name, which no container uses. There may be none. */
     struct job *(*purge)(struct backend *backend, const char *files, backend_done_fn *done,
                          void *context);
+
+    /* The names of all persistent files, each at least once. */
+    struct job *(*list_files)(struct backend *backend, backend_list_fn *done, void *context);
 
     /* Makes an image of a container's root file system. Both are NULL where there are no images. */
     struct job *(*commit)(struct backend *backend, const struct commit_spec *spec,

@@ -5,6 +5,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "daemon/base/timer.h"
 #include "daemon/config/document.h"
 #include "daemon/config/locations.h"
 #include "daemon/config/policy_section.h"
@@ -125,6 +126,7 @@ struct error *config_load(const struct config_flags *flags, struct config **resu
     struct config *config = xcalloc(1, sizeof(*config));
 
     config->path = find_file(flags->path);
+    config->loaded_at = timer_wall_clock();
 
     struct error *error = fill(config, flags);
     if (error)
@@ -154,5 +156,6 @@ void config_free(struct config *config)
     free(config->default_profile);
     free(config->instance);
     free(config->on_stop);
+    free(config->reload_problem);
     free(config);
 }

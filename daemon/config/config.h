@@ -9,7 +9,7 @@
 #include "daemon/policy/policy.h"
 #include "protocol/error.h"
 
-/* Read-only once loaded, with every default filled in. */
+/* Only a reload changes it. Every default is filled in. */
 struct config {
     char *path; /* the file that was read, or NULL */
     char *socket;
@@ -28,6 +28,8 @@ struct config {
     struct profile *profiles;
     size_t profile_count;
     struct policy *policy;
+    double loaded_at;
+    char *reload_problem; /* why the last reload failed, or NULL */
 };
 
 /* What the program and its command line give. Each string may be NULL. */

@@ -34,6 +34,11 @@ static struct error *parse_sandboxes(const char *name, const json_t *value, json
     return value_parse_count(name, value, (struct value_range){1, MAX_SANDBOXES, false}, result);
 }
 
+static struct error *parse_tasks(const char *name, const json_t *value, json_t **result)
+{
+    return value_parse_count(name, value, (struct value_range){0, MAX_SANDBOXES, false}, result);
+}
+
 static struct error *parse_warm(const char *name, const json_t *value, json_t **result)
 {
     return value_parse_count(name, value, (struct value_range){0, MAX_WARM, false}, result);
@@ -107,6 +112,7 @@ static const struct value_kind backend = {SHAPE_TEXT, parse_backend};
 static const struct value_kind on_stop = {SHAPE_TEXT, parse_on_stop};
 static const struct value_kind engine = {SHAPE_TEXT, parse_engine};
 static const struct value_kind sandboxes = {SHAPE_WHOLE, parse_sandboxes};
+static const struct value_kind tasks = {SHAPE_WHOLE, parse_tasks};
 static const struct value_kind warm = {SHAPE_WHOLE, parse_warm};
 static const struct value_kind request_size = {SHAPE_WHOLE, parse_request_size};
 static const struct value_kind ranges = {SHAPE_SET, parse_range};
@@ -143,6 +149,7 @@ const struct key *keys_of_policy(size_t index)
         {"allow_hosts", &host_pattern_policy_list},
         {"clone_hosts", &host_pattern_policy_list},
         {"max_sandboxes_per_user", &sandboxes},
+        {"max_persistent_per_user", &tasks},
     };
 
     return index < COUNT_OF(keys) ? &keys[index] : NULL;

@@ -8,12 +8,20 @@
 #define DEFAULT_PROFILES "[\"standard\", \"strict\", \"restricted\"]"
 #define DEFAULT_CLONE_HOSTS "[\"github.com\", \"gitlab.com\", \"codeberg.org\", \"bitbucket.org\"]"
 #define DEFAULT_SANDBOXES_PER_USER 64
+#define DEFAULT_PERSISTENT_PER_USER 1024
 
 static json_t *list_or(const json_t *values, const char *key, const char *fallback)
 {
     const json_t *list = json_object_get(values, key);
 
     return list ? value_share(list) : xcheck(json_loads(fallback, 0, NULL));
+}
+
+static uint64_t count_or(const json_t *values, const char *key, uint64_t fallback)
+{
+    const json_t *count = json_object_get(values, key);
+
+    return count ? (uint64_t)json_integer_value(count) : fallback;
 }
 
 static struct error *check_profiles(const struct config *config, const json_t *names)
@@ -47,7 +55,6 @@ static json_t *list_profile_images(const struct config *config)
 struct error *policy_section_read(const struct document *document, struct config *config)
 {
     const json_t *values = document->policy.values;
-    const json_t *most = json_object_get(values, "max_sandboxes_per_user");
 
     config->policy = xmalloc(sizeof(*config->policy));
     *config->policy = (struct policy){
@@ -58,7 +65,9 @@ struct error *policy_section_read(const struct document *document, struct config
         .allow_hosts = list_or(values, "allow_hosts", "[]"),
         .clone_hosts = list_or(values, "clone_hosts", DEFAULT_CLONE_HOSTS),
         .max_sandboxes_per_user =
-            most ? (uint64_t)json_integer_value(most) : DEFAULT_SANDBOXES_PER_USER,
+            count_or(values, "max_sandboxes_per_user", DEFAULT_SANDBOXES_PER_USER),
+        .max_persistent_per_user =
+            count_or(values, "max_persistent_per_user", DEFAULT_PERSISTENT_PER_USER),
         .trusted_only = !config->backend_type->separates_users,
     };
     config->policy->profile_images = list_profile_images(config);

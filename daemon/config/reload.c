@@ -1,5 +1,6 @@
 #include "daemon/config/reload.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 #define SWAP(a, b, field)                         \
@@ -37,10 +38,13 @@ struct error *reload_config(struct config *config, const struct config_flags *fl
     struct config *fresh;
     struct error *error = config_load(flags, &fresh);
 
+    free(config->reload_problem);
+    config->reload_problem = error ? xstrdup(error->message) : NULL;
     if (error)
         return error;
     report_stale_keys(config, fresh, stale);
     SWAP(config, fresh, path);
+    SWAP(config, fresh, loaded_at);
     SWAP(config, fresh, profiles);
     SWAP(config, fresh, profile_count);
     SWAP(config, fresh, default_profile);

@@ -41,6 +41,7 @@ struct container {
     double retry_interval;
     double paused_since; /* 0 unless an attach has found it paused since it was last ready */
     struct container_watch *watch;
+    struct container_sighting seen;
 
     /* The present state's work, and its outcome. */
     struct job *job;
@@ -50,6 +51,7 @@ struct container {
     struct timer *advance;
     bool finished;
     bool link_closed;
+    bool exit_examined;
     struct error *outcome;
 
     struct error *error;
@@ -191,10 +193,40 @@ static struct error *loss_for(enum backend_condition condition)
     return failure_of_sandbox("removed", "its container is gone");
 }
 
-static void on_seen(void *context, enum backend_condition condition)
+/* The first exit stands: a start that fails afterwards has a code of its own. */
+static void note(struct container *container, const struct backend_examination *found)
+{
+    struct container_sighting *seen = &container->seen;
+
+    free(seen->address);
+    seen->address = xstrdup(found->address);
+    if (found->condition != BACKEND_STOPPED || seen->has_exited)
+        return;
+    seen->has_exited = true;
+    seen->exit_code = found->exit_code;
+    if (seen->lost_at == 0)
+        seen->lost_at = found->stopped_at;
+}
+
+static void on_examined(void *context, const struct error *error,
+                        const struct backend_examination *found)
 {
     struct container *container = context;
 
+    container->job = NULL;
+    if (error)
+        container_watch_prompt(container->watch);
+    else
+        note(container, found);
+    timer_wake(container->advance);
+}
+
+static void on_seen(void *context, const struct backend_examination *found)
+{
+    struct container *container = context;
+    enum backend_condition condition = found->condition;
+
+    note(container, found);
     if (container->state == CONTAINER_READY ? condition != BACKEND_RUNNING
                                             : condition == BACKEND_REMOVED)
         finish(container, loss_for(condition));
@@ -208,6 +240,16 @@ static void open_link(struct container *container, enum backend_open how)
 
     container->opening = how;
     container->job = backend->ops->open(backend, container->info.name, how, on_opened, container);
+}
+
+/* The present state lasts until the answer, so that the next one's first caller has it. */
+static void examine(struct container *container)
+{
+    struct backend *backend = container->registry->backend;
+
+    if (backend->ops->examine)
+        container->job =
+            backend->ops->examine(backend, container->info.name, on_examined, container);
 }
 
 static void send_setup(struct container *container)
@@ -261,13 +303,18 @@ static void begin_work(struct container *container)
         break;
     case CONTAINER_PREPARING:
         send_setup(container);
+        if (strcmp(container->info.settings->network, "none") != 0)
+            examine(container);
         break;
     case CONTAINER_READY:
+        container->seen = (struct container_sighting){container->seen.address};
         container->attaches = 0;
         container->paused_since = 0;
         container->retry_interval = FIRST_RETRY_INTERVAL;
         break;
     case CONTAINER_LOST:
+        if (container->seen.lost_at == 0)
+            container->seen.lost_at = timer_wall_clock();
         container->opening = BACKEND_RESTART;
         stop_if_uncontrolled(container);
         break;
@@ -301,7 +348,7 @@ static void set_state(struct container *container, enum container_state state)
     timer_clear(container->timer);
     error_free(container->error);
     container->error = TAKE(container->outcome);
-    container->finished = container->link_closed = false;
+    container->finished = container->link_closed = container->exit_examined = false;
     container->state = state;
     container_watch_set_enabled(container->watch,
                                 state == CONTAINER_READY || state == CONTAINER_LOST);
@@ -353,10 +400,21 @@ static enum container_state after_failure(struct container *container)
     return CONTAINER_LOST;
 }
 
+static bool has_just_died(const struct container *container)
+{
+    return container->state == CONTAINER_ATTACHING && container->outcome &&
+           has_cause(container->outcome, "died") && !container->exit_examined &&
+           !container->remove_wanted;
+}
+
 static void advance(void *context)
 {
     struct container *container = context;
 
+    if (!container->job && has_just_died(container)) {
+        container->exit_examined = true;
+        examine(container);
+    }
     /* Abandoning what the engine has been asked to do could leave a container behind. */
     if (container->job)
         return;
@@ -456,6 +514,7 @@ void container_free(struct container *container)
     error_free(container->outcome);
     error_free(container->error);
     json_decref(container->guest_warnings);
+    free(container->seen.address);
     container_info_clear(&container->info);
     free(container);
 }
@@ -474,6 +533,11 @@ enum container_state container_state(const struct container *container)
 const struct container_info *container_info(const struct container *container)
 {
     return &container->info;
+}
+
+const struct container_sighting *container_sighting(const struct container *container)
+{
+    return &container->seen;
 }
 
 const struct error *container_error(const struct container *container)

@@ -27,6 +27,14 @@ enum container_state {
     CONTAINER_GONE,
 };
 
+/* What has been seen of it since it was last ready. */
+struct container_sighting {
+    char *address;  /* NULL if it has no network */
+    double lost_at; /* 0 until it is lost */
+    bool has_exited;
+    int exit_code;
+};
+
 /* It chooses the name itself. */
 struct container *container_create(struct container_registry *registry,
                                    const struct container_spec *spec);
@@ -42,6 +50,7 @@ void container_set_owner(struct container *container, void (*changed)(void *cont
 
 enum container_state container_state(const struct container *container);
 const struct container_info *container_info(const struct container *container);
+const struct container_sighting *container_sighting(const struct container *container);
 const struct error *container_error(const struct container *container);
 
 /* Sentences from the guest's set-up. */

@@ -38,19 +38,20 @@ static bool pause_has_lasted(struct container_watch *watch)
     return timer_now() - watch->paused_since >= MAX_PAUSE_SECONDS;
 }
 
-static void on_checked(void *context, const struct error *error, enum backend_condition condition)
+static void on_checked(void *context, const struct error *error,
+                       const struct backend_examination *found)
 {
     struct container_watch *watch = context;
 
     watch->check = NULL;
     if (error) {
         check_after(watch, RETRY_SECONDS);
-    } else if (condition == BACKEND_PAUSED && !pause_has_lasted(watch)) {
+    } else if (found->condition == BACKEND_PAUSED && !pause_has_lasted(watch)) {
         check_after(watch, PAUSE_CHECK_SECONDS);
     } else {
         watch->paused_since = 0;
         timer_wake(watch->timer);
-        watch->handler->seen(watch->context, condition);
+        watch->handler->seen(watch->context, found);
     }
 }
 
@@ -65,12 +66,15 @@ static void start_check(void *context)
     watch->check = backend->ops->examine(backend, watch->name, on_checked, watch);
 }
 
-static void on_event(void *context)
+void container_watch_prompt(struct container_watch *watch)
 {
-    struct container_watch *watch = context;
-
     watch->check_due = true;
     timer_wake(watch->timer);
+}
+
+static void on_event(void *context)
+{
+    container_watch_prompt(context);
 }
 
 void container_watch_set_enabled(struct container_watch *watch, bool enabled)

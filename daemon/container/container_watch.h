@@ -13,7 +13,7 @@ struct container_watch_handler {
     /* Whether the daemon itself has had the container paused. */
     bool (*expects_pause)(void *context);
     /* BACKEND_PAUSED comes only for a pause that is not expected, and has lasted. */
-    void (*seen)(void *context, enum backend_condition condition);
+    void (*seen)(void *context, const struct backend_examination *found);
 };
 
 /* Borrows `name` and `handler`. It starts disabled, and keeps the name in the registry. */
@@ -21,6 +21,9 @@ struct container_watch *container_watch_new(struct container_registry *registry,
                                             const struct container_watch_handler *handler,
                                             void *context);
 void container_watch_free(struct container_watch *watch);
+
+/* As if an event had come. */
+void container_watch_prompt(struct container_watch *watch);
 
 /* While it is disabled, events wait. Either way, a check that is under way is dropped. */
 void container_watch_set_enabled(struct container_watch *watch, bool enabled);

@@ -126,6 +126,7 @@ static struct error *make(struct create *create)
         .task_id = xstrdup(call_string(create->call, "task_id", NULL)),
         .profile = xstrdup(create->requested.profile),
         .settings = settings_ref(create->requested.settings),
+        .warnings = json_copy(create->requested.warnings),
         .created_at = timer_wall_clock(),
     };
     struct error *error =

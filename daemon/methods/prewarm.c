@@ -22,10 +22,11 @@ static void on_warm(void *context, const struct error *error, size_t ready)
 static struct error *keep_warm(void *context)
 {
     struct prewarm *prewarm = context;
+    json_auto_t *request = requested_settings_note(&prewarm->requested);
 
     return warm_pool_keep(pool_warm(prewarm->pool), call_caller(prewarm->call),
-                          prewarm->requested.settings, call_number(prewarm->call, "count", 1),
-                          on_warm, prewarm, &prewarm->wait);
+                          prewarm->requested.settings, request,
+                          call_number(prewarm->call, "count", 1), on_warm, prewarm, &prewarm->wait);
 }
 
 static void release(void *state)

@@ -4,6 +4,7 @@
 #include "daemon/methods/service/metrics.h"
 #include "daemon/policy/policy.h"
 #include "protocol/text.h"
+#include "protocol/units.h"
 
 struct status {
     struct call *call;
@@ -25,20 +26,32 @@ static json_t *limits_of(const struct service *service, const struct caller *cal
     return limits;
 }
 
+/* The sentence may quote the file, which is not for every user to read. */
+static json_t *describe_config(const struct config *config, const struct caller *caller)
+{
+    const char *problem = config->reload_problem;
+
+    if (problem && !caller_is_trusted(caller))
+        problem = "the configuration was not reloaded; the daemon's log says why";
+    return json_pack("{so so*}", "loaded_at", units_time_to_json(config->loaded_at), "problem",
+                     problem ? text_to_json(problem) : NULL);
+}
+
 static void answer_status(struct status *status, const struct backend_status *engine)
 {
     const struct pool *pool = status->service->pool;
     const struct error *problem = engine->problem;
 
     call_answer(status->call,
-                json_pack("{ss s{sb so so ss*} sI sI so}", "version", SANDBOXD_VERSION, "engine",
+                json_pack("{ss s{sb so so ss*} sI sI so so}", "version", SANDBOXD_VERSION, "engine",
                           "available", !problem, "version",
                           text_to_json(problem ? NULL : engine->version), "api_version",
                           text_to_json(problem ? NULL : engine->api_version), "problem",
                           problem ? problem->message : NULL, "sandboxes",
                           (json_int_t)pool_sandbox_count(pool), "warm",
                           (json_int_t)warm_pool_ready_count(pool_warm(pool)), "limits",
-                          limits_of(status->service, call_caller(status->call))));
+                          limits_of(status->service, call_caller(status->call)), "config",
+                          describe_config(status->service->config, call_caller(status->call))));
 }
 
 static void answer_metrics(struct status *status, const struct backend_status *engine)

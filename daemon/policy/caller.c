@@ -6,6 +6,8 @@
 #include <unistd.h>
 
 #define NO_UID ((uid_t)-1)
+#define UID_DIGITS 8
+#define FILES_NAME_DIGITS 40
 
 struct caller {
     size_t references;
@@ -102,6 +104,19 @@ char *caller_name_files(const struct caller *caller, const char *task_id)
 
     SHA256Data((const uint8_t *)text, strlen(text), digest);
     return xasprintf("%08x%.32s", caller->uid, digest);
+}
+
+bool caller_is_files_name(const char *text)
+{
+    return strspn(text, "0123456789abcdef") == FILES_NAME_DIGITS && !text[FILES_NAME_DIGITS];
+}
+
+const struct caller *caller_from_files_name(const char *name)
+{
+    AUTO_FREE char *digits = xstrndup(name, UID_DIGITS);
+    uid_t uid = (uid_t)strtoul(digits, NULL, 16);
+
+    return caller_new(uid, uid == NO_UID ? "" : NULL);
 }
 
 json_t *caller_add_to_record(const struct caller *caller, json_t *record)

@@ -34,6 +34,10 @@ const char *caller_user(const struct caller *caller);  /* "UID:GID", or NULL if 
 
 /* A new string of hexadecimal digits that names the persistent files of one of its tasks. */
 char *caller_name_files(const struct caller *caller, const char *task_id);
+bool caller_is_files_name(const char *text);
+
+/* A new caller: as much of their owner as such a name tells. */
+const struct caller *caller_from_files_name(const char *name);
 
 /* In a stored record: `owner`, and `caller` if it has a name. A user's group is not stored. */
 json_t *caller_add_to_record(const struct caller *caller, json_t *record); /* returns `record` */

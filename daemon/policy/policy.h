@@ -14,6 +14,7 @@ struct policy {
     json_t *allow_hosts;
     json_t *clone_hosts;
     uint64_t max_sandboxes_per_user;
+    uint64_t max_persistent_per_user;
     bool trusted_only; /* the back end cannot keep users apart */
 };
 

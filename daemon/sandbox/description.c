@@ -39,6 +39,7 @@ static json_t *warnings_of(const struct sandbox *sandbox)
     AUTO_FREE char *unset = env_unknown_names(sandbox->lease.settings);
     json_t *warnings = json_array();
 
+    json_array_extend(warnings, sandbox->lease.warnings);
     if (container) {
         json_array_extend(warnings, container_info(container)->warnings);
         json_array_extend(warnings, (json_t *)container_guest_warnings(container));
@@ -60,6 +61,19 @@ const char *description_state(const struct sandbox *sandbox)
     return sandbox->state == SANDBOX_READY ? "ready" : "starting";
 }
 
+/* A new object of the fields that only some states have. */
+static json_t *state_fields(const struct sandbox *sandbox)
+{
+    if (sandbox->state == SANDBOX_READY)
+        return json_pack("{ss*}", "address", container_sighting(sandbox->container)->address);
+    if (sandbox->state != SANDBOX_LOST)
+        return json_object();
+
+    const struct container_sighting *seen = container_sighting(sandbox->container);
+    return json_pack("{so so}", "lost_at", units_time_to_json(seen->lost_at), "exit_code",
+                     seen->has_exited ? json_integer(seen->exit_code) : json_null());
+}
+
 json_t *description_of(const struct sandbox *sandbox)
 {
     const struct container_info *info = info_of(sandbox);
@@ -67,7 +81,7 @@ json_t *description_of(const struct sandbox *sandbox)
     const struct error *loss = sandbox->state == SANDBOX_LOST ? sandbox->loss : NULL;
     bool is_starting = !info || (!loss && sandbox->state != SANDBOX_READY);
 
-    return xcheck(json_pack(
+    json_t *description = xcheck(json_pack(
         "{ss sI ss ss* ss? ss so so so so so}", "task_id", lease->task_id, "owner",
         (json_int_t)caller_uid(lease->owner), "state", description_state(sandbox), "cause",
         loss ? failure_cause(loss) : NULL, "container_id", is_starting ? NULL : info->id, "profile",
@@ -75,6 +89,9 @@ json_t *description_of(const struct sandbox *sandbox)
         info ? json_copy(info->unenforced) : json_array(), "warnings", warnings_of(sandbox),
         "created_at", units_time_to_json(lease->created_at), "last_used_at",
         units_time_to_json(sandbox->last_used_at)));
+
+    json_object_update_new(description, state_fields(sandbox));
+    return description;
 }
 
 const char *description_conflict(const struct sandbox *sandbox, const json_t *layer)

@@ -11,6 +11,7 @@
 #include "daemon/container/failure.h"
 #include "daemon/sandbox/guest_setup.h"
 #include "daemon/sandbox/sandbox_private.h"
+#include "daemon/settings/image_name.h"
 
 /* How long calls in flight wait to learn why the stream to their guest ended. */
 #define LOSS_CAUSE_SECONDS 5.0
@@ -22,7 +23,9 @@
 
 static const struct state_row states[] = {
     [SANDBOX_QUEUED] = {"queued", TO(SANDBOX_FINDING_IMAGE) | TO(SANDBOX_CONNECTING) | OR_END},
-    [SANDBOX_FINDING_IMAGE] = {"finding image", TO(SANDBOX_REPLACING) | OR_END},
+    [SANDBOX_FINDING_IMAGE] = {"finding image",
+                               TO(SANDBOX_CLAIMING) | TO(SANDBOX_REPLACING) | OR_END},
+    [SANDBOX_CLAIMING] = {"claiming", TO(SANDBOX_REPLACING) | OR_END},
     [SANDBOX_REPLACING] = {"replacing", TO(SANDBOX_CONNECTING) | OR_END},
     [SANDBOX_CONNECTING] = {"connecting", TO(SANDBOX_CONFIGURING) | TO(SANDBOX_FINDING_IMAGE) |
                                               TO(SANDBOX_LOST) | OR_END},
@@ -113,6 +116,32 @@ static void on_image(void *context, const struct error *error, const struct imag
     sandbox_proceed(sandbox);
 }
 
+static bool is_from_snapshot(const struct lease *lease)
+{
+    return lease->settings->image && image_name_is_snapshot(lease->settings->image);
+}
+
+static void claim_files(void *context, const struct error *failure)
+{
+    struct sandbox *sandbox = context;
+    struct persistent *persistent = sandbox->shared->persistent;
+    struct lease *lease = &sandbox->lease;
+    struct error *error =
+        failure ? error_copy(failure)
+                : persistent_check_room(persistent, lease, sandbox->shared->config->policy);
+
+    sandbox->lookup = NULL;
+    if (is_from_snapshot(lease) && persistent_has(persistent, lease))
+        json_array_append_new(
+            lease->warnings,
+            json_string("the task's persistent files hide the snapshot's in the "
+                        "workdir and the home; purge them to have the snapshot's"));
+    if (error || (error = persistent_claim(persistent, lease, &sandbox->files)))
+        sandbox_fail(sandbox, error);
+    else
+        sandbox_proceed(sandbox);
+}
+
 static void on_configured(void *context, const struct settings *settings, const char *warning)
 {
     struct sandbox *sandbox = context;
@@ -172,6 +201,13 @@ static void begin_work(struct sandbox *sandbox)
     case SANDBOX_FINDING_IMAGE:
         sandbox->lookup = backend->ops->find_image(backend, sandbox->lease.settings, on_progress,
                                                    on_image, sandbox);
+        break;
+    case SANDBOX_CLAIMING:
+        /* Only the bound and a snapshot's warning depend on which files exist. */
+        if (caller_is_trusted(sandbox->lease.owner) && !is_from_snapshot(&sandbox->lease))
+            claim_files(sandbox, NULL);
+        else
+            sandbox->lookup = persistent_survey(shared->persistent, claim_files, sandbox);
         break;
     case SANDBOX_CONNECTING:
         if (!sandbox->container)
@@ -377,6 +413,11 @@ static bool step(struct sandbox *sandbox)
     case SANDBOX_QUEUED:
         return sandbox->finished && set_state(sandbox, SANDBOX_FINDING_IMAGE);
     case SANDBOX_FINDING_IMAGE:
+        return sandbox->finished &&
+               set_state(sandbox, sandbox->lease.settings->persistent && !sandbox->files
+                                      ? SANDBOX_CLAIMING
+                                      : SANDBOX_REPLACING);
+    case SANDBOX_CLAIMING:
         return sandbox->finished && set_state(sandbox, SANDBOX_REPLACING);
     case SANDBOX_REPLACING:
         return sandbox->finished && set_state(sandbox, SANDBOX_CONNECTING);
@@ -405,6 +446,14 @@ void sandbox_advance(void *context)
 
 void sandbox_adopt(struct sandbox *sandbox, struct container_info *info)
 {
+    AUTO_ERROR struct error *unrecorded =
+        sandbox->lease.settings->persistent
+            ? persistent_claim(sandbox->shared->persistent, &sandbox->lease, &sandbox->files)
+            : NULL;
+
+    if (unrecorded)
+        log_warning("the persistent files of task %s have no record: %s", sandbox->title,
+                    unrecorded->message);
     sandbox->container = container_adopt(sandbox->shared->registry, info);
     container_set_owner(sandbox->container, on_container_changed, sandbox);
     sandbox->recorded = true;

@@ -189,6 +189,11 @@ struct warm_pool *pool_warm(const struct pool *pool)
     return pool->shared.warm;
 }
 
+struct persistent *pool_persistent(const struct pool *pool)
+{
+    return pool->shared.persistent;
+}
+
 struct store *pool_store(const struct pool *pool)
 {
     return pool->shared.store;
@@ -311,7 +316,8 @@ static struct error *open_shared(struct pool *pool, struct event_base *base)
         .listener = &listener,
         .context = pool,
     };
-    if ((error = options.config->backend_type->new (&options, &pool->backend)))
+    if ((error = options.config->backend_type->new (&options, &pool->backend)) ||
+        (error = persistent_new(shared->store, pool->backend, &shared->persistent)))
         return error;
     shared->registry = container_registry_new(base, pool->backend, options.owner);
     shared->warm = warm_pool_new(shared->registry, pool->shared.config, wake, pool);
@@ -352,6 +358,7 @@ void pool_free(struct pool *pool)
     job_cancel(pool->shutdown);
     while (pool->index) /* a node of the tree starts with its key */
         delete_task(pool, *(struct task **)pool->index);
+    persistent_free(pool->shared.persistent);
     warm_pool_free(pool->shared.warm);
     container_registry_free(pool->shared.registry);
     if (pool->backend)

@@ -98,8 +98,15 @@ struct sandbox *sandbox_new(struct sandbox_shared *shared, const char *title, st
     return sandbox;
 }
 
+void sandbox_touch_files(struct sandbox *sandbox)
+{
+    persistent_touch(sandbox->files, sandbox->last_used_at);
+}
+
 void sandbox_free(struct sandbox *sandbox)
 {
+    sandbox_touch_files(sandbox);
+    persistent_release(sandbox->shared->persistent, sandbox->files);
     sandbox_set_connection(sandbox, 0);
     store_release(sandbox->shared->store, sandbox->room);
     job_cancel(sandbox->lookup);

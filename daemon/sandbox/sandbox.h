@@ -10,6 +10,7 @@
 
 #include "daemon/container/warm/warm_pool.h"
 #include "daemon/sandbox/hold.h"
+#include "daemon/sandbox/persistent.h"
 #include "daemon/state/store.h"
 #include "daemon/tunnel/proxy.h"
 
@@ -19,6 +20,7 @@ struct sandbox_shared {
     struct container_registry *registry;
     struct warm_pool *warm;
     struct store *store;
+    struct persistent *persistent;
     struct blocking_pool *env_file_reads;
     size_t proxy_connections;
     void *tied; /* a tree of the sandboxes that end with a connection */
@@ -27,6 +29,7 @@ struct sandbox_shared {
 enum sandbox_state {
     SANDBOX_QUEUED, /* there is no room for it yet */
     SANDBOX_FINDING_IMAGE,
+    SANDBOX_CLAIMING,    /* its persistent files, if it may have them */
     SANDBOX_REPLACING,   /* its task's earlier sandboxes must go first */
     SANDBOX_CONNECTING,  /* its container is starting, or being attached to again */
     SANDBOX_CONFIGURING, /* see guest_setup.h */
@@ -67,6 +70,9 @@ void sandbox_wait_for_timed(struct sandbox *sandbox);
 
 /* While it is ready: its proxy, for proxy_pass_new(). Good until the loop next runs. */
 struct proxy *sandbox_proxy(struct sandbox *sandbox);
+
+/* Passes the time of its last use on to its persistent files, if it has any. */
+void sandbox_touch_files(struct sandbox *sandbox);
 
 /* Returns the origin, and leaves none for the next to ask. */
 struct sandbox_origin sandbox_claim_origin(struct sandbox *sandbox);

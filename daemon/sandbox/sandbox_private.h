@@ -8,6 +8,7 @@ struct sandbox {
     const char *title; /* borrowed: its task, for the log */
     struct lease lease;
     struct container *container;
+    struct persistent_files *files; /* once they are claimed */
     struct holds holds;
     void (*changed)(void *context);
     void *context;

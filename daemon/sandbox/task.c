@@ -110,6 +110,8 @@ static void on_purged(void *context, const struct error *error)
             "the task has ended, but its persistent files are not deleted; purge them again: %s",
             error->message);
     }
+    if (!error)
+        persistent_forget(task->shared->persistent, task->files_to_purge);
     task->purge = NULL;
     free(TAKE(task->files_to_purge));
     timer_wake(task->advance);

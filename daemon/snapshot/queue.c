@@ -159,6 +159,7 @@ static struct error *keep(struct snapshot_request *request, const struct commit_
         .owner = caller_ref(lease->owner),
         .name = xstrdup(request->name),
         .profile = xstrdup(lease->profile),
+        .workdir = xstrdup(workdir_of(request->sandbox)),
         .size = facts->size,
         .excluded = xcheck(json_deep_copy(facts->excluded)),
         .created_at = timer_wall_clock(),

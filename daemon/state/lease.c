@@ -27,5 +27,6 @@ void lease_clear(struct lease *lease)
     free(lease->task_id);
     free(lease->profile);
     settings_unref(lease->settings);
+    json_decref(lease->warnings);
     *lease = (struct lease){0};
 }

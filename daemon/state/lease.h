@@ -9,6 +9,7 @@ struct lease {
     char *task_id;
     char *profile;
     const struct settings *settings; /* as asked for: the container settles what these leave open */
+    json_t *warnings;                /* sentences about what was asked for, or NULL */
     double created_at;
 };
 

@@ -9,10 +9,10 @@ json_t *record_to_json(const struct lease *lease, const struct container_info *i
         "unenforced", info->unenforced, "warnings", info->warnings);
 
     return caller_add_to_record(
-        lease->owner,
-        json_pack("{si ss ss sf so so}", "version", RECORD_VERSION, "task_id", lease->task_id,
-                  "profile", lease->profile, "created_at", lease->created_at, "settings",
-                  settings_to_json(lease->settings), "container", container));
+        lease->owner, json_pack("{si ss ss sf so so sO*}", "version", RECORD_VERSION, "task_id",
+                                lease->task_id, "profile", lease->profile, "created_at",
+                                lease->created_at, "settings", settings_to_json(lease->settings),
+                                "container", container, "warnings", lease->warnings));
 }
 
 static struct error *container_from_json(json_t *container, struct container_info *info)
@@ -76,6 +76,7 @@ struct error *record_from_json(json_t *record, struct lease *lease, struct conta
         .task_id = xstrdup(task_id),
         .profile = xstrdup(profile),
         .settings = TAKE(settings),
+        .warnings = json_incref(json_object_get(record, "warnings")),
         .created_at = created_at,
     };
     return NULL;

@@ -13,6 +13,7 @@ void snapshot_clear(struct snapshot *snapshot)
     free(snapshot->key);
     free(snapshot->name);
     free(snapshot->profile);
+    free(snapshot->workdir);
     settings_unref(snapshot->settings);
     json_decref(snapshot->excluded);
     *snapshot = (struct snapshot){0};
@@ -46,11 +47,11 @@ json_t *snapshot_to_record(const struct snapshot *snapshot)
 {
     return caller_add_to_record(
         snapshot->owner,
-        json_pack("{si ss sI ss sf sI sO so}", "version", SNAPSHOT_VERSION, "name", snapshot->name,
-                  "generation", (json_int_t)snapshot->generation, "profile", snapshot->profile,
-                  "created_at", snapshot->created_at, "size", (json_int_t)snapshot->size,
-                  "excluded", snapshot->excluded, "settings",
-                  settings_to_json(snapshot->settings)));
+        json_pack("{si ss sI ss sf sI sO so ss*}", "version", SNAPSHOT_VERSION, "name",
+                  snapshot->name, "generation", (json_int_t)snapshot->generation, "profile",
+                  snapshot->profile, "created_at", snapshot->created_at, "size",
+                  (json_int_t)snapshot->size, "excluded", snapshot->excluded, "settings",
+                  settings_to_json(snapshot->settings), "workdir", snapshot->workdir));
 }
 
 struct error *snapshot_from_record(const char *key, json_t *record, struct snapshot *snapshot)
@@ -86,6 +87,7 @@ struct error *snapshot_from_record(const char *key, json_t *record, struct snaps
         .generation = (uint64_t)generation,
         .profile = xstrdup(profile),
         .settings = TAKE(settings),
+        .workdir = xstrdup(json_string_value(json_object_get(record, "workdir"))),
         .size = (uint64_t)size,
         .excluded = json_incref(excluded),
         .created_at = created_at,

@@ -13,6 +13,7 @@ struct snapshot {
     uint64_t generation; /* higher than that of any that it has replaced */
     char *profile;
     const struct settings *settings; /* `image` is the snapshot's own, and `env` is empty */
+    char *workdir;                   /* as it was in force; NULL if the record does not say */
     uint64_t size;
     json_t *excluded;
     double created_at;

@@ -18,6 +18,7 @@
 #define ID_LENGTH 12
 #define RECORDS "sandboxes"
 #define SNAPSHOTS "snapshots"
+#define PERSISTENT "persistent"
 #define RECORD_SUFFIX ".json"
 #define UNWANTED_SUFFIX ".unwanted"
 #define DAMAGED_SUFFIX ".damaged"
@@ -511,5 +512,61 @@ struct error *store_load_snapshots(struct store *store,
         return store_error(store, "read");
     for (size_t i = 0; i < json_array_size(files); i++)
         load_snapshot_file(store, json_string_value(json_array_get(files, i)), visitor, context);
+    return NULL;
+}
+
+/* Persistent files. Their folder comes with its first record, so a full disk stops no upgrade. */
+
+struct error *store_save_files(struct store *store, const struct files_record *files)
+{
+    json_auto_t *record = files_record_to_json(files);
+
+    if (mkdirat(store->directory, PERSISTENT, 0700) == 0)
+        syncer_add(store->syncer, ".", PERSISTENT);
+    else if (errno != EEXIST)
+        return store_error(store, "write to");
+    return save_record(store, PERSISTENT, files->name, record, PERSISTENT "/" TEMPORARY_FILE);
+}
+
+void store_forget_files(struct store *store, const char *name)
+{
+    remove_file(store, PERSISTENT, name, RECORD_SUFFIX);
+}
+
+static bool load_files_record(struct store *store, const char *file, struct files_record *files)
+{
+    AUTO_FREE char *name = json_file_stem(file, RECORD_SUFFIX);
+    json_auto_t *record = NULL;
+
+    if (!name)
+        return false;
+
+    AUTO_ERROR struct error *error = read_record(store, PERSISTENT, file, &record);
+    if (!error && !(error = files_record_from_json(record, files)) &&
+        strcmp(files->name, name) != 0)
+        error = error_new(ERROR_INTERNAL, "it names another task");
+    if (error)
+        log_warning("the record %s/" PERSISTENT "/%s is of no use (%s); its files are kept",
+                    store->path, file, error->message);
+    return !error;
+}
+
+struct error *store_load_files(struct store *store,
+                               void (*visit)(void *context, struct files_record *files),
+                               void *context)
+{
+    AUTO_CLOSE int folder =
+        openat(store->directory, PERSISTENT, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    json_auto_t *names = folder < 0 ? NULL : json_file_list(folder);
+
+    if (!names && errno != ENOENT)
+        return store_error(store, "read");
+    for (size_t i = 0; i < json_array_size(names); i++) {
+        struct files_record files = {0};
+
+        if (load_files_record(store, json_string_value(json_array_get(names, i)), &files))
+            visit(context, &files);
+        files_record_clear(&files);
+    }
     return NULL;
 }

@@ -9,6 +9,7 @@
  *     snapshots/KEY.json            the record of a snapshot
  *     snapshots/KEY.unwanted        an image that is not finished, or is still to be removed
  *     snapshots/KEY.damaged         a record that could not be read; its image is kept
+ *     persistent/FILES.json         whose persistent files go by the name FILES
  *
  * Each change survives the daemon at once, and reaches the disk soon after.
  */
@@ -18,6 +19,7 @@
 
 #include "daemon/base/job.h"
 #include "daemon/config/config.h"
+#include "daemon/state/files_record.h"
 #include "daemon/state/sandbox_record.h"
 #include "daemon/state/snapshot_record.h"
 
@@ -76,3 +78,11 @@ struct store_snapshot_visitor {
 struct error *store_load_snapshots(struct store *store,
                                    const struct store_snapshot_visitor *visitor, void *context)
     MUST_USE;
+
+struct error *store_save_files(struct store *store, const struct files_record *files) MUST_USE;
+void store_forget_files(struct store *store, const char *name);
+
+/* `visit` may take what `files` holds. A record that is of no use is logged, and passed over. */
+struct error *store_load_files(struct store *store,
+                               void (*visit)(void *context, struct files_record *files),
+                               void *context) MUST_USE;

@@ -12,6 +12,7 @@
 #include "daemon/backend/docker/container/create.h"
 #include "daemon/backend/docker/container/image_probe.h"
 #include "daemon/backend/docker/container/open.h"
+#include "daemon/backend/docker/files/list_files.h"
 #include "daemon/backend/docker/files/purge.h"
 #include "daemon/backend/docker/gc/helper_containers.h"
 #include "daemon/backend/docker/guest/guest_volume.h"
@@ -119,6 +120,7 @@ static const struct backend_ops docker_ops = {
     .stop = remove_processes,
     .remove = remove_sandbox,
     .purge = purge_files,
+    .list_files = list_files_start,
     .commit = commit_sandbox,
     .uncommit = commit_remove,
     .list = list_sandboxes,

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "daemon/backend/files_folder.h"
 #include "daemon/backend/local/create.h"
 #include "daemon/backend/local/list.h"
 #include "daemon/backend/local/open.h"
@@ -22,6 +23,13 @@ static void local_free(struct backend *backend)
     free(local);
 }
 
+static struct job *local_list_files(struct backend *backend, backend_list_fn *done, void *context)
+{
+    const struct local *local = local_of(backend);
+
+    return files_folder_list(local->blocking, local->persistent, done, context);
+}
+
 static const struct backend_ops local_ops = {
     .status = probe_status,
     .find_image = probe_find_image,
@@ -30,6 +38,7 @@ static const struct backend_ops local_ops = {
     .stop = local_stop,
     .remove = local_remove,
     .purge = local_purge,
+    .list_files = local_list_files,
     .list = local_list,
     .shut_down = local_shut_down,
     .free = local_free,

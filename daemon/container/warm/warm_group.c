@@ -146,12 +146,12 @@ static bool has_same(const struct settings *a, const struct settings *b, const c
     return json_equal(settings_value(a, name), settings_value(b, name));
 }
 
-bool warm_group_is_for(const struct warm_group *group, const struct settings *settings)
+bool warm_settings_same(const struct settings *a, const struct settings *b)
 {
-    AUTO_FREE char *key = settings_start_key(settings);
+    AUTO_FREE char *key = settings_start_key(a);
+    AUTO_FREE char *other = settings_start_key(b);
 
-    return strcmp(group->key, key) == 0 && has_same(group->settings, settings, "image") &&
-           has_same(group->settings, settings, "dockerfile_dir");
+    return strcmp(key, other) == 0 && has_same(a, b, "image") && has_same(a, b, "dockerfile_dir");
 }
 
 size_t warm_group_ready_count(const struct warm_group *group)

@@ -52,8 +52,8 @@ void warm_group_advance(struct warm_group *group);
 struct container *warm_group_lease(struct warm_group *group, const struct image *image,
                                    const char *key);
 
-/* True if these settings ask for what it keeps, from the same source. */
-bool warm_group_is_for(const struct warm_group *group, const struct settings *settings);
+/* True if both ask for the same container, from the same source. */
+bool warm_settings_same(const struct settings *a, const struct settings *b);
 
 /* 0 while it is not known whether their image is current. */
 size_t warm_group_ready_count(const struct warm_group *group);

@@ -23,6 +23,7 @@ struct target {
     const struct caller *owner;
     struct warm_group group;
     uint64_t configured; /* what the profiles ask for */
+    json_t *request;     /* of the last call that set the count */
     TAILQ_HEAD(, warm_wait) waits;
     TAILQ_ENTRY(target) entry;
 };
@@ -31,7 +32,7 @@ struct warm_pool {
     struct container_registry *registry;
     const struct config *config;
     const struct caller *trusted; /* under whom the profiles and all trusted users keep counts */
-    TAILQ_HEAD(, target) targets;
+    TAILQ_HEAD(target_list, target) targets;
     struct warm_set leaving;
     struct timer *advance;
     void (*changed)(void *context);
@@ -59,7 +60,8 @@ static struct target *get_target(struct warm_pool *warm, const struct caller *ow
     struct target *target;
 
     TAILQ_FOREACH(target, &warm->targets, entry)
-        if (caller_same(target->owner, owner) && warm_group_is_for(&target->group, settings))
+        if (caller_same(target->owner, owner) &&
+            warm_settings_same(target->group.settings, settings))
             return target;
     target = xmalloc(sizeof(*target));
     *target = (struct target){.owner = caller_ref(owner)};
@@ -75,7 +77,19 @@ static void free_target(struct warm_pool *warm, struct target *target)
     TAILQ_REMOVE(&warm->targets, target, entry);
     warm_group_clear(&target->group);
     caller_unref(target->owner);
+    json_decref(target->request);
     free(target);
+}
+
+static void end_waits(struct target *target, const struct error *error, size_t ready)
+{
+    struct warm_wait *wait;
+
+    while ((wait = TAILQ_FIRST(&target->waits))) {
+        TAILQ_REMOVE(&target->waits, wait, entry);
+        wait->target = NULL;
+        wait->done(wait->context, error, ready);
+    }
 }
 
 static void serve_waits(struct target *target)
@@ -89,11 +103,7 @@ static void serve_waits(struct target *target)
         return;
     if (error)
         warm_group_resize(&target->group, wait->earlier_count, false);
-    while ((wait = TAILQ_FIRST(&target->waits))) {
-        TAILQ_REMOVE(&target->waits, wait, entry);
-        wait->target = NULL;
-        wait->done(wait->context, error, ready);
-    }
+    end_waits(target, error, ready);
 }
 
 static void advance(void *context)
@@ -131,8 +141,6 @@ static struct error *check_room(const struct warm_pool *warm, const struct targe
     uint64_t all = count, own = count;
     const struct target *target;
 
-    if (count <= changed->group.wanted)
-        return NULL;
     TAILQ_FOREACH(target, &warm->targets, entry) {
         uint64_t wanted = target == changed ? 0 : target->group.wanted;
 
@@ -140,7 +148,8 @@ static struct error *check_room(const struct warm_pool *warm, const struct targe
         own += caller_same(target->owner, changed->owner) ? wanted : 0;
     }
     if (all <= bound && own <= share &&
-        (caller_is_trusted(changed->owner) || warm->leaving.count <= bound))
+        (count <= changed->group.wanted || caller_is_trusted(changed->owner) ||
+         warm->leaving.count <= bound))
         return NULL;
     return error_new(ERROR_CAPACITY,
                      "at most %" PRIu64 " containers may be kept warm, or be on their way out; ask "
@@ -149,8 +158,8 @@ static struct error *check_room(const struct warm_pool *warm, const struct targe
 }
 
 struct error *warm_pool_keep(struct warm_pool *warm, const struct caller *caller,
-                             const struct settings *settings, uint64_t count, warm_done_fn *done,
-                             void *context, struct warm_wait **wait)
+                             const struct settings *settings, json_t *request, uint64_t count,
+                             warm_done_fn *done, void *context, struct warm_wait **wait)
 {
     const char *setting = find_task_setting(settings);
 
@@ -162,9 +171,10 @@ struct error *warm_pool_keep(struct warm_pool *warm, const struct caller *caller
 
     struct target *target =
         get_target(warm, caller_is_trusted(caller) ? warm->trusted : caller, settings);
-    struct error *error = check_room(warm, target, count);
+    struct error *error = count > target->group.wanted ? check_room(warm, target, count) : NULL;
     if (error)
         return error;
+    json_decref(TAKE_LEAVING(target->request, json_incref(request)));
     *wait = xmalloc(sizeof(**wait));
     **wait = (struct warm_wait){target, target->group.wanted, done, context};
     TAILQ_INSERT_TAIL(&target->waits, *wait, entry);
@@ -177,6 +187,32 @@ void warm_wait_drop(struct warm_wait *wait)
     if (wait && wait->target)
         TAILQ_REMOVE(&wait->target->waits, wait, entry);
     free(wait);
+}
+
+/* Takes `error`, and does nothing if that is NULL. */
+static void refuse_target(struct target *target, struct error *error)
+{
+    if (!error)
+        return;
+    log_warning("a prewarm of %s has ended: %s", caller_title(target->owner), error->message);
+    warm_group_resize(&target->group, target->configured, false);
+    end_waits(target, error, 0);
+    error_free(error);
+}
+
+void warm_pool_review(struct warm_pool *warm, warm_check_fn *check)
+{
+    struct target *target;
+
+    TAILQ_FOREACH(target, &warm->targets, entry)
+        if (target->group.wanted > 0 && !caller_is_trusted(target->owner))
+            refuse_target(target, check(warm->config, target->owner, target->group.settings,
+                                        target->request));
+    /* Those that came last give way, and trusted users after all others. */
+    for (int pass = 0; pass < 2; pass++)
+        TAILQ_FOREACH_REVERSE(target, &warm->targets, target_list, entry)
+    if (target->group.wanted > target->configured && (pass || !caller_is_trusted(target->owner)))
+        refuse_target(target, check_room(warm, target, target->group.wanted));
 }
 
 void warm_pool_drain(struct warm_pool *warm, const char *image)
@@ -233,7 +269,7 @@ static uint64_t count_configured(const struct config *config, const struct warm_
     uint64_t count = 0;
 
     for (size_t i = 0; i < config->profile_count; i++)
-        if (warm_group_is_for(group, config->profiles[i].settings))
+        if (warm_settings_same(group->settings, config->profiles[i].settings))
             count += config->profiles[i].warm;
     return count;
 }

@@ -25,15 +25,22 @@ typedef void warm_done_fn(void *context, const struct error *error, size_t ready
  * From now on, keeps `count` containers with these settings ready for that user's asking. Trusted
  * users share their counts with the profiles. It calls back from the loop when that many are ready,
  * or when that has failed and the earlier count is back in force. The caller drops the wait, before
- * that or after.
+ * that or after. `request`, which may be NULL, is kept for warm_pool_review().
  */
 struct error *warm_pool_keep(struct warm_pool *warm, const struct caller *caller,
-                             const struct settings *settings, uint64_t count, warm_done_fn *done,
-                             void *context, struct warm_wait **wait) MUST_USE;
+                             const struct settings *settings, json_t *request, uint64_t count,
+                             warm_done_fn *done, void *context, struct warm_wait **wait) MUST_USE;
 void warm_wait_drop(struct warm_wait *wait); /* accepts NULL */
 
 /* Follows a change to the profiles. A count that they did not change stays as it was last set. */
 void warm_pool_reconfigure(struct warm_pool *warm);
+
+/* Why `owner` may no longer have what it asked for with `request`, or NULL. */
+typedef struct error *warm_check_fn(const struct config *config, const struct caller *owner,
+                                    const struct settings *settings, const json_t *request);
+
+/* Ends each count of warm_pool_keep() that `check` refuses, or for which there is no room now. */
+void warm_pool_review(struct warm_pool *warm, warm_check_fn *check);
 
 /* From now on, keeps none of the image of that name, or for NULL, of any. */
 void warm_pool_drain(struct warm_pool *warm, const char *image);

@@ -87,6 +87,8 @@ static const struct method rows[] = {
         {"recursive", PARAM_BOOLEAN},
         {"limit", PARAM_COUNT},
         {"cursor", PARAM_STRING})},
+    {"list_persistent", .handle = method_list_persistent, .params = PARAMS(
+        {"all", PARAM_BOOLEAN})},
     {"list_processes", .handle = method_list_processes, .params = PARAMS(
         {"task_id", PARAM_NAME, .required = true})},
     {"list_snapshots", .handle = method_list_snapshots},

@@ -20,6 +20,7 @@ method_fn method_input;
 method_fn method_inspect;
 method_fn method_list;
 method_fn method_list_dir;
+method_fn method_list_persistent;
 method_fn method_list_processes;
 method_fn method_list_snapshots;
 method_fn method_make_dir;

@@ -3,8 +3,10 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "daemon/container/warm/warm_group.h"
 #include "daemon/policy/mounts.h"
 #include "daemon/policy/policy.h"
+#include "daemon/snapshot/warnings.h"
 
 static struct error *unknown_profile(const struct config *config, const char *name)
 {
@@ -73,7 +75,10 @@ static struct error *apply_to_snapshot(struct requested_settings *requested,
     requested->snapshot = xstrdup(snapshot->name);
 
     struct error *error = snapshot_defaults(snapshot, profile, &defaults);
-    return error ? error : settings_apply(defaults, requested->layer, &requested->settings);
+    if (error || (error = settings_apply(defaults, requested->layer, &requested->settings)))
+        return error;
+    requested->warnings = snapshot_warnings(snapshot, requested->settings, requested->layer);
+    return NULL;
 }
 
 /*
@@ -101,12 +106,10 @@ static struct error *check_snapshot_policy(const struct config *config, const st
 
 /* Recipes. */
 
-static struct error *check_policy(const struct config *config, const struct call *call,
+static struct error *check_policy(const struct config *config, const struct caller *caller,
                                   const struct profile *profile,
                                   const struct requested_settings *requested)
 {
-    const struct caller *caller = call_caller(call);
-
     if (requested->snapshot)
         return check_snapshot_policy(config, caller, profile, requested);
     return policy_check(config->policy, caller, profile, requested->layer, requested->settings);
@@ -144,7 +147,7 @@ struct error *requested_settings_from_call(const struct service *service, struct
         return error;
     error = snapshot ? apply_to_snapshot(requested, snapshot, profile)
                      : settings_apply(profile->settings, requested->layer, &requested->settings);
-    if (error || (error = check_policy(config, call, profile, requested)))
+    if (error || (error = check_policy(config, call_caller(call), profile, requested)))
         return error;
     requested->check =
         policy_mounts_examine(service->mount_checks, call_caller(call), profile->settings,
@@ -156,6 +159,33 @@ struct error *requested_settings_from_call(const struct service *service, struct
     requested->context = context;
     call_keep_turn(call, true);
     return NULL;
+}
+
+json_t *requested_settings_note(const struct requested_settings *requested)
+{
+    return xcheck(json_pack("{ss ss* sO}", "profile", requested->profile, "snapshot",
+                            requested->snapshot, "layer", requested->layer));
+}
+
+struct error *requested_settings_check_again(const struct config *config,
+                                             const struct caller *owner,
+                                             const struct settings *settings, const json_t *note)
+{
+    const char *name = json_string_value(json_object_get(note, "profile"));
+    const struct profile *profile = config_profile(config, name);
+    AUTO_FREE char *snapshot = xstrdup(json_string_value(json_object_get(note, "snapshot")));
+    struct requested_settings asked = {
+        .snapshot = snapshot, .layer = json_object_get(note, "layer"), .settings = settings};
+    AUTO_SETTINGS const struct settings *fresh = NULL;
+
+    if (!profile)
+        return unknown_profile(config, name);
+
+    /* A profile may have changed only in what does not shape a container, such as its `env`. */
+    AUTO_ERROR struct error *unfit = settings_apply(profile->settings, asked.layer, &fresh);
+    if (!unfit && warm_settings_same(settings, fresh))
+        asked.settings = fresh;
+    return check_policy(config, owner, profile, &asked);
 }
 
 struct error *requested_settings_explain(const struct requested_settings *requested,
@@ -175,6 +205,7 @@ void requested_settings_clear(struct requested_settings *requested)
     free(requested->profile);
     free(requested->snapshot);
     json_decref(requested->layer);
+    json_decref(requested->warnings);
     settings_unref(requested->settings);
     *requested = (struct requested_settings){0};
 }

@@ -11,6 +11,7 @@ struct requested_settings {
     char *snapshot; /* its name, or NULL */
     json_t *layer;  /* what the call itself names */
     const struct settings *settings;
+    json_t *warnings; /* sentences for the sandbox, or NULL */
 
     struct call *call;
     struct job *check;
@@ -28,6 +29,10 @@ struct error *requested_settings_from_call(const struct service *service, struct
                                            struct error *(*proceed)(void *context), void *context)
     MUST_USE;
 void requested_settings_clear(struct requested_settings *requested);
+
+/* A new object, with which requested_settings_check_again() asks a later policy. */
+json_t *requested_settings_note(const struct requested_settings *requested);
+warm_check_fn requested_settings_check_again;
 
 /* A new error: why a container could not be made from them, in the terms of the call. */
 struct error *requested_settings_explain(const struct requested_settings *requested,

@@ -2,6 +2,7 @@
 
 #include "daemon/base/blocking_job.h"
 #include "daemon/base/log.h"
+#include "daemon/methods/service/requested_settings.h"
 
 struct error *service_find_sandbox(const struct service *service, const struct call *call,
                                    struct sandbox **sandbox)
@@ -69,6 +70,12 @@ struct error *service_open(struct service *service, struct event_base *base,
         snapshot_queue_new(base, pool_backend(service->pool), service->snapshots);
     service->ports = port_table_new(base, service->pool);
     return NULL;
+}
+
+void service_reconfigure(struct service *service)
+{
+    pool_reconfigure(service->pool);
+    warm_pool_review(pool_warm(service->pool), requested_settings_check_again);
 }
 
 void service_close(struct service *service)

@@ -42,6 +42,9 @@ struct error *service_open(struct service *service, struct event_base *base,
                            const struct config *config, void (*settled)(void *context),
                            void *context) MUST_USE;
 
+/* Follows a change to the configuration. */
+void service_reconfigure(struct service *service);
+
 /* Frees whatever it has, after a failure too. */
 void service_close(struct service *service);
 

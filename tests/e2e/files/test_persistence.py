@@ -1,10 +1,12 @@
 """`persistent`, in volumes and under `persist_dir`."""
 
+import shutil
 import stat
+from unittest.mock import ANY
 
 import pytest
 
-from harness import Box, Reply, RpcError, wait_until
+from harness import Box, Reply, RpcError, refused, wait_until
 
 WRITE = "echo work >note && echo home >~/note && echo scratch >/tmp/note"
 KEPT = "work\nhome\n"
@@ -97,3 +99,67 @@ def test_a_new_task_starts_with_the_image_s_files_in_volumes(new_container, imag
     box = new_container(image=image, persistent=True)
     assert notes(box) == KEPT
     box.call("cleanup", purge=True)
+
+
+def listed(client, **params):
+    return [task["task_id"] for task in client.call("list_persistent", **params)["tasks"]]
+
+
+def test_a_user_s_tasks_with_files_are_listed_and_bounded(new_daemon, config, busybox):
+    daemon = new_daemon(
+        f"{config}\n[policy]\nmax_persistent_per_user = 2\n[profile standard]\nimage = {busybox}"
+    )
+    alice = daemon.connect(uid=4321)
+    with pytest.raises(RpcError, match="no-such-user"):
+        Box(alice, "failed").create(persistent=True, user="no-such-user")
+    Box(alice, "a").create(persistent=True).call("cleanup")
+    Box(alice, "b").create(persistent=True)
+    plain = Box(alice, "c").create()
+    with refused("capacity", "max_persistent_per_user of 2"):
+        plain.call("create", persistent=True, if_exists="replace")
+    assert plain.run("echo on") == "on\n"
+    Box(alice, "a").create(persistent=True)
+    assert listed(alice) == ["b", "a"]
+    Box(alice, "b").run("true")
+    assert listed(alice) == ["a", "b"]
+
+    daemon.restart()
+    alice, root = daemon.connect(uid=4321), daemon.connect()
+    assert (listed(root), listed(root, all=True)) == ([], listed(alice))
+    assert listed(alice) == ["a", "b"]
+    with refused("forbidden"):
+        listed(alice, all=True)
+    alice.call("cleanup", task_id="a", purge=True)
+    calls = [alice.start("create", task_id=task_id, persistent=True) for task_id in "cd"]
+    with refused("capacity"):
+        for call in calls:
+            call.result()
+    assert len(listed(alice)) == 2
+
+
+def test_files_without_a_record_are_listed_open_past_the_bound_and_purge(new_daemon, config):
+    daemon = new_daemon(config)
+    for task_id in "ab":
+        Box(daemon.connect(uid=4321), task_id).create(persistent=True).run(WRITE)
+    daemon.stop()
+    shutil.rmtree(daemon.state_dir / "persistent")
+    daemon.configure(f"{config}\n[policy]\nmax_persistent_per_user = 0")
+    daemon.start()
+
+    alice = daemon.connect(uid=4321)
+    assert notes(Box(alice, "a").create(persistent=True)) == KEPT
+    unknown, known = alice.call("list_persistent")["tasks"]
+    assert unknown == {"task_id": None, "owner": 4321, "last_used_at": None, "files": ANY}
+    assert known == {"task_id": "a", "owner": 4321, "last_used_at": ANY}
+    with refused("capacity"):
+        Box(alice, "new").create(persistent=True)
+    alice.call("cleanup", task_id="b", purge=True)
+    assert listed(alice) == ["a"]
+
+
+def test_the_local_back_end_lists_its_files(new_daemon, config):
+    client = new_daemon(f"{config or '[daemon]'}\nbackend = local").connect()
+    Box(client, "a").create(persistent=True).call("cleanup")
+    assert listed(client) == ["a"]
+    client.call("cleanup", task_id="a", purge=True)
+    assert listed(client) == []

@@ -364,3 +364,32 @@ def test_a_commit_that_fails_leaves_the_older_snapshot(proxy, proxied_daemon, bu
         box.call("snapshot", name="s")
     assert Box(box.client).create(snapshot="s").read("file") == "old"
     wait_until(lambda: len(records_of(daemon)) == 1, "the failed one is forgotten")
+
+
+def test_whatever_hides_its_files_is_warned_of(new_daemon, busybox, tmp_path):
+    daemon = new_daemon("[daemon]\non_stop = keep\n[profile moved]\nworkdir = /elsewhere")
+    client = daemon.connect()
+    source = Box(client).create(image=busybox, tmpfs=["/cache"])
+    source.write("file", "kept")
+    source.call("snapshot", name="s")
+    Box(client, "used").create(image=busybox, persistent=True).write("other", "")
+    client.call("cleanup", task_id="used")
+
+    def warnings(sandbox):
+        return [warning for warning in sandbox["warnings"] if "snapshot" in warning]
+
+    for task_id, settings, words in [
+        ("plain", {}, None),
+        ("sealed", {"read_only": True}, None),
+        ("unused", {"persistent": True}, None),
+        ("used", {"persistent": True}, "persistent files hide"),
+        ("strict", {"profile": "strict"}, "`scratch: memory` hides"),
+        ("tmpfs", {"tmpfs": ["/workspace"]}, "`tmpfs` hides"),
+        ("mounts", {"mounts": [f"{tmp_path}:/workspace"]}, "`mounts` hides"),
+        ("moved", {"profile": "moved"}, "the snapshot's was /workspace"),
+    ]:
+        box = Box(client, task_id).create(snapshot="s", **settings)
+        assert box.exec("cat file")["stdout"] == ("" if words else "kept"), task_id
+        assert [words in each for each in warnings(box.created)] == ([True] if words else [])
+    daemon.restart()
+    assert warnings(daemon.connect().call("inspect", task_id="strict"))

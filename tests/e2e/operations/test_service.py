@@ -85,6 +85,42 @@ def test_warm_containers_follow_a_reload(new_daemon, busybox):
     wait_until(lambda: daemon.containers() == {box.container_id}, "none is warm")
 
 
+def test_a_reload_ends_each_prewarm_that_it_forbids(new_daemon, busybox):
+    def config(policy="profiles = *", daemon="", mine="[profile mine]\npids = 200"):
+        image = f"\nimage = {busybox}" if mine else ""
+        return f"[daemon]\n{daemon}\n[policy]\n{policy}\n{mine}{image}"
+
+    daemon = new_daemon(config())
+    alice = daemon.connect(ALICE)
+    for change in [
+        {"policy": "profiles = standard"},
+        {"policy": "profiles = *\nmax_sandboxes_per_user = 1"},
+        {"daemon": "max_sandboxes = 1"},
+        {"mine": "[profile mine]\npids = 50"},
+        {"mine": ""},
+    ]:
+        alice.call("prewarm", profile="mine", pids=100, count=2)
+        reload(daemon, config(mine="[profile mine]\npids = 150\nidle_timeout = 5"))
+        assert alice.call("status")["warm"] == 2
+        assert f"a prewarm of uid {ALICE} has ended" in reload(daemon, config(**change)), change
+        wait_until(lambda: not daemon.containers(), "none is warm")
+        reload(daemon, config())
+
+
+def test_status_says_when_the_configuration_was_read_and_why_a_reload_failed(new_daemon):
+    daemon = new_daemon()
+    client = daemon.connect()
+    first = client.call("status")["config"]
+    assert list(first) == ["loaded_at"]
+    reload(daemon, "[profile new]\nnetwrok = none")
+    failed = client.call("status")["config"]
+    assert (failed["loaded_at"], "`netwrok`" in failed["problem"]) == (first["loaded_at"], True)
+    assert "netwrok" not in daemon.connect(ALICE).call("status")["config"]["problem"]
+    reload(daemon, "")
+    mended = client.call("status")["config"]
+    assert (list(mended), mended["loaded_at"] > first["loaded_at"]) == (["loaded_at"], True)
+
+
 def test_a_higher_bound_admits_a_queued_create(new_daemon, busybox):
     daemon = new_daemon("[daemon]\nmax_sandboxes = 1")
     client = daemon.connect()

@@ -1,5 +1,6 @@
 """The state directory: full, damaged, and written by an earlier release."""
 
+import hashlib
 import json
 import os
 import resource
@@ -128,3 +129,19 @@ def test_what_an_earlier_release_stored_is_adopted(new_daemon, config, release):
     ]
     child = Box(client).create(snapshot="stored")
     assert (child.read("file"), child.created["settings"]["pids"]) == ("kept", 99)
+
+
+@pytest.mark.parametrize(
+    "sample", sorted(STORED.glob("*/persistent.json")), ids=lambda path: path.parent.name
+)
+def test_a_stored_record_of_persistent_files_is_read(new_daemon, config, sample):
+    record = json.loads(sample.read_text()) | {"owner": os.geteuid()}
+    daemon = new_daemon(config)
+    Box(daemon.connect(), record["task_id"]).create(persistent=True).call("cleanup")
+    daemon.stop()
+    digest = hashlib.sha256(record["task_id"].encode()).hexdigest()
+    path = daemon.state_dir / f"persistent/{os.geteuid():08x}{digest[:32]}.json"
+    path.write_text(json.dumps(record))
+    daemon.start()
+    (task,) = daemon.connect().call("list_persistent")["tasks"]
+    assert (task["task_id"], task["last_used_at"]) == ("stored files", "2023-11-14T22:13:20.500Z")

@@ -85,7 +85,11 @@ def test_snapshots_and_persistent_files_open(new_daemon, release):
     assert client.call("list_snapshots")["snapshots"] == [snapshot]
     child = Box(client).create(snapshot="old")
     assert (child.read("file"), child.created["settings"]["pids"]) == (source.task_id, 99)
+    assert [task["owner"] for task in client.call("list_persistent")["tasks"]] == [os.geteuid()]
     assert Box(client, lasting.task_id).create(persistent=True).read("file") == lasting.task_id
+    assert [task["task_id"] for task in client.call("list_persistent")["tasks"]] == [
+        lasting.task_id
+    ]
 
 
 def test_its_sandboxctl_works(release, daemon, container, tmp_path):

@@ -10,6 +10,7 @@
 
 #include <cmocka.h>
 
+#include "daemon/backend/files_folder.h"
 #include "daemon/container/failure.h"
 #include "protocol/frame.h"
 #include "protocol/message.h"
@@ -285,9 +286,9 @@ static void finish(struct pending *waiting, const struct error *error)
         break;
     case STEP_EXAMINE:
         pending.done.examine(pending.context, error,
-                             !container           ? BACKEND_REMOVED
-                             : container->running ? BACKEND_RUNNING
-                                                  : BACKEND_STOPPED);
+                             &(struct backend_examination){!container           ? BACKEND_REMOVED
+                                                           : container->running ? BACKEND_RUNNING
+                                                                                : BACKEND_STOPPED});
         break;
     case STEP_COMMIT:
         pending.done.commit(pending.context, error,
@@ -436,6 +437,13 @@ static struct job *list(struct backend *backend, backend_list_fn *done, void *co
                (struct pending){.step = STEP_LIST, .done.list = done, .context = context});
 }
 
+/* With the rig's threads it lists none, in the next turn. */
+static struct job *list_files(struct backend *backend, backend_list_fn *done, void *context)
+{
+    (void)backend;
+    return files_folder_list(NULL, "", done, context);
+}
+
 static struct job *shut_down(struct backend *backend, backend_done_fn *done, void *context)
 {
     return add(backend, NULL,
@@ -465,6 +473,7 @@ static struct error *new_backend(const struct backend_options *options, struct b
         .commit = commit,
         .uncommit = uncommit,
         .list = list,
+        .list_files = list_files,
         .shut_down = shut_down,
         .free = free_backend,
     };

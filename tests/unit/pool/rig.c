@@ -1,5 +1,6 @@
 #include "tests/unit/pool/rig.h"
 
+#include <glob.h>
 #include <signal.h>
 
 #include "daemon/base/log.h"
@@ -258,7 +259,13 @@ static void delete_snapshots(uid_t uid)
 static void remove_state_directory(void)
 {
     static const char *const names[] = {"id", "sandboxes", "snapshots", ""};
+    AUTO_FREE char *pattern = xasprintf("%s/{persistent/*,persistent}", rig.config->state_dir);
+    glob_t lasting = {0};
 
+    glob(pattern, GLOB_BRACE, NULL, &lasting);
+    for (size_t i = 0; i < lasting.gl_pathc; i++)
+        assert_int_equal(remove(lasting.gl_pathv[i]), 0);
+    globfree(&lasting);
     for (size_t i = 0; i < COUNT_OF(names); i++) {
         AUTO_FREE char *path = xasprintf("%s/%s", rig.config->state_dir, names[i]);
 

@@ -216,8 +216,8 @@ static void a_prewarm_is_not_answered_by_a_look_up_that_began_before_it(void **s
     warm_pool_refresh(pool_warm(rig.pool));
     complete_until(STEP_FIND_IMAGE);
     assert_no_error(warm_pool_keep(pool_warm(rig.pool), root,
-                                   config_profile(rig.config, "test")->settings, 1, on_prewarmed,
-                                   &ready, &wait));
+                                   config_profile(rig.config, "test")->settings, NULL, 1,
+                                   on_prewarmed, &ready, &wait));
     complete(STEP_FIND_IMAGE);
     assert_int_equal(ready, 0);
     complete(STEP_FIND_IMAGE);

@@ -31,6 +31,7 @@ class _Client:
     # make generate: methods
     cleanup = method(plain.cleanup)
     inspect = method(plain.inspect)
+    list_persistent = method(plain.list_persistent)
     update = method(plain.update)
     prewarm = method(sandboxes.prewarm)
     snapshot = method(plain.snapshot)

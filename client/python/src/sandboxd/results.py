@@ -67,6 +67,9 @@ class SandboxInfo:
     warm: bool | None
     revived: bool | None
     usage: SandboxUsage | None
+    address: str | None = _added()
+    lost_at: str | None = _added()
+    exit_code: int | None = _added()
 
 
 @dataclass
@@ -77,6 +80,19 @@ class Removal:
 @dataclass
 class SandboxList:
     sandboxes: list[SandboxInfo]
+
+
+@dataclass
+class PersistentTask:
+    task_id: str | None
+    owner: int
+    last_used_at: str | None
+    files: str | None
+
+
+@dataclass
+class PersistentList:
+    tasks: list[PersistentTask]
 
 
 @dataclass
@@ -221,6 +237,12 @@ class TestRun:
 
 
 @dataclass
+class Config:
+    loaded_at: str
+    problem: str | None
+
+
+@dataclass
 class Engine:
     available: bool
     version: str | None
@@ -235,6 +257,7 @@ class Status:
     warm: int
     limits: dict[str, int]
     engine: Engine
+    config: Config | None = _added()
 
 
 @dataclass

@@ -1,6 +1,9 @@
 #include "daemon/backend/docker/api/inspect.h"
 
+#include <math.h>
+#include <stdlib.h>
 #include <string.h>
+#include <time.h>
 
 struct inspection {
     struct chain chain;
@@ -48,27 +51,62 @@ static void on_inspected(void *context, const struct engine_reply *reply)
     chain_free(inspection);
 }
 
+static struct job *ask(struct inspection *inspection, struct docker *docker, enum owned_kind kind,
+                       const char *name, engine_reply_fn *done)
+{
+    inspection->docker = docker;
+    inspection->kind = kind;
+    inspection->name = chain_own(inspection, xstrdup(name));
+    /* Not in ENGINE_LOOKUP: it waits for whatever else the engine is doing to that container. */
+    inspection->chain.step =
+        engine_ask(docker->engine, "GET", "/containers/{}/json", name, done, inspection);
+    return &inspection->chain.job;
+}
+
 struct job *inspect_container(struct docker *docker, enum owned_kind kind, const char *name,
                               inspect_fn *done, void *context)
 {
     struct inspection *inspection = chain_new(sizeof(*inspection), NULL, NULL, context);
 
-    inspection->docker = docker;
-    inspection->kind = kind;
-    inspection->name = chain_own(inspection, xstrdup(name));
     inspection->done = done;
-    /* Not in ENGINE_LOOKUP: it waits for whatever else the engine is doing to that container. */
-    inspection->chain.step =
-        engine_ask(docker->engine, "GET", "/containers/{}/json", name, on_inspected, inspection);
-    return &inspection->chain.job;
+    return ask(inspection, docker, kind, name, on_inspected);
+}
+
+/* The first by its network's name, and IPv4 before IPv6. */
+static const char *address_of(const json_t *container)
+{
+    static const char *const keys[] = {"IPAddress", "GlobalIPv6Address"};
+    json_t *networks = json_object_get(json_object_get(container, "NetworkSettings"), "Networks");
+    const char *name;
+    json_t *network;
+
+    for (size_t i = 0; i < COUNT_OF(keys); i++)
+        json_object_foreach(networks, name, network)
+            if (*reply_string(network, keys[i]))
+                return reply_string(network, keys[i]);
+    return NULL;
+}
+
+/* RFC 3339 as seconds since the epoch. The engine's "never" is the year 1, which gives 0. */
+static double parse_time(const char *text)
+{
+    struct tm fields = {0};
+    char *rest = strptime(text, "%Y-%m-%dT%H:%M:%S", &fields);
+    double fraction = rest && *rest == '.' ? strtod(rest, &rest) : 0;
+
+    if (!rest || !strptime(rest, "%z", &fields))
+        return 0;
+
+    long offset = fields.tm_gmtoff;
+    return fmax(0, (double)(timegm(&fields) - offset) + fraction);
 }
 
 struct examination {
-    struct chain chain;
+    struct inspection inspection;
     backend_examine_fn *done;
 };
 
-static void on_examined(void *context, const struct error *error, enum inspect_state state)
+static void on_examined(void *context, const struct engine_reply *reply)
 {
     static const enum backend_condition conditions[] = {
         [INSPECT_ABSENT] = BACKEND_REMOVED,  [INSPECT_REMOVING] = BACKEND_REMOVED,
@@ -76,8 +114,16 @@ static void on_examined(void *context, const struct error *error, enum inspect_s
         [INSPECT_RUNNING] = BACKEND_RUNNING,
     };
     struct examination *examination = context;
+    AUTO_ERROR struct error *error = check_reply(reply);
+    const json_t *state = json_object_get(reply->json, "State");
+    const struct backend_examination found = {
+        .condition = conditions[state_of(&examination->inspection, reply->json)],
+        .address = address_of(reply->json),
+        .exit_code = (int)json_integer_value(json_object_get(state, "ExitCode")),
+        .stopped_at = parse_time(reply_string(state, "FinishedAt")),
+    };
 
-    examination->done(examination->chain.context, error, conditions[state]);
+    examination->done(examination->inspection.chain.context, error, &found);
     chain_free(examination);
 }
 
@@ -87,7 +133,5 @@ struct job *inspect_sandbox(struct backend *backend, const char *name, backend_e
     struct examination *examination = chain_new(sizeof(*examination), NULL, NULL, context);
 
     examination->done = done;
-    examination->chain.step =
-        inspect_container(docker_of(backend), OWNED_SANDBOX, name, on_examined, examination);
-    return &examination->chain.job;
+    return ask(&examination->inspection, docker_of(backend), OWNED_SANDBOX, name, on_examined);
 }

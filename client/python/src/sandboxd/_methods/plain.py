@@ -24,6 +24,13 @@ def inspect(link: Link, task_id: str, *, timeout: float | None = None) -> Plan[r
     return load(results.SandboxInfo, (yield from call(link, "inspect", given(locals()))))
 
 
+def list_persistent(
+    link: Link, *, all: bool | None = None, timeout: float | None = None
+) -> Plan[results.PersistentList]:
+    """List the caller's tasks that have persistent files, with a sandbox or without."""
+    return load(results.PersistentList, (yield from call(link, "list_persistent", given(locals()))))
+
+
 def update(
     link: Link,
     task_id: str,

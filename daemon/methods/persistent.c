@@ -1,0 +1,55 @@
+#include <stdlib.h>
+
+#include "daemon/methods/service/service.h"
+
+struct listing {
+    struct call *call;
+    const struct pool *pool;
+    struct job *survey;
+};
+
+static void touch_files(void *context, struct sandbox *sandbox)
+{
+    (void)context;
+    sandbox_touch_files(sandbox);
+}
+
+static void on_surveyed(void *context, const struct error *error)
+{
+    struct listing *listing = context;
+    struct call *call = listing->call;
+    const struct caller *owner = call_boolean(call, "all", false) ? NULL : call_caller(call);
+
+    listing->survey = NULL;
+    if (error) {
+        call_fail(call, error_copy(error));
+        return;
+    }
+    pool_each(listing->pool, touch_files, NULL);
+    call_answer(call, json_pack("{so}", "tasks",
+                                persistent_describe(pool_persistent(listing->pool), owner)));
+}
+
+static void release(void *state)
+{
+    struct listing *listing = state;
+
+    job_cancel(listing->survey);
+    free(listing);
+}
+
+struct call_status method_list_persistent(struct call *call, void *context)
+{
+    static const struct call_handler handler = {.release = release};
+    const struct service *service = context;
+
+    if (call_boolean(call, "all", false) && !caller_is_trusted(call_caller(call)))
+        return call_fail(call, error_param(ERROR_FORBIDDEN, "all",
+                                           "only root and the daemon's own user may list every "
+                                           "user's persistent files; leave all out"));
+
+    struct listing *listing = xmalloc(sizeof(*listing));
+    *listing = (struct listing){call, service->pool};
+    listing->survey = persistent_survey(pool_persistent(service->pool), on_surveyed, listing);
+    return call_defer(call, &handler, listing);
+}
