@@ -117,6 +117,8 @@ static struct patch_line read_hunk(struct reader *reader, struct patch_line head
         after = patch_line_next(after);
     if (after.number > hunk->end.number && patch_line_starts(after, "- "))
         note(reader, after, "this is past the end of the hunk, and is taken for prose");
+    if (patch_line_starts(hunk->end, " ") && patch_line_content(hunk->end).size > 1)
+        note(reader, hunk->end, "this is past the hunk's counts, and is not taken for context");
     return patch_line_starts(after, "@@") ? after : hunk->end;
 }
 
@@ -258,6 +260,8 @@ static struct patch_line read_line(struct reader *reader, struct patch_line line
         return next;
     } else if (reader->in_header && read_git_header(reader, line)) {
         return next;
+    } else if (patch_line_starts(line, "\033[1mdiff ") || patch_line_starts(line, "\033[1m--- ")) {
+        refuse(reader, line, "the patch has colour codes; make it with --no-color");
     } else if (patch_line_starts(line, "Only in ")) {
         note(reader, line, "the patch lacks this file (use diff -N)");
     } else if (ends(line, " Mon Sep 17 00:00:00 2001") || patch_line_starts(line, "commit ")) {
@@ -338,7 +342,7 @@ bool patch_text_read(struct patch_text *patch, struct bytes input, enum patch_re
     if (reader.has_crlf)
         add_text(&patch->notes,
                  "the patch has CRLF line endings, which git takes for part of each line; if the "
-                 "files have LF, convert the patch, or pass `fuzzy`\n");
+                 "files are to have LF, convert the patch\n");
     return !reader.is_refused;
 }
 

@@ -78,6 +78,7 @@ def test_prose_around_a_patch_is_no_part_of_it(project, patch):
         ("--- a/b\n+++ b/b\n@@\n-101\n+x\n" + RIGHT, "in no hunk"),
         (EMPTY.replace("file", "fiel") + RIGHT, "damaged"),
         (BINARY, "binary"),
+        ("\033[1m--- a/b\033[m\n" + RIGHT, "colour codes"),
     ],
 )
 def test_a_change_that_would_be_skipped_refuses_the_patch(project, fuzzy, patch, cause):

@@ -125,8 +125,8 @@ EDITS = [
     "echo {number} >>sub/f",
 ]
 # A line for each file, link and empty folder: its name, a tab, and all that git keeps of it.
-TREE = r"""find * -name .git -prune -o -type l -printf '%p\t%l\n' -o -type d -empty -printf '%p\t\n' \
-    -o -type f -printf '%p\t%m ' -exec md5sum {} ';'"""
+TREE = r"""find * -name .git -prune -o -type l -printf '%p\t%l\n' \
+    -o -type d -empty -printf '%p\t\n' -o -type f -printf '%p\t%m ' -exec md5sum {} ';'"""
 
 
 @pytest.mark.parametrize("seed", range(8))
