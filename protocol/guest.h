@@ -42,19 +42,23 @@ enum operation {
     /* nothing -> VARIABLE*, as last set */
     OPERATION_GET_ENV = 3,
 
-    /* nothing -> [CPU] [MEMORY] [PIDS], of the whole sandbox */
+    /*
+     * nothing -> [CPU] [MEMORY] [PIDS] [PEAK_MEMORY] [DISK], of the whole sandbox
+     *
+     * The last two are from version 2. DISK may need measuring, which FRAME_CANCEL gives up on.
+     */
     OPERATION_USAGE = 4,
 
     /*
      * (COMMAND | ARGUMENT*) [CWD] [USER] VARIABLE* [INPUT] [MERGE_STDERR] [LOGIN] [MAX_OUTPUT]
-     *     [SESSION] [ROWS COLUMNS] FORWARDED*
+     *     [SESSION] [ROWS COLUMNS] FORWARDED* [KEEP]
      *     -> (EXIT_CODE | SIGNAL | ERRNO) [KILLED] STDOUT_BYTES STDERR_BYTES ELAPSED LIMITS
-     *        CPU MEMORY
+     *        CPU MEMORY [PROCESS]
      *
      * ERRNO says why the program in ARGUMENT could not start. KILLED says that FRAME_CANCEL came
      * while the command still ran. With MAX_OUTPUT, each stream sends its first
      * MAX_OUTPUT - MAX_OUTPUT / 2 bytes as they come, and up to MAX_OUTPUT / 2 last ones at the
-     * end.
+     * end. With KEEP, what the command leaves running becomes the background process PROCESS.
      */
     OPERATION_EXEC = 5,
 
@@ -84,15 +88,17 @@ enum operation {
     OPERATION_SPAWN = 8,
 
     /*
-     * PROCESS STDOUT_BYTES STDERR_BYTES [WAIT] [LIVE] [TEXT] -> STDOUT_BYTES STDERR_BYTES DROPPED
-     *     (RUNNING | (EXIT_CODE | SIGNAL | ERRNO) [KILLED] LIMITS)
+     * PROCESS STDOUT_BYTES STDERR_BYTES [WAIT] [LIVE] [TEXT] [UNTIL_OUTPUT]
+     *     -> STDOUT_BYTES STDERR_BYTES DROPPED
+     *        (RUNNING | [EXIT_CODE | SIGNAL | ERRNO] [KILLED] LIMITS [PROCESS])
      *
      * Sends a background process's output from those offsets on, and answers with the next ones.
      * DROPPED counts what was no longer kept. It answers at once, or with WAIT when the process
      * ends or at FRAME_CANCEL, which leaves the process alone and is no failure. Without LIVE it
      * sends only then, and at most GUEST_KEPT_OUTPUT of each stream. With TEXT, what it sends
      * neither starts nor, while the process runs, ends inside a UTF-8 character. KILLED is by its
-     * TIMEOUT.
+     * TIMEOUT. With UNTIL_OUTPUT, the wait also ends once there is something to send. PROCESS is as
+     * for OPERATION_EXEC.
      */
     OPERATION_FOLLOW = 9,
 
@@ -205,10 +211,15 @@ enum field {
     FIELD_RECURSIVE = 55, /* flag */
     FIELD_MORE = 56,      /* flag */
     FIELD_PORT = 57,
-    FIELD_NEW = 58,       /* flag: the container has never served, so its root needs no measuring */
+    FIELD_NEW = 58, /* flag: the container has never served, so its root needs no measuring */
+
+    /* From version 2. */
     FIELD_CPUS = 59,      /* the limit, rounded up, which commands are told in default variables */
     FIELD_DEFAULT = 60,   /* string: NAME=word, for commands that have no such VARIABLE */
     FIELD_FORWARDED = 61, /* string: names a VARIABLE that leaves a session once it is not sent */
+    FIELD_KEEP = 62,      /* flag */
+    FIELD_UNTIL_OUTPUT = 63, /* flag */
+    FIELD_PEAK_MEMORY = 64,  /* bytes */
 };
 
 /* Each comes with MESSAGE. */

@@ -24,6 +24,7 @@ ON_EVERY_BACKEND = {
     "test_files",
     "test_hardening",
     "test_interruption",
+    "test_leftovers",
     "test_ports",
     "test_processes",
     "test_sandboxes",

@@ -119,6 +119,12 @@ static void explain_end(const json_t *params, const json_t *result)
     else if (strcmp(reason, "not_started") == 0)
         explain_not_started(params, result);
 
+    const char *cause = json_string_value(json_object_get(result, "cause"));
+    if (cause && strcmp(cause, "cancel") != 0)
+        report_note("the command was killed, because its sandbox %s",
+                    strcmp(cause, "lifetime") == 0 ? "reached its --max-lifetime"
+                                                   : "was cleaned up");
+
     size_t index;
     const json_t *limit;
     json_array_foreach(json_object_get(result, "limits_hit"), index, limit) {

@@ -1,3 +1,5 @@
+#include <string.h>
+
 #include "daemon/methods/guest/command.h"
 #include "protocol/message.h"
 
@@ -32,6 +34,9 @@ static void finish(struct sequence *sequence, void *state, const struct outcome 
     json_t *answer = command_ending(result, outcome->why);
 
     (void)state;
+    if (strcmp(json_string_value(json_object_get(answer, "reason")), "cancelled") == 0)
+        json_object_set_new(answer, "cause", json_string(outcome->cause));
+    command_put_process(answer, result);
     if (!call_boolean(call, "stream", false)) {
         attach_output(call, "stdout", outcome->out, outcome->out_written);
         attach_output(call, "stderr", outcome->err, outcome->err_written);

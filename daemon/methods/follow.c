@@ -38,8 +38,11 @@ static void put_fields(struct buffer *request, const struct call *call)
 
 static json_t *describe_ending(struct bytes result)
 {
-    json_t *answer = command_ending(result, CALL_DEADLINE);
+    bool is_known = message_has(result, FIELD_EXIT_CODE) || message_has(result, FIELD_SIGNAL) ||
+                    message_has(result, FIELD_ERRNO);
+    json_t *answer = is_known ? command_ending(result, CALL_DEADLINE) : json_object();
 
+    command_put_process(answer, result);
     json_object_set_new(answer, "limits_hit", command_limits_hit(result));
     return answer;
 }
@@ -84,5 +87,9 @@ struct call_status method_follow(struct call *call, void *context)
                                     .streams = call_boolean(call, "stream", false),
                                     .max_output = GUEST_KEPT_OUTPUT};
     put_fields(&request.message, call);
+    if (strcmp(call_string(call, "until", "exit"), "output") == 0) {
+        message_put_number(&request.message, FIELD_UNTIL_OUTPUT, 1);
+        request.min_version = 2;
+    }
     return sequence_start_single(call, context, &request, finish);
 }

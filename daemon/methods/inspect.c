@@ -29,9 +29,11 @@ static void finish_inspect(struct sequence *sequence, void *state, const struct 
 
     (void)state;
     json_object_set_new(answer, "usage",
-                        json_pack("{so so so}", "cpu", count_of(result, FIELD_CPU), "memory",
+                        json_pack("{so so so so so}", "cpu", count_of(result, FIELD_CPU), "memory",
                                   count_of(result, FIELD_MEMORY), "pids",
-                                  count_of(result, FIELD_PIDS)));
+                                  count_of(result, FIELD_PIDS), "peak_memory",
+                                  count_of(result, FIELD_PEAK_MEMORY), "disk",
+                                  count_of(result, FIELD_DISK)));
     sequence_answer(sequence, answer);
 }
 

@@ -207,6 +207,11 @@ const char *sandbox_ending(const struct sandbox *sandbox)
     return sandbox->ending;
 }
 
+bool sandbox_has_expired(const struct sandbox *sandbox)
+{
+    return sandbox->expired;
+}
+
 const struct error *sandbox_removal_error(const struct sandbox *sandbox)
 {
     const struct container *container = sandbox->container;

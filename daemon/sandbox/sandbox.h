@@ -55,6 +55,7 @@ void sandbox_end(struct sandbox *sandbox, const char *why);
 
 /* Why it is ending, from the moment that it is bound to; else NULL. */
 const char *sandbox_ending(const struct sandbox *sandbox);
+bool sandbox_has_expired(const struct sandbox *sandbox);
 
 struct hold *sandbox_hold(struct sandbox *sandbox, enum hold_kind kind,
                           const struct hold_handler *handler, void *context);

@@ -1,3 +1,5 @@
+#include <string.h>
+
 #include "client/sandboxctl/execution.h"
 #include "client/sandboxctl/relay.h"
 #include "client/sandboxctl/report.h"
@@ -6,10 +8,16 @@
 
 static const struct flag flags[] = {
     {"follow", 'f', FLAG_ON, NULL, "go on until it ends, and exit with its code", .param = "wait"},
+    {"until", 0, FLAG_TEXT, "exit|output", "wait until it ends, or until it has any output"},
     {"cursor", 0, FLAG_TEXT, "CURSOR", "start where an earlier --json result ended"},
     COMMAND_TIMEOUT_FLAG,
     {0},
 };
+
+static bool waits(const struct invocation *invocation)
+{
+    return command_has(invocation, "wait") || json_object_get(invocation->values, "until");
+}
 
 static int conclude(const struct invocation *invocation, const json_t *params, const json_t *result)
 {
@@ -18,7 +26,8 @@ static int conclude(const struct invocation *invocation, const json_t *params, c
         report_note("%" JSON_INTEGER_FORMAT " bytes of output were no longer kept", dropped);
     execution_show(invocation, params, result);
 
-    if (!command_has(invocation, "wait"))
+    const char *until = json_string_value(json_object_get(params, "until"));
+    if (!waits(invocation) || (until && strcmp(until, "output") == 0))
         return 0;
     if (!json_is_true(json_object_get(result, "running")))
         return execution_exit_code(result);
@@ -32,7 +41,7 @@ static int run(struct invocation *invocation)
     if (command_set_text(params, "task_id", invocation->operands[0]) ||
         command_set_text(params, "process", invocation->operands[1]))
         return STATUS_FAILED;
-    json_object_set_new(params, "wait", json_boolean(command_has(invocation, "wait")));
+    json_object_set_new(params, "wait", json_boolean(waits(invocation)));
     execution_add_defaults(invocation, params);
 
     json_auto_t *result = NULL;

@@ -1,13 +1,17 @@
 #include "daemon/guest/background/background.h"
 
 #include <errno.h>
+#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/random.h>
 #include <unistd.h>
 
+#include "daemon/guest/background/process_table.h"
 #include "daemon/guest/background/stdin_queue.h"
 #include "daemon/guest/base/failure.h"
 #include "daemon/guest/operation/run.h"
+#include "daemon/guest/process/worker_call.h"
 
 #define LONGEST_SHOWN_COMMAND 4096
 
@@ -27,6 +31,7 @@ void background_free(struct background *process)
     list_remove(&process->link);
     for (size_t i = 0; i < BACKGROUND_OUTPUTS; i++)
         output_buffer_free(process->outputs[i]);
+    leftover_free(process->leftover);
     drop_input(process);
     buffer_clear(&process->request);
     buffer_clear(&process->result);
@@ -64,10 +69,20 @@ static void on_started(void *context)
 
 static void keep_result(struct background *process, struct buffer *result)
 {
-    process->result = TAKE_LEAVING(*result, (struct buffer){0});
+    struct pipe_end pipes[BACKGROUND_OUTPUTS];
+
     for (size_t i = 0; i < BACKGROUND_OUTPUTS; i++)
-        output_buffer_end(process->outputs[i]);
+        pipes[i] = output_buffer_end(process->outputs[i]);
+    process_table_adopt(process->guest, TAKE(process->leftover), pipes, result);
+    process->result = TAKE_LEAVING(*result, (struct buffer){0});
     wake_watchers(process);
+}
+
+static void on_left(void *context, struct leftover *leftover)
+{
+    struct background *process = context;
+
+    process->leftover = leftover;
 }
 
 static void on_done(void *context, struct buffer *result)
@@ -95,21 +110,29 @@ static void on_done(void *context, struct buffer *result)
     ended(guest);
 }
 
+static struct output_buffer *open_output(struct background *process, int *far_end)
+{
+    struct output_buffer_options options = {&process->guest->tail_budget, wake_watchers, process};
+    AUTO_CLOSE int fd = -1;
+
+    if (!pipe_open_output(process->terminal, &fd, far_end))
+        return NULL;
+    return output_buffer_new(process->guest->loop, &options,
+                             (struct pipe_end){TAKE_FD(fd), process->terminal != NULL});
+}
+
 static bool open_pipes(struct background *process, struct bytes request, int *streams)
 {
     struct guest *guest = process->guest;
-    struct output_buffer_options options = {&guest->tail_budget, process->terminal, wake_watchers,
-                                            process};
 
     if ((message_has(request, FIELD_INPUT) || process->terminal) &&
         !(process->stdin_queue =
               stdin_queue_new(guest->loop, process->terminal, &streams[STDIN_FILENO])))
         return false;
-    if (!(process->outputs[0] = output_buffer_new(guest->loop, &options, &streams[STDOUT_FILENO])))
+    if (!(process->outputs[0] = open_output(process, &streams[STDOUT_FILENO])))
         return false;
     return message_has(request, FIELD_MERGE_STDERR) || process->terminal ||
-           (process->outputs[1] =
-                output_buffer_new(guest->loop, &options, &streams[STDERR_FILENO]));
+           (process->outputs[1] = open_output(process, &streams[STDERR_FILENO]));
 }
 
 static bool open_streams(struct background *process, struct worker_request *worker_request,
@@ -134,7 +157,7 @@ static bool open_streams(struct background *process, struct worker_request *work
 /* Not before its first input is whole, so that a spawn that is cut short has started nothing. */
 static void start(void *context)
 {
-    static const struct run_listener listener = {on_done, on_started};
+    static const struct run_listener listener = {on_done, on_left, on_started};
     struct background *process = context;
     struct worker_request worker_request = WORKER_REQUEST_INIT(WORKER_EXEC);
     AUTO_BUFFER struct buffer failure = {0};
@@ -223,4 +246,63 @@ void background_spawn(struct guest *guest, struct list *table, struct stream *st
     stream_attach(stream, &handler, process);
     if (!message_has(fields, FIELD_INPUT))
         start(process);
+}
+
+static void on_leftover_gone(void *context)
+{
+    struct background *process = context;
+    struct guest *guest = process->guest;
+    AUTO_BUFFER struct buffer result = {0};
+    unsigned limits = cgroup_limits_hit_since(guest->cgroup, process->hits);
+
+    leftover_put_exit(process->leftover, &result);
+    leftover_free(TAKE(process->leftover));
+    if (disk_was_hit(guest->disk, &process->disk,
+                     message_number(buffer_bytes(&result), FIELD_EXIT_CODE, 1) != 0))
+        limits |= LIMIT_DISK;
+    message_put_number(&result, FIELD_LIMITS, limits);
+    keep_result(process, &result);
+}
+
+/* Random, as those that the daemon gives. */
+static char *new_name(void)
+{
+    uint64_t random;
+
+    if (getrandom(&random, sizeof(random), GRND_NONBLOCK) < 0)
+        random = loop_now();
+    return xasprintf("%016" PRIx64, random);
+}
+
+struct background *background_adopt(struct guest *guest, struct list *table,
+                                    struct leftover *leftover, const struct pipe_end *pipes)
+{
+    struct background *process = xmalloc(sizeof(*process));
+    struct output_buffer_options options = {&guest->leftover_budget, wake_watchers, process};
+    AUTO_BUFFER struct buffer request = leftover_take_request(leftover);
+
+    *process = (struct background){
+        .guest = guest,
+        .name = new_name(),
+        .command = show_command(buffer_bytes(&request)),
+        .is_adopted = true,
+        .leftover = leftover,
+        .hits = cgroup_hits(guest->cgroup),
+    };
+    disk_mark(guest->disk, &process->disk);
+    for (size_t i = 0; i < BACKGROUND_OUTPUTS; i++)
+        if (pipes[i].fd >= 0)
+            process->outputs[i] = output_buffer_new(guest->loop, &options, pipes[i]);
+    list_init(&process->watchers);
+    list_append(table, &process->link);
+    leftover_watch(leftover, on_leftover_gone, process);
+    return process;
+}
+
+void background_signal(struct background *process, int signal)
+{
+    if (process->leftover)
+        leftover_signal(process->leftover, signal);
+    else if (process->run && run_worker_call(process->run))
+        worker_call_signal(run_worker_call(process->run), signal);
 }

@@ -6,6 +6,7 @@
 
 #include "daemon/guest/background/output_buffer.h"
 #include "daemon/guest/operation/operation.h"
+#include "daemon/guest/process/leftover.h"
 
 #define BACKGROUND_OUTPUTS 2
 
@@ -28,6 +29,12 @@ struct background {
     uint64_t timeout; /* or 0 */
     uint64_t grace;
 
+    /* If it was not spawned, it stands for what a command left running, and has no `run`. */
+    bool is_adopted;
+    struct leftover *leftover; /* until it has ended */
+    struct cgroup_hits hits;
+    struct disk_user disk;
+
     struct terminal *terminal;
     struct stdin_queue *stdin_queue;
     struct output_buffer *outputs[BACKGROUND_OUTPUTS]; /* the second is NULL if they are merged */
@@ -48,6 +55,13 @@ struct watcher {
  */
 void background_spawn(struct guest *guest, struct list *table, struct stream *stream,
                       struct buffer *request, loop_fn *ended);
+
+/* Adds a process with a new name to `table`. Takes `leftover` and the BACKGROUND_OUTPUTS pipes. */
+struct background *background_adopt(struct guest *guest, struct list *table,
+                                    struct leftover *leftover, const struct pipe_end *pipes);
+
+/* Sends `signal` to all its processes, if it has any. */
+void background_signal(struct background *process, int signal);
 
 bool background_has_ended(const struct background *process);
 

@@ -19,6 +19,7 @@ struct follower {
     struct background *process;
     struct watcher watcher;
     bool waits;
+    bool until_output;
     bool is_text;
     bool cancelled;
 
@@ -96,6 +97,13 @@ static void finish(struct follower *follower)
     free(follower);
 }
 
+static bool has_news(const struct follower *follower)
+{
+    const struct span *spans = follower->spans;
+
+    return spans[0].offset < spans[0].end || spans[1].offset < spans[1].end;
+}
+
 static void look_again(struct follower *follower)
 {
     follower->was_running = !background_has_ended(follower->process);
@@ -105,6 +113,8 @@ static void look_again(struct follower *follower)
     for (size_t i = 0; i < BACKGROUND_OUTPUTS; i++)
         if (follower->spans[i].output)
             update(follower, &follower->spans[i]);
+    if (follower->until_output && has_news(follower))
+        follower->closing = true;
 }
 
 static void advance(void *context)
@@ -145,10 +155,12 @@ void follower_start(struct background *process, struct stream *stream, struct by
 {
     static const struct stream_handler handler = {advance, .cancel = on_cancel};
     struct follower *follower = xmalloc(sizeof(*follower));
+    bool until_output = message_has(request, FIELD_UNTIL_OUTPUT);
 
     *follower = (struct follower){
         .process = process,
-        .watcher = {stream, message_has(request, FIELD_LIVE)},
+        .watcher = {stream, until_output || message_has(request, FIELD_LIVE)},
+        .until_output = until_output,
         .waits = message_has(request, FIELD_WAIT),
         .is_text = message_has(request, FIELD_TEXT),
         .spans = {span_from(process->outputs[0], FRAME_DATA,

@@ -5,13 +5,13 @@
 #include <unistd.h>
 
 #include "daemon/guest/base/ring.h"
-#include "daemon/guest/io/pipe.h"
 
 struct output_buffer {
     struct loop *loop;
     struct output_buffer_options options;
     struct watch pipe;
     struct deferred read_on;
+    bool is_terminal;
     struct ring kept;
     size_t charge;
     uint64_t total;
@@ -20,8 +20,7 @@ struct output_buffer {
 /* False if the pipe may hold more. */
 static bool take_pending(struct output_buffer *output)
 {
-    bool is_terminal = output->options.terminal != NULL;
-    size_t size = pipe_pending(output->pipe.fd, is_terminal);
+    size_t size = pipe_pending(output->pipe.fd, output->is_terminal);
 
     if (size > 0 && !output->kept.data)
         output->charge = ring_init_within(&output->kept, GUEST_KEPT_OUTPUT, output->options.budget);
@@ -36,7 +35,7 @@ static bool take_pending(struct output_buffer *output)
         output->total += (size_t)piece;
         size -= (size_t)piece;
     }
-    return !is_terminal;
+    return !output->is_terminal;
 }
 
 static void on_readable(void *context)
@@ -49,32 +48,32 @@ static void on_readable(void *context)
 }
 
 struct output_buffer *output_buffer_new(struct loop *loop,
-                                        const struct output_buffer_options *options, int *far_end)
+                                        const struct output_buffer_options *options,
+                                        struct pipe_end pipe)
 {
     struct output_buffer *output = xmalloc(sizeof(*output));
 
-    *output =
-        (struct output_buffer){loop, *options, {on_readable, output, -1}, {on_readable, output}};
-    if (pipe_open_output(options->terminal, &output->pipe.fd, far_end) &&
-        loop_watch(loop, &output->pipe, EPOLLIN | EPOLLET))
+    *output = (struct output_buffer){
+        loop, *options, {on_readable, output, pipe.fd}, {on_readable, output}, pipe.is_terminal};
+    if (loop_watch(loop, &output->pipe, EPOLLIN | EPOLLET))
         return output;
     output_buffer_free(output);
     return NULL;
 }
 
-void output_buffer_end(struct output_buffer *output)
+struct pipe_end output_buffer_end(struct output_buffer *output)
 {
     if (!output)
-        return;
+        return (struct pipe_end){-1};
     take_pending(output);
     loop_stop_deferred(&output->read_on);
     loop_unwatch(output->loop, &output->pipe);
-    pipe_discard(output->loop, TAKE_FD(output->pipe.fd));
 
     size_t spare = output->charge - MIN(output->charge, output->kept.size);
     ring_shrink(&output->kept);
     output->charge -= spare;
     *output->options.budget += spare;
+    return (struct pipe_end){TAKE_FD(output->pipe.fd), output->is_terminal};
 }
 
 void output_buffer_free(struct output_buffer *output)

@@ -1,22 +1,22 @@
 /* Keeps the most recent output of a background process, to be read later. */
 #pragma once
 
-#include "daemon/guest/io/terminal.h"
+#include "daemon/guest/io/pipe.h"
 
 struct output_buffer_options {
     size_t *budget; /* its memory is taken from here at the first byte, as an output's tail is */
-    const struct terminal *terminal; /* to read in place of a pipe, or NULL */
     loop_fn *grown;
     void *context;
 };
 
-/* The caller owns the pipe's write end, `*far_end`. NULL, with errno, on failure. */
+/* Takes `pipe`. NULL, with errno, on failure. */
 struct output_buffer *output_buffer_new(struct loop *loop,
-                                        const struct output_buffer_options *options, int *far_end);
+                                        const struct output_buffer_options *options,
+                                        struct pipe_end pipe);
 void output_buffer_free(struct output_buffer *output); /* accepts NULL */
 
-/* Takes what is in the pipe now, and discards whatever is written later. Accepts NULL. */
-void output_buffer_end(struct output_buffer *output);
+/* Takes what is in the pipe now, and gives the pipe up. Accepts NULL. */
+struct pipe_end output_buffer_end(struct output_buffer *output);
 
 /* Offsets count from the first byte ever written. What is kept lies between these two. */
 uint64_t output_buffer_first(const struct output_buffer *output);

@@ -5,11 +5,10 @@
 
 #include "daemon/guest/background/follower.h"
 #include "daemon/guest/background/stdin_queue.h"
-#include "daemon/guest/operation/run.h"
-#include "daemon/guest/process/worker_call.h"
 
-/* Past this many, the oldest that has ended is forgotten. */
+/* Past this many of a kind, the oldest that has ended is forgotten. All fit in one listing. */
 #define MAX_PROCESSES 256
+#define MAX_ADOPTED 128
 
 struct process_table {
     struct list all;           /* the oldest first */
@@ -47,19 +46,35 @@ static struct background *find_or_refuse(struct guest *guest, struct stream *str
     return NULL;
 }
 
-static bool make_room(struct process_table *table)
+static bool make_room(struct process_table *table, bool for_adopted)
 {
+    size_t bound = for_adopted ? MAX_ADOPTED : MAX_PROCESSES;
     struct background *oldest = NULL;
     size_t count = 0;
 
     LIST_FOREACH(process, &table->all, struct background, link) {
+        if (process->is_adopted != for_adopted)
+            continue;
         count++;
         if (!oldest && background_has_ended(process) && list_empty(&process->watchers))
             oldest = process;
     }
-    if (count >= MAX_PROCESSES && oldest)
+    if (count >= bound && oldest)
         background_free(oldest);
-    return count < MAX_PROCESSES || oldest;
+    return count < bound || oldest;
+}
+
+void process_table_adopt(struct guest *guest, struct leftover *leftover,
+                         const struct pipe_end *pipes, struct buffer *result)
+{
+    if (leftover && make_room(table_of(guest), true)) {
+        message_put_string(result, FIELD_PROCESS,
+                           background_adopt(guest, &guest->processes->all, leftover, pipes)->name);
+        return;
+    }
+    leftover_free(leftover);
+    for (size_t i = 0; i < BACKGROUND_OUTPUTS; i++)
+        pipe_discard(guest->loop, pipes[i].fd);
 }
 
 static bool has_timed_process(const struct process_table *table)
@@ -114,7 +129,7 @@ void process_table_spawn(struct guest *guest, struct stream *stream, struct buff
         stream_fail(stream, FAILURE_INTERNAL, "a background process was asked for with no name");
     else if (find(guest, name))
         stream_finish(stream, (struct bytes){0});
-    else if (make_room(guest->processes))
+    else if (make_room(guest->processes, false))
         background_spawn(guest, &guest->processes->all, stream, request, on_ended);
     else
         stream_fail(stream, FAILURE_CAPACITY,
@@ -162,9 +177,7 @@ void process_table_signal(struct guest *guest, struct stream *stream, struct buf
 
     if (!process)
         return;
-    if (process->run && run_worker_call(process->run))
-        worker_call_signal(run_worker_call(process->run),
-                           (int)message_number(buffer_bytes(request), FIELD_SIGNAL, SIGTERM));
+    background_signal(process, (int)message_number(buffer_bytes(request), FIELD_SIGNAL, SIGTERM));
     stream_finish(stream, (struct bytes){0});
 }
 

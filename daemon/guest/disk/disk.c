@@ -41,6 +41,7 @@ struct disk {
     enum state state;
     uint64_t ceiling;
     uint64_t used;       /* as last measured */
+    bool is_stale;       /* something has run since that began */
     uint64_t risk;       /* what may have been added since that began */
     uint64_t free_space; /* at the last poll */
     uint64_t overruns;
@@ -86,6 +87,7 @@ static void measure(struct disk *disk)
     if (disk->begun > disk->ended || disk->state == STATE_KILLING)
         return;
     disk->begun++;
+    disk->is_stale = false;
     disk->began_at = loop_now();
     disk->busy_time = 0;
     disk->risk_measured = disk->risk;
@@ -176,6 +178,7 @@ static void on_poll(void *context)
 {
     struct disk *disk = context;
 
+    disk->is_stale = true;
     disk->busy_time += loop_now() - disk->polled_at;
     read_free_space(disk);
     if (may_be_over(disk) || is_audit_due(disk))
@@ -203,13 +206,18 @@ static bool await_measurement(struct disk *disk, struct disk_user *user)
     return true;
 }
 
+void disk_mark(const struct disk *disk, struct disk_user *user)
+{
+    user->overruns = disk->overruns;
+    user->full = disk->storage ? storage_full(disk->storage) : 0;
+}
+
 bool disk_enter(struct disk *disk, struct disk_user *user)
 {
     if (disk->state != STATE_WATCHING)
         return wait_for(disk, user);
     list_append(&disk->users, &user->link);
-    user->overruns = disk->overruns;
-    user->full = disk->storage ? storage_full(disk->storage) : 0;
+    disk_mark(disk, user);
     if (disk->usage_thread && !loop_timer_is_set(&disk->poll)) {
         /* What was lost while the sandbox was idle was not its doing. */
         disk->free_space = storage_free_space(disk->storage);
@@ -224,6 +232,17 @@ bool disk_settle(struct disk *disk, struct disk_user *user)
         return true;
     read_free_space(disk);
     return (user->awaited == 0 && !may_be_over(disk)) || await_measurement(disk, user);
+}
+
+bool disk_measure(struct disk *disk, struct disk_user *user, uint64_t *used)
+{
+    bool is_current = !disk->is_stale && disk->begun == disk->ended && user->awaited == 0 &&
+                      !loop_timer_is_set(&disk->poll);
+
+    if (disk->usage_thread && !is_current && !await_measurement(disk, user))
+        return false;
+    *used = disk->limit > 0 ? disk->used + storage_quota_used(disk->storage) : UINT64_MAX;
+    return true;
 }
 
 /* What the limit leaves beyond measured use and the other writes, as promised or as written. */
@@ -295,7 +314,13 @@ void disk_leave(struct disk *disk, struct disk_user *user)
     if (user->space.size > 0)
         disk->risk += user->granted;
     user->space.size = 0;
+    disk->is_stale = true;
     list_remove(&user->link);
+    disk_stop_waiting(user);
+}
+
+void disk_stop_waiting(struct disk_user *user)
+{
     list_remove(&user->wait_link);
 }
 

@@ -43,9 +43,14 @@ bool disk_settle(struct disk *disk, struct disk_user *user); /* all that it wrot
 /* Leaves in `granted` the size that the new file may reach: too little if there is no room. */
 bool disk_reserve(struct disk *disk, struct disk_user *user, const struct space_request *space);
 
-/* Whether the sandbox ran into the limit or filled a tmpfs since the user entered. */
+/* Leaves in `used` the bytes that count against the limit, or UINT64_MAX if there is no limit. */
+bool disk_measure(struct disk *disk, struct disk_user *user, uint64_t *used);
+
+/* Whether the sandbox ran into the limit or filled a tmpfs since the user entered or was marked. */
+void disk_mark(const struct disk *disk, struct disk_user *user);
 bool disk_was_hit(const struct disk *disk, const struct disk_user *user, bool failed);
 void disk_leave(struct disk *disk, struct disk_user *user); /* also if it never entered */
+void disk_stop_waiting(struct disk_user *user);             /* for one that changes nothing */
 
 /* What may be written without a reservation: a little, while the limit is far off. */
 uint64_t disk_initial_grant(const struct disk *disk);

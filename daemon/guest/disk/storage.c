@@ -146,6 +146,20 @@ uint64_t storage_free_space(const struct storage *storage)
     return total;
 }
 
+uint64_t storage_quota_used(const struct storage *storage)
+{
+    uint64_t total = 0;
+
+    for (size_t i = 0; i < storage->count; i++) {
+        if (storage->items[i].watched || !storage->items[i].is_first)
+            continue;
+
+        struct statfs status = read_statfs(storage->items[i].statfs_fd);
+        total += in_bytes(&status, status.f_blocks - status.f_bfree);
+    }
+    return total;
+}
+
 static bool is_full(const struct storage_area *area)
 {
     struct statfs status = read_statfs(area->statfs_fd);

@@ -24,5 +24,8 @@ const struct storage_area *storage_find_watched(const struct storage *storage, i
 /* Free bytes on the file systems of the watched areas. */
 uint64_t storage_free_space(const struct storage *storage);
 
+/* The bytes in use within quotas. */
+uint64_t storage_quota_used(const struct storage *storage);
+
 /* A bit for each tmpfs or quota that has no bytes or no inodes left. */
 uint64_t storage_full(const struct storage *storage);

@@ -5,6 +5,7 @@
 #include "daemon/guest/background/process_table.h"
 #include "daemon/guest/base/failure.h"
 #include "daemon/guest/init/setup.h"
+#include "daemon/guest/init/usage.h"
 #include "daemon/guest/operation/foreground.h"
 #include "daemon/guest/tunnel/tunnel.h"
 
@@ -36,20 +37,11 @@ static void get_env(struct guest *guest, struct stream *stream, struct buffer *r
     stream_finish(stream, buffer_bytes(&guest->variables));
 }
 
-static void usage(struct guest *guest, struct stream *stream, struct buffer *request)
-{
-    AUTO_BUFFER struct buffer result = {0};
-
-    (void)request;
-    cgroup_put_usage(guest->cgroup, &result);
-    stream_finish(stream, buffer_bytes(&result));
-}
-
 static operation_fn *const operations[] = {
     [OPERATION_SETUP] = setup_start,
     [OPERATION_SET_ENV] = set_env,
     [OPERATION_GET_ENV] = get_env,
-    [OPERATION_USAGE] = usage,
+    [OPERATION_USAGE] = usage_start,
     [OPERATION_EXEC] = foreground_start,
     [OPERATION_READ_FILE] = foreground_start,
     [OPERATION_WRITE_FILE] = foreground_start,

@@ -11,6 +11,7 @@
 
 /* What PID 1 holds counts against the sandbox's memory, and must not be what fills it. */
 #define TAIL_SHARE_OF_MEMORY 4
+#define LEFTOVER_SHARE_OF_TAILS 4
 #define MAX_TAIL_BUDGET ((uint64_t)512 << 20)
 
 /* For kernels and seccomp profiles without close_range(). */
@@ -46,6 +47,7 @@ void init_run(void)
 
     uint64_t share = cgroup_memory_limit(guest.cgroup) / TAIL_SHARE_OF_MEMORY;
     guest.tail_budget = (size_t)MIN(share, MAX_TAIL_BUDGET);
+    guest.leftover_budget = guest.tail_budget / LEFTOVER_SHARE_OF_TAILS;
 
     struct streams *streams = streams_new(guest.loop, dispatch_request, &guest);
     for (;;) {

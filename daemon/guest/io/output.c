@@ -6,7 +6,6 @@
 #include <unistd.h>
 
 #include "daemon/guest/base/ring.h"
-#include "daemon/guest/io/pipe.h"
 
 #define READS_PER_TURN 8
 
@@ -57,6 +56,14 @@ void output_free(struct output *output)
     *output->options.tail_budget += output->tail_charge;
     ring_clear(&output->tail);
     free(output);
+}
+
+struct pipe_end output_take_pipe(struct output *output)
+{
+    if (!output)
+        return (struct pipe_end){-1};
+    loop_unwatch(output->loop, &output->pipe);
+    return (struct pipe_end){TAKE_FD(output->pipe.fd), output->options.terminal != NULL};
 }
 
 void output_end(struct output *output)

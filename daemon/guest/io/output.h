@@ -1,8 +1,8 @@
 /* Copies a command's output from a pipe to a stream: all of it, or only its head and its tail. */
 #pragma once
 
+#include "daemon/guest/io/pipe.h"
 #include "daemon/guest/io/stream.h"
-#include "daemon/guest/io/terminal.h"
 
 #define OUTPUT_UNLIMITED UINT64_MAX
 
@@ -20,6 +20,9 @@ struct output *output_new(struct loop *loop, struct stream *stream,
 
 /* Whatever is written later is discarded. Accepts NULL. */
 void output_free(struct output *output);
+
+/* Once all is sent: gives up the pipe, for what is written later. Accepts NULL. */
+struct pipe_end output_take_pipe(struct output *output);
 
 /* What is in the pipe now is the last that counts. */
 void output_end(struct output *output);

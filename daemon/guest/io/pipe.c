@@ -80,7 +80,7 @@ void pipe_discard(struct loop *loop, int guest_end)
 {
     AUTO_CLOSE int fd = guest_end;
 
-    if (!discard_some(fd))
+    if (fd < 0 || !discard_some(fd))
         return;
 
     struct discarder *discarder = xmalloc(sizeof(*discarder));

@@ -10,6 +10,12 @@
 bool pipe_open_input(const struct terminal *terminal, int *guest_end, int *far_end);
 bool pipe_open_output(const struct terminal *terminal, int *guest_end, int *far_end);
 
+/* The guest's end of an output pipe, on its way to another reader. */
+struct pipe_end {
+    int fd; /* or -1 */
+    bool is_terminal;
+};
+
 /*
  * How much to read from the guest's end, unless a read fails first, to have all that was written
  * so far.
@@ -19,5 +25,6 @@ size_t pipe_pending(int guest_end, bool is_terminal);
 /*
  * Takes the guest's end of an output pipe, and throws away what comes through it until its last
  * writer is gone, so that a process in the background meets neither SIGPIPE nor a full pipe.
+ * Accepts -1.
  */
 void pipe_discard(struct loop *loop, int guest_end);

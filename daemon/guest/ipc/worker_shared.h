@@ -41,6 +41,8 @@ struct worker_shared {
     uint64_t cpu;     /* microseconds */
     uint64_t memory;  /* bytes */
 
+    siginfo_t last_reaped; /* as `reaped`, but it goes on with what the command left running */
+
     struct space_request space; /* see REPORT_NEEDS_SPACE */
 
     /* A file to cut back to `undo_size`, or to remove, if the worker dies. */

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "daemon/guest/background/process_table.h"
 #include "daemon/guest/base/failure.h"
 #include "daemon/guest/io/input.h"
 #include "daemon/guest/io/output.h"
@@ -29,6 +30,7 @@ struct foreground {
     struct output *errors;
     bool errors_first;
     struct run *run; /* NULL once the work is over, and `result` says how */
+    struct leftover *leftover;
 
     bool cancelled;
     struct buffer result;
@@ -47,6 +49,11 @@ static void finish(struct foreground *foreground)
         message_put_number(&foreground->result, FIELD_STDERR_BYTES,
                            foreground->errors ? output_total(foreground->errors) : 0);
     }
+    if (foreground->leftover)
+        process_table_adopt(foreground->guest, foreground->leftover,
+                            (struct pipe_end[]){output_take_pipe(foreground->output),
+                                                output_take_pipe(foreground->errors)},
+                            &foreground->result);
     stream_finish(foreground->stream, buffer_bytes(&foreground->result));
     input_free(foreground->input);
     output_free(foreground->output);
@@ -90,6 +97,13 @@ static void on_done(void *context, struct buffer *result)
     foreground->run = NULL;
     foreground->result = TAKE_LEAVING(*result, (struct buffer){0});
     stop(foreground);
+}
+
+static void on_left(void *context, struct leftover *leftover)
+{
+    struct foreground *foreground = context;
+
+    foreground->leftover = leftover;
 }
 
 static void on_data(void *context, struct bytes data)
@@ -197,7 +211,7 @@ static struct plan plan_for(struct bytes request)
 void foreground_start(struct guest *guest, struct stream *stream, struct buffer *request)
 {
     static const struct stream_handler handler = {advance, on_data, on_end, on_cancel, on_resize};
-    static const struct run_listener listener = {on_done};
+    static const struct run_listener listener = {on_done, on_left};
     struct plan plan = plan_for(buffer_bytes(request));
     struct foreground *foreground = xmalloc(sizeof(*foreground));
     struct worker_request worker_request = WORKER_REQUEST_INIT(plan.kind);

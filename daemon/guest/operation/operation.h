@@ -17,6 +17,7 @@ struct guest {
     struct mounts *mounts;           /* NULL until the first SETUP */
     struct buffer variables;         /* a message: the sandbox's `env` */
     size_t tail_budget;              /* see output.h */
+    size_t leftover_budget;          /* likewise, for the output of what commands left running */
 };
 
 /* Owns `stream` until it finishes it, and may take the memory of `request`. */

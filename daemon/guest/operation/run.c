@@ -98,9 +98,17 @@ static void on_call_started(void *context)
         run->listener->started(run->context);
 }
 
+static void on_call_left(void *context, struct leftover *leftover)
+{
+    struct run *run = context;
+
+    run->listener->left(run->context, leftover);
+}
+
 static void start_call(void *context)
 {
-    static const struct worker_call_listener listener = {on_call_started, grant_space};
+    static const struct worker_call_listener listener = {on_call_started, grant_space,
+                                                         on_call_left};
     struct run *run = context;
     struct guest *guest = run->guest;
 

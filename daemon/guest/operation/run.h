@@ -5,10 +5,12 @@
 #pragma once
 
 #include "daemon/guest/operation/operation.h"
+#include "daemon/guest/process/leftover.h"
 
 struct run_listener {
     /* As for a worker call; a command's also has ELAPSED and LIMITS. The run is gone by now. */
     void (*done)(void *context, struct buffer *result);
+    void (*left)(void *context, struct leftover *leftover); /* as for a worker call */
     /*
      * NULL, or called once the program is running. Such a command runs in the background: it starts
      * from its session's state, but neither holds the session nor changes it.

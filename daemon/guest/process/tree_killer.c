@@ -164,7 +164,7 @@ static void signal_members(struct tree_killer *killer)
     buffer_clear(&killer->scanned);
 }
 
-void tree_killer_signal(struct tree_killer *killer, const struct process_tree *tree, pid_t orphan,
+bool tree_killer_signal(struct tree_killer *killer, const struct process_tree *tree, pid_t orphan,
                         int signal)
 {
     struct tree_kill target = {killer, .tree = *tree, .orphaned = orphan != 0, .command = orphan};
@@ -178,6 +178,7 @@ void tree_killer_signal(struct tree_killer *killer, const struct process_tree *t
             kill(entries[i].process.pid, signal);
     buffer_clear(&killer->scanned);
     list_remove(&target.link);
+    return target.found;
 }
 
 static void schedule(struct tree_kill *kill, uint64_t due)

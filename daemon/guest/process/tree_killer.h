@@ -30,8 +30,13 @@ struct tree_killer *tree_killer_new(struct loop *loop, tree_killer_is_worker_fn 
 bool tree_killer_finds_any(struct tree_killer *killer);
 bool tree_killer_kill_all(struct tree_killer *killer);
 
-/* Sends each member one signal. `orphan` is 0 while the worker lives, and else the command. */
-void tree_killer_signal(struct tree_killer *killer, const struct process_tree *tree, pid_t orphan,
+#define TREE_NO_COMMAND ((pid_t)-1)
+
+/*
+ * Sends each member one signal, and says whether there was any. `orphan` is 0 while the worker
+ * lives, and else the command, or TREE_NO_COMMAND once that has been reaped.
+ */
+bool tree_killer_signal(struct tree_killer *killer, const struct process_tree *tree, pid_t orphan,
                         int signal);
 
 /*

@@ -77,6 +77,21 @@ static void put_exit(struct worker_call *call, const struct worker_shared *share
     message_put_number(result, FIELD_MEMORY, shared->memory);
 }
 
+static void pass_on_leftover(struct worker_call *call)
+{
+    struct buffer *request = &call->request.message;
+
+    if ((worker_state(call->worker)->reports & REPORT_EMPTY) || call->kill ||
+        !message_has(buffer_bytes(request), FIELD_KEEP))
+        return;
+
+    struct leftover *leftover = leftover_new(call->loop, call->pool, call->worker, request);
+    if (!leftover)
+        return;
+    call->worker = NULL;
+    call->listener->left(call->context, leftover);
+}
+
 static void conclude(void *context)
 {
     struct worker_call *call = context;
@@ -86,8 +101,10 @@ static void conclude(void *context)
     if (call->request.kind != WORKER_UNDO)
         buffer_append(&call->result, state->reply.data, state->reply.size);
     if (worker_shared_has_exit(state->shared) &&
-        !message_has(buffer_bytes(&call->result), FIELD_FAILURE))
+        !message_has(buffer_bytes(&call->result), FIELD_FAILURE)) {
         put_exit(call, state->shared);
+        pass_on_leftover(call);
+    }
     finish(call);
 }
 

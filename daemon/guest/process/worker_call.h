@@ -1,7 +1,7 @@
 /* One request to a worker. If the worker is killed, it retries, undoes, or reports the truth. */
 #pragma once
 
-#include "daemon/guest/process/worker_pool.h"
+#include "daemon/guest/process/leftover.h"
 
 /*
  * `result` is the worker's reply or a failure, and may be taken. If a command was started, it also
@@ -14,10 +14,12 @@ struct worker_call *worker_call_start(struct loop *loop, struct worker_pool *poo
                                       struct worker_request *request, worker_call_done_fn *done,
                                       void *context);
 
-/* What may happen before `done`. Both get the call's context. */
+/* What may happen before `done`. All get the call's context. */
 struct worker_call_listener {
     loop_fn *started; /* the worker has reported that the program is running; maybe repeatedly */
     loop_fn *needs_space; /* it has asked for disk space; maybe repeatedly */
+    /* A command with KEEP has exited and left processes running. This takes `leftover`. */
+    void (*left)(void *context, struct leftover *leftover);
 };
 
 void worker_call_listen(struct worker_call *call, const struct worker_call_listener *listener);

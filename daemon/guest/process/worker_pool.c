@@ -208,9 +208,14 @@ struct worker *worker_pool_submit(struct worker_pool *pool, const struct worker_
         disconnect(worker);
         return NULL;
     }
+    worker_hand_over(worker, changed, context);
+    return worker;
+}
+
+void worker_hand_over(struct worker *worker, loop_fn *changed, void *context)
+{
     worker->changed = changed;
     worker->context = context;
-    return worker;
 }
 
 void worker_release(struct worker *worker)

@@ -35,6 +35,7 @@ void worker_pool_stop_idle(struct worker_pool *pool);
 struct worker *worker_pool_submit(struct worker_pool *pool, const struct worker_request *request,
                                   loop_fn *changed, void *context);
 void worker_release(struct worker *worker);
+void worker_hand_over(struct worker *worker, loop_fn *changed, void *context); /* to a new owner */
 
 const struct worker_state *worker_state(const struct worker *worker);
 void worker_grant(struct worker *worker, uint64_t size); /* answers REPORT_NEEDS_SPACE */

@@ -18,6 +18,7 @@ enum counter {
     REFUSED_FORKS,
     CPU_TIME,
     MEMORY_USED,
+    MEMORY_PEAK,
     MEMORY_CACHE,
     MEMORY_LIMIT,
     PIDS_USED,
@@ -35,6 +36,7 @@ static const struct source version1[COUNTER_COUNT] = {
     [REFUSED_FORKS] = {"pids/pids.events", "max "},
     [CPU_TIME] = {"cpuacct/cpuacct.usage", ""},
     [MEMORY_USED] = {"memory/memory.usage_in_bytes", ""},
+    [MEMORY_PEAK] = {"memory/memory.max_usage_in_bytes", ""},
     [MEMORY_CACHE] = {"memory/memory.stat", "total_inactive_file "},
     [MEMORY_LIMIT] = {"memory/memory.limit_in_bytes", ""},
     [PIDS_USED] = {"pids/pids.current", ""},
@@ -46,6 +48,7 @@ static const struct source version2[COUNTER_COUNT] = {
     [REFUSED_FORKS] = {"pids.events", "max "},
     [CPU_TIME] = {"cpu.stat", "usage_usec "},
     [MEMORY_USED] = {"memory.current", ""},
+    [MEMORY_PEAK] = {"memory.peak", ""},
     [MEMORY_CACHE] = {"memory.stat", "inactive_file "},
     [MEMORY_LIMIT] = {"memory.max", ""},
     [PIDS_USED] = {"pids.current", ""},
@@ -121,6 +124,7 @@ void cgroup_put_usage(const struct cgroup *cgroup, struct buffer *message)
 {
     uint64_t cpu = read_counter(cgroup, CPU_TIME, UINT64_MAX);
     uint64_t memory = read_counter(cgroup, MEMORY_USED, UINT64_MAX);
+    uint64_t peak = read_counter(cgroup, MEMORY_PEAK, 0);
     uint64_t cache = read_counter(cgroup, MEMORY_CACHE, 0);
     uint64_t pids = read_counter(cgroup, PIDS_USED, UINT64_MAX);
 
@@ -128,6 +132,8 @@ void cgroup_put_usage(const struct cgroup *cgroup, struct buffer *message)
         message_put_number(message, FIELD_CPU, cgroup->sources == version1 ? cpu / 1000 : cpu);
     if (memory != UINT64_MAX)
         message_put_number(message, FIELD_MEMORY, cache < memory ? memory - cache : memory);
+    if (peak > 0)
+        message_put_number(message, FIELD_PEAK_MEMORY, peak);
     if (pids != UINT64_MAX)
         message_put_number(message, FIELD_PIDS, pids);
 }

@@ -17,7 +17,7 @@ struct cgroup *cgroup_open(void);
 struct cgroup_hits cgroup_hits(const struct cgroup *cgroup);
 unsigned cgroup_limits_hit_since(const struct cgroup *cgroup, struct cgroup_hits before);
 
-/* Adds CPU, MEMORY and PIDS to a message. */
+/* Adds CPU, MEMORY, PEAK_MEMORY and PIDS to a message. */
 void cgroup_put_usage(const struct cgroup *cgroup, struct buffer *message);
 
 /* UINT64_MAX if no limit is known. */

@@ -6,6 +6,7 @@
 
 #include "daemon/sandbox/env.h"
 #include "protocol/message.h"
+#include "protocol/text.h"
 #include "protocol/utf8.h"
 
 #define MAX_GRACE 3600.0
@@ -99,6 +100,8 @@ void command_send(struct sequence *sequence, struct guest_request *request, sequ
     }
     if (request->takes_call_input)
         message_put_number(&request->message, FIELD_INPUT, 1);
+    if (sequence_guest_version(sequence) >= 2)
+        message_put_number(&request->message, FIELD_KEEP, 1);
     buffer_append(&request->message, forwarded.data, forwarded.size);
     put_command(&request->message, call, argv);
     request->survives_interrupt = true;
@@ -126,6 +129,14 @@ json_t *command_ending(struct bytes result, enum call_interrupt why)
         return ending(EXIT_SIGNALED + (int)(message_number(result, FIELD_SIGNAL, 0) & 0x7f),
                       "signaled");
     return ending((int)(message_number(result, FIELD_EXIT_CODE, UINT8_MAX) & UINT8_MAX), "exited");
+}
+
+void command_put_process(json_t *answer, struct bytes result)
+{
+    const char *name = message_string(result, FIELD_PROCESS);
+
+    if (name)
+        json_object_set_new(answer, "process", text_to_json(name));
 }
 
 json_t *command_limits_hit(struct bytes result)

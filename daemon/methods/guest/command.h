@@ -17,6 +17,9 @@ void command_send(struct sequence *sequence, struct guest_request *request, sequ
  */
 json_t *command_ending(struct bytes result, enum call_interrupt why);
 
+/* Adds `process` to `answer`, if the command left something running. */
+void command_put_process(json_t *answer, struct bytes result);
+
 /* A new array of names. */
 json_t *command_limits_hit(struct bytes result);
 

@@ -22,6 +22,7 @@ struct outcome {
     bool succeeded;                    /* no error, and a command exited with 0 */
     bool interrupted;                  /* set by a sequence: the call was, by now */
     enum call_interrupt why;
+    const char *cause; /* of a cancel: "cancel", "cleanup" or "lifetime" */
 };
 
 /* Both may clear the request, and `finished` may start another in its place. */
@@ -44,6 +45,7 @@ struct guest_request {
     struct error *(*not_text)(const struct call *call);
 
     /* For a sequence. */
+    uint64_t min_version;    /* for an older guest, the call is `unsupported` */
     bool may_fail;           /* a `file_error` goes in the outcome, and does not end the call */
     bool survives_interrupt; /* nor does the deadline or a cancel, which stops it all the same */
     bool needs_eof;          /* a half-close cancels the call, in place of ending the input */

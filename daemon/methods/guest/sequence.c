@@ -38,6 +38,7 @@ struct sequence {
     bool is_ending; /* its sandbox is */
     bool interrupted;
     enum call_interrupt why;
+    const char *cause; /* as in an outcome; NULL until it is interrupted */
 
     STAILQ_HEAD(, undo) undos;
     char *scratch;
@@ -64,12 +65,23 @@ static void release_method(struct sequence *sequence)
         kind->release(sequence->state);
 }
 
+static const char *cause_of_cancel(const struct sequence *sequence)
+{
+    if (sequence->cause)
+        return sequence->cause;
+    if (!sandbox_ending(sequence->sandbox))
+        return "cancel";
+    return sandbox_has_expired(sequence->sandbox) ? "lifetime" : "cleanup";
+}
+
 /* Answers the call if it is still there, and frees the sequence. */
 static void conclude(struct sequence *sequence)
 {
     struct call *call = TAKE(sequence->call);
 
     release_method(sequence);
+    if (call && sequence->error && sequence->error->kind == ERROR_CANCELLED)
+        error_with(sequence->error, "cause", json_string(cause_of_cancel(sequence)));
     if (call && sequence->error)
         call_fail(call, TAKE(sequence->error));
     else if (call)
@@ -205,6 +217,7 @@ static void on_finished(void *context, const struct guest_request *request, stru
         timer_clear(sequence->timer);
     outcome->interrupted = sequence->interrupted;
     outcome->why = sequence->why;
+    outcome->cause = sequence->cause;
     sequence->in_callback = true;
     if (is_closing(sequence)) {
         if (next == on_undone && !(request->may_fail && step_is_missing(outcome)))
@@ -228,6 +241,7 @@ static void interrupt(struct sequence *sequence, enum call_interrupt why)
         return;
     sequence->interrupted = true;
     sequence->why = why;
+    sequence->cause = cause_of_cancel(sequence);
     /* The guest's result tells what was done by then, so the call waits for it. */
     if (guest_request_cancel(&sequence->request))
         return;
@@ -277,12 +291,23 @@ static bool send_request(struct sequence *sequence, struct guest_request *reques
     return true;
 }
 
+static void refuse_for_old_guest(struct sequence *sequence, struct guest_request *request)
+{
+    guest_request_clear(request);
+    sequence_fail(sequence, error_new(ERROR_UNSUPPORTED,
+                                      "this sandbox was started by an older sandboxd, which lacks "
+                                      "what this `%s` asks for; create a new one",
+                                      call_method(sequence->call)->name));
+}
+
 void sequence_send(struct sequence *sequence, struct guest_request *request, sequence_next *next,
                    void *state)
 {
     sequence->next_state = state;
     if (is_closing(sequence))
         guest_request_clear(request);
+    else if (sequence_guest_version(sequence) < request->min_version)
+        refuse_for_old_guest(sequence, request);
     else if (!send_request(sequence, request, next))
         sequence_fail(sequence, failure_of_streams());
 }
@@ -505,6 +530,16 @@ struct call *sequence_call(const struct sequence *sequence)
 struct sandbox *sequence_sandbox(const struct sequence *sequence)
 {
     return sequence->sandbox;
+}
+
+uint64_t sequence_guest_version(const struct sequence *sequence)
+{
+    const struct container *container = sandbox_container(sequence->sandbox);
+
+    /* If the channel has dropped, no request is sent, and the call fails for that reason. */
+    return container_state(container) == CONTAINER_READY
+               ? channel_guest_version(container_channel(container))
+               : GUEST_VERSION;
 }
 
 struct bytes sequence_forwarded(const struct sequence *sequence)

@@ -46,6 +46,9 @@ bool sequence_resize(struct call *target, uint16_t rows, uint16_t columns);
 struct call *sequence_call(const struct sequence *sequence);
 struct sandbox *sequence_sandbox(const struct sequence *sequence);
 
+/* The GUEST_VERSION of the sandbox's guest, once the sequence has begun. */
+uint64_t sequence_guest_version(const struct sequence *sequence);
+
 /* The variables of `forward_env`, as fields that go before a command's own. */
 struct bytes sequence_forwarded(const struct sequence *sequence);
 

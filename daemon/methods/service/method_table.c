@@ -66,6 +66,7 @@ static const struct method rows[] = {
         {"process", PARAM_NAME, .required = true},
         {"cursor", PARAM_STRING},
         {"wait", PARAM_BOOLEAN},
+        {"until", PARAM_CHOICE, .choices = CHOICES("exit", "output")},
         {"stream", PARAM_BOOLEAN},
         PARAM_ENCODING)},
     {"input", .handle = method_input, .always_admitted = true, .params = PARAMS(

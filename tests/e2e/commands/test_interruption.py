@@ -2,7 +2,7 @@
 
 import pytest
 
-from harness import Box, wait_until
+from harness import Box, refused, wait_until
 
 # Long enough for a command to reach its first wait on a busy machine.
 TIMEOUT = 2
@@ -92,3 +92,24 @@ def test_a_command_that_signals_what_runs_it_leaves_the_sandbox_usable(new_box, 
     box = new_box()
     box.start(command, timeout=TIMEOUT).outcome()
     assert box.run("echo alive") == "alive\n"
+
+
+@pytest.mark.parametrize("cause", ["cancel", "cleanup", "lifetime"])
+def test_a_cancelled_command_or_call_says_what_caused_that(new_box, cause):
+    box = new_box()
+    process = box.call("spawn", command="echo up; sleep 300")["process"]
+    follow = box.client.start("follow", task_id=box.task_id, process=process, stream=True)
+    follow.wait_for(b"up\n")
+    command = box.running("sleep 300")
+
+    if cause == "cancel":
+        command.cancel()
+        follow.cancel()
+    elif cause == "cleanup":
+        box.call("cleanup")
+    else:
+        box.client.start("update", task_id=box.task_id, max_lifetime=0.001)
+
+    assert (command.result()["reason"], command.result()["cause"]) == ("cancelled", cause)
+    with refused("cancelled", cause=cause):
+        follow.result()

@@ -299,3 +299,29 @@ def test_the_entrypoint_is_a_process_like_any_other(new_container, images):
     box = new_container(image=image, run_entrypoint=True)
 
     assert follow_until(box, "entrypoint", "serving")["running"]
+
+
+@pytest.mark.parametrize("stream", ["stdout", "stderr"])
+def test_follow_until_output_answers_as_soon_as_there_is_any(box, stream):
+    process = spawn(box, "cat" if stream == "stdout" else "cat >&2", stream_input=True)
+    cursor = None
+    for word in ("one", "two"):
+        params = {"process": process, "cursor": cursor, "until": "output", "timeout": 0}
+        call = box.client.start("follow", task_id=box.task_id, **params)
+        box.call("input", process=process, data=word)
+        assert (call.result()["running"], call.result()[stream]) == (True, word)
+        cursor = call.result()["cursor"]
+
+    box.call("input", process=process, eof=True)
+    answer = follow(box, process, cursor=cursor, until="output")
+    assert (answer["running"], answer[stream]) == (False, "")
+
+
+def test_follow_until_output_waits_for_a_whole_character(box):
+    process = spawn(box, "cat", stream_input=True)
+    call = box.client.start("follow", task_id=box.task_id, process=process, until="output")
+    box.call("input", process=process, data="ww==", encoding="base64")
+    wait_until(lambda: follow(box, process, wait=False, encoding="base64")["stdout"], "it echoes")
+    box.call("input", process=process, data="qQ==", encoding="base64", eof=True)
+
+    assert call.result()["stdout"] == "é"

@@ -287,3 +287,13 @@ def test_file_calls_do_not_reach_into_the_guest(box, path):
     with refused("file_error"):
         box.write(path, "x")
     assert box.run("echo alive") == "alive\n"
+
+
+@pytest.mark.parametrize("content", ["", "new", "new, and longer than the old"])
+def test_every_hard_link_gets_the_new_content(box, folder, content):
+    box.run(f"cd {folder}; echo the old >one; ln one two")
+
+    box.write(f"{folder}/one", content)
+
+    assert box.read(f"{folder}/two") == content
+    assert box.run(f"stat -c %h {folder}/one") == "2\n"

@@ -25,6 +25,7 @@ EXAMPLES = {
     "pids": 100,
     "profile": "standard",
     "tty": {"rows": 24, "cols": 80},
+    "until": "exit",
     "workdir": "/workspace",
 }
 GUESSES = [False, 30, [], {}, "name", "utf-8", "never", "disk", "reuse"]

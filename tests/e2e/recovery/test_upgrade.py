@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from harness import Box, program
+from harness import Box, program, refused
 from harness.releases import RELEASES, in_history, release_tree
 
 PYTHON_PROGRAM = """
@@ -65,6 +65,9 @@ def test_a_running_sandbox_keeps_its_files_sessions_and_processes(new_daemon, re
     assert box.run("echo $PWD $x $(f)", session="s") == "/tmp 1 function\n"
     box.call("input", process=process, data="fed", eof=True)
     assert box.call("follow", process=process)["stdout"] == "fed"
+    assert sandbox["usage"]["disk"] is None
+    with refused("unsupported", "older sandboxd"):
+        box.call("follow", process=process, until="output")
     assert box.exec("sleep 60", timeout=0.1)["reason"] == "timeout"
     box.write("new", "written")
     assert box.read("new") == "written"

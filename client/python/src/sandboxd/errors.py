@@ -67,6 +67,7 @@ class DeadlineExceededError(SandboxError):
 
 class CallCancelledError(SandboxError):
     kind = "cancelled"
+    cause: str | None = None
 
 
 class EngineUnavailableError(SandboxError):

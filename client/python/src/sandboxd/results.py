@@ -48,6 +48,8 @@ class SandboxUsage:
     cpu: float | None
     memory: int | None
     pids: int | None
+    peak_memory: int | None = _added()
+    disk: int | None = _added()
 
 
 @dataclass
@@ -131,6 +133,8 @@ class ExecResult:
     elapsed: float
     limits_hit: list[str]
     usage: CommandUsage
+    cause: Literal["cancel", "cleanup", "lifetime"] | None = _added()
+    process: str | None = _added()
 
 
 @dataclass
@@ -161,6 +165,7 @@ class FollowResult:
     reason: Reason | None
     errno: str | None
     limits_hit: list[str] | None
+    process: str | None = _added()
 
 
 @dataclass

@@ -100,8 +100,10 @@ static pid_t reap(struct worker_shared *shared, siginfo_t *child, int options)
 
     if (wait_for_any_child(child, options, &usage) < 0)
         return -1;
-    if (child->si_pid != 0 && child->si_code != CLD_TRAPPED)
+    if (child->si_pid != 0 && child->si_code != CLD_TRAPPED) {
         worker_shared_add_usage(shared, &usage);
+        shared->last_reaped = *child;
+    }
     return child->si_pid;
 }
 

@@ -144,8 +144,8 @@ static bool commit(struct writing *writing, struct atomic_file *atomic)
         return atomic_file_commit(atomic, writing->target, writing->mode, NULL, writing->append) ||
                (errno == EEXIST && write_in_place(writing, atomic));
 
-    /* Appending keeps the file itself: another process may be appending too. */
-    if (writing->append || !target_is_the_file(writing))
+    /* The file itself is kept where another process may be appending too, or it has other names. */
+    if (writing->append || writing->old.st_nlink > 1 || !target_is_the_file(writing))
         return write_in_place(writing, atomic);
     /* A mount point cannot be replaced, nor a file whose owner the user cannot give to another. */
     return atomic_file_commit(atomic, writing->target, writing->mode, &writing->old, false) ||

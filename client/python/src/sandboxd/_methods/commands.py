@@ -111,11 +111,15 @@ def follow(
     *,
     cursor: str | None = None,
     wait: bool | None = None,
+    until: Literal["exit", "output"] | None = None,
     encoding: Encoding | None = None,
     timeout: float | None = None,
     on_output: OnOutput | None = None,
 ) -> Plan[results.FollowResult]:
-    """A process's output since `cursor`, when it ends or the timeout passes, or at once."""
+    """
+    A process's output since `cursor`, when it ends or the timeout passes. With until="output" it
+    returns as soon as there is any, and with wait=False at once.
+    """
     params = _with_process(given(locals()))
     result = yield from call(link, "follow", params, on_output)
     return load(results.FollowResult, _with_output(params, result))
