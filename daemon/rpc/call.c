@@ -52,8 +52,10 @@ void call_start(struct call_list *list, const struct method *method, const struc
                 struct batch *batch)
 {
     struct call *call = call_new(list, method, request->id, batch);
-    struct error *error = params_parse(method, request->params, &call->params);
+    struct error *error = call_lost_input_check(call, request->params);
 
+    if (!error)
+        error = params_parse(method, request->params, &call->params);
     call->has_bytes = call->params.bytes;
     call_deadline_start(call);
     if (!error)
@@ -174,6 +176,7 @@ struct call_status call_fail(struct call *call, struct error *error)
 
     if (call->has_ended)
         return settled;
+    call_lost_input_fail(call, taken);
     if (call->id) {
         call_output_finish(call);
         batch_add_error(call->batch, call->id, taken);
@@ -195,6 +198,11 @@ struct call_status call_defer(struct call *call, const struct call_handler *hand
 
 struct error *call_interrupt_error(const struct call *call, enum call_interrupt why)
 {
+    if (why == CALL_CANCELLED && call->input.state == CALL_INPUT_BROKEN)
+        return error_new(
+            ERROR_CANCELLED,
+            "`%s` was cancelled, because a request that may have held its input was refused",
+            call->method->name);
     if (why == CALL_CANCELLED)
         return error_new(ERROR_CANCELLED, "`%s` was cancelled", call->method->name);
     return error_new(ERROR_DEADLINE_EXCEEDED,
@@ -207,6 +215,7 @@ bool call_interrupt(struct call *call, enum call_interrupt why)
     if (call->is_interrupted)
         return false;
     call->is_interrupted = true;
+    call_lost_input_interrupt(call);
     call_deadline_clear(call);
     if (call->handler->interrupt)
         call->handler->interrupt(call->state, why);

@@ -112,6 +112,7 @@ enum call_input_state {
     CALL_INPUT_OPEN,        /* more may come */
     CALL_INPUT_ENDED,       /* all has come */
     CALL_INPUT_HALF_CLOSED, /* the client closed its writing side, and sent no `eof` */
+    CALL_INPUT_BROKEN,      /* a piece was lost, so the call is cancelled, and must see no end */
 };
 
 enum call_input_state call_input_state(const struct call *call);

@@ -1,4 +1,6 @@
 /* The bytes that come into a call, and the `input` calls that feed them to it. */
+#include <stdlib.h>
+
 #include "daemon/rpc/call_private.h"
 #include "daemon/rpc/message/param.h"
 
@@ -87,6 +89,8 @@ void call_input_clear(struct call *call)
         TAILQ_REMOVE(&input->target->input.feeds, call, input.feed_link);
     if (input->bytes)
         evbuffer_free(input->bytes);
+    free(input->request_key);
+    free(input->process_key);
 }
 
 enum call_input_state call_input_state(const struct call *call)
@@ -126,6 +130,10 @@ static struct error *check_open(const struct call *target)
 {
     if (target->input.state == CALL_INPUT_OPEN)
         return NULL;
+    if (target->input.state == CALL_INPUT_BROKEN)
+        return error_param(ERROR_INVALID_PARAMS, "request",
+                           "that `%s` call has lost earlier input, and is being cancelled",
+                           target->method->name);
     if (call_boolean(target, "stream_input", false))
         return error_param(ERROR_INVALID_PARAMS, "request",
                            "that `%s` call has had its `eof`, and takes no more input",

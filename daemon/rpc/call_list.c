@@ -24,6 +24,7 @@ void call_list_free(struct call_list *list)
         return;
     while (call_list_has_calls(list))
         call_end(TAILQ_FIRST(&list->calls), false, NULL);
+    json_decref(list->broken_processes);
     free(list);
 }
 
@@ -56,16 +57,6 @@ void call_list_cancel_all(struct call_list *list)
 
     while ((call = first_uninterrupted(list)))
         call_cancel(call);
-}
-
-void call_list_cancel_open(struct call_list *list)
-{
-    while (!TAILQ_EMPTY(&list->open)) {
-        struct call *call = TAILQ_FIRST(&list->open);
-
-        call_input_close(call, CALL_INPUT_HALF_CLOSED);
-        call_cancel(call);
-    }
 }
 
 void call_list_half_close(struct call_list *list)

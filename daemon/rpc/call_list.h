@@ -38,7 +38,10 @@ bool call_list_start(struct call_list *list, const struct method *method,
 
 /* These four run the calls' handlers. */
 void call_list_cancel_all(struct call_list *list);
-void call_list_cancel_open(struct call_list *list); /* those that wait for more `input` */
+
+/* A request that could not be read may have been an `input`, for any call or process. */
+void call_list_lose_line(struct call_list *list);
+
 void call_list_half_close(struct call_list *list);
 void call_list_resume_output(struct call_list *list);
 

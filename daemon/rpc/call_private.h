@@ -20,6 +20,8 @@ struct call_list {
     bool is_stalled;             /* a request waits for `pending_input` to fall */
     bool is_watched;
     const struct call *keeps_turn; /* no later request starts meanwhile */
+    json_t *broken_processes;      /* a set of `process_key`s whose input has a hole, or NULL */
+    bool has_lost_line;            /* and only `input` calls have come since */
 };
 
 struct call_deadline {
@@ -40,6 +42,10 @@ struct call_input {
     struct call *target;
     TAILQ_ENTRY(call) feed_link;
     uint64_t feed_end; /* the target's `received`, after this call's bytes */
+
+    /* For an `input` call: what it names, or NULL. */
+    char *request_key;
+    char *process_key;
 };
 
 struct unfinished_character {
@@ -91,6 +97,11 @@ bool call_input_is_feed(const struct method *method);
 struct error *call_input_start(struct call *call) MUST_USE;
 void call_input_close(struct call *call, enum call_input_state state);
 void call_input_clear(struct call *call);
+
+/* call_lost_input.c: for every call, as it starts, is interrupted and fails. */
+struct error *call_lost_input_check(struct call *call, const struct token *params) MUST_USE;
+void call_lost_input_interrupt(struct call *call);
+void call_lost_input_fail(struct call *call, struct error *error);
 
 /* call_output.c */
 void call_output_finish(struct call *call);

@@ -97,13 +97,6 @@ static struct error *line_too_long(uint64_t limit)
     return error_with(error, "limit", json_integer((json_int_t)limit));
 }
 
-static void refuse_line(struct connection *connection, struct error *error)
-{
-    dispatcher_refuse(connection->dispatcher, error);
-    /* The line may have been an `input`, and those behind it would close over the hole. */
-    call_list_cancel_open(connection->calls);
-}
-
 /* Waiting for room instead could deadlock: all of it may be held by other unfinished lines. */
 static void check_unfinished_line(struct connection *connection)
 {
@@ -113,7 +106,7 @@ static void check_unfinished_line(struct connection *connection)
     if (!error)
         return;
     lines_skip(connection->lines);
-    refuse_line(connection, error);
+    dispatcher_refuse(connection->dispatcher, error);
 }
 
 static bool load_line(struct connection *connection)
@@ -124,7 +117,8 @@ static bool load_line(struct connection *connection)
     if (result == LINES_LINE)
         dispatcher_load(connection->dispatcher, line);
     else if (result == LINES_TOO_LONG)
-        refuse_line(connection, line_too_long(connection->options.server->max_request_size));
+        dispatcher_refuse(connection->dispatcher,
+                          line_too_long(connection->options.server->max_request_size));
     else if (connection->lines_charged != lines_size(connection->lines))
         check_unfinished_line(connection);
     quota_charge(connection->options.quota, &connection->lines_charged,

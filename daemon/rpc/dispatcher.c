@@ -49,6 +49,7 @@ void dispatcher_refuse(struct dispatcher *dispatcher, struct error *error)
     reply_error(outbox_buffer(dispatcher->outbox), NULL, error);
     outbox_end_line(dispatcher->outbox, OUTBOX_ANSWER);
     error_free(error);
+    call_list_lose_line(dispatcher->calls);
 }
 
 static bool is_blank(struct bytes line)
@@ -147,10 +148,13 @@ bool dispatcher_step(struct dispatcher *dispatcher)
     struct error *error = request_parse(dispatcher->next, &request);
 
     /* What is not a request is not a notification either, so it is answered even with no id. */
-    if (error)
+    if (error) {
         refuse_request(dispatcher, request.id, error);
-    else if (!dispatch(dispatcher, &request))
+        if (!request.method || token_is(request.method, "input"))
+            call_list_lose_line(dispatcher->calls);
+    } else if (!dispatch(dispatcher, &request)) {
         return false;
+    }
     dispatcher->next = token_after(dispatcher->next);
     if (dispatcher->next == token_after(dispatcher->tokens))
         unload(dispatcher);

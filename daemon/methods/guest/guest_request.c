@@ -48,7 +48,7 @@ void guest_request_send_input(struct guest_request *request)
         return;
 
     enum call_input_state state = call_input_state(request->call);
-    if (state == CALL_INPUT_HALF_CLOSED && request->needs_eof)
+    if (state == CALL_INPUT_BROKEN || (state == CALL_INPUT_HALF_CLOSED && request->needs_eof))
         return;
     if (send_bytes(request->stream, call_input(request->call)) && state != CALL_INPUT_OPEN) {
         request->takes_call_input = false;
