@@ -53,7 +53,7 @@ struct call_status method_read_file(struct call *call, void *context)
     put_if_given(&request.message, FIELD_LENGTH, call, "length");
     if (!request.streams)
         message_put_number(&request.message, FIELD_MAX_OUTPUT, request.max_output);
-    return sequence_start_single(call, context, &request, finish_read);
+    return sequence_start_file(call, context, &request, finish_read);
 }
 
 static void finish_write(struct sequence *sequence, void *state, const struct outcome *outcome)
@@ -75,5 +75,5 @@ struct call_status method_write_file(struct call *call, void *context)
     put_if_given(&request.message, FIELD_MODE, call, "mode");
     if (call_boolean(call, "append", false))
         message_put_number(&request.message, FIELD_APPEND, 1);
-    return sequence_start_single(call, context, &request, finish_write);
+    return sequence_start_file(call, context, &request, finish_write);
 }

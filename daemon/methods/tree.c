@@ -35,7 +35,7 @@ struct call_status method_stat(struct call *call, void *context)
 {
     struct guest_request request = request_for(OPERATION_STAT, call);
 
-    return sequence_start_single(call, context, &request, finish_stat);
+    return sequence_start_file(call, context, &request, finish_stat);
 }
 
 static char *name_in_cursor(const struct call *call)
@@ -75,7 +75,7 @@ struct call_status method_list_dir(struct call *call, void *context)
     message_put_number(&request.message, FIELD_LENGTH, call_number(call, "limit", DEFAULT_LIMIT));
     message_put_number(&request.message, FIELD_MAX_OUTPUT, request.max_output);
     message_put_string(&request.message, FIELD_NAME, after);
-    return sequence_start_single(call, context, &request, finish_list);
+    return sequence_start_file(call, context, &request, finish_list);
 }
 
 struct call_status method_make_dir(struct call *call, void *context)
@@ -84,7 +84,7 @@ struct call_status method_make_dir(struct call *call, void *context)
 
     if (call_has(call, "mode"))
         message_put_number(&request.message, FIELD_MODE, call_number(call, "mode", 0));
-    return sequence_start_single(call, context, &request, NULL);
+    return sequence_start_file(call, context, &request, NULL);
 }
 
 struct call_status method_make_link(struct call *call, void *context)
@@ -92,12 +92,12 @@ struct call_status method_make_link(struct call *call, void *context)
     struct guest_request request = request_for(OPERATION_MAKE_LINK, call);
 
     message_put_string(&request.message, FIELD_TARGET, call_string(call, "target", NULL));
-    return sequence_start_single(call, context, &request, NULL);
+    return sequence_start_file(call, context, &request, NULL);
 }
 
 struct call_status method_remove(struct call *call, void *context)
 {
     struct guest_request request = request_for(OPERATION_REMOVE, call);
 
-    return sequence_start_single(call, context, &request, NULL);
+    return sequence_start_file(call, context, &request, NULL);
 }

@@ -6,6 +6,7 @@
 
 #include "daemon/base/timer.h"
 #include "daemon/container/failure.h"
+#include "daemon/methods/guest/file_turn.h"
 #include "daemon/sandbox/env.h"
 
 /* For each request that starts when the call is already interrupted, and each closing step. */
@@ -18,7 +19,7 @@ struct undo {
 
 struct sequence {
     struct service_job job;
-    struct event_base *base;
+    struct service *service;
     struct call *call; /* NULL once it has ended */
     struct sandbox *sandbox;
     struct hold *hold;
@@ -26,6 +27,7 @@ struct sequence {
     void *state;
     struct buffer forwarded;
     struct job *reading; /* of `env_file` */
+    struct file_turn turn;
 
     struct guest_request request;
     sequence_next *next; /* NULL unless it waits for `request` */
@@ -91,6 +93,7 @@ static void conclude(struct sequence *sequence)
     guest_request_clear(&sequence->scratch_removal);
     sequence_forget_undo(sequence);
     job_cancel(sequence->reading);
+    file_turn_leave(&sequence->turn);
     hold_drop(sequence->hold);
     timer_free(sequence->timer);
     buffer_clear(&sequence->forwarded);
@@ -170,7 +173,7 @@ static void on_timer(void *context)
 static struct timer *timer_of(struct sequence *sequence)
 {
     if (!sequence->timer)
-        sequence->timer = timer_new(sequence->base, on_timer, sequence);
+        sequence->timer = timer_new(sequence->service->base, on_timer, sequence);
     return sequence->timer;
 }
 
@@ -405,8 +408,10 @@ bool sequence_resize(struct call *target, uint16_t rows, uint16_t columns)
 
 /* The sandbox's events. */
 
-static void begin(struct sequence *sequence)
+static void begin(void *context)
 {
+    struct sequence *sequence = context;
+
     sequence->in_callback = true;
     sequence->kind->begin(sequence, sequence->state);
     sequence->in_callback = false;
@@ -426,6 +431,15 @@ static void on_env_file_read(void *context, const struct error *error, const jso
         begin(sequence);
 }
 
+/* False if the sequence must wait for it. */
+static bool take_turn(struct sequence *sequence)
+{
+    bool streams = sequence->request.streams || call_boolean(sequence->call, "stream_input", false);
+
+    sequence->turn = (struct file_turn){begin, sequence};
+    return file_turn_take(sequence->service, sequence->sandbox, streams, &sequence->turn);
+}
+
 /* Whatever a method needs from the host is fetched here, once, before it begins. */
 static void on_ready(void *context, struct sandbox *sandbox)
 {
@@ -441,7 +455,7 @@ static void on_ready(void *context, struct sandbox *sandbox)
         error = env_put_forwarded(&sequence->forwarded, sandbox_lease(sandbox)->settings);
     if (error)
         fail_now(sequence, error);
-    else
+    else if (!sequence->kind->takes_file_turn || take_turn(sequence))
         begin(sequence);
 }
 
@@ -462,7 +476,7 @@ static void on_ending(void *context)
     struct sequence *sequence = context;
 
     sequence->is_ending = true;
-    if ((!sequence->next && !sequence->reading) || is_closing(sequence))
+    if ((!sequence->next && !sequence->reading && !sequence->turn.waits) || is_closing(sequence))
         return;
     guest_request_hurry(&sequence->request);
     if (sequence->interrupted)
@@ -481,7 +495,7 @@ static struct call_status start(struct service *service, const struct sequence *
     struct sequence *sequence = xmalloc(sizeof(*sequence));
 
     *sequence = *initial;
-    sequence->base = service->base;
+    sequence->service = service;
     sequence->why = CALL_CANCELLED;
     STAILQ_INIT(&sequence->undos);
     sequence->job.job.cancel = on_service_closed;
@@ -510,16 +524,31 @@ static void begin_single(struct sequence *sequence, void *state)
     sequence_send(sequence, &sequence->request, sequence->finish, state);
 }
 
+static struct call_status start_single(struct call *call, struct service *service,
+                                       const struct sequence_kind *kind,
+                                       struct guest_request *request, sequence_next *finish)
+{
+    request->survives_interrupt = true;
+    return start(service, &(struct sequence){.call = call,
+                                             .kind = kind,
+                                             .request = *request,
+                                             .finish = finish ? finish : answer_empty});
+}
+
 struct call_status sequence_start_single(struct call *call, struct service *service,
                                          struct guest_request *request, sequence_next *finish)
 {
     static const struct sequence_kind kind = {begin_single};
 
-    request->survives_interrupt = true;
-    return start(service, &(struct sequence){.call = call,
-                                             .kind = &kind,
-                                             .request = *request,
-                                             .finish = finish ? finish : answer_empty});
+    return start_single(call, service, &kind, request, finish);
+}
+
+struct call_status sequence_start_file(struct call *call, struct service *service,
+                                       struct guest_request *request, sequence_next *finish)
+{
+    static const struct sequence_kind kind = {begin_single, .takes_file_turn = true};
+
+    return start_single(call, service, &kind, request, finish);
 }
 
 struct call *sequence_call(const struct sequence *sequence)

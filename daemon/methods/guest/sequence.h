@@ -27,6 +27,7 @@ struct sequence_kind {
     json_t *(*answer_if_lost)(const struct sandbox *sandbox);
     bool runs_commands; /* and so needs sequence_forwarded() */
     bool only_looks;    /* the sandbox still counts as idle */
+    bool takes_file_turn;
 };
 
 /* Serves `call`, whose `task_id` names the sandbox. Takes `state`, also if that fails. */
@@ -39,6 +40,10 @@ struct call_status sequence_start(struct call *call, struct service *service,
  */
 struct call_status sequence_start_single(struct call *call, struct service *service,
                                          struct guest_request *request, sequence_next *finish);
+
+/* The same for a file operation, which first waits its turn: see file_turn.h. */
+struct call_status sequence_start_file(struct call *call, struct service *service,
+                                       struct guest_request *request, sequence_next *finish);
 
 /* Resizes the terminal of `target`. False if that is no call with a `tty`. */
 bool sequence_resize(struct call *target, uint16_t rows, uint16_t columns);

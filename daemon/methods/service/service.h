@@ -28,6 +28,7 @@ struct service {
     struct call_stats *stats;
     struct event_base *base;
     LIST_HEAD(, service_job) jobs; /* each takes itself off when it ends */
+    void *file_queues;             /* a tree: see file_turn.h */
 };
 
 /* The sandbox that the call's `task_id` names, or else `task_not_found`. */
