@@ -99,3 +99,13 @@ def test_port_reaches_a_server_until_it_is_closed(ctl, spawn, sandboxctl, contai
     host, port = address.split(":")
     with pytest.raises(ConnectionRefusedError):
         socket.create_connection((host, int(port)))
+
+
+def test_logs_can_wait_for_the_first_output_of_what_a_command_left_running(ctl, container):
+    wait, release = container.gate()
+    result = json.loads(ctl("exec", "--json", "-c", f"({wait}; echo up; sleep 300) &")[1])
+    release()
+
+    assert ctl("logs", result["process"], "--until", "output") == (0, b"up\n", b"")
+    assert ctl("kill", result["process"])[0] == 0
+    assert ctl("logs", result["process"], "--until", "exit")[0] == 143
