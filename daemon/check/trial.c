@@ -12,6 +12,7 @@
 #include "daemon/check/limits.h"
 #include "daemon/sandbox/description.h"
 #include "daemon/sandbox/pool.h"
+#include "daemon/state/engine_note.h"
 
 #define START_SECONDS 600.0 /* as for `create`, since it may pull or build */
 #define STOP_SECONDS 60.0
@@ -232,6 +233,7 @@ static void run_loop(struct check_report *report, const struct config *config)
 static void run_apart(struct check_report *report, const struct config *config, char *state_dir)
 {
     AUTO_FREE struct profile *profiles = xcalloc(config->profile_count, sizeof(*profiles));
+    AUTO_FREE char *noted = engine_note_read(config->state_dir);
     struct config apart = *config;
 
     for (size_t i = 0; i < config->profile_count; i++) {
@@ -239,6 +241,8 @@ static void run_apart(struct check_report *report, const struct config *config, 
         profiles[i].warm = 0;
     }
     apart.profiles = profiles;
+    if (!apart.docker_host && noted && *noted)
+        apart.docker_host = noted;
     apart.state_dir = state_dir;
     apart.persist_dir = NULL;
     apart.on_stop = "remove";

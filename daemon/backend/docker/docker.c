@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "daemon/backend/docker/api/context.h"
+#include "daemon/backend/docker/api/engine_choice.h"
 #include "daemon/backend/docker/api/events.h"
 #include "daemon/backend/docker/api/inspect.h"
 #include "daemon/backend/docker/api/list.h"
@@ -20,6 +21,7 @@
 #include "daemon/backend/docker/image/fetches.h"
 #include "daemon/backend/docker/image/find_image.h"
 #include "daemon/backend/docker/image/image_cache.h"
+#include "daemon/backend/docker/image/kept_images.h"
 #include "daemon/backend/docker/network/bridge.h"
 #include "daemon/backend/docker/network/ports.h"
 #include "daemon/backend/docker/shutdown.h"
@@ -39,6 +41,7 @@ static void on_available(void *context)
     docker->missing_controllers =
         (struct missing_controllers){0}; /* it may have been restarted to fix that */
     guest_volume_prepare(docker->volume);
+    kept_images_review(docker->kept_images);
     docker->listener.available(docker->context);
 }
 
@@ -54,6 +57,7 @@ static void on_images_changed(void *context)
     struct docker *docker = context;
 
     image_cache_reset(docker->images, true);
+    kept_images_review(docker->kept_images);
     docker->listener.images_changed(docker->context);
 }
 
@@ -70,8 +74,10 @@ static void on_container_changed(void *context, const json_t *attributes)
     struct docker *docker = context;
     const char *name = own_name(docker, attributes);
 
-    if (name || !attributes)
-        docker->listener.container_changed(docker->context, name);
+    if (attributes && !name)
+        return;
+    kept_images_review(docker->kept_images);
+    docker->listener.container_changed(docker->context, name);
 }
 
 static void on_container_appeared(void *context, const json_t *attributes)
@@ -95,6 +101,7 @@ static void docker_free(struct backend *backend)
 {
     struct docker *docker = docker_of(backend);
 
+    kept_images_free(docker->kept_images);
     fetches_free(docker->fetches);
     bridge_free(docker->bridge);
     image_probe_cache_free(docker->probed_images);
@@ -131,7 +138,7 @@ static const struct backend_ops docker_ops = {
 static struct error *docker_new(const struct backend_options *options, struct backend **backend)
 {
     struct endpoint endpoint;
-    struct error *error = endpoint_choose(options->config->docker_host, &endpoint);
+    struct error *error = engine_choice_make(options->config, &endpoint);
 
     if (error)
         return error;
@@ -150,6 +157,7 @@ static struct error *docker_new(const struct backend_options *options, struct ba
         .listener = *options->listener,
         .context = options->context,
     };
+    docker->kept_images = kept_images_new(docker);
     docker->fetches = fetches_new(docker);
     docker->bridge = bridge_new(docker);
     docker->helpers = helper_containers_new(docker);

@@ -2,6 +2,7 @@
 
 #include "daemon/backend/docker/gc/remove_unused.h"
 #include "daemon/backend/docker/guest/guest_volume.h"
+#include "daemon/backend/docker/image/kept_images.h"
 #include "daemon/backend/docker/network/bridge.h"
 
 /* The first uses the next two. The last is left by a `docker rm` without `-v`. */
@@ -13,6 +14,16 @@ struct cleanup {
     size_t next;
 };
 
+static void on_bridge_removed(void *context, const struct error *error)
+{
+    struct cleanup *cleanup = context;
+
+    cleanup->chain.step =
+        error ? NULL : kept_images_retire(cleanup->docker->kept_images, chain_finish, cleanup);
+    if (!cleanup->chain.step)
+        chain_finish(cleanup, error);
+}
+
 static void go_on(void *context, const struct error *error)
 {
     struct cleanup *cleanup = context;
@@ -23,7 +34,7 @@ static void go_on(void *context, const struct error *error)
         cleanup->chain.step =
             remove_unused(cleanup->docker, kinds[cleanup->next++], go_on, cleanup);
     else
-        cleanup->chain.step = bridge_remove(cleanup->docker, chain_finish, cleanup);
+        cleanup->chain.step = bridge_remove(cleanup->docker, on_bridge_removed, cleanup);
 }
 
 /* A fill that failed may still have made something. */

@@ -12,6 +12,7 @@ struct docker {
     struct engine *engine;
     struct events *events;
     struct image_cache *images;
+    struct kept_images *kept_images;
     struct fetches *fetches;
     struct guest_volume *volume;
     struct helper_containers *helpers;

@@ -78,6 +78,17 @@ static bool has_seccomp(const json_t *options)
     return false;
 }
 
+static bool has_containerd_store(const json_t *status)
+{
+    for (size_t i = 0; i < json_array_size(status); i++) {
+        const char *value = json_string_value(json_array_get(json_array_get(status, i), 1));
+
+        if (value && strstr(value, "io.containerd.snapshotter"))
+            return true;
+    }
+    return false;
+}
+
 struct error *engine_features_read_info(struct engine_features *features, const json_t *info)
 {
     if (!json_is_object(info))
@@ -89,6 +100,7 @@ struct error *engine_features_read_info(struct engine_features *features, const 
     features->lacks_memory_limit = json_is_false(json_object_get(info, "MemoryLimit"));
     features->lacks_swap_limit = json_is_false(json_object_get(info, "SwapLimit"));
     features->lacks_pids_limit = json_is_false(json_object_get(info, "PidsLimit"));
+    features->drops_untagged_images = has_containerd_store(json_object_get(info, "DriverStatus"));
     features->lacks_seccomp = !has_seccomp(json_object_get(info, "SecurityOptions"));
     if (json_is_false(json_object_get(info, "BridgeNfIptables")) &&
         strtol(reply_string(info, "ServerVersion"), NULL, 10) < FILTER_ON_DEMAND_RELEASE)

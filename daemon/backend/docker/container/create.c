@@ -5,6 +5,7 @@
 #include "daemon/backend/docker/container/image_probe.h"
 #include "daemon/backend/docker/container/refusal.h"
 #include "daemon/backend/docker/guest/guest_volume.h"
+#include "daemon/backend/docker/image/kept_images.h"
 #include "daemon/backend/docker/network/network.h"
 #include "daemon/backend/docker/spec/container_mounts.h"
 #include "daemon/backend/docker/spec/create_request.h"
@@ -18,6 +19,7 @@ struct creation {
     struct docker *docker;
     struct container_spec spec; /* holds its own references */
     json_t *security_options;
+    json_t *created; /* the engine's answer */
     struct layout layout;
     char *network;
     struct enforcement enforcement;
@@ -34,6 +36,7 @@ static void creation_clear(void *chain)
     image_unref(creation->spec.image);
     settings_unref(creation->spec.settings);
     json_decref(creation->security_options);
+    json_decref(creation->created);
     layout_clear(&creation->layout);
     enforcement_clear(&creation->enforcement);
 }
@@ -69,13 +72,33 @@ static void succeed(struct creation *creation, const json_t *created)
     finish(creation, NULL, &facts);
 }
 
+static void on_image_kept(void *context, const struct error *error)
+{
+    struct creation *creation = context;
+
+    if (error)
+        json_array_append_new(creation->enforcement.warnings,
+                              json_string("the image could not be given a second tag, so "
+                                          "`snapshot` fails if its own is rebuilt"));
+    succeed(creation, creation->created);
+}
+
+static void keep_image(struct creation *creation, const json_t *created)
+{
+    creation->created = json_incref((json_t *)created);
+    creation->chain.step = kept_images_add(creation->docker->kept_images, creation->spec.image->id,
+                                           on_image_kept, creation);
+    if (!creation->chain.step)
+        succeed(creation, created);
+}
+
 static void on_created(void *context, const struct engine_reply *reply)
 {
     struct creation *creation = context;
     AUTO_ERROR struct error *error = refusal_explain(reply, &creation->spec);
 
     if (!error)
-        succeed(creation, reply->json);
+        keep_image(creation, reply->json);
     else if (error->kind == ERROR_ENGINE_ERROR &&
              enforcement_note_refusal(&creation->enforcement, error->message))
         send_create(creation);
