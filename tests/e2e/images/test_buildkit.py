@@ -70,7 +70,7 @@ def test_what_only_looks_like_it_is_built(build):
         "done\n"
     )
     words = box.read("/made").split()
-    assert words[:5] + words[6:] == "4 a <<done b <<done c <<done --parents".split()
+    assert " ".join(words[:5] + words[6:]) == "4 a <<done b <<done c <<done --parents"
 
 
 def test_a_shift_between_blanks_is_left_to_the_engine(build):
