@@ -1,4 +1,4 @@
-"""What reaches the disk, and in which order. disk.c watches the daemon's syncs, and holds them up."""
+"""What reaches the disk, and in which order. disk.c watches the syncs, and stalls them."""
 
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
