@@ -22,7 +22,7 @@ static bool wants_dev_sealed(const struct settings *settings)
     return settings->read_only || scratch_in_memory(settings);
 }
 
-/* Podman seals it with the root. crun would seal every mount in it too, /dev/shm among them. */
+/* Podman seals it with the root. From 1.29, crun would seal the mounts in it too, as /dev/shm. */
 bool shortfalls_can_seal_dev(const struct settings *settings,
                              const struct engine_features *features)
 {
