@@ -75,7 +75,7 @@ class Engine:
         return json.loads(self.request("GET", path, **query))
 
     def post(self, path: str, body: Any = None, /, **query: Any) -> Any:
-        return json.loads(self.request("POST", path, body, **query) or "null")
+        return json.loads(self.request("POST", path, body, **query).strip() or "null")
 
     def delete(self, path: str, **query: Any) -> None:
         """Succeeds if it was already gone, and waits out a removal that is under way."""

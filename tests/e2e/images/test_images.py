@@ -9,16 +9,17 @@ SYSTEM_PATH = "/usr/local/bin:/usr/bin:/bin"
 
 
 def test_neither_the_entrypoint_nor_the_health_check_runs(new_container, images, engine):
-    image = images.busybox(
-        changes=[
+    image = images.derived(
+        {},
+        [
             'ENTRYPOINT ["/bin/touch", "/ran-entrypoint"]',
             'CMD ["/ran-cmd"]',
             "HEALTHCHECK --interval=10ms CMD touch /ran-health-check",
-        ]
+        ],
     )
     box = new_container(image=image)
     assert "ran-" not in box.run("ls /")
-    assert "Health" not in engine.inspect(box.container_id)["State"]
+    assert not (engine.inspect(box.container_id)["State"].get("Health") or {}).get("Status")
 
 
 def test_busybox_alone_serves_commands_and_files(new_container, busybox):
@@ -41,7 +42,7 @@ def test_one_static_program_serves_argv_and_files_but_no_command(new_container, 
 def test_the_image_s_path_survives_a_profile_that_resets_it(new_container, images):
     image = images.busybox(
         {"/etc/profile": f"export PATH={SYSTEM_PATH}:/usr/games\n"},
-        [f"ENV PATH=/opt/tool/bin:{SYSTEM_PATH} FROM_IMAGE=yes"],
+        [f"ENV PATH=/opt/tool/bin:{SYSTEM_PATH}", "ENV FROM_IMAGE=yes"],
     )
     box = new_container(image=image)
     assert box.run("echo $FROM_IMAGE $PATH") == f"yes /opt/tool/bin:{SYSTEM_PATH}:/usr/games\n"

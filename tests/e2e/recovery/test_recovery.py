@@ -183,8 +183,8 @@ def test_what_befell_containers_while_no_daemon_ran_is_reported(new_daemon, engi
     removed, forgetful, mindful = (Box(client).create(env={"TOKEN": "1"}) for _ in range(3))
     daemon.kill()
     engine.remove(removed.container_id)
-    engine.kill(forgetful.container_id)
-    engine.kill(mindful.container_id)
+    for box in (forgetful, mindful):
+        engine.post(f"/containers/{box.container_id}/stop", t=0)
     daemon.start()
     for box, cause in ((removed, "removed"), (forgetful, "died"), (mindful, "died")):
         box.client = daemon.connect()

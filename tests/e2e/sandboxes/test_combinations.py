@@ -74,7 +74,9 @@ def test_ports_on_an_internal_network_are_said_to_be_unenforced(new_daemon, engi
     labels = dict([daemon.label.split("=")])
     engine.post("/networks/create", {"Name": name, "Labels": labels, "Internal": True})
     box = Box(daemon.connect()).create(image=busybox, network=name, ports=["8080"])
-    assert not engine.inspect(box.container_id)["NetworkSettings"]["Ports"].get("8080/tcp")
+    # Podman lists a mapping whatever the network.
+    mapped = engine.inspect(box.container_id)["NetworkSettings"]["Ports"].get("8080/tcp")
+    assert not mapped or engine.kinds["podman"]
     assert "ports" in box.created["unenforced"]
 
 

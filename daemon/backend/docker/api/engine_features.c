@@ -41,6 +41,7 @@ static void note_podman(struct engine_features *features)
     features->lacks_runtime_choice = true;
     features->allows_user_namespaces = true;
     features->ends_input_with_attach = true;
+    features->cannot_stop_paused = true;
     features->takes_labels_literally = true;
     features->creates_by_libpod = true;
 }

@@ -24,6 +24,7 @@ struct engine_features {
     bool lacks_runtime_choice;
     bool allows_user_namespaces; /* its own seccomp profile does */
     bool ends_input_with_attach; /* so a guest cannot be attached to twice */
+    bool cannot_stop_paused;
     bool takes_labels_literally; /* in an import's LABEL, a backslash is no escape */
     bool creates_by_libpod;      /* see spec/create_request.c */
     char *peer_host; /* where a TCP engine's name led, so that an attach need not resolve it */

@@ -58,12 +58,31 @@ static void delete_if_present(void *context, const struct error *error, enum ins
         send_delete(context);
 }
 
-static void stop_if_running(void *context, const struct error *error, enum inspect_state state)
+static void send_stop(void *context)
 {
-    if (error || (state != INSPECT_RUNNING && state != INSPECT_PAUSED))
-        chain_finish(context, error);
+    send_request(context, "POST", "/containers/{}/stop?t=0", on_ended);
+}
+
+static void on_unpaused(void *context, const struct engine_reply *reply)
+{
+    (void)reply; /* the stop says whether that mattered */
+    send_stop(context);
+}
+
+/* One that was attached to and never started does not run, but only a stop renews its input. */
+static void stop_if_needed(void *context, const struct error *error, enum inspect_state state)
+{
+    struct removal *removal = context;
+    const struct engine_features *features = engine_features(removal->docker->engine);
+    bool needed = state == INSPECT_RUNNING || state == INSPECT_PAUSED ||
+                  (state == INSPECT_STOPPED && features->ends_input_with_attach);
+
+    if (error || !needed)
+        chain_finish(removal, error);
+    else if (state == INSPECT_PAUSED && features->cannot_stop_paused)
+        send_request(removal, "POST", "/containers/{}/unpause", on_unpaused);
     else
-        send_request(context, "POST", "/containers/{}/stop?t=0", on_ended);
+        send_stop(removal);
 }
 
 static struct job *removal_start(struct docker *docker, enum owned_kind kind, const char *name,
@@ -92,5 +111,5 @@ struct job *remove_sandbox(struct backend *backend, const char *name, backend_do
 struct job *remove_processes(struct backend *backend, const char *name, backend_done_fn *done,
                              void *context)
 {
-    return removal_start(docker_of(backend), OWNED_SANDBOX, name, stop_if_running, done, context);
+    return removal_start(docker_of(backend), OWNED_SANDBOX, name, stop_if_needed, done, context);
 }

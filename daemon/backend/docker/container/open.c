@@ -91,7 +91,8 @@ static void recover_start(struct opening *opening, const struct error *error)
         /* The guest may be missing from its volume. */
         opening->start_failed = true;
         guest_volume_invalidate(docker->volume);
-        wait_for_volume(opening, NULL);
+        opening->chain.step =
+            remove_processes(&docker->backend, opening->name, wait_for_volume, opening);
     }
 }
 

@@ -7,6 +7,7 @@
 #include "daemon/backend/docker/image/fetches.h"
 #include "daemon/backend/docker/image/image_cache.h"
 #include "daemon/backend/docker/image/pull_name.h"
+#include "daemon/backend/docker/spec/guest_archive.h"
 #include "daemon/base/delay.h"
 #include "daemon/settings/image_name.h"
 
@@ -109,6 +110,10 @@ static json_t *command_of(const json_t *config)
                 json_array_append(command, word);
         }
     }
+    /* Podman's snapshot of an image with no command has the container's. */
+    if (json_array_size(command) == 1 &&
+        strcmp(json_string_value(json_array_get(command, 0)), GUEST_ARCHIVE_PATH) == 0)
+        json_array_clear(command);
     return command;
 }
 
