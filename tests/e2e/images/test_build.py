@@ -118,7 +118,8 @@ def test_a_failed_build_gives_the_end_of_its_log(client, folder, engine):
     word = secrets.token_hex(6)
     path = folder(f"RUN seq 5000; echo no $((6 * 7)); exit 3 # {word}")
     call = client.start("create", task_id="broken", dockerfile_dir=path)
-    with refused("image_not_found", "non-zero code: 3", "no 42"):
+    status = "exit status 3" if engine.kinds["podman"] else "non-zero code: 3"
+    with refused("image_not_found", status, "no 42"):
         call.result()
     output = call.answer["error"]["data"]["output"]
     assert "\n5000\nno 42\n" in output
