@@ -11,6 +11,7 @@ from harness.marks import attaches_again
 
 ALICE = 60001
 BOB = 60002
+GUEST = "/.sandboxd/guest"
 
 
 def images_of(daemon):
@@ -106,6 +107,11 @@ def test_a_snapshot_of_a_snapshot_keeps_the_image_s_configuration(
         engine.get(f"/images/{tag}/json")["Config"]
         for tag in (image, box.created["settings"]["image"])
     )
+    if engine.kinds["podman"] and not changes:
+        # It cannot commit an image with no command, so the daemon must know the guest for none.
+        assert after.pop("Entrypoint") == [GUEST]
+        copy = new_container(snapshot=name, run_entrypoint=True)
+        assert "neither" in str(copy.created["warnings"])
     for field in ("Entrypoint", "Cmd"):
         assert (after.get(field) or []) == (before.get(field) or [])
 
@@ -310,6 +316,7 @@ def test_a_frozen_guest_is_excused_until_even_a_cancelled_commit_ends(
     assert (names(client), box.run("echo ok")) == ([], "ok\n")
 
 
+@pytest.mark.not_on("podman", reason="it shows no container while it commits that one")
 def test_cleanup_ends_a_commit(new_daemon, engine, busybox):
     daemon = new_daemon()
     box = Box(daemon.connect()).create(image=busybox)
