@@ -109,9 +109,16 @@ def test_only_the_tag_or_digest_that_is_named_is_pulled(rig, registry, name):
     assert rig.mark(f"{name}:a@{digests[2]}") == "c"
 
 
-def test_an_image_that_the_registry_lacks_is_not_found(rig, registry):
+@pytest.fixture
+def pulled(engine):
+    """Words from the end of a pull. The containerd store may skip a quick layer's last line."""
+    return b"Status: Downloaded" if engine.kinds["containerd"] else b": Pull complete\n"
+
+
+def test_an_image_that_the_registry_lacks_is_not_found(rig, registry, engine):
     name = registry.new_name()
-    with refused("image_not_found", name, "manifest unknown"):
+    cause = "latest: not found" if engine.kinds["containerd"] else "manifest unknown"
+    with refused("image_not_found", name, cause):
         rig.mark(name)
 
 
@@ -137,14 +144,14 @@ def test_an_error_inside_a_successful_reply_is_reported(rig, registry):
         rig.mark(registry.new_name())
 
 
-def test_sandboxctl_shows_the_progress(rig, name):
+def test_sandboxctl_shows_the_progress(rig, name, pulled):
     done = rig.daemon.sandboxctl("create", "shown", "--image", name)
     assert done.returncode == 0
-    assert b": Pull complete\n" in done.stderr
+    assert pulled in done.stderr
     assert b"Pull" not in done.stdout
 
 
-def test_calls_share_a_pull_which_outlives_the_one_that_began_it(rig, name):
+def test_calls_share_a_pull_which_outlives_the_one_that_began_it(rig, name, pulled):
     arrived = rig.proxy.hold(PULL)
     first = rig.start("first", image=name)
     wait_until(arrived.is_set, "the pull begins")
@@ -155,7 +162,7 @@ def test_calls_share_a_pull_which_outlives_the_one_that_began_it(rig, name):
     rig.proxy.restore()
     for call in others:
         assert call.result()["created"]
-        assert b"Pull complete" in call.output("progress")
+        assert pulled in call.output("progress")
     assert len(rig.pulls()) == 1
 
 
