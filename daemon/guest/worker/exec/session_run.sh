@@ -18,17 +18,19 @@ exec 6<&- 40>&7 41>&7 7>&-;
     # By the time that this runs, `exit` may have undone the redirection. Within a function,
     # where alone `local` succeeds, nothing is saved: its locals would pass for the session's own.
     __sandboxd_trap='{ { \builtin :; } >&42 || \command exec 42>&41; \builtin local >/dev/null || \builtin eval "${__sandboxd_save-}"; } >&- 2>&-';
-    trap -- "$__sandboxd_trap" EXIT;
+    trap '{ \builtin eval "${__sandboxd_save:+$__sandboxd_trap}"; } 2>&-' EXIT;
     # For `set -e`, where the command has an EXIT trap of its own. Saving turns that option off.
-    trap '{ [[ $- != *e* ]] || { \builtin eval "${__sandboxd_exit-}" || \builtin :; \builtin set -e; }; } 2>&-' ERR;
+    # Within a function, bash 5.2 would then complain as it exits.
+    trap '{ [[ $- != *e* || -n ${FUNCNAME-} ]] || { \builtin eval "${__sandboxd_exit-}" || \builtin :; \builtin set -e; }; } 2>&-' ERR;
 
     # A function may have been defined with extended patterns, and does not parse without them.
     # Aliases take effect only with the options, so no function has them expanded twice.
     shopt -s extglob;
-    {
-        eval "$__sandboxd_definitions";
-        builtin eval "builtin shopt -u ${BASHOPTS//:/ }; builtin shopt -s $__sandboxd_options";
-    } >&- 2>&-;
+    eval "$__sandboxd_definitions" >&- 2>&-;
+    builtin shopt -u extglob;
+    builtin shopt -s expand_aliases;
+    [[ $BASHOPTS == "$__sandboxd_options" ]] ||
+        builtin eval "\builtin shopt -u ${BASHOPTS//:/ }; \builtin shopt -s ${__sandboxd_options//:/ }" >&- 2>&-;
     builtin unset __sandboxd_definitions __sandboxd_options;
 
     ((__sandboxd_status == 0)) || builtin eval "$__sandboxd_set_status" && builtin :;

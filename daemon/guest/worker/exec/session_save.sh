@@ -6,6 +6,7 @@ __sandboxd_save=;
 \builtin trap - DEBUG ERR;
 \builtin trap '' XFSZ;
 \builtin set +euvx;
+\builtin unset -v BASH_EXECUTION_STRING __sandboxd_trap;
 {
     \builtin printf '\0';
     # After `cd ..` from a removed folder, bash knows no absolute path.
@@ -13,7 +14,7 @@ __sandboxd_save=;
     \builtin pwd || \builtin printf '%s\n' "$PWD";
     \builtin printf '\0' &&
     \builtin declare -p &&
-    \builtin printf '\0%s\0__sandboxd_options=%q\n' "${__sandboxd_lent-}" "${BASHOPTS//:/ }" &&
+    \builtin printf '\0%s\0__sandboxd_options=%s\n' "${__sandboxd_lent-}" "${__sandboxd_options-$BASHOPTS}" &&
     \builtin umask -p &&
     \builtin alias -p &&
     for ((__sandboxd_index = ${#DIRSTACK[@]} - 1; __sandboxd_index > 0; __sandboxd_index--)); do

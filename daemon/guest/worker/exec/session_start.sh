@@ -23,4 +23,6 @@ done;
     \builtin exit "$@";
 };
 
+# Only this shell is a login shell, and options that differ from a new one's take time to restore.
+__sandboxd_options=${BASHOPTS/:login_shell/};
 \command exec 42>&7;
