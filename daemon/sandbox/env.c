@@ -20,6 +20,16 @@ void env_put(struct buffer *message, const json_t *variables)
     }
 }
 
+void env_put_as_forwarded(struct buffer *message, const json_t *variables)
+{
+    const char *name;
+    json_t *value;
+
+    env_put(message, variables);
+    json_object_foreach((json_t *)variables, name, value)
+        message_put_string(message, FIELD_FORWARDED, name);
+}
+
 struct error *env_put_forwarded(struct buffer *message, const struct settings *settings)
 {
     json_auto_t *variables = NULL;
@@ -28,7 +38,7 @@ struct error *env_put_forwarded(struct buffer *message, const struct settings *s
         return NULL;
 
     struct error *error = forward_variables(NULL, settings->forward_env, &variables);
-    env_put(message, variables);
+    env_put_as_forwarded(message, variables);
     return error;
 }
 
@@ -65,6 +75,14 @@ void env_put_proxy(struct buffer *message, const struct settings *settings, uint
     json_object_foreach((json_t *)settings->env, name, value)
         json_object_del(variables, name);
     env_put(message, variables);
+    message_put_string(message, FIELD_DEFAULT, "NODE_USE_ENV_PROXY=1");
+}
+
+void env_put_image_defaults(struct buffer *message, const struct settings *settings)
+{
+    /* Not in the image itself, so that one that an earlier release built has it too. */
+    if (settings->image && strcmp(settings->image, SETTINGS_DEFAULT_IMAGE) == 0)
+        message_put_string(message, FIELD_DEFAULT, "PYTHONUNBUFFERED=1");
 }
 
 json_t *env_from_result(struct bytes result)

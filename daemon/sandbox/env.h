@@ -11,11 +11,17 @@
 /* Adds a FIELD_VARIABLE for each member of `variables` that is a string. Accepts NULL. */
 void env_put(struct buffer *message, const json_t *variables);
 
+/* The same for the values of `forward_env`, which a session holds only while they are sent. */
+void env_put_as_forwarded(struct buffer *message, const json_t *variables);
+
 /* Adds those of `forward_env`, where sandbox_read_env_file() had nothing to do. */
 struct error *env_put_forwarded(struct buffer *message, const struct settings *settings) MUST_USE;
 
 /* Adds those that lead programs to the proxy on `port`, but for the ones that `env` names. */
 void env_put_proxy(struct buffer *message, const struct settings *settings, uint16_t port);
+
+/* Adds the default variables that go with the default image, if that is the sandbox's. */
+void env_put_image_defaults(struct buffer *message, const struct settings *settings);
 
 /* A new object of the variables in a guest's result. */
 json_t *env_from_result(struct bytes result);

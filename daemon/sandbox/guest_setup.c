@@ -138,8 +138,10 @@ static void ask(void *context)
         message_put_number(&request, FIELD_PORT, PROXY_PORT);
     if (setup->operation == OPERATION_SET_ENV && setup->proxy_port)
         env_put_proxy(&request, setup->settings, setup->proxy_port);
-    if (setup->operation == OPERATION_SET_ENV)
+    if (setup->operation == OPERATION_SET_ENV) {
         env_put(&request, setup->settings->env);
+        env_put_image_defaults(&request, setup->settings);
+    }
     if (setup->operation == OPERATION_SPAWN && (error = put_entrypoint(&request, setup))) {
         finish(setup, error);
         return;

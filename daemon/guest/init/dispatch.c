@@ -9,6 +9,13 @@
 #include "daemon/guest/operation/foreground.h"
 #include "daemon/guest/tunnel/tunnel.h"
 
+static void set_defaults(struct guest *guest, struct bytes request)
+{
+    buffer_clear(&guest->defaults);
+    for (const char *variable; (variable = message_next_string(&request, FIELD_DEFAULT));)
+        message_put_string(&guest->defaults, FIELD_DEFAULT, variable);
+}
+
 static void set_env(struct guest *guest, struct stream *stream, struct buffer *request)
 {
     AUTO_BUFFER struct buffer variables = {0};
@@ -27,6 +34,7 @@ static void set_env(struct guest *guest, struct stream *stream, struct buffer *r
     } else {
         buffer_clear(&guest->variables);
         guest->variables = TAKE_LEAVING(variables, (struct buffer){0});
+        set_defaults(guest, buffer_bytes(request));
     }
     stream_finish(stream, buffer_bytes(&result));
 }

@@ -139,6 +139,7 @@ static void compose_worker_request(struct run *run, const struct account *accoun
         /* The request's own variables come last, and so win. */
         account_put_variables(account, message);
         buffer_append(message, guest->variables.data, guest->variables.size);
+        buffer_append(message, guest->defaults.data, guest->defaults.size);
     }
     if (run->listener->started)
         message_put_number(message, WORKER_FIELD_REPORT_START, 1);

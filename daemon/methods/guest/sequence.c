@@ -424,7 +424,7 @@ static void on_env_file_read(void *context, const struct error *error, const jso
 
     sequence->reading = NULL;
     hold_keep_turn(sequence->hold, false);
-    env_put(&sequence->forwarded, variables);
+    env_put_as_forwarded(&sequence->forwarded, variables);
     if (error)
         fail_now(sequence, error_copy(error));
     else

@@ -50,6 +50,21 @@ def test_each_command_gets_the_value_that_the_file_has_then(forwarding, env_file
         assert variables_of(box).get("TOKEN") == value
 
 
+@pytest.mark.parametrize(("env", "left"), [({}, "unset"), ({"TOKEN": "set"}, "set")])
+def test_a_name_that_leaves_the_file_leaves_the_sessions(forwarding, env_file, env, left):
+    env_file.write_text("TOKEN=secret")
+    _, box = forwarding(["TOKEN"], env=env)
+    show = "echo -n ${TOKEN-unset}"
+    assert box.run(show, session="s") == "secret"
+
+    env_file.write_text("")
+
+    assert box.call("follow", **box.call("spawn", command=show, session="s"))["stdout"] == left
+    assert box.exec("kill -9 $$", session="s")["reason"] == "signaled"
+    assert box.run(f"{show}; TOKEN=own", session="s") == left
+    assert box.run(show, session="s") == "own"
+
+
 def test_a_bad_file_stops_the_command_and_a_mended_one_works(forwarding, env_file):
     daemon, box = forwarding(["TOKEN"])
     env_file.write_text("# keys\nTOKEN='hunter2\n")
