@@ -19,7 +19,7 @@ struct snapshot_catalog {
     struct warm_pool *warm;
     struct snapshot_reaper *reaper;
     TAILQ_HEAD(, item) items; /* sorted by name */
-    uint64_t generation;      /* the highest that any has had */
+    LIST_HEAD(, keeping) keepings;
 };
 
 const struct snapshot *snapshot_catalog_find(const struct snapshot_catalog *catalog,
@@ -103,8 +103,6 @@ static void admit(void *context, struct snapshot *snapshot)
     struct snapshot_catalog *catalog = context;
     const struct snapshot *rival = snapshot_catalog_find(catalog, snapshot->owner, snapshot->name);
 
-    if (snapshot->generation > catalog->generation)
-        catalog->generation = snapshot->generation;
     if (!rival) {
         insert(catalog, snapshot);
         return;
@@ -136,6 +134,7 @@ struct keeping {
     struct snapshot_catalog *catalog;
     struct snapshot snapshot; /* until the catalog takes it */
     bool confirmed;
+    LIST_ENTRY(keeping) entry;
 };
 
 static void keeping_clear(void *chain)
@@ -145,6 +144,7 @@ static void keeping_clear(void *chain)
     AUTO_ERROR struct error *error =
         key && keeping->confirmed ? store_retire_snapshot(keeping->catalog->store, key) : NULL;
 
+    LIST_REMOVE(keeping, entry);
     if (error)
         log_warning("an unfinished snapshot comes back at the next start: %s", error->message);
     else if (key)
@@ -182,10 +182,26 @@ static void on_drafted(void *context, const struct error *failure)
         keeping->chain.step = store_sync(store, on_confirmed, keeping);
 }
 
+/* Above that of each that it replaces, which includes those still on their way to the disk. */
+static uint64_t next_generation(const struct snapshot_catalog *catalog, const struct snapshot *new)
+{
+    const struct snapshot *old = snapshot_catalog_find(catalog, new->owner, new->name);
+    uint64_t next = old ? old->generation + 1 : 0;
+    const struct keeping *keeping;
+
+    LIST_FOREACH(keeping, &catalog->keepings, entry) {
+        old = &keeping->snapshot;
+        if (old->key && old->generation >= next && caller_same(old->owner, new->owner) &&
+            strcmp(old->name, new->name) == 0)
+            next = old->generation + 1;
+    }
+    return next;
+}
+
 struct error *snapshot_catalog_keep(struct snapshot_catalog *catalog, struct snapshot *snapshot,
                                     job_done_fn *done, void *context, struct job **job)
 {
-    snapshot->generation = ++catalog->generation;
+    snapshot->generation = next_generation(catalog, snapshot);
 
     struct error *error = store_draft_snapshot(catalog->store, snapshot);
     if (error)
@@ -193,6 +209,7 @@ struct error *snapshot_catalog_keep(struct snapshot_catalog *catalog, struct sna
 
     struct keeping *keeping = chain_new(sizeof(*keeping), keeping_clear, done, context);
     keeping->catalog = catalog;
+    LIST_INSERT_HEAD(&catalog->keepings, keeping, entry);
     keeping->snapshot = TAKE_LEAVING(*snapshot, (struct snapshot){0});
     keeping->chain.step = store_sync(catalog->store, on_drafted, keeping);
     *job = &keeping->chain.job;
