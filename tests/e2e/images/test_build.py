@@ -132,6 +132,7 @@ def test_a_dockerfile_that_does_not_parse_is_reported(new_container, folder):
         new_container(dockerfile_dir=folder("FORM nothing"))
 
 
+@pytest.mark.not_on("podman", reason="it lists no container for a build's step")
 def test_a_build_is_shared_and_ends_when_nobody_waits(client, folder, engine):
     word = secrets.token_hex(6)
     path = folder(f"RUN echo step $((6 * 7)); sleep 100 # {word}")

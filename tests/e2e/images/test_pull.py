@@ -112,6 +112,8 @@ def test_only_the_tag_or_digest_that_is_named_is_pulled(rig, registry, name):
 @pytest.fixture
 def pulled(engine):
     """Words from the end of a pull. The containerd store may skip a quick layer's last line."""
+    if engine.kinds["podman"]:
+        return b": Download complete\n"
     return b"Status: Downloaded" if engine.kinds["containerd"] else b": Pull complete\n"
 
 
