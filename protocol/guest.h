@@ -33,6 +33,7 @@ enum operation {
      * PATH lists the caller's own mounts: the guest changes no owner or mode in or below one, and
      * counts nothing there as DISK. WATCHED says that no quota holds the sandbox to DISK, so that
      * the guest watches what it has written to disk, in the image since SINCE and in its volumes.
+     * The result has GVISOR if that is the guest's kernel.
      */
     OPERATION_SETUP = 1,
 
@@ -220,6 +221,7 @@ enum field {
     FIELD_KEEP = 62,      /* flag */
     FIELD_UNTIL_OUTPUT = 63, /* flag */
     FIELD_PEAK_MEMORY = 64,  /* bytes */
+    FIELD_GVISOR = 65,       /* enum gvisor_trait, or-ed */
 };
 
 /* Each comes with MESSAGE. */
@@ -231,6 +233,13 @@ enum failure {
     FAILURE_TOO_LARGE = 5,   /* with SIZE, the limit */
     FAILURE_CANCELLED = 6,   /* FRAME_CANCEL came before the work took effect */
     FAILURE_NOT_FOUND = 7,   /* no such process, or it has no such input or terminal any longer */
+};
+
+enum gvisor_trait {
+    GVISOR_KERNEL = 1 << 0,
+    GVISOR_ROOT_OVERLAY = 1 << 1,  /* the engine never sees what is written to the root */
+    GVISOR_MOUNT_OVERLAY = 1 << 2, /* nor to volumes and the caller's mounts */
+    GVISOR_MEMORY_TMP = 1 << 3,    /* /tmp is a tmpfs, whether or not that was asked for */
 };
 
 enum limit {

@@ -30,8 +30,12 @@ void check_limits(struct check_report *report, const struct config *config, cons
         const char *setting = json_string_value(json_array_get(unenforced, i));
         AUTO_FREE char *reason = take_reason(warnings, setting);
 
-        check_report_add(report, CHECK_WARNING, "%s; %s", reason,
-                         config->backend_type->remedy_for(setting));
+        /* What follows a semicolon is a remedy that fits better than the back end's. */
+        if (strstr(reason, "; "))
+            check_report_add(report, CHECK_WARNING, "%s", reason);
+        else
+            check_report_add(report, CHECK_WARNING, "%s; %s", reason,
+                             config->backend_type->remedy_for(setting));
     }
     for (size_t i = 0; i < json_array_size(warnings); i++)
         check_report_add(report, CHECK_WARNING, "%s",

@@ -1,6 +1,7 @@
 #include <string.h>
 
 #include "daemon/methods/guest/command.h"
+#include "daemon/sandbox/description.h"
 #include "protocol/message.h"
 
 #define DEFAULT_MAX_OUTPUT ((uint64_t)1 << 20)
@@ -48,6 +49,7 @@ static void finish(struct sequence *sequence, void *state, const struct outcome 
                   outcome->is_truncated, "elapsed", seconds_of(result, FIELD_ELAPSED), "limits_hit",
                   command_limits_hit(result), "usage", "cpu", seconds_of(result, FIELD_CPU),
                   "max_rss", (json_int_t)(message_number(result, FIELD_MEMORY, 0) & INT64_MAX)));
+    description_drop_guesses(sequence_sandbox(sequence), json_object_get(answer, "usage"));
     sequence_answer(sequence, answer);
 }
 

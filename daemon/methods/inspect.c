@@ -34,6 +34,7 @@ static void finish_inspect(struct sequence *sequence, void *state, const struct 
                                   count_of(result, FIELD_PIDS), "peak_memory",
                                   count_of(result, FIELD_PEAK_MEMORY), "disk",
                                   count_of(result, FIELD_DISK)));
+    description_drop_guesses(sequence_sandbox(sequence), json_object_get(answer, "usage"));
     sequence_answer(sequence, answer);
 }
 

@@ -94,6 +94,15 @@ json_t *description_of(const struct sandbox *sandbox)
     return description;
 }
 
+/* gVisor charges a whole tick to each task that could have run. */
+void description_drop_guesses(const struct sandbox *sandbox, json_t *usage)
+{
+    const struct container_info *info = info_of(sandbox);
+
+    if (info && info->gvisor)
+        json_object_set_new(usage, "cpu", json_null());
+}
+
 const char *description_conflict(const struct sandbox *sandbox, const json_t *layer)
 {
     json_auto_t *settled = settled_settings(sandbox);

@@ -14,3 +14,6 @@ const char *description_state(const struct sandbox *sandbox);
  * NULL. It is borrowed from the table of settings.
  */
 const char *description_conflict(const struct sandbox *sandbox, const json_t *layer);
+
+/* Makes null what this sandbox's kernel cannot measure. */
+void description_drop_guesses(const struct sandbox *sandbox, json_t *usage);

@@ -12,6 +12,7 @@
 #include "daemon/sandbox/guest_setup.h"
 #include "daemon/sandbox/sandbox_private.h"
 #include "daemon/settings/image_name.h"
+#include "daemon/state/gvisor.h"
 
 /* How long calls in flight wait to learn why the stream to their guest ended. */
 #define LOSS_CAUSE_SECONDS 5.0
@@ -31,7 +32,7 @@ static const struct state_row states[] = {
                                               TO(SANDBOX_LOST) | OR_END},
     [SANDBOX_CONFIGURING] = {"configuring", TO(SANDBOX_READY) | TO(SANDBOX_CONNECTING) | OR_END},
     [SANDBOX_READY] = {"ready", TO(SANDBOX_CONFIGURING) | TO(SANDBOX_CONNECTING) | OR_END},
-    [SANDBOX_LOST] = {"lost", TO(SANDBOX_CONNECTING) | OR_END},
+    [SANDBOX_LOST] = {"lost", TO(SANDBOX_CONNECTING) | TO(SANDBOX_FINDING_IMAGE) | OR_END},
     [SANDBOX_DRAINING] = {"draining", TO(SANDBOX_REMOVING)},
     [SANDBOX_REMOVING] = {"removing", TO(SANDBOX_GONE)},
     [SANDBOX_GONE] = {"gone"},
@@ -355,6 +356,12 @@ static bool become_ready(struct sandbox *sandbox)
         AUTO_FREE char *what = xasprintf("was created, in %s", info->name);
         log_event(sandbox, LOG_INFO, "create", what);
     } else if (sandbox->reviving) {
+        /* The runtime's overlay was switched on meanwhile, which the next revival must know. */
+        AUTO_ERROR struct error *error =
+            gvisor_loses_files(info) ? store_save(sandbox->shared->store, lease, info, NULL) : NULL;
+
+        if (error)
+            log_warning("the record of task %s is out of date: %s", sandbox->title, error->message);
         log_event(sandbox, LOG_INFO, "create", "was revived");
     }
     sandbox->reviving = false;
@@ -379,6 +386,8 @@ static bool step_lost(struct sandbox *sandbox)
         error_free(sandbox->loss);
         sandbox->loss = error_copy(error);
     }
+    if (sandbox->reviving && gvisor_loses_files(container_info(sandbox->container)))
+        return start_over(sandbox);
     if (sandbox->reviving) {
         sandbox->origin = (struct sandbox_origin){.revived = true};
         container_recover(sandbox->container);

@@ -6,6 +6,7 @@
 #include "daemon/base/state_table.h"
 #include "daemon/base/timer.h"
 #include "daemon/settings/path.h"
+#include "daemon/state/gvisor.h"
 
 /* Commits are slow, and must leave the engine room to make and remove containers. */
 #define MAX_COMMITS 4
@@ -166,6 +167,7 @@ static struct error *keep(struct snapshot_request *request, const struct commit_
     };
     struct error *error;
 
+    gvisor_add_excluded(container_info(sandbox_container(request->sandbox)), snapshot.excluded);
     if ((error = check_workdir(request->sandbox, facts->excluded)) ||
         (error = settings_to_keep(lease->settings, facts->image, &snapshot.settings)))
         return error;
@@ -197,7 +199,8 @@ static struct error *begin(struct snapshot_request *request)
     const struct caller *owner = sandbox_lease(request->sandbox)->owner;
     struct error *error;
 
-    if ((error = check_workdir(request->sandbox, NULL)) ||
+    if ((error = gvisor_check_snapshot(container_info(sandbox_container(request->sandbox)))) ||
+        (error = check_workdir(request->sandbox, NULL)) ||
         (error = snapshot_catalog_check_room(queue->catalog, owner, request->name)) ||
         (error = snapshot_catalog_announce(queue->catalog, request->key)))
         return error;

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "daemon/settings/value.h"
+#include "daemon/state/gvisor.h"
 #include "protocol/message.h"
 #include "protocol/text.h"
 
@@ -51,4 +52,5 @@ void container_info_add_setup(struct container_info *info, struct bytes result)
     }
     if (message_has(result, FIELD_WATCHED) && !value_list_has(info->unenforced, disk))
         json_array_append(info->unenforced, disk);
+    gvisor_note(info, (uint8_t)message_number(result, FIELD_GVISOR, 0));
 }

@@ -15,6 +15,7 @@ struct container_info {
     const struct settings *settings; /* only those that are fixed at start mean anything */
     uint64_t made_at;                /* seconds since the epoch */
     double cpus;
+    unsigned gvisor; /* enum gvisor_trait, or-ed; 0 on Linux itself */
     json_t *unenforced;
     json_t *warnings;
 };

@@ -8,6 +8,8 @@ json_t *record_to_json(const struct lease *lease, const struct container_info *i
         "command_dir", info->command_dir, "made_at", (json_int_t)info->made_at, "cpus", info->cpus,
         "unenforced", info->unenforced, "warnings", info->warnings);
 
+    if (info->gvisor)
+        json_object_set_new(container, "gvisor", json_integer(info->gvisor));
     return caller_add_to_record(
         lease->owner, json_pack("{si ss ss sf so so sO*}", "version", RECORD_VERSION, "task_id",
                                 lease->task_id, "profile", lease->profile, "created_at",
@@ -41,6 +43,7 @@ static struct error *container_from_json(json_t *container, struct container_inf
         .command_dir = xstrdup(command_dir),
         .made_at = (uint64_t)made_at,
         .cpus = cpus,
+        .gvisor = (uint8_t)json_integer_value(json_object_get(container, "gvisor")),
         .unenforced = json_incref(unenforced),
         .warnings = json_incref(warnings),
     };

@@ -4,7 +4,7 @@
 #include <sys/param.h>
 #include <sys/prctl.h>
 
-static bool is_pending_write(const struct disk_usage *usage, const struct stat *status)
+bool disk_usage_is_pending(const struct disk_usage *usage, const struct stat *status)
 {
     const struct file_id *pending_writes = (const struct file_id *)usage->pending_writes.data;
 
@@ -18,7 +18,7 @@ uint64_t disk_usage_size(const struct disk_usage *usage, const struct storage_ar
                          const struct stat *status)
 {
     /* The time of the last change is the one that no command can set. */
-    if ((area->is_root && status->st_ctime < usage->since) || is_pending_write(usage, status))
+    if ((area->is_root && status->st_ctime < usage->since) || disk_usage_is_pending(usage, status))
         return 0;
     return (uint64_t)status->st_blocks * DEV_BSIZE;
 }

@@ -20,6 +20,8 @@ struct disk_usage {
     uint64_t total;
 };
 
+bool disk_usage_is_pending(const struct disk_usage *usage, const struct stat *status);
+
 /* The bytes of a file in `area` that count: none for one that is still as the image has it. */
 uint64_t disk_usage_size(const struct disk_usage *usage, const struct storage_area *area,
                          const struct stat *status);

@@ -5,6 +5,7 @@
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 #include <unistd.h>
 
 #include "daemon/guest/base/descriptor.h"
@@ -18,7 +19,7 @@
 struct open_file {
     struct file_id id;
     uint64_t size;
-    bool deleted;
+    uint64_t *sum; /* the one that it counts towards */
 };
 
 struct search {
@@ -26,11 +27,6 @@ struct search {
     struct buffer files;
     struct open_files sum;
 };
-
-static void add(struct open_files *sum, const struct open_file *file)
-{
-    *(file->deleted ? &sum->deleted : &sum->named) += file->size;
-}
 
 /* Nothing is asked of the file itself until it is known to be the sandbox's own. */
 static void visit_descriptor(struct search *search, int process, int descriptors, const char *name)
@@ -51,13 +47,21 @@ static void visit_descriptor(struct search *search, int process, int descriptors
     /* An overlay may go on reporting the one link of a file that is gone. */
     bool marked =
         length > (ssize_t)strlen(DELETED) && strcmp(path + length - strlen(DELETED), DELETED) == 0;
+    bool deleted = status.st_nlink == 0 || (marked && status.st_nlink == 1);
     struct open_file file = {{status.st_dev, status.st_ino},
                              disk_usage_size(search->usage, area, &status),
-                             status.st_nlink == 0 || (marked && status.st_nlink == 1)};
+                             deleted ? &search->sum.deleted : &search->sum.named};
+
+    if (mount->is_gvisor_overlay) {
+        if (!disk_usage_is_pending(search->usage, &status))
+            return;
+        file.size = (uint64_t)status.st_blocks * DEV_BSIZE;
+        file.sum = &search->sum.pending;
+    }
     if (file.size > 0 && search->files.size < MAX_REMEMBERED * sizeof(file))
         buffer_append(&search->files, &file, sizeof(file));
-    else if (file.deleted)
-        add(&search->sum, &file);
+    else if (deleted)
+        *file.sum += file.size;
 }
 
 static void visit_process(struct search *search, int processes, const char *pid)
@@ -92,7 +96,7 @@ static void add_each_once(struct search *search)
         qsort(files, count, sizeof(*files), compare);
     for (size_t i = 0; i < count; i++)
         if (i == 0 || compare(&files[i - 1], &files[i]) != 0)
-            add(&search->sum, &files[i]);
+            *files[i].sum += files[i].size;
 }
 
 struct open_files open_files_measure(const struct disk_usage *usage)

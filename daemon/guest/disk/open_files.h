@@ -6,6 +6,7 @@
 struct open_files {
     uint64_t deleted; /* bytes that no walk can find */
     uint64_t named;
+    uint64_t pending; /* in gVisor's overlay, whose other files are in neither of those */
 };
 
 /* Blocks. */

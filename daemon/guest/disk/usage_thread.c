@@ -5,6 +5,8 @@
 #include <semaphore.h>
 #include <stdlib.h>
 #include <sys/eventfd.h>
+#include <sys/param.h>
+#include <sys/statfs.h>
 
 #include "daemon/guest/disk/open_files.h"
 #include "daemon/guest/disk/walk.h"
@@ -17,6 +19,15 @@ struct usage_thread {
     struct watch finished;
 };
 
+/* It holds nothing but what the sandbox wrote, so it needs no walk, which is slow under gVisor. */
+static uint64_t overlay_size(const struct storage_area *area)
+{
+    struct statfs status = {0};
+
+    fstatfs(area->fd, &status);
+    return (uint64_t)(status.f_blocks - status.f_bfree) * (uint64_t)status.f_bsize;
+}
+
 static void measure(struct disk_usage *usage)
 {
     struct open_files open = open_files_measure(usage);
@@ -27,9 +38,13 @@ static void measure(struct disk_usage *usage)
     if (usage->total > usage->enough)
         return;
     usage->total = open.deleted;
-    for (size_t i = 0; (area = storage_at(usage->storage, i)); i++)
-        if (area->watched)
+    for (size_t i = 0; (area = storage_at(usage->storage, i)); i++) {
+        if (area->watched && area->mount->is_gvisor_overlay)
+            usage->total += overlay_size(area);
+        else if (area->watched)
             walk_area(usage, area);
+    }
+    usage->total -= MIN(open.pending, usage->total);
 }
 
 static void *serve(void *context)

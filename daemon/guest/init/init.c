@@ -4,9 +4,11 @@
 #include <sys/param.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
+#include <sys/sysinfo.h>
 #include <unistd.h>
 
 #include "daemon/guest/init/dispatch.h"
+#include "daemon/guest/system/gvisor.h"
 #include "daemon/guest/system/identity.h"
 
 /* What PID 1 holds counts against the sandbox's memory, and must not be what fills it. */
@@ -32,6 +34,24 @@ static void drop_inherited_state(void)
     umask(022);
 }
 
+/* gVisor delivers to PID 1 the signals that Linux drops. */
+static void block_signals(void)
+{
+    sigset_t all;
+
+    sigfillset(&all);
+    sigprocmask(SIG_BLOCK, &all, NULL);
+}
+
+/* gVisor shows the limit as the machine's memory, and none in its cgroup. */
+static uint64_t memory_limit(const struct cgroup *cgroup)
+{
+    struct sysinfo machine = {0};
+
+    sysinfo(&machine);
+    return MIN(cgroup_memory_limit(cgroup), (uint64_t)machine.totalram * machine.mem_unit);
+}
+
 void init_run(void)
 {
     struct guest guest = {0};
@@ -44,8 +64,10 @@ void init_run(void)
     guest.pool = worker_pool_new(guest.loop, guest.cgroup);
     guest.accounts = accounts_new(guest.loop, guest.pool);
     guest.disk = disk_new(guest.loop, guest.pool);
+    if (gvisor_is_kernel())
+        block_signals();
 
-    uint64_t share = cgroup_memory_limit(guest.cgroup) / TAIL_SHARE_OF_MEMORY;
+    uint64_t share = memory_limit(guest.cgroup) / TAIL_SHARE_OF_MEMORY;
     guest.tail_budget = (size_t)MIN(share, MAX_TAIL_BUDGET);
     guest.leftover_budget = guest.tail_budget / LEFTOVER_SHARE_OF_TAILS;
 

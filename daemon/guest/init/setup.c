@@ -1,8 +1,10 @@
 #include "daemon/guest/init/setup.h"
 
 #include <errno.h>
+#include <string.h>
 
 #include "daemon/guest/base/failure.h"
+#include "daemon/guest/system/gvisor.h"
 
 struct setup {
     struct stream *stream;
@@ -12,6 +14,20 @@ struct setup {
     int64_t since;
     bool is_new;
 };
+
+static unsigned gvisor_traits(const struct mounts *mounts)
+{
+    unsigned traits = GVISOR_KERNEL;
+    const struct mount *mount;
+
+    for (size_t i = 0; (mount = mounts_at(mounts, i)); i++) {
+        if (mount->is_gvisor_overlay && mount->writable)
+            traits |= strcmp(mount->path, "/") == 0 ? GVISOR_ROOT_OVERLAY : GVISOR_MOUNT_OVERLAY;
+        if (mount->kind == MOUNT_MEMORY && strcmp(mount->path, "/tmp") == 0)
+            traits |= GVISOR_MEMORY_TMP;
+    }
+    return traits;
+}
 
 static void complete(const struct setup *setup, const struct account *account,
                      struct buffer *result)
@@ -25,6 +41,8 @@ static void complete(const struct setup *setup, const struct account *account,
     account_put_setup_result(account, result);
     if (disk_lacks_quota(guest->disk))
         message_put_number(result, FIELD_WATCHED, 1);
+    if (gvisor_is_kernel())
+        message_put_number(result, FIELD_GVISOR, gvisor_traits(guest->mounts));
 }
 
 static void on_account(void *context, const struct account *account, struct bytes failure)

@@ -155,6 +155,17 @@ static void on_readable(void *context)
         failure_fatal("cannot read standard input");
 }
 
+/* Images send their logs to /proc/1/fd/1, and gVisor lets them. */
+static int take_standard_stream(int standard)
+{
+    AUTO_CLOSE int null = open("/dev/null", O_RDWR | O_CLOEXEC);
+    int fd = fcntl(standard, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+
+    if (null < 0 || fd < 0 || fcntl(fd, F_SETFL, O_NONBLOCK) < 0 || dup2(null, standard) < 0)
+        failure_fatal("cannot take over standard input and output");
+    return fd;
+}
+
 struct channel *channel_new(struct loop *loop, const struct channel_listener *listener,
                             void *context)
 {
@@ -163,13 +174,11 @@ struct channel *channel_new(struct loop *loop, const struct channel_listener *li
     channel->loop = loop;
     channel->listener = listener;
     channel->context = context;
-    channel->input = (struct watch){on_readable, channel, STDIN_FILENO};
-    channel->output = (struct watch){on_writable, channel, STDOUT_FILENO};
+    channel->input = (struct watch){on_readable, channel, take_standard_stream(STDIN_FILENO)};
+    channel->output = (struct watch){on_writable, channel, take_standard_stream(STDOUT_FILENO)};
     channel->shrink = (struct timer){on_shrink, channel};
 
-    if (fcntl(STDIN_FILENO, F_SETFL, O_NONBLOCK) < 0 ||
-        fcntl(STDOUT_FILENO, F_SETFL, O_NONBLOCK) < 0 ||
-        !loop_watch(loop, &channel->input, EPOLLIN))
+    if (!loop_watch(loop, &channel->input, EPOLLIN))
         failure_fatal("standard input and output must be pipes or a socket");
     return channel;
 }

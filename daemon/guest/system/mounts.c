@@ -10,6 +10,7 @@
 #include "daemon/guest/base/descriptor.h"
 #include "daemon/guest/base/failure.h"
 #include "daemon/guest/ipc/worker_request.h"
+#include "daemon/guest/system/gvisor.h"
 
 #define MAX_TABLE_SIZE ((size_t)16 << 20)
 #define ID_LINE "mnt_id:"
@@ -20,6 +21,7 @@
 /* The positions of fields in a line of mountinfo. */
 enum {
     INFO_ID = 0,
+    INFO_ROOT = 3,
     INFO_PATH = 4,
     INFO_OPTIONS = 5
 };
@@ -60,6 +62,13 @@ static enum mount_kind kind_of(const char *path, const char *type)
     return strncmp(type, "tmpfs ", strlen("tmpfs ")) == 0 ? MOUNT_MEMORY : MOUNT_DISK;
 }
 
+/* A part of an overlay is a folder that was bound in, by a sandboxd that itself runs in gVisor. */
+static bool is_gvisor_overlay(const char *root, const char *type)
+{
+    return strncmp(type, "overlay ", strlen("overlay ")) == 0 && strcmp(root, "/") == 0 &&
+           gvisor_is_kernel();
+}
+
 static void add_line(struct mounts *mounts, char *line)
 {
     const char *separator = strstr(line, " - ");
@@ -75,6 +84,7 @@ static void add_line(struct mounts *mounts, char *line)
         .id = (int)strtol(fields[INFO_ID], NULL, 10),
         .kind = kind_of(path, separator + strlen(" - ")),
         .writable = strncmp(fields[INFO_OPTIONS], "rw", 2) == 0,
+        .is_gvisor_overlay = is_gvisor_overlay(fields[INFO_ROOT], separator + strlen(" - ")),
         .path = path,
     };
 }

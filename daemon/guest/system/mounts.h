@@ -16,7 +16,8 @@ struct mount {
     int id;
     enum mount_kind kind;
     bool writable;
-    char *path; /* a command can move a mount later, by renaming a folder above it */
+    bool is_gvisor_overlay; /* what is written goes to a store that ends with the container */
+    char *path;             /* a command can move a mount later, by renaming a folder above it */
 };
 
 /* The caller's mounts are those that `message` names, by PATH or as mounts_put_callers() does. */

@@ -116,7 +116,7 @@ class SnapshotList:
 
 @dataclass
 class CommandUsage:
-    cpu: float
+    cpu: float | None
     max_rss: int
 
 

@@ -95,6 +95,7 @@ struct error *engine_features_read_info(struct engine_features *features, const 
     if (!json_is_object(info))
         return reply_lacks("a description of the engine");
     features->default_runtime = xstrdup(reply_string(info, "DefaultRuntime"));
+    features->runtimes = json_incref(json_object_get(info, "Runtimes"));
     features->cpus = json_number_value(json_object_get(info, "NCPU"));
     features->lacks_cpu_limit = json_is_false(json_object_get(info, "CpuCfsQuota")) ||
                                 json_is_false(json_object_get(info, "CpuCfsPeriod"));
@@ -115,6 +116,7 @@ void engine_features_clear(struct engine_features *features)
     free(features->api_version);
     free(features->architecture);
     free(features->default_runtime);
+    json_decref(features->runtimes);
     free(features->peer_host);
     *features = (struct engine_features){0};
 }

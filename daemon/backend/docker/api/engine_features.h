@@ -11,6 +11,7 @@ struct engine_features {
     char *api_version;     /* the one that the daemon speaks to it */
     char *architecture;    /* as images spell it; empty if it is not known */
     char *default_runtime; /* empty if it is not known */
+    json_t *runtimes;      /* by name, as /info has them; may be NULL */
     double cpus;           /* 0 if it is not known */
     bool lacks_cpu_limit;
     bool lacks_memory_limit;

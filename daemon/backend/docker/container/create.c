@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "daemon/backend/docker/container/gvisor_tmp.h"
 #include "daemon/backend/docker/container/image_probe.h"
 #include "daemon/backend/docker/container/refusal.h"
 #include "daemon/backend/docker/guest/guest_volume.h"
@@ -72,6 +73,32 @@ static void succeed(struct creation *creation, const json_t *created)
     finish(creation, NULL, &facts);
 }
 
+static enum engine_lane lane_of(const struct creation *creation)
+{
+    return creation->spec.background ? ENGINE_BACKGROUND : ENGINE_FOREGROUND;
+}
+
+static void on_tmp_kept(void *context, const struct engine_reply *reply)
+{
+    struct creation *creation = context;
+
+    (void)reply;
+    succeed(creation, creation->created);
+}
+
+static void keep_tmp(struct creation *creation)
+{
+    struct engine *engine = creation->docker->engine;
+    const struct settings *settings = creation->spec.settings;
+
+    if (settings->read_only || !gvisor_tmp_is_at_risk(engine_features(engine), settings->runtime)) {
+        succeed(creation, creation->created);
+        return;
+    }
+    creation->chain.step =
+        gvisor_tmp_keep(engine, lane_of(creation), creation->spec.name, on_tmp_kept, creation);
+}
+
 static void on_image_kept(void *context, const struct error *error)
 {
     struct creation *creation = context;
@@ -80,7 +107,7 @@ static void on_image_kept(void *context, const struct error *error)
         json_array_append_new(creation->enforcement.warnings,
                               json_string("the image could not be given a second tag, so "
                                           "`snapshot` fails if its own is rebuilt"));
-    succeed(creation, creation->created);
+    keep_tmp(creation);
 }
 
 static void keep_image(struct creation *creation, const json_t *created)
@@ -89,7 +116,7 @@ static void keep_image(struct creation *creation, const json_t *created)
     creation->chain.step = kept_images_add(creation->docker->kept_images, creation->spec.image->id,
                                            on_image_kept, creation);
     if (!creation->chain.step)
-        succeed(creation, created);
+        keep_tmp(creation);
 }
 
 static void on_created(void *context, const struct engine_reply *reply)
@@ -124,10 +151,9 @@ static void send_create(struct creation *creation)
         .persist_dir = docker->persist_dir,
     };
     json_auto_t *body = container_body_for_sandbox(&plan);
-    enum engine_lane lane = creation->spec.background ? ENGINE_BACKGROUND : ENGINE_FOREGROUND;
 
-    creation->chain.step =
-        create_request_send(docker->engine, lane, creation->spec.name, body, on_created, creation);
+    creation->chain.step = create_request_send(docker->engine, lane_of(creation),
+                                               creation->spec.name, body, on_created, creation);
 }
 
 static void on_network_found(void *context, const struct error *error,

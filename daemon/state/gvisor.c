@@ -1,0 +1,122 @@
+#include "daemon/state/gvisor.h"
+
+#include <string.h>
+
+#include "daemon/settings/path.h"
+#include "daemon/settings/value.h"
+#include "protocol/guest.h"
+
+#define TMP "/tmp"
+#define OVERLAYS (GVISOR_ROOT_OVERLAY | GVISOR_MOUNT_OVERLAY)
+#define NO_OVERLAY "give runsc the argument --overlay2=none in the engine's configuration"
+#define FILL_TMP "use an image that has a file in /tmp"
+
+static void warn(struct container_info *info, const char *sentence)
+{
+    json_array_append_new(info->warnings, json_string(sentence));
+}
+
+static void give_up(struct container_info *info, const char *setting, const char *why)
+{
+    json_auto_t *name = json_string(setting);
+
+    if (!value_list_has(info->unenforced, name))
+        json_array_append(info->unenforced, name);
+    json_array_append_new(info->warnings, json_sprintf("`%s` %s", setting, why));
+}
+
+/* The host's cgroup holds gVisor's kernel together with the commands, and cannot tell them apart.
+ */
+static void note_kernel(struct container_info *info)
+{
+    if (info->settings->memory > 0)
+        give_up(info, "memory",
+                "is held only by ending the whole sandbox, under gVisor, whose own memory counts "
+                "too; leave room, or bound a command with `ulimit -v`");
+    if (info->settings->pids > 0)
+        give_up(info, "pids",
+                "is held only by ending the whole sandbox, under gVisor, whose own threads count "
+                "too; allow several times what commands need");
+    warn(info, "gVisor does not shield PID 1, so a command can end its sandbox, as with "
+               "`kill -9 1`; nor does it measure CPU time, so `usage.cpu` is null");
+}
+
+static void note_root_overlay(struct container_info *info)
+{
+    warn(info, "gVisor keeps the sandbox's files in an overlay of its own, so `snapshot` is "
+               "unsupported, and a lost sandbox cannot be revived; " NO_OVERLAY);
+    if (info->settings->disk > 0)
+        give_up(info, "disk",
+                "is only watched, since gVisor's overlay hides any quota; " NO_OVERLAY);
+}
+
+static bool has_writable_mount(const struct settings *settings)
+{
+    for (size_t i = 0; i < json_array_size(settings->mounts); i++)
+        if (!settings_mount(settings, i).read_only)
+            return true;
+    return false;
+}
+
+static void note_mount_overlay(struct container_info *info)
+{
+    warn(info, "gVisor puts an overlay on volumes and mounts, so what is written to them ends "
+               "with the container; " NO_OVERLAY);
+    if (info->settings->persistent)
+        give_up(info, "persistent", "keeps no new files under gVisor's overlay; " NO_OVERLAY);
+    if (has_writable_mount(info->settings))
+        give_up(info, "mounts", "pass no writes on under gVisor's overlay; " NO_OVERLAY);
+}
+
+static bool has_unasked_tmp(const struct container_info *info)
+{
+    const struct settings *settings = info->settings;
+
+    for (size_t i = 0; i < json_array_size(settings->tmpfs); i++)
+        if (strcmp(settings_tmpfs(settings, i).target, TMP) == 0)
+            return false;
+    return (info->gvisor & GVISOR_MEMORY_TMP) && strcmp(settings->scratch, "memory") != 0;
+}
+
+void gvisor_note(struct container_info *info, unsigned traits)
+{
+    unsigned news = traits & ~info->gvisor;
+
+    info->gvisor |= traits;
+    if (news & GVISOR_KERNEL)
+        note_kernel(info);
+    if (news & GVISOR_ROOT_OVERLAY)
+        note_root_overlay(info);
+    if (news & GVISOR_MOUNT_OVERLAY)
+        note_mount_overlay(info);
+    if ((news & GVISOR_MEMORY_TMP) && has_unasked_tmp(info))
+        warn(info, "gVisor has put /tmp in memory, so its files count towards `memory`, and no "
+                   "snapshot or revival keeps them; " FILL_TMP);
+}
+
+bool gvisor_loses_files(const struct container_info *info)
+{
+    return info->gvisor & OVERLAYS;
+}
+
+struct error *gvisor_check_snapshot(const struct container_info *info)
+{
+    if (info->gvisor & GVISOR_ROOT_OVERLAY)
+        return error_new(ERROR_UNSUPPORTED, "a snapshot would lack the sandbox's files, which "
+                                            "gVisor keeps in an overlay of its own; " NO_OVERLAY);
+    if (has_unasked_tmp(info) && path_within(info->workdir, TMP))
+        return error_new(ERROR_UNSUPPORTED, "a snapshot would leave out the workdir, since gVisor "
+                                            "has put /tmp in memory; " FILL_TMP);
+    return NULL;
+}
+
+void gvisor_add_excluded(const struct container_info *info, json_t *excluded)
+{
+    size_t place = 0;
+
+    while (place < json_array_size(excluded) &&
+           strcmp(json_string_value(json_array_get(excluded, place)), TMP) < 0)
+        place++;
+    if (has_unasked_tmp(info))
+        json_array_insert_new(excluded, place, json_string(TMP));
+}
