@@ -4,7 +4,7 @@
 #
 # Descriptor 6 is a script that sets the session's variables, the command as
 # BASH_EXECUTION_STRING, and those named __sandboxd_*. Descriptor 7 takes the next state.
-# shellcheck disable=SC2154,SC2016,SC2064
+# shellcheck disable=SC2154,SC2016,SC2089,SC2090
 
 # shellcheck source=/dev/null
 . /proc/self/fd/6 2>&-;
