@@ -14,7 +14,7 @@ SANITIZER_REPORT = re.compile(r"(ERROR|WARNING|SUMMARY): \w+Sanitizer|: runtime 
 
 # What Podman's every sandbox is warned of. Tests of their own check that these are true.
 STANDING_WARNING = re.compile(
-    rb"^sandboxctl: warning: this engine( ends the sandbox|'s seccomp| cannot limit the number).*\n",
+    rb"^sandboxctl: warning: this engine( ends the sandbox|'s seccomp| cannot limit the).*\n",
     re.MULTILINE,
 )
 
