@@ -4,6 +4,12 @@
 # Goes before a command that uses the engine.
 ON_ENGINE = $(if $(ENGINE),tests/hosts/engine run $(ENGINE))
 
+# The virtual machine is emulated, and too slow for more than the tests that need its kernel.
+ifeq ($(ENGINE),vm)
+ON_ENGINE = tests/hosts/vm run
+PYTEST_ARGS ?= -n 0 tests/e2e/hosts/test_limits.py
+endif
+
 .PHONY: engine-up engine-down
 
 engine-up: image ## start ENGINE, and keep it for every run with that ENGINE

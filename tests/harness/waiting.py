@@ -1,11 +1,12 @@
 """Waiting for a condition."""
 
+import os
 import time
 from collections.abc import Callable
 from typing import TypeVar
 
 # How long anything may take before it counts as stuck. It is no measure of speed.
-PATIENCE = 60.0
+PATIENCE = float(os.environ.get("SANDBOXD_TEST_PATIENCE", "60"))
 
 T = TypeVar("T")
 
