@@ -37,21 +37,27 @@ static json_t *describe_config(const struct config *config, const struct caller 
                      problem ? text_to_json(problem) : NULL);
 }
 
+static json_t *list_features(void)
+{
+    return json_pack("[s]", "raw");
+}
+
 static void answer_status(struct status *status, const struct backend_status *engine)
 {
     const struct pool *pool = status->service->pool;
     const struct error *problem = engine->problem;
 
     call_answer(status->call,
-                json_pack("{ss s{sb so so ss*} sI sI so so}", "version", SANDBOXD_VERSION, "engine",
-                          "available", !problem, "version",
+                json_pack("{ss s{sb so so ss*} sI sI so so so}", "version", SANDBOXD_VERSION,
+                          "engine", "available", !problem, "version",
                           text_to_json(problem ? NULL : engine->version), "api_version",
                           text_to_json(problem ? NULL : engine->api_version), "problem",
                           problem ? problem->message : NULL, "sandboxes",
                           (json_int_t)pool_sandbox_count(pool), "warm",
                           (json_int_t)warm_pool_ready_count(pool_warm(pool)), "limits",
                           limits_of(status->service, call_caller(status->call)), "config",
-                          describe_config(status->service->config, call_caller(status->call))));
+                          describe_config(status->service->config, call_caller(status->call)),
+                          "features", list_features()));
 }
 
 static void answer_metrics(struct status *status, const struct backend_status *engine)

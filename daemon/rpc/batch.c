@@ -34,7 +34,7 @@ void batch_release(struct batch *batch)
         quota_charge(batch->quota, &batch->charged, 0);
         evbuffer_add(batch->answers, "]", 1);
         evbuffer_add_buffer(outbox_buffer(batch->outbox), batch->answers);
-        outbox_end_line(batch->outbox, OUTBOX_ANSWER);
+        outbox_end_answer(batch->outbox);
     }
     if (batch->answers)
         evbuffer_free(batch->answers);
@@ -54,7 +54,7 @@ static void end_answer(struct batch *batch)
     if (batch->answers)
         quota_charge(batch->quota, &batch->charged, evbuffer_get_length(batch->answers));
     else
-        outbox_end_line(batch->outbox, OUTBOX_ANSWER);
+        outbox_end_answer(batch->outbox);
 }
 
 void batch_add_result(struct batch *batch, const char *id, const char *result,

@@ -57,7 +57,10 @@ void call_start(struct call_list *list, const struct method *method, const struc
     if (!error)
         error = params_parse(method, request->params, &call->params);
     call->has_bytes = call->params.bytes;
+    call->payload = request->payload;
     call_deadline_start(call);
+    if (!error && call->payload)
+        error = payload_take_error(call->payload);
     if (!error)
         error = admit(call);
     if (!error)
@@ -192,6 +195,7 @@ struct call_status call_defer(struct call *call, const struct call_handler *hand
     call->handler = handler ? handler : &no_handler;
     call->state = state;
     call->params.bytes = NULL;
+    call->payload = NULL;
     call_deadline_arm(call);
     return settled;
 }

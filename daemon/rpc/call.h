@@ -33,6 +33,8 @@ const char *call_string(const struct call *call, const char *name, const char *f
 double call_seconds(const struct call *call, const char *name, double fallback);
 uint64_t call_number(const struct call *call, const char *name,
                      uint64_t fallback); /* or size, mode */
+
+/* Whether every byte is kept. True also for `raw`, whose bytes inside a line are base64. */
 bool call_is_base64(const struct call *call);
 
 /* Answers. Each takes its argument, and runs the handler's `release` before it returns. */

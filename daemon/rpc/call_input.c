@@ -29,25 +29,39 @@ static void charge(struct call *call)
     quota_charge(list->options.quota, &call->input.charged, size);
 }
 
-/* Decodes the bytes of `source` straight from its line. On an error, `target` gets none of them. */
-static struct error *receive(struct call *target, const struct call *source, bool base64)
+/* Straight from the line of `source`. */
+static struct error *decode(struct evbuffer *out, const struct call *source, enum encoding encoding)
 {
     struct evbuffer_iovec room = {0};
 
-    if (!source->params.bytes)
-        return NULL;
-    evbuffer_reserve_space(call_input(target), (ev_ssize_t)source->params.bytes->text.size, &room,
-                           1);
+    if (encoding == ENCODING_RAW && call_input_is_feed(source->method))
+        return error_param(ERROR_INVALID_PARAMS, "data",
+                           "raw input has `size` in place of `data`: send the bytes behind the "
+                           "line, or give this `input` another `encoding`");
+    evbuffer_reserve_space(out, (ev_ssize_t)source->params.bytes->text.size, &room, 1);
 
-    struct error *error = params_decode_bytes(source->method, &source->params, base64,
-                                              xcheck(room.iov_base), &room.iov_len);
+    struct error *error =
+        params_decode_bytes(source->method, &source->params, encoding != ENCODING_UTF8,
+                            xcheck(room.iov_base), &room.iov_len);
 
-    if (error)
-        return error;
-    evbuffer_commit_space(target->input.bytes, &room, 1);
-    target->input.received += room.iov_len;
+    if (!error)
+        evbuffer_commit_space(out, &room, 1);
+    return error;
+}
+
+/* On an error, `target` gets none of the bytes of `source`. */
+static struct error *receive(struct call *target, const struct call *source, enum encoding encoding)
+{
+    size_t before = waiting_size(target);
+    struct error *error = NULL;
+
+    if (source->payload)
+        payload_move(source->payload, call_input(target));
+    else if (source->params.bytes)
+        error = decode(call_input(target), source, encoding);
+    target->input.received += waiting_size(target) - before;
     charge(target);
-    return NULL;
+    return error;
 }
 
 struct error *call_input_start(struct call *call)
@@ -59,7 +73,7 @@ struct error *call_input_start(struct call *call)
     }
 
     /* The bytes of a call that names another wait for call_feed(), which knows their encoding. */
-    return call->params.request_keys ? NULL : receive(call, call, call_is_base64(call));
+    return call->params.request_keys ? NULL : receive(call, call, call->params.encoding);
 }
 
 void call_input_close(struct call *call, enum call_input_state state)
@@ -149,7 +163,8 @@ struct call_status call_feed(struct call *call, struct call *target, bool eof)
     struct error *error = check_open(target);
 
     if (!error)
-        error = receive(target, call, call_is_base64(call_has(call, "encoding") ? call : target));
+        error =
+            receive(target, call, (call_has(call, "encoding") ? call : target)->params.encoding);
     if (error)
         return call_fail(call, error);
     if (eof)

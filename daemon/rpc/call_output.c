@@ -5,9 +5,6 @@
 #include "daemon/rpc/message/reply.h"
 #include "protocol/utf8.h"
 
-/* So that a client never has to hold a long line for streamed output. */
-#define MAX_NOTIFICATION_DATA ((size_t)256 << 10)
-
 static const char *const stream_names[CALL_STREAM_COUNT] = {
     [CALL_STDOUT] = "stdout",
     [CALL_STDERR] = "stderr",
@@ -24,16 +21,19 @@ void call_attach_bytes(struct call *call, const char *field, struct bytes bytes)
     reply_field(call->output.fields, field, bytes, call_is_base64(call));
 }
 
-static void notify(struct call *call, enum call_stream stream, struct unfinished_character first,
-                   struct bytes rest)
+static void notify(struct call *call, enum call_stream stream, struct bytes bytes)
 {
-    struct outbox *outbox = call->list->options.outbox;
+    struct outbox_source source = {call->id, stream_names[stream], call->params.encoding};
 
-    if (first.size == 0 && rest.size == 0)
-        return;
-    reply_output(outbox_buffer(outbox), call->id, stream_names[stream],
-                 (struct bytes){first.bytes, first.size}, rest, call_is_base64(call));
-    outbox_end_line(outbox, OUTBOX_OUTPUT);
+    outbox_add_output(call->list->options.outbox, &source, bytes);
+}
+
+static void notify_character(struct call *call, enum call_stream stream)
+{
+    struct unfinished_character *character = &call->output.unfinished[stream];
+
+    notify(call, stream, (struct bytes){character->bytes, character->size});
+    character->size = 0;
 }
 
 /* Moves the bytes that continue `character` into it. False if it still needs more than `text` had.
@@ -61,22 +61,20 @@ static void emit_text(struct call *call, enum call_stream stream, struct bytes t
 
     if (!settle(unfinished, &text))
         return;
-
-    struct unfinished_character first = *unfinished;
-
+    notify_character(call, stream);
     unfinished->size = (uint8_t)utf8_unfinished_suffix(text.data, text.size);
     text.size -= unfinished->size;
     memcpy(unfinished->bytes, text.data + text.size, unfinished->size);
-    notify(call, stream, first, text);
+    notify(call, stream, text);
 }
 
 void call_emit(struct call *call, enum call_stream stream, struct bytes bytes)
 {
     while (call->id && !call->has_ended && bytes.size > 0) {
-        struct bytes piece = bytes_take(&bytes, MAX_NOTIFICATION_DATA);
+        struct bytes piece = bytes_take(&bytes, OUTBOX_MAX_OUTPUT);
 
         if (call_is_base64(call))
-            notify(call, stream, (struct unfinished_character){0}, piece);
+            notify(call, stream, piece);
         else
             emit_text(call, stream, piece);
     }
@@ -84,10 +82,8 @@ void call_emit(struct call *call, enum call_stream stream, struct bytes bytes)
 
 void call_output_finish(struct call *call)
 {
-    for (enum call_stream stream = 0; stream < CALL_STREAM_COUNT; stream++) {
-        notify(call, stream, call->output.unfinished[stream], (struct bytes){0});
-        call->output.unfinished[stream].size = 0;
-    }
+    for (enum call_stream stream = 0; stream < CALL_STREAM_COUNT; stream++)
+        notify_character(call, stream);
 }
 
 bool call_is_congested(struct call *call)

@@ -70,5 +70,5 @@ uint64_t call_number(const struct call *call, const char *name, uint64_t fallbac
 
 bool call_is_base64(const struct call *call)
 {
-    return strcmp(call_string(call, "encoding", ""), "base64") == 0;
+    return call->params.encoding != ENCODING_UTF8;
 }

@@ -6,6 +6,7 @@
 #include "daemon/rpc/call.h"
 #include "daemon/rpc/call_list.h"
 #include "daemon/rpc/message/params.h"
+#include "daemon/rpc/payload.h"
 
 #define CALL_STREAM_COUNT (CALL_PROGRESS + 1)
 
@@ -65,9 +66,10 @@ struct call {
     struct call_list *list;
     const struct method *method;
     struct batch *batch;
-    char *id;             /* as it was sent; NULL for a notification */
-    char *id_key;         /* request_id_key() */
-    struct params params; /* its `bytes` last only until the method's handler returns */
+    char *id;                /* as it was sent; NULL for a notification */
+    char *id_key;            /* request_id_key() */
+    struct params params;    /* its `bytes` last only until the method's handler returns */
+    struct payload *payload; /* likewise; or NULL */
     bool has_bytes;
     size_t charged;
     bool is_counted;

@@ -41,6 +41,7 @@ struct connection {
 
     bool has_read_all;
     bool is_gone; /* nobody reads the answers; what the client sent before that is still served */
+    bool is_closing; /* where its next line starts is not known, so what it sends is dropped */
     bool socket_is_full;
     bool watches_hangup;
     bool is_advancing;
@@ -71,15 +72,24 @@ static void on_hangup(void *owner)
     mark_gone(owner);
 }
 
-static void receive(struct connection *connection)
+static ssize_t receive_lines(struct connection *connection)
 {
     size_t size;
     uint8_t *room = lines_reserve(connection->lines, &size);
     ssize_t received = recv(connection->fd, room, size, 0);
 
-    if (received > 0) {
+    if (received > 0)
         lines_commit(connection->lines, (size_t)received);
-    } else if (received == 0 || (errno != EAGAIN && errno != EINTR)) {
+    return received;
+}
+
+static void receive(struct connection *connection)
+{
+    struct payload *payload = dispatcher_payload(connection->dispatcher);
+    ssize_t received = payload_missing(payload) > 0 ? payload_receive(payload, connection->fd)
+                                                    : receive_lines(connection);
+
+    if (received == 0 || (received < 0 && errno != EAGAIN && errno != EINTR)) {
         connection->has_read_all = true;
         connection->is_gone |= received < 0 || hangups_check(connection->fd);
         lines_end(connection->lines);
@@ -123,7 +133,7 @@ static bool load_line(struct connection *connection)
         check_unfinished_line(connection);
     quota_charge(connection->options.quota, &connection->lines_charged,
                  lines_size(connection->lines));
-    return result != LINES_NONE;
+    return result != LINES_NONE || dispatcher_is_lost(connection->dispatcher);
 }
 
 /* Streamed output does not count, so a client that is behind with it can still cancel. */
@@ -133,13 +143,41 @@ static bool answers_have_piled_up(const struct connection *connection)
            quota_bound(connection->options.quota, BOUND_UNREAD_ANSWERS);
 }
 
+/* False if more of the raw bytes behind the loaded line must be read first. */
+static bool complete_payload(struct connection *connection)
+{
+    struct payload *payload = dispatcher_payload(connection->dispatcher);
+
+    if (payload_missing(payload) > 0)
+        payload_add(payload, lines_take_raw(connection->lines, payload_missing(payload)));
+    if (payload_missing(payload) > 0 && connection->has_read_all)
+        payload_cut(payload);
+    return payload_missing(payload) == 0;
+}
+
+/* It reads on to the end: closing a socket that has unread bytes would reset the client's side. */
+static enum waiting wind_down(struct connection *connection)
+{
+    if (!connection->is_closing) {
+        connection->is_closing = true;
+        shutdown(connection->fd, SHUT_RD);
+        call_list_cancel_all(connection->calls);
+    }
+    lines_skip(connection->lines);
+    return WAITING_FOR_BYTES;
+}
+
 /* WAITING_FOR_TURN if there may be more to do. */
 static enum waiting step(struct connection *connection)
 {
     if (call_list_is_held_back(connection->calls))
         return WAITING_FOR_CHECK;
+    if (!complete_payload(connection))
+        return WAITING_FOR_BYTES;
     if (dispatcher_is_busy(connection->dispatcher))
         return dispatcher_step(connection->dispatcher) ? WAITING_FOR_TURN : WAITING_FOR_CALLS;
+    if (dispatcher_is_lost(connection->dispatcher))
+        return wind_down(connection);
     if (answers_have_piled_up(connection))
         return WAITING_FOR_READER;
     return load_line(connection) ? WAITING_FOR_TURN : WAITING_FOR_BYTES;
@@ -276,8 +314,9 @@ struct connection *connection_new(int fd, const struct connection_options *optio
         .wake = wake,
         .owner = connection,
     });
-    connection->dispatcher = dispatcher_new(options->server->methods, connection->calls,
-                                            connection->outbox, options->quota);
+    connection->dispatcher =
+        dispatcher_new(options->server->methods, connection->calls, connection->outbox,
+                       options->quota, options->server->max_request_size);
     event_add(connection->readable, NULL);
     return connection;
 }

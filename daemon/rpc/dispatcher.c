@@ -5,6 +5,7 @@
 
 #include "daemon/base/spelling.h"
 #include "daemon/rpc/message/bounds.h"
+#include "daemon/rpc/message/framing.h"
 #include "daemon/rpc/message/reply.h"
 
 struct dispatcher {
@@ -12,20 +13,24 @@ struct dispatcher {
     struct call_list *calls;
     struct outbox *outbox;
     struct quota *quota;
+    struct framing framing;
+    bool is_lost;
 
     /* Of the line that is loaded. */
     struct token *tokens;
     const struct token *next;
     struct batch *batch;
+    struct payload *payload;
     size_t charged;
 };
 
 struct dispatcher *dispatcher_new(const struct method_table *methods, struct call_list *calls,
-                                  struct outbox *outbox, struct quota *quota)
+                                  struct outbox *outbox, struct quota *quota,
+                                  uint64_t max_request_size)
 {
     struct dispatcher *dispatcher = xmalloc(sizeof(*dispatcher));
 
-    *dispatcher = (struct dispatcher){methods, calls, outbox, quota};
+    *dispatcher = (struct dispatcher){methods, calls, outbox, quota, {max_request_size}};
     return dispatcher;
 }
 
@@ -33,6 +38,7 @@ static void unload(struct dispatcher *dispatcher)
 {
     quota_charge(dispatcher->quota, &dispatcher->charged, 0);
     batch_release(TAKE(dispatcher->batch));
+    payload_free(TAKE(dispatcher->payload));
     free(TAKE(dispatcher->tokens));
 }
 
@@ -44,12 +50,36 @@ void dispatcher_free(struct dispatcher *dispatcher)
     free(dispatcher);
 }
 
-void dispatcher_refuse(struct dispatcher *dispatcher, struct error *error)
+static char *id_text(const struct token *id)
 {
-    reply_error(outbox_buffer(dispatcher->outbox), NULL, error);
-    outbox_end_line(dispatcher->outbox, OUTBOX_ANSWER);
+    return id ? xstrndup((const char *)id->text.data, id->text.size) : NULL;
+}
+
+static void refuse_line(struct dispatcher *dispatcher, const struct token *id, struct error *error)
+{
+    AUTO_FREE char *text = id_text(id);
+
+    reply_error(outbox_buffer(dispatcher->outbox), text, error);
+    outbox_end_answer(dispatcher->outbox);
     error_free(error);
     call_list_lose_line(dispatcher->calls);
+}
+
+void dispatcher_refuse(struct dispatcher *dispatcher, struct error *error)
+{
+    dispatcher->is_lost = dispatcher->framing.has_asked_for_raw;
+    refuse_line(dispatcher, NULL, error);
+}
+
+/* Even a notification is answered, or its client could not tell why the connection closes. */
+static void refuse_framing(struct dispatcher *dispatcher, const struct token *line,
+                           struct error *error)
+{
+    struct request request;
+
+    error_free(request_parse(line, &request));
+    dispatcher->is_lost = true;
+    refuse_line(dispatcher, request.id, error);
 }
 
 static bool is_blank(struct bytes line)
@@ -85,14 +115,25 @@ void dispatcher_load(struct dispatcher *dispatcher, struct bytes line)
         return;
 
     struct error *error = scan_json(line, &tokens);
-    bool is_array = !error && tokens->type == TOKEN_ARRAY;
+    uint64_t size;
 
-    if (is_array)
-        error = check_batch(dispatcher, tokens);
     if (error) {
         dispatcher_refuse(dispatcher, error);
         return;
     }
+    if ((error = framing_measure(&dispatcher->framing, tokens, &size))) {
+        refuse_framing(dispatcher, tokens, error);
+        return;
+    }
+
+    bool is_array = tokens->type == TOKEN_ARRAY;
+
+    if (is_array && (error = check_batch(dispatcher, tokens))) {
+        refuse_line(dispatcher, NULL, error);
+        return;
+    }
+    if (size > 0)
+        dispatcher->payload = payload_new(dispatcher->quota, size);
     quota_charge(dispatcher->quota, &dispatcher->charged, tokens->span * sizeof(*tokens));
     dispatcher->batch = batch_new(dispatcher->outbox, dispatcher->quota, is_array);
     dispatcher->next = is_array ? tokens + 1 : tokens;
@@ -102,6 +143,16 @@ void dispatcher_load(struct dispatcher *dispatcher, struct bytes line)
 bool dispatcher_is_busy(const struct dispatcher *dispatcher)
 {
     return dispatcher->tokens;
+}
+
+struct payload *dispatcher_payload(const struct dispatcher *dispatcher)
+{
+    return dispatcher->payload;
+}
+
+bool dispatcher_is_lost(const struct dispatcher *dispatcher)
+{
+    return dispatcher->is_lost;
 }
 
 static int compare_name(const void *name, const void *method)
@@ -123,7 +174,7 @@ static struct error *unknown_method(const struct dispatcher *dispatcher, const c
 static void refuse_request(struct dispatcher *dispatcher, const struct token *id,
                            struct error *error)
 {
-    AUTO_FREE char *text = id ? xstrndup((const char *)id->text.data, id->text.size) : NULL;
+    AUTO_FREE char *text = id_text(id);
 
     batch_add_error(dispatcher->batch, text, error);
     error_free(error);
@@ -137,7 +188,8 @@ static bool dispatch(struct dispatcher *dispatcher, const struct request *reques
 
     if (method)
         return call_list_start(dispatcher->calls, method, request, dispatcher->batch);
-    if (request->id)
+    dispatcher->is_lost |= framing_is_doubtful(&dispatcher->framing, dispatcher->next);
+    if (request->id || dispatcher->is_lost)
         refuse_request(dispatcher, request->id, unknown_method(dispatcher, name));
     return true;
 }
@@ -147,8 +199,10 @@ bool dispatcher_step(struct dispatcher *dispatcher)
     struct request request;
     struct error *error = request_parse(dispatcher->next, &request);
 
+    request.payload = dispatcher->payload;
     /* What is not a request is not a notification either, so it is answered even with no id. */
     if (error) {
+        dispatcher->is_lost |= framing_is_doubtful(&dispatcher->framing, dispatcher->next);
         refuse_request(dispatcher, request.id, error);
         if (!request.method || token_is(request.method, "input"))
             call_list_lose_line(dispatcher->calls);

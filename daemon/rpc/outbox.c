@@ -2,17 +2,30 @@
 
 #include <errno.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/param.h>
 #include <sys/socket.h>
 
+#include "daemon/rpc/message/reply.h"
+
 #define MAX_PIECES_PER_SEND 128
+
+/* The last `output` notification, while it can still grow. */
+struct open_output {
+    char *id; /* NULL if there is none */
+    const char *stream;
+    enum encoding encoding;
+    struct evbuffer *data;
+    size_t size; /* before encoding */
+};
 
 struct outbox {
     struct quota *quota;
     void (*wake)(void *owner);
     void *owner;
     struct evbuffer *buffer;
-    size_t size; /* of the lines that have been ended, as charged to the quota */
+    struct open_output output;
+    size_t size; /* of that and of the lines that have been ended, as charged to the quota */
     size_t answers_size;
     size_t answers_end; /* where the last answer ends */
 };
@@ -21,7 +34,8 @@ struct outbox *outbox_new(struct quota *quota, void (*wake)(void *owner), void *
 {
     struct outbox *outbox = xmalloc(sizeof(*outbox));
 
-    *outbox = (struct outbox){quota, wake, owner, xcheck(evbuffer_new())};
+    *outbox = (struct outbox){
+        quota, wake, owner, xcheck(evbuffer_new()), {.data = xcheck(evbuffer_new())}};
     return outbox;
 }
 
@@ -31,24 +45,68 @@ void outbox_free(struct outbox *outbox)
         return;
     outbox_discard(outbox);
     evbuffer_free(outbox->buffer);
+    evbuffer_free(outbox->output.data);
     free(outbox);
+}
+
+static void charge(struct outbox *outbox)
+{
+    quota_charge(outbox->quota, &outbox->size,
+                 evbuffer_get_length(outbox->buffer) + evbuffer_get_length(outbox->output.data));
+}
+
+static void end_output(struct outbox *outbox)
+{
+    struct open_output *output = &outbox->output;
+
+    if (!output->id)
+        return;
+    reply_output(outbox->buffer, output->id, output->stream, output->encoding, output->data);
+    free(TAKE(output->id));
+    charge(outbox);
+}
+
+/* Base64 ends with its padding. */
+static bool can_join(const struct open_output *output, const struct outbox_source *source,
+                     size_t size)
+{
+    return output->id && output->stream == source->stream && output->encoding == source->encoding &&
+           output->encoding != ENCODING_BASE64 && output->size + size <= OUTBOX_MAX_OUTPUT &&
+           strcmp(output->id, source->id) == 0;
+}
+
+void outbox_add_output(struct outbox *outbox, const struct outbox_source *source,
+                       struct bytes bytes)
+{
+    struct open_output *output = &outbox->output;
+
+    if (bytes.size == 0)
+        return;
+    if (!can_join(output, source, bytes.size)) {
+        end_output(outbox);
+        *output = (struct open_output){xstrdup(source->id), source->stream, source->encoding,
+                                       output->data};
+    }
+    reply_data(output->data, bytes, output->encoding);
+    output->size += bytes.size;
+    charge(outbox);
+    outbox->wake(outbox->owner);
 }
 
 struct evbuffer *outbox_buffer(struct outbox *outbox)
 {
+    end_output(outbox);
     return outbox->buffer;
 }
 
-void outbox_end_line(struct outbox *outbox, enum outbox_line line)
+void outbox_end_answer(struct outbox *outbox)
 {
     size_t before = outbox->size;
 
     evbuffer_add(outbox->buffer, "\n", 1);
-    quota_charge(outbox->quota, &outbox->size, evbuffer_get_length(outbox->buffer));
-    if (line == OUTBOX_ANSWER) {
-        outbox->answers_size += outbox->size - before;
-        outbox->answers_end = outbox->size;
-    }
+    charge(outbox);
+    outbox->answers_size += outbox->size - before;
+    outbox->answers_end = outbox->size;
     outbox->wake(outbox->owner);
 }
 
@@ -67,6 +125,7 @@ bool outbox_send(struct outbox *outbox, int fd)
 
     if (outbox->size == 0)
         return true;
+    end_output(outbox);
 
     int count = evbuffer_peek(outbox->buffer, -1, NULL, pieces, MAX_PIECES_PER_SEND);
     struct msghdr message = {.msg_iov = pieces, .msg_iovlen = MIN(count, MAX_PIECES_PER_SEND)};
@@ -80,6 +139,7 @@ bool outbox_send(struct outbox *outbox, int fd)
 
 void outbox_discard(struct outbox *outbox)
 {
+    end_output(outbox);
     drop_front(outbox, outbox->size);
 }
 

@@ -61,6 +61,7 @@ class Call:
         self.id: int = request["id"]
         self.answer: dict[str, Any] | None = None
         self.pieces: defaultdict[str, list[str]] = defaultdict(list)
+        self.raw_pieces: defaultdict[str, list[bytes]] = defaultdict(list)
         self._base64 = request["params"].get("encoding") == "base64"
 
     def outcome(self) -> dict[str, Any]:
@@ -77,6 +78,8 @@ class Call:
 
     def output(self, stream: str = "stdout") -> bytes:
         """What has been streamed so far, decoded."""
+        if self.raw_pieces:
+            return b"".join(self.raw_pieces[stream])
         if self._base64:
             return b"".join(base64.b64decode(p, validate=True) for p in self.pieces[stream])
         return "".join(self.pieces[stream]).encode()
@@ -91,6 +94,10 @@ class Call:
     def feed(self, data: str | None = None, **params: Any) -> "Call":
         """Sends an `input`, without waiting for its answer."""
         return self.client.start("input", request=self.id, data=data, **params)
+
+    def feed_raw(self, data: bytes, **params: Any) -> "Call":
+        """The same with raw bytes."""
+        return self.client.start("input", data, **{"request": self.id, "size": len(data)} | params)
 
     def cancel(self) -> bool:
         return bool(self.client.call("cancel", request=self.id)["cancelled"])
@@ -107,8 +114,7 @@ class Client:
         self._calls: dict[Any, Call] = {}
         self._requests: dict[Any, dict[str, Any]] = {}
         self._unclaimed: deque[Any] = deque()
-        self._lines: deque[bytes] = deque()
-        self._partial: list[bytes] = []
+        self._unread = bytearray()
 
     def __enter__(self) -> "Client":
         return self
@@ -125,17 +131,17 @@ class Client:
     def call(self, method: str, /, **params: Any) -> Any:
         return self.start(method, **params).result()
 
-    def start(self, method: str, /, **params: Any) -> Call:
+    def start(self, method: str, behind: bytes = b"", /, **params: Any) -> Call:
         request = {"jsonrpc": "2.0", "id": next(self._ids), "method": method, "params": params}
         call = Call(self, request)
         self._calls[call.id] = call
-        self.send(request)
+        self.send(request, behind)
         return call
 
-    def send(self, message: Any) -> None:
-        """Sends any JSON as one line. Its answers are for receive()."""
+    def send(self, message: Any, behind: bytes = b"") -> None:
+        """Sends any JSON as one line, and raw bytes `behind` it. Its answers are for receive()."""
         self._expect(message)
-        self._write(json.dumps(message).encode() + b"\n")
+        self._write(json.dumps(message).encode() + b"\n" + behind)
 
     def send_raw(self, data: bytes) -> None:
         """Sends bytes as they are. Their answers are for receive()."""
@@ -165,20 +171,30 @@ class Client:
 
     def pump(self) -> None:
         """Reads one line, and gives it to whoever waits for it."""
-        while not self._lines:
+        searched = 0
+        while (end := self._unread.find(b"\n", searched)) < 0:
+            searched = len(self._unread)
             self._read()
-        self.last_line = self._lines.popleft()
+        self.last_line = bytes(self._unread[:end])
         message = json.loads(self.last_line.decode())
+        size = message["params"].get("size", 0) if "method" in message else 0
+        while len(self._unread) < end + 1 + size:
+            self._read()
+        behind = bytes(self._unread[end + 1 : end + 1 + size])
+        del self._unread[: end + 1 + size]
         if self._check:
             for item in message if isinstance(message, list) else [message]:
                 self._verify(item)
-        if isinstance(message, list) or not self._deliver(message):
+        if isinstance(message, list) or not self._deliver(message, behind):
             self._unclaimed.append(message)
 
-    def _deliver(self, message: dict[str, Any]) -> bool:
+    def _deliver(self, message: dict[str, Any], behind: bytes) -> bool:
         if "method" in message:
             params = message["params"]
-            if call := self._calls.get(params["request"]):
+            call = self._calls.get(params["request"])
+            if call and "size" in params:
+                call.raw_pieces[params["stream"]].append(behind)
+            elif call:
                 call.pieces[params["stream"]].append(params["data"])
         elif call := self._calls.pop(message["id"], None):
             call.answer = message
@@ -201,11 +217,7 @@ class Client:
         data = self.socket.recv(1 << 18)
         if not data:
             raise EOFError("the daemon closed the connection")
-        *lines, rest = data.split(b"\n")
-        for line in lines:
-            self._lines.append(b"".join([*self._partial, line]))
-            self._partial.clear()
-        self._partial.append(rest)
+        self._unread += data
 
     def _write(self, data: bytes) -> None:
         """Reads only when it cannot write, since the daemon may be waiting for just that."""

@@ -51,7 +51,9 @@ def _error_validator(kind: str) -> Draft7Validator:
 @cache
 def _notification_validator(method: str) -> Draft7Validator:
     declared = parameters(NOTIFICATIONS[method])
-    return validator(_closed_object({name: p["schema"] for name, p in declared.items()}))
+    required = [name for name, p in declared.items() if p.get("required")]
+    schemas = {name: p["schema"] for name, p in declared.items()}
+    return validator(_closed_object(schemas) | {"required": required})
 
 
 def _closed_object(properties: dict[str, Any]) -> dict[str, Any]:
@@ -107,3 +109,7 @@ def check_notification(request: dict[str, Any] | None, message: dict[str, Any]) 
     _validate(_notification_validator(message["method"]), message["params"])
     streaming = request is not None and bool(request["params"].get("stream"))
     _require(streaming, "no such call is streaming", message)
+    if request is not None and message["method"] == "output":
+        carrier = "size" if request["params"].get("encoding") == "raw" else "data"
+        found = message["params"].keys() & {"size", "data"}
+        _require(found == {carrier}, f"this call's output needs `{carrier}` alone", message)

@@ -30,6 +30,10 @@ static bool send_bytes(struct stream *stream, struct evbuffer *input)
     size_t size, room;
 
     while ((size = evbuffer_get_length(input)) > 0 && (room = stream_room(stream)) > 0) {
+        size_t contiguous = evbuffer_get_contiguous_space(input);
+
+        /* A frame that spanned two blocks would be copied once more. */
+        size = contiguous > 0 ? contiguous : size;
         size = size < room ? size : room;
         size = size < FRAME_MAX_PAYLOAD ? size : FRAME_MAX_PAYLOAD;
         stream_write(stream, (struct bytes){xcheck(evbuffer_pullup(input, (ssize_t)size)), size});

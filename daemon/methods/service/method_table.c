@@ -74,6 +74,7 @@ static const struct method rows[] = {
         {"task_id", PARAM_NAME},
         {"process", PARAM_NAME},
         {"data", PARAM_BYTES},
+        {"size", PARAM_COUNT},
         PARAM_ENCODING,
         {"eof", PARAM_BOOLEAN})},
     {"inspect", .handle = method_inspect, .params = PARAMS(

@@ -8,6 +8,9 @@
 /* The first is small enough for malloc to serve without a system call. */
 #define FIRST_READ_SIZE ((size_t)64 << 10)
 #define LATER_READ_SIZE ((size_t)256 << 10)
+/* After many raw bytes come a short line and many more, which are best read into their own place.
+ */
+#define SHORT_READ_SIZE ((size_t)1 << 10)
 
 struct lines {
     uint64_t limit;
@@ -15,6 +18,7 @@ struct lines {
     size_t start;    /* of the next line */
     size_t searched; /* there is no LF from `start` to here */
     bool skipping;
+    bool expects_raw;
 };
 
 struct lines *lines_new(uint64_t limit)
@@ -36,6 +40,9 @@ void lines_free(struct lines *lines)
 uint8_t *lines_reserve(struct lines *lines, size_t *size)
 {
     *size = lines->held.size > 0 || lines->skipping ? LATER_READ_SIZE : FIRST_READ_SIZE;
+    if (lines->expects_raw)
+        *size = SHORT_READ_SIZE;
+    lines->expects_raw = false;
     return buffer_reserve(&lines->held, *size);
 }
 
@@ -108,6 +115,19 @@ enum lines_result lines_next(struct lines *lines, struct bytes *line)
         return LINES_NONE;
     lines_skip(lines);
     return LINES_TOO_LONG;
+}
+
+struct bytes lines_take_raw(struct lines *lines, size_t size)
+{
+    struct bytes rest = buffer_bytes(&lines->held);
+
+    bytes_take(&rest, lines->start);
+
+    struct bytes raw = bytes_take(&rest, size);
+
+    lines->start = lines->searched = lines->start + raw.size;
+    lines->expects_raw |= size >= FIRST_READ_SIZE / 2;
+    return raw;
 }
 
 size_t lines_size(const struct lines *lines)

@@ -28,8 +28,11 @@ void lines_end(struct lines *lines);
 /* `*line` is valid until the next call. */
 enum lines_result lines_next(struct lines *lines, struct bytes *line);
 
+/* After LINES_LINE: up to `size` of the bytes behind it, which are then part of no line. */
+struct bytes lines_take_raw(struct lines *lines, size_t size);
+
 /* The bytes held. After LINES_NONE, they are the start of one line. */
 size_t lines_size(const struct lines *lines);
 
-/* After LINES_NONE: drops the line that has begun, and its rest when that comes. */
+/* Drops what is held, and what comes up to the next LF. */
 void lines_skip(struct lines *lines);

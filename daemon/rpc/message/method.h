@@ -39,7 +39,13 @@ struct param {
     const char *const *choices; /* ends with NULL */
 };
 
-extern const char *const method_encodings[];
+enum encoding {
+    ENCODING_UTF8,
+    ENCODING_BASE64,
+    ENCODING_RAW, /* streamed bytes follow their line, and those inside one are base64 */
+};
+
+extern const char *const method_encodings[]; /* in that order */
 
 /* The row of a method that has byte fields. */
 #define PARAM_ENCODING                                        \

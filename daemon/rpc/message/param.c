@@ -9,7 +9,7 @@
 #define MAX_MODE 07777
 #define MAX_EXACT_REAL 0x1p53
 
-const char *const method_encodings[] = {"utf-8", "base64", NULL};
+const char *const method_encodings[] = {"utf-8", "base64", "raw", NULL};
 
 static const char *const descriptions[] = {
     [PARAM_BOOLEAN] = "true or false",

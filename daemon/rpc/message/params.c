@@ -144,9 +144,14 @@ static void drop_nulls(json_t *object)
             json_object_del(object, name);
 }
 
+static bool is_set(const struct params *params, const char *name)
+{
+    return json_is_true(json_object_get(params->values, name));
+}
+
 static struct error *check_presence(const struct params *params, const struct method *method)
 {
-    bool streams = json_is_true(json_object_get(params->values, "stream_input"));
+    bool streams = is_set(params, "stream_input");
 
     if (streams && params->bytes)
         return error_param(ERROR_INVALID_PARAMS, "stream_input",
@@ -161,6 +166,31 @@ static struct error *check_presence(const struct params *params, const struct me
                                method->name, param->name);
     }
     return NULL;
+}
+
+static enum encoding find_encoding(const struct params *params)
+{
+    const char *name = json_string_value(json_object_get(params->values, "encoding"));
+
+    for (enum encoding encoding = 0; name && method_encodings[encoding]; encoding++)
+        if (strcmp(method_encodings[encoding], name) == 0)
+            return encoding;
+    return ENCODING_UTF8;
+}
+
+/* `input` is the method that has both bytes and `size`. */
+static struct error *check_raw(const struct params *params, const struct method *method)
+{
+    if (json_object_get(params->values, "size") && param_find_bytes(method)) {
+        if (params->bytes)
+            return invalid("size", "and `data` are both given: give one of them");
+        if (params->encoding != ENCODING_RAW && json_object_get(params->values, "encoding"))
+            return invalid("encoding", "must be \"raw\", or left out, beside `size`");
+    }
+    if (params->encoding != ENCODING_RAW || is_set(params, "stream") ||
+        is_set(params, "stream_input") || param_find(method, "size"))
+        return NULL;
+    return invalid("encoding", "can be \"raw\" only with `stream` or `stream_input`: use base64");
 }
 
 struct error *params_parse(const struct method *method, const struct token *given,
@@ -179,7 +209,9 @@ struct error *params_parse(const struct method *method, const struct token *give
     if (error)
         return error;
     drop_nulls(params->values);
-    return check_presence(params, method);
+    params->encoding = find_encoding(params);
+    error = check_presence(params, method);
+    return error ? error : check_raw(params, method);
 }
 
 void params_clear(struct params *params)

@@ -11,7 +11,8 @@ struct params {
     json_t *values;            /* an object, without nulls and the PARAM_BYTES parameter */
     json_t *request_keys;      /* request_id_key() of each PARAM_REQUEST by name; NULL for none */
     const struct token *bytes; /* the PARAM_BYTES string, borrowed and not decoded, or NULL */
-    size_t weight;             /* about how much memory `values` takes */
+    enum encoding encoding;
+    size_t weight; /* about how much memory `values` takes */
 };
 
 /* `given` may be NULL. Returns `invalid_params` or NULL. Clear `params` either way. */

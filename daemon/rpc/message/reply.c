@@ -3,6 +3,7 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "daemon/rpc/message/bulk.h"
 #include "protocol/base64.h"
 #include "protocol/escape.h"
 
@@ -47,12 +48,14 @@ static void put_escaped(struct evbuffer *out, struct bytes text)
     }
 }
 
-static void put_bytes(struct evbuffer *out, struct bytes bytes, bool base64)
+void reply_data(struct evbuffer *data, struct bytes bytes, enum encoding encoding)
 {
-    if (base64)
-        put_base64(out, bytes);
-    else
-        put_escaped(out, bytes);
+    if (encoding == ENCODING_UTF8)
+        put_escaped(data, bytes);
+    else if (encoding == ENCODING_BASE64)
+        put_base64(data, bytes);
+    else if (bytes.size > 0)
+        evbuffer_add(data, bytes.data, bytes.size);
 }
 
 static void start_answer(struct evbuffer *out, const char *id, const char *member)
@@ -87,7 +90,7 @@ void reply_field(struct evbuffer *fields, const char *name, struct bytes value, 
     put(fields, evbuffer_get_length(fields) > 0 ? ",\"" : "\"");
     put(fields, name);
     put(fields, "\":\"");
-    put_bytes(fields, value, base64);
+    reply_data(fields, value, base64 ? ENCODING_BASE64 : ENCODING_UTF8);
     put(fields, "\"");
 }
 
@@ -102,15 +105,19 @@ void reply_error(struct evbuffer *out, const char *id, const struct error *error
     put(out, "}");
 }
 
-void reply_output(struct evbuffer *out, const char *id, const char *stream, struct bytes first,
-                  struct bytes rest, bool base64)
+void reply_output(struct evbuffer *out, const char *id, const char *stream, enum encoding encoding,
+                  struct evbuffer *data)
 {
     put(out, "{\"jsonrpc\":\"2.0\",\"method\":\"output\",\"params\":{\"request\":");
     put(out, id);
     put(out, ",\"stream\":\"");
     put(out, stream);
-    put(out, "\",\"data\":\"");
-    put_bytes(out, first, base64);
-    put_bytes(out, rest, base64);
-    put(out, "\"}}");
+    if (encoding == ENCODING_RAW) {
+        evbuffer_add_printf(out, "\",\"size\":%zu}}\n", evbuffer_get_length(data));
+        bulk_move(out, data);
+    } else {
+        put(out, "\",\"data\":\"");
+        bulk_move(out, data);
+        put(out, "\"}}\n");
+    }
 }

@@ -4,6 +4,7 @@
 #include <event2/buffer.h>
 #include <jansson.h>
 
+#include "daemon/rpc/message/method.h"
 #include "protocol/buffer.h"
 #include "protocol/error.h"
 
@@ -19,6 +20,9 @@ void reply_field(struct evbuffer *fields, const char *name, struct bytes value, 
 
 void reply_error(struct evbuffer *out, const char *id, const struct error *error);
 
-/* An `output` notification. Its data is `first`, which is empty in base64, and then `rest`. */
-void reply_output(struct evbuffer *out, const char *id, const char *stream, struct bytes first,
-                  struct bytes rest, bool base64);
+/* Appends `bytes` to the data of an `output` notification. In base64, only once. */
+void reply_data(struct evbuffer *data, struct bytes bytes, enum encoding encoding);
+
+/* An `output` notification, with its newline. It empties `data`. */
+void reply_output(struct evbuffer *out, const char *id, const char *stream, enum encoding encoding,
+                  struct evbuffer *data);

@@ -4,10 +4,13 @@
 #include "protocol/error.h"
 #include "protocol/scan.h"
 
+struct payload;
+
 struct request {
     const struct token *id; /* NULL for a notification */
     const struct token *method;
     const struct token *params; /* an object or an array, or NULL */
+    struct payload *payload;    /* the raw bytes behind its line, for the caller to set; or NULL */
 };
 
 /* Returns `invalid_request`, or NULL. Even then `request->id` is set, if the id can be trusted. */

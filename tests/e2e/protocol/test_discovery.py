@@ -15,6 +15,7 @@ EXAMPLES = {
     "host_port": 0,
     "repo": "/nowhere",
     "signal": "TERM",
+    "size": 0,
     "dockerfile_dir": str(ROOT / "tests/e2e/protocol/buildable"),
     "image": BASE_IMAGE,
     "memory": "1g",
@@ -51,7 +52,7 @@ def harmless(method, box, name):
     if method in ("input", "resize"):
         by_name = name in ("task_id", "process")
         params |= {"task_id": "name", "process": "name"} if by_name else {"request": 30}
-    if method == "input":
+    if method == "input" and name != "size":
         params["data"] = ""
     return params
 
@@ -98,7 +99,8 @@ def test_a_method_refuses_each_parameter_that_it_does_not_declare(box, method):
 
 @pytest.mark.parametrize("method", METHODS)
 def test_a_parameter_of_the_wrong_type_is_named(box, method):
-    for name in parameters(METHODS[method]):
+    # A wrong `size` also closes the connection, as test_raw.py shows.
+    for name in parameters(METHODS[method]).keys() - {"size"}:
         for wrong in ([[]], {"a": []}):
             with refused("invalid_params", param=name):
                 box.client.call(method, **harmless(method, box, name) | {name: wrong})

@@ -136,7 +136,7 @@ static void a_bad_parameter_is_named_with_its_remedy(void **state)
         {"{'mode':755}", "mode", "octal"},
         {"{'mode':'10000'}", "mode", "octal"},
         {"{'timeout':'1'}", "timeout", "seconds"},
-        {"{'encoding':'hex'}", "encoding", "\"utf-8\" or \"base64\""},
+        {"{'encoding':'hex'}", "encoding", "\"utf-8\", \"base64\" or \"raw\""},
         {"{'request':{}}", "request", "id"},
         {"{'data':1}", "data", "string"},
         {"{'data':'','stream_input':true}", "stream_input", "`data`"},

@@ -262,6 +262,7 @@ class Status:
     warm: int
     limits: dict[str, int]
     engine: Engine
+    features: list[str] | None = _added()
     config: Config | None = _added()
 
 
