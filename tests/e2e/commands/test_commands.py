@@ -29,10 +29,13 @@ def test_the_answer_has_both_streams_and_their_sizes(box):
     }
 
 
-def test_the_answer_says_what_the_command_used(box):
+def test_the_answer_says_what_the_command_used(box, engine, backend_daemon):
     program = "import time\nheld = b'x' * (64 << 20)\nwhile time.process_time() < 0.2: pass"
     result = box.exec(["python3", "-c", program])
-    assert 0.15 <= result["usage"]["cpu"] <= result["elapsed"] + 0.05
+    if engine.kinds["gvisor"] and not backend_daemon.is_local:
+        assert result["usage"]["cpu"] is None
+    else:
+        assert 0.15 <= result["usage"]["cpu"] <= result["elapsed"] + 0.05
     assert 64 * MIB <= result["usage"]["max_rss"] < 128 * MIB
     assert box.exec(["true"])["usage"]["max_rss"] < 16 * MIB
 
@@ -153,6 +156,7 @@ def test_an_unknown_user_is_unsupported(box):
         box.exec("true", user="no-such-user")
 
 
+@pytest.mark.not_on("gvisor", reason="only a pipe's owner may open it by name")
 def test_a_user_who_is_not_root_can_open_the_standard_streams_by_name(container):
     command = "echo x >/dev/stderr; echo y >/dev/stdout; cat /dev/stdin"
     result = container.exec(command, user="nobody", stdin="z\n")
@@ -197,6 +201,7 @@ def test_base64_is_exact_in_both_directions(box):
     assert (result["stdout"], result["stderr"]) == (data, data)
 
 
+@pytest.mark.not_on("gvisor", reason="its /proc shows no signal masks")
 def test_commands_start_with_default_signal_handling(box):
     result = box.exec("yes | head -1")
     assert (result["stdout"], result["stderr"]) == ("y\n", "")

@@ -280,7 +280,17 @@ def test_a_file_that_is_a_mount_point_is_written_in_place(new_container):
     assert box.run("cat /etc/hostname") == "new\n"
 
 
-@pytest.mark.parametrize("path", ["/proc/1/fd/0", "/proc/1/fd/1", "/proc/1/mem", "/proc/1/environ"])
+@pytest.mark.parametrize(
+    "path",
+    [
+        "/proc/1/fd/0",
+        "/proc/1/fd/1",
+        "/proc/1/mem",
+        pytest.param(
+            "/proc/1/environ", marks=pytest.mark.not_on("gvisor", reason="it does not shield PID 1")
+        ),
+    ],
+)
 def test_file_calls_do_not_reach_into_the_guest(box, path):
     with refused("file_error"):
         box.read(path)
