@@ -22,7 +22,8 @@ PACKAGE_CFLAGS = $$($(PKG_CONFIG) --cflags $(DAEMON_PACKAGES))
 sources = $(sort $(shell find $(1) -name '*.c'))
 PROTOCOL_SOURCES := $(call sources,protocol)
 GUEST_SOURCES := $(call sources,daemon/guest) \
-	$(addprefix protocol/,buffer.c frame.c memory.c message.c utf8.c)
+	$(addprefix protocol/,buffer.c exclude.c frame.c memory.c message.c utf8.c) \
+	$(wildcard protocol/tar_*.c)
 DAEMON_SOURCES := $(filter-out daemon/main.c daemon/guest/%,$(call sources,daemon))
 CLIENT_SOURCES := $(call sources,client/lib)
 SANDBOXCTL_SOURCES := $(call sources,client/sandboxctl)

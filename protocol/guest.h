@@ -14,6 +14,7 @@
 #define GUEST_MAX_REQUEST ((size_t)1 << 30)
 #define GUEST_MAX_RESULT ((size_t)2 << 20)
 #define GUEST_MAX_STREAMS 4096
+#define GUEST_MAX_ARCHIVE_ENTRIES 500000
 #define GUEST_KEPT_OUTPUT ((size_t)1 << 20)
 
 /*
@@ -151,6 +152,21 @@ enum operation {
 
     /* nothing -> nothing. Accepts one connection there, and goes on as OPERATION_CONNECT. */
     OPERATION_ACCEPT = 22,
+
+    /*
+     * PATH [USER] -> ENTRIES SIZE DROPPED. From version 2.
+     *
+     * Unpacks the tar that comes as FRAME_DATA. SIZE is that of its files, and DROPPED counts the
+     * special files that were left out. A failure may have ENTRIES too, for those that stay.
+     */
+    OPERATION_WRITE_ARCHIVE = 23,
+
+    /*
+     * PATH [USER] EXCLUDE* [MAX_OUTPUT] -> ENTRIES SIZE DROPPED. From version 2.
+     *
+     * The tar goes as FRAME_DATA. More than MAX_OUTPUT of it is FAILURE_TOO_LARGE.
+     */
+    OPERATION_READ_ARCHIVE = 24,
 };
 
 /* Numbers, unless they say otherwise. A flag is 1, or absent. */
@@ -222,6 +238,8 @@ enum field {
     FIELD_UNTIL_OUTPUT = 63, /* flag */
     FIELD_PEAK_MEMORY = 64,  /* bytes */
     FIELD_GVISOR = 65,       /* enum gvisor_trait, or-ed */
+    FIELD_ENTRIES = 66,
+    FIELD_EXCLUDE = 67, /* string: see exclude.h */
 };
 
 /* Each comes with MESSAGE. */
@@ -233,6 +251,7 @@ enum failure {
     FAILURE_TOO_LARGE = 5,   /* with SIZE, the limit */
     FAILURE_CANCELLED = 6,   /* FRAME_CANCEL came before the work took effect */
     FAILURE_NOT_FOUND = 7,   /* no such process, or it has no such input or terminal any longer */
+    FAILURE_INVALID = 8,     /* the content is not what the operation takes */
 };
 
 enum gvisor_trait {

@@ -29,6 +29,16 @@ static enum error_kind kind_of(uint64_t failure)
     }
 }
 
+static struct error *file_failure_in(struct bytes result, const char *sentence)
+{
+    struct error *error = failure_of_file((int)message_number(result, FIELD_ERRNO, 0),
+                                          message_string(result, FIELD_PATH), sentence);
+    uint64_t entries = message_number(result, FIELD_ENTRIES, UINT64_MAX);
+
+    return entries > INT64_MAX ? error
+                               : error_with(error, "entries", json_integer((json_int_t)entries));
+}
+
 struct error *failure_from_result(struct bytes result)
 {
     uint64_t failure = message_number(result, FIELD_FAILURE, 0);
@@ -39,9 +49,10 @@ struct error *failure_from_result(struct bytes result)
     const char *sentence = message_string(result, FIELD_MESSAGE);
     if (!sentence)
         sentence = "the sandbox's guest failed, and gave no reason";
+    if (failure == FAILURE_INVALID)
+        return error_param(ERROR_INVALID_PARAMS, "content", "%s", sentence);
     if (failure == FAILURE_FILE)
-        return failure_of_file((int)message_number(result, FIELD_ERRNO, 0),
-                               message_string(result, FIELD_PATH), sentence);
+        return file_failure_in(result, sentence);
 
     struct error *error = error_new(kind_of(failure), "%s", sentence);
     if (failure == FAILURE_TOO_LARGE)

@@ -70,7 +70,7 @@ def _method_row(protocol: Protocol, method: Json) -> str:
     cells = [_string(method["name"]), f".handle = {_handler(method)}"]
     if method.get("x-settings"):
         cells.append(".further = settings_name_at")
-    for key in ("timeout", "always-admitted", "passes-timeout-on"):
+    for key in ("timeout", "always-admitted", "passes-timeout-on", "is-binary"):
         if f"x-{key}" in method:
             cells.append(f".{key.replace('-', '_')} = {json.dumps(method[f'x-{key}'])}")
     if rows := [f"\n        {_param_row(protocol, param)}" for param in protocol.params(method)]:

@@ -12,7 +12,7 @@ WIDTH = 160
 Json: TypeAlias = dict[str, Any]
 
 # The extensions, and their keys. A misspelt one would silently leave a default in force.
-METHOD_KEYS = {"x-timeout", "x-settings", "x-always-admitted", "x-passes-timeout-on"}
+METHOD_KEYS = {"x-timeout", "x-settings", "x-always-admitted", "x-passes-timeout-on", "x-is-binary"}
 SETTING_KEYS = {"kind", "default", "fixed", "untrusted"}
 OPTIONAL_SETTING_KEYS = {"merge", "tightest", "reported", "shown", "field"}
 FLAG_KEYS = {"type", "letter", "alias", "value", "help"}

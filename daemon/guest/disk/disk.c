@@ -281,6 +281,7 @@ bool disk_reserve(struct disk *disk, struct disk_user *user, const struct space_
         user->granted = UINT64_MAX;
         return true;
     }
+    disk->risk += less(space->spent, user->space.spent);
     user->space = *space;
     read_free_space(disk);
 

@@ -32,9 +32,11 @@ enum worker_request_kind {
     WORKER_SESSION,    /* account, [LOGIN] VARIABLE* -> nothing: it writes a first state */
     WORKER_READ_FILE,  /* account, the daemon's fields -> the result */
     WORKER_WRITE_FILE, /* account, the daemon's fields -> the result */
-    WORKER_FILE_OP,    /* account, the daemon's fields -> the result */
-    WORKER_UNDO,       /* IDENTITY PATH [SIZE]: removes a file, or cuts it back to SIZE */
-    WORKER_GRANT,      /* SIZE: PID 1's answer to REPORT_NEEDS_SPACE */
+    WORKER_READ_ARCHIVE,  /* account, the daemon's fields -> the result */
+    WORKER_WRITE_ARCHIVE, /* account, the daemon's fields -> the result */
+    WORKER_FILE_OP,       /* account, the daemon's fields -> the result */
+    WORKER_UNDO,          /* IDENTITY PATH [SIZE]: removes a file, or cuts it back to SIZE */
+    WORKER_GRANT,         /* SIZE: PID 1's answer to REPORT_NEEDS_SPACE */
 };
 
 /* Fields that never cross the channel. */

@@ -37,6 +37,13 @@ bool worker_shared_set_phase(struct worker_shared *shared, enum phase phase)
            atomic_compare_exchange_strong(&shared->phase, &begun, phase);
 }
 
+bool worker_shared_end_commit(struct worker_shared *shared)
+{
+    shared->phase = PHASE_BEGUN;
+    errno = ECANCELED;
+    return !shared->is_cancel_wanted;
+}
+
 bool worker_shared_has_exit(const struct worker_shared *shared)
 {
     return shared->command > 0 && shared->reaped.si_pid == shared->command &&

@@ -30,10 +30,12 @@ struct space_request {
     uint64_t size;
     uint64_t replaced;   /* bytes that are freed when it takes an older file's place */
     int64_t replaced_at; /* when that one last changed */
+    uint64_t spent;      /* by the files that the same request has finished */
 };
 
 struct worker_shared {
     _Atomic int phase;
+    atomic_bool is_cancel_wanted; /* set before PID 1 tries for PHASE_CANCELLED */
 
     pid_t command;    /* from clone(); 0 if it was never made */
     int start_error;  /* why its program could not be run */
@@ -58,6 +60,9 @@ void worker_shared_reset(struct worker_shared *shared);
 
 /* ECANCELED once the request is cancelled, committed or launched: only one side can win. */
 bool worker_shared_set_phase(struct worker_shared *shared, enum phase phase);
+
+/* Goes back to PHASE_BEGUN, for more changes. ECANCELED if a cancel came during this one. */
+bool worker_shared_end_commit(struct worker_shared *shared);
 
 bool worker_shared_has_exit(const struct worker_shared *shared);
 void worker_shared_add_usage(struct worker_shared *shared, const struct rusage *usage);

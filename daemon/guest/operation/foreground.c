@@ -201,6 +201,11 @@ static struct plan plan_for(struct bytes request)
                              .output_limit = OUTPUT_UNLIMITED};
     case OPERATION_WRITE_FILE:
         return (struct plan){WORKER_WRITE_FILE, .has_input = true};
+    case OPERATION_READ_ARCHIVE:
+        return (struct plan){WORKER_READ_ARCHIVE, .has_output = true,
+                             .output_limit = OUTPUT_UNLIMITED};
+    case OPERATION_WRITE_ARCHIVE:
+        return (struct plan){WORKER_WRITE_ARCHIVE, .has_input = true};
     case OPERATION_LIST_DIR:
         return (struct plan){WORKER_FILE_OP, .has_output = true, .output_limit = OUTPUT_UNLIMITED};
     default:

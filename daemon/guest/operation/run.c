@@ -111,15 +111,15 @@ static void start_call(void *context)
                                                          on_call_left};
     struct run *run = context;
     struct guest *guest = run->guest;
+    bool writes = run->kind == WORKER_WRITE_FILE || run->kind == WORKER_WRITE_ARCHIVE;
 
-    if ((run->kind == WORKER_EXEC || run->kind == WORKER_WRITE_FILE) &&
-        !disk_enter(guest->disk, &run->disk))
+    if ((run->kind == WORKER_EXEC || writes) && !disk_enter(guest->disk, &run->disk))
         return;
     if (run->kind == WORKER_EXEC) {
         run->hits = cgroup_hits(guest->cgroup);
         run->started = loop_now();
     }
-    if (run->kind == WORKER_WRITE_FILE && disk_is_watched(guest->disk)) {
+    if (writes && disk_is_watched(guest->disk)) {
         message_put_number(&run->worker_request.message, FIELD_WATCHED, 1);
         message_put_number(&run->worker_request.message, WORKER_FIELD_GRANTED,
                            disk_initial_grant(guest->disk));

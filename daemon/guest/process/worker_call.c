@@ -130,6 +130,10 @@ static void explain_death(struct worker_call *call, const struct worker_shared *
 {
     if (call->cancelled && shared->phase != PHASE_COMMITTED)
         failure_set_cancelled(&call->result);
+    else if (call->request.kind == WORKER_WRITE_ARCHIVE)
+        failure_set(&call->result, FAILURE_INTERNAL,
+                    "the process that served this call was killed, by a command or for want of "
+                    "memory, with a part of the archive unpacked; try again");
     else
         failure_set(&call->result, FAILURE_INTERNAL,
                     "the process that served this call was killed, by a command or for want of "
@@ -240,6 +244,7 @@ void worker_call_cancel(struct worker_call *call, uint64_t grace)
 
     struct worker_shared *shared = worker_state(call->worker)->shared;
     call->cancelled = true;
+    shared->is_cancel_wanted = true;
     if (call->kill) {
         tree_kill_shorten_grace(call->kill, grace);
     } else if (worker_shared_set_phase(shared, PHASE_CANCELLED)) {

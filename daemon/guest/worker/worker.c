@@ -11,6 +11,8 @@
 #include "daemon/guest/base/failure.h"
 #include "daemon/guest/ipc/mode.h"
 #include "daemon/guest/system/identity.h"
+#include "daemon/guest/worker/archive/read_archive.h"
+#include "daemon/guest/worker/archive/write_archive.h"
 #include "daemon/guest/worker/exec/exec.h"
 #include "daemon/guest/worker/exec/launch.h"
 #include "daemon/guest/worker/exec/login.h"
@@ -23,10 +25,11 @@
 #define SMALL_REQUEST ((size_t)64 << 10)
 
 static work_fn *const handlers[] = {
-    [WORKER_PREPARE] = prepare_account, [WORKER_LOGIN] = login_take_variables,
-    [WORKER_EXEC] = exec_command,       [WORKER_READ_FILE] = read_file,
-    [WORKER_WRITE_FILE] = write_file,   [WORKER_UNDO] = write_file_undo,
-    [WORKER_FILE_OP] = file_ops_handle, [WORKER_SESSION] = session_shell_start,
+    [WORKER_PREPARE] = prepare_account,   [WORKER_LOGIN] = login_take_variables,
+    [WORKER_EXEC] = exec_command,         [WORKER_READ_FILE] = read_file,
+    [WORKER_WRITE_FILE] = write_file,     [WORKER_UNDO] = write_file_undo,
+    [WORKER_FILE_OP] = file_ops_handle,   [WORKER_SESSION] = session_shell_start,
+    [WORKER_READ_ARCHIVE] = read_archive, [WORKER_WRITE_ARCHIVE] = write_archive,
 };
 
 /* Moves the worker's descriptors clear of the numbers that a command may be given. */

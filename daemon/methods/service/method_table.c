@@ -113,6 +113,13 @@ static const struct method rows[] = {
         {"profile", PARAM_NAME},
         {"snapshot", PARAM_NAME},
         {"count", PARAM_COUNT})},
+    {"read_archive", .handle = method_read_archive, .is_binary = true, .params = PARAMS(
+        {"task_id", PARAM_NAME, .required = true},
+        {"path", PARAM_PATH, .required = true},
+        {"user", PARAM_NAME},
+        {"exclude", PARAM_STRINGS},
+        {"stream", PARAM_BOOLEAN},
+        PARAM_ENCODING)},
     {"read_file", .handle = method_read_file, .params = PARAMS(
         {"task_id", PARAM_NAME, .required = true},
         {"path", PARAM_PATH, .required = true},
@@ -180,6 +187,13 @@ static const struct method rows[] = {
         {"max_lifetime", PARAM_ANY},
         {"allow_hosts", PARAM_ANY},
         {"cleanup_on_disconnect", PARAM_BOOLEAN})},
+    {"write_archive", .handle = method_write_archive, .is_binary = true, .params = PARAMS(
+        {"task_id", PARAM_NAME, .required = true},
+        {"path", PARAM_PATH, .required = true},
+        {"user", PARAM_NAME},
+        {"content", PARAM_BYTES},
+        {"stream_input", PARAM_BOOLEAN},
+        PARAM_ENCODING)},
     {"write_file", .handle = method_write_file, .params = PARAMS(
         {"task_id", PARAM_NAME, .required = true},
         {"path", PARAM_PATH, .required = true},

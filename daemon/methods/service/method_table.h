@@ -28,6 +28,7 @@ method_fn method_make_link;
 method_fn method_metrics;
 method_fn method_open_port;
 method_fn method_prewarm;
+method_fn method_read_archive;
 method_fn method_read_file;
 method_fn method_remove;
 method_fn method_resize;
@@ -39,5 +40,6 @@ method_fn method_spawn;
 method_fn method_stat;
 method_fn method_status;
 method_fn method_update;
+method_fn method_write_archive;
 method_fn method_write_file;
 /* end of handlers */

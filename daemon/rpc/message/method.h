@@ -70,6 +70,8 @@ struct method {
     bool always_admitted;
     /* The call's `timeout` bounds what it starts. The call itself has the default. */
     bool passes_timeout_on;
+    /* Its bytes are never text, so `encoding` is base64 by default. */
+    bool is_binary;
     method_fn *handle;
 };
 

@@ -168,14 +168,14 @@ static struct error *check_presence(const struct params *params, const struct me
     return NULL;
 }
 
-static enum encoding find_encoding(const struct params *params)
+static enum encoding find_encoding(const struct params *params, const struct method *method)
 {
     const char *name = json_string_value(json_object_get(params->values, "encoding"));
 
     for (enum encoding encoding = 0; name && method_encodings[encoding]; encoding++)
         if (strcmp(method_encodings[encoding], name) == 0)
             return encoding;
-    return ENCODING_UTF8;
+    return method->is_binary ? ENCODING_BASE64 : ENCODING_UTF8;
 }
 
 /* `input` is the method that has both bytes and `size`. */
@@ -209,7 +209,7 @@ struct error *params_parse(const struct method *method, const struct token *give
     if (error)
         return error;
     drop_nulls(params->values);
-    params->encoding = find_encoding(params);
+    params->encoding = find_encoding(params, method);
     error = check_presence(params, method);
     return error ? error : check_raw(params, method);
 }

@@ -1,6 +1,9 @@
 """The `disk` limit where no quota holds it, and full tmpfs mounts. Every write here is bounded."""
 
+import base64
+import io
 import json
+import tarfile
 
 import pytest
 
@@ -162,3 +165,23 @@ def test_a_strict_sandbox_with_every_tmpfs_full_can_be_emptied(new_container, fi
     assert outcome(box, "ls /") == UNHARMED
     assert outcome(box, f"find {' '.join(folders)} -name 'fill*' -delete") == UNHARMED
     assert outcome(box, "echo again >/tmp/file") == UNHARMED
+
+
+@pytest.mark.parametrize("size", [20_000, 3 * MIB])
+def test_an_archive_may_fill_the_limit_and_no_more(watched, size):
+    packed = io.BytesIO()
+    with tarfile.open(fileobj=packed, mode="w") as archive:
+        for number in range(9 * MIB // size):
+            info = tarfile.TarInfo(f"{number % 3}/{number}")
+            info.size = size
+            archive.addfile(info, io.BytesIO(bytes(size)))
+    box = watched(disk="8m")
+    box.running("sleep 302")
+
+    with refused("file_error", errno="ENOSPC"):
+        box.call("write_archive", path="in", content=base64.b64encode(packed.getvalue()).decode())
+
+    sizes = box.run("find in -type f -printf '%s\\n'").split()
+    assert set(sizes) == {str(size)}
+    assert 6 * MIB <= len(sizes) * size <= 8 * MIB
+    assert "sleep 302" in box.processes()

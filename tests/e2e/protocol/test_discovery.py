@@ -47,7 +47,7 @@ def harmless(method, box, name):
         params["command"] = "true"
     if method == "prewarm":
         params["count"] = 0
-    if method == "write_file":
+    if method in ("write_file", "write_archive"):
         params["content"] = ""
     if method in ("input", "resize"):
         by_name = name in ("task_id", "process")

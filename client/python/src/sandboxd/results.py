@@ -150,6 +150,21 @@ class FileContent:
 
 
 @dataclass
+class Unpacked:
+    entries: int
+    size: int
+    skipped: int | None
+
+
+@dataclass
+class Archive:
+    content: Data
+    entries: int
+    size: int
+    skipped: int | None
+
+
+@dataclass
 class Spawned:
     process: str
 

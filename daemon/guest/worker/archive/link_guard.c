@@ -8,6 +8,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "daemon/guest/worker/files/path.h"
 #include "protocol/memory.h"
 
 #define MAX_LINKS 40
@@ -95,13 +96,6 @@ static bool follow(const struct link_guard *guard, struct trail *trail)
     return true;
 }
 
-static bool is_inside(const char *path, const char *root)
-{
-    size_t size = strlen(root);
-
-    return strncmp(path, root, size) == 0 && (path[size] == '\0' || path[size] == '/');
-}
-
 bool link_guard_admits(struct link_guard *guard, const char *path)
 {
     if (guard->made.size == 0)
@@ -112,7 +106,7 @@ bool link_guard_admits(struct link_guard *guard, const char *path)
 
     bool followed = follow(guard, &trail);
     free(trail.names);
-    guard->has_refused = trail.has_made_link && !is_inside(trail.real, guard->root);
+    guard->has_refused = trail.has_made_link && !path_is_inside(trail.real, guard->root);
     if (guard->has_refused)
         errno = EPERM;
     return followed && !guard->has_refused;

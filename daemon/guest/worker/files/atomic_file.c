@@ -34,13 +34,18 @@ struct atomic_file {
     void *mapping;
 };
 
-static void choose_name(struct atomic_file *atomic)
+char *atomic_file_temporary_path(const char *folder)
 {
     uint64_t random = (uint64_t)getpid();
 
     if (getrandom(&random, sizeof(random), GRND_NONBLOCK) < 0)
-        random |= (uint64_t)(uintptr_t)atomic << 24;
-    atomic->name = xasprintf("%s/.sandboxd-%016" PRIx64, atomic->folder, random);
+        random |= (uint64_t)(uintptr_t)folder << 24;
+    return xasprintf("%s/.sandboxd-%016" PRIx64, folder, random);
+}
+
+static void choose_name(struct atomic_file *atomic)
+{
+    atomic->name = atomic_file_temporary_path(atomic->folder);
     worker_shared_set_undo(atomic->shared, atomic->name, UNDO_REMOVE);
 }
 
@@ -127,20 +132,28 @@ static ssize_t read_piece(int pipe, uint8_t *piece)
     return more < 0 ? -1 : (ssize_t)size;
 }
 
+bool atomic_file_write(struct atomic_file *atomic, struct bytes piece,
+                       struct disk_reservation *reservation)
+{
+    /* Before any write, after which FUSE would have to ask its server. */
+    if (atomic->size == 0 && fstat(atomic->fd, &atomic->initial) < 0)
+        return false;
+    atomic->size += piece.size;
+    return disk_reservation_covers(reservation, atomic->fd, atomic->size) &&
+           descriptor_write_all(atomic->fd, piece);
+}
+
 bool atomic_file_fill(struct atomic_file *atomic, int pipe, struct disk_reservation *reservation)
 {
     uint8_t piece[PIECE_SIZE];
+    ssize_t size;
 
-    /* Before any write, after which FUSE would have to ask its server. */
-    if (fstat(atomic->fd, &atomic->initial) < 0)
-        return false;
-    for (ssize_t size; (size = read_piece(pipe, piece)) != 0;) {
+    do {
+        size = read_piece(pipe, piece);
         if (size < 0 ||
-            !disk_reservation_covers(reservation, atomic->fd, atomic->size + (size_t)size) ||
-            !descriptor_write_all(atomic->fd, (struct bytes){piece, (size_t)size}))
+            !atomic_file_write(atomic, (struct bytes){piece, (size_t)size}, reservation))
             return false;
-        atomic->size += (size_t)size;
-    }
+    } while ((size_t)size == PIECE_SIZE);
     return true;
 }
 

@@ -12,6 +12,9 @@
 
 #define AUTO_ATOMIC_FILE __attribute__((cleanup(atomic_file_free_at)))
 
+/* A new path in `folder`, of the kind that leftovers.h knows. The caller frees it. */
+char *atomic_file_temporary_path(const char *folder);
+
 struct atomic_file *atomic_file_open_beside(struct worker_shared *shared, const char *path,
                                             mode_t mode);
 
@@ -19,6 +22,10 @@ struct atomic_file *atomic_file_open_beside(struct worker_shared *shared, const 
 struct atomic_file *atomic_file_open_elsewhere(struct worker_shared *shared);
 
 void atomic_file_free_at(struct atomic_file **variable); /* accepts NULL, and keeps errno */
+
+/* Adds to the content. It must be called at least once, unless the next one is. */
+bool atomic_file_write(struct atomic_file *atomic, struct bytes piece,
+                       struct disk_reservation *reservation);
 
 /* Takes all that comes through a pipe. */
 bool atomic_file_fill(struct atomic_file *atomic, int pipe, struct disk_reservation *reservation);

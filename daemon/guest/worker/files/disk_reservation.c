@@ -27,12 +27,14 @@ bool disk_reservation_covers(struct disk_reservation *reservation, int file, uin
     struct worker_request answer;
 
     if (size <= reservation->granted ||
-        size <= message_number(work->request, WORKER_FIELD_GRANTED, 0) ||
+        reservation->spent + size <= message_number(work->request, WORKER_FIELD_GRANTED, 0) ||
         !message_has(work->request, FIELD_WATCHED))
         return true;
-    if (reservation->granted == 0 && !describe(reservation, file, &work->shared->space))
+    if (!reservation->is_described && !describe(reservation, file, &work->shared->space))
         return false;
+    reservation->is_described = true;
     work->shared->space.size = size;
+    work->shared->space.spent = reservation->spent;
     worker_report_send(work->socket, REPORT_NEEDS_SPACE, (struct bytes){0});
     errno = ECANCELED;
     if (!worker_request_receive(work->socket, &answer))
@@ -41,4 +43,20 @@ bool disk_reservation_covers(struct disk_reservation *reservation, int file, uin
     worker_request_clear(&answer);
     errno = ENOSPC;
     return size <= reservation->granted;
+}
+
+void disk_reservation_spend(struct disk_reservation *reservation, uint64_t size)
+{
+    reservation->is_described = false;
+    if (reservation->granted == UINT64_MAX)
+        return;
+    reservation->granted -= MIN(reservation->granted, size);
+    reservation->spent += size;
+}
+
+/* A grant without end is for a mount that is not watched. */
+void disk_reservation_change_folder(struct disk_reservation *reservation)
+{
+    if (reservation->granted == UINT64_MAX)
+        reservation->granted = 0;
 }

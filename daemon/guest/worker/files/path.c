@@ -91,6 +91,13 @@ char *path_parent(const char *path)
     return xstrndup(path, size > 0 ? size : 1);
 }
 
+bool path_is_inside(const char *path, const char *folder)
+{
+    size_t size = strlen(folder);
+
+    return strncmp(path, folder, size) == 0 && (path[size] == '\0' || path[size] == '/');
+}
+
 char *path_follow_links(const char *path)
 {
     AUTO_FREE char *current = xstrdup(path);

@@ -18,6 +18,7 @@ char *path_in_request(struct bytes request, enum field field); /* keeps a folder
 
 /* These take absolute paths. */
 char *path_parent(const char *path);
+bool path_is_inside(const char *path, const char *folder); /* or is it, going by their text */
 char *path_follow_links(const char *path); /* where a link leads, even to nothing; or NULL */
 
 /* Makes a folder and those above it. */

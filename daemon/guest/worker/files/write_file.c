@@ -21,6 +21,8 @@ struct writing {
     const char *path;
     char *target; /* where `path` leads */
     bool append;
+    bool keeps_hard_links;
+    bool has_mode;
     bool exists;
     struct stat old;
     mode_t mode;
@@ -56,9 +58,8 @@ static bool inspect(struct writing *writing)
         return false;
     }
 
-    mode_t fallback = writing->exists ? writing->old.st_mode : NEW_FILE_MODE;
-    writing->mode =
-        (mode_t)message_number(writing->work->request, FIELD_MODE, fallback) & PERMISSION_BITS;
+    if (!writing->has_mode)
+        writing->mode = writing->exists ? writing->old.st_mode & PERMISSION_BITS : NEW_FILE_MODE;
     /* Not by opening it: an overlay would first copy all of the old content. */
     return !writing->exists || access(writing->path, W_OK) == 0;
 }
@@ -115,7 +116,7 @@ static bool write_in_place(struct writing *writing, struct atomic_file *atomic)
     int flags = O_WRONLY | (writing->append ? O_APPEND : 0);
     AUTO_CLOSE int file = regular_file_open(writing->path, flags, &writing->old);
     mode_t old_mode = writing->old.st_mode & PERMISSION_BITS;
-    bool new_mode = message_has(writing->work->request, FIELD_MODE) && writing->mode != old_mode;
+    bool new_mode = writing->has_mode && writing->mode != old_mode;
     struct bytes content;
 
     if (file < 0 || !atomic_file_map(atomic, &content) ||
@@ -145,32 +146,59 @@ static bool commit(struct writing *writing, struct atomic_file *atomic)
                (errno == EEXIST && write_in_place(writing, atomic));
 
     /* The file itself is kept where another process may be appending too, or it has other names. */
-    if (writing->append || writing->old.st_nlink > 1 || !target_is_the_file(writing))
+    if (writing->append || (writing->keeps_hard_links && writing->old.st_nlink > 1) ||
+        !target_is_the_file(writing))
         return write_in_place(writing, atomic);
     /* A mount point cannot be replaced, nor a file whose owner the user cannot give to another. */
     return atomic_file_commit(atomic, writing->target, writing->mode, &writing->old, false) ||
            (!is_full(errno) && write_in_place(writing, atomic));
 }
 
-static bool carry_out(struct writing *writing)
+static bool carry_out(struct writing *writing, struct disk_reservation *reservation,
+                      write_file_fill_fn *fill, void *context)
 {
     if (!inspect(writing) || !worker_shared_set_phase(writing->work->shared, PHASE_BEGUN))
         return false;
 
-    bool replaces = writing->exists && !writing->append;
-    struct disk_reservation reservation = {writing->work, replaces ? &writing->old : NULL};
+    reservation->replaced = writing->exists && !writing->append ? &writing->old : NULL;
+
     AUTO_ATOMIC_FILE struct atomic_file *atomic = open_atomic_file(writing);
-    return atomic && atomic_file_fill(atomic, writing->work->streams[STDIN_FILENO], &reservation) &&
+    return atomic && fill(context, atomic, reservation) &&
            worker_shared_set_phase(writing->work->shared, PHASE_COMMITTED) &&
            commit(writing, atomic);
+}
+
+bool write_file_from(struct disk_reservation *reservation, const char *path, mode_t mode,
+                     write_file_fill_fn *fill, void *context)
+{
+    struct writing writing = {reservation->work, path, .has_mode = true, .mode = mode};
+    bool written = carry_out(&writing, reservation, fill, context);
+
+    reservation->replaced = NULL;
+    free(writing.target);
+    return written;
+}
+
+static bool fill_from_pipe(void *pipe, struct atomic_file *atomic,
+                           struct disk_reservation *reservation)
+{
+    return atomic_file_fill(atomic, *(int *)pipe, reservation);
 }
 
 void write_file(struct work *work)
 {
     AUTO_FREE char *path = path_in_request(work->request, FIELD_PATH);
-    struct writing writing = {work, path, NULL, message_has(work->request, FIELD_APPEND)};
+    struct writing writing = {
+        .work = work,
+        .path = path,
+        .append = message_has(work->request, FIELD_APPEND),
+        .keeps_hard_links = true,
+        .has_mode = message_has(work->request, FIELD_MODE),
+        .mode = (mode_t)message_number(work->request, FIELD_MODE, 0) & PERMISSION_BITS,
+    };
+    struct disk_reservation reservation = {work};
 
-    if (carry_out(&writing)) {
+    if (carry_out(&writing, &reservation, fill_from_pipe, &work->streams[STDIN_FILENO])) {
         message_put_string(&work->reply, FIELD_PATH, path);
         message_put_number(&work->reply, FIELD_SIZE, writing.size);
     } else if (errno == ECANCELED) {
