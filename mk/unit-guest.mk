@@ -1,9 +1,9 @@
 # The cmocka tests of the guest's pure parts. These are built as the daemon's code is, with glibc
 # and the sanitizers. unit.mk finds and runs the tests.
 
-GUEST_UNDER_TEST := base/descriptor base/failure base/ring ipc/session_state system/mounts \
-	system/variables worker/exec/declaration worker/exec/search_path worker/files/path \
-	worker/passwd
+GUEST_UNDER_TEST := base/descriptor base/failure base/ring ipc/session_state system/gvisor \
+	system/mounts system/variables worker/exec/declaration worker/exec/search_path \
+	worker/files/path worker/passwd
 
 $(SANITIZED)/lib/libguest.a: $(GUEST_UNDER_TEST:%=$(SANITIZED)/obj/daemon/guest/%.o)
 
