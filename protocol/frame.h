@@ -31,6 +31,23 @@
 #define FRAME_INPUT_WINDOW ((size_t)64 << 10)
 #define FRAME_ACK_STEP ((size_t)16 << 10)
 
+/*
+ * The channel is the guest's standard input and output, or a direct one: a Unix socket in a folder
+ * that is mounted read-only. The guest connects as it starts, and again whenever that connection
+ * ends. Each time it first sends a secret that it chose. No command has run before the first time,
+ * so the daemon takes that secret on trust, and requires it from then on.
+ *
+ * The guest keeps to the way by which it first hears from a daemon. If that is FRAME_ASK_WHY on its
+ * standard input, it answers with a few words on why it is not connected.
+ */
+#define FRAME_SOCKET_FOLDER "/.sandboxd/channel"
+#define FRAME_SOCKET_NAME "socket"
+#define FRAME_SECRET_SIZE 32
+#define FRAME_ASK_WHY '?'
+
+/* A connection carries no earlier daemon's bytes, so its window only bounds the daemon's memory. */
+#define FRAME_DIRECT_WINDOW ((size_t)1 << 20)
+
 /* The payload bytes of FRAME_DATA and FRAME_STDERR that each side may send on a new stream. */
 #define FRAME_STREAM_CREDIT ((size_t)256 << 10)
 

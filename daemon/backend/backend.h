@@ -47,6 +47,14 @@ enum backend_open {
     BACKEND_ATTACH,     /* one that should be running; else the error is `sandbox_lost` */
 };
 
+/* The way to a guest. */
+struct backend_link {
+    struct byte_stream *stream;
+    const char *why_attach; /* if it passes through an engine, the reason; else NULL */
+    bool is_own;            /* a connection of its own, in which no earlier daemon's bytes wait */
+    bool ends_guest;        /* when it closes */
+};
+
 enum backend_condition {
     BACKEND_REMOVED, /* or on its way out */
     BACKEND_STOPPED,
@@ -67,7 +75,7 @@ typedef void backend_progress_fn(void *context, struct bytes text);
 typedef void backend_image_fn(void *context, const struct error *error, const struct image *image);
 typedef void backend_create_fn(void *context, const struct error *error,
                                const struct container_facts *facts);
-typedef void backend_open_fn(void *context, const struct error *error, struct byte_stream *stream);
+typedef void backend_open_fn(void *context, const struct error *error, struct backend_link link);
 typedef void backend_examine_fn(void *context, const struct error *error,
                                 const struct backend_examination *found);
 typedef void backend_port_fn(void *context, const struct error *error, uint16_t host_port);

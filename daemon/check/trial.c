@@ -144,7 +144,11 @@ static struct error *add_sandbox(struct trial *trial, const struct profile *prof
 static void on_ready(void *context, struct sandbox *sandbox)
 {
     struct trial *trial = context;
+    const char *why_attach = container_why_attach(sandbox_container(sandbox));
 
+    if (why_attach && strcmp(trial->config->channel, "auto") == 0)
+        check_report_add(trial->report, CHECK_WARNING,
+                         "sandboxes have the slower channel, attach: %s", why_attach);
     trial->sandbox = description_of(sandbox);
     sandbox_end(sandbox, "has been checked");
     end_step(trial);

@@ -57,6 +57,7 @@ static void fill_daemon(struct config *config, const json_t *values)
     config->persist_dir = text_or(values, "persist_dir", NULL);
     config->default_profile = text_or(values, "default_profile", "standard");
     config->instance = text_or(values, "instance", "default");
+    config->channel = text_or(values, "channel", "auto");
     config->on_stop = text_or(values, "on_stop", "keep");
     config->allow_private = allow_private ? value_share(allow_private) : xcheck(json_array());
     config->max_sandboxes = number_or(values, "max_sandboxes", DEFAULT_MAX_SANDBOXES);
@@ -155,6 +156,7 @@ void config_free(struct config *config)
     free(config->persist_dir);
     free(config->default_profile);
     free(config->instance);
+    free(config->channel);
     free(config->on_stop);
     free(config->reload_problem);
     free(config);

@@ -21,6 +21,7 @@ struct config {
     char *instance;
     const char *backend; /* its name */
     const struct backend_type *backend_type;
+    char *channel;         /* "auto" or "attach" */
     char *on_stop;         /* "keep" or "remove" */
     json_t *allow_private; /* strings */
     uint64_t max_sandboxes;

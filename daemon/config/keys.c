@@ -29,6 +29,13 @@ static struct error *parse_on_stop(const char *name, const json_t *value, json_t
     return value_parse_choice(name, value, choices, result);
 }
 
+static struct error *parse_channel(const char *name, const json_t *value, json_t **result)
+{
+    static const char *const choices[] = {"auto", "attach", NULL};
+
+    return value_parse_choice(name, value, choices, result);
+}
+
 static struct error *parse_sandboxes(const char *name, const json_t *value, json_t **result)
 {
     return value_parse_count(name, value, (struct value_range){1, MAX_SANDBOXES, false}, result);
@@ -109,6 +116,7 @@ static struct error *parse_source(const char *name, const json_t *value, json_t 
 }
 
 static const struct value_kind backend = {SHAPE_TEXT, parse_backend};
+static const struct value_kind channel = {SHAPE_TEXT, parse_channel};
 static const struct value_kind on_stop = {SHAPE_TEXT, parse_on_stop};
 static const struct value_kind engine = {SHAPE_TEXT, parse_engine};
 static const struct value_kind sandboxes = {SHAPE_WHOLE, parse_sandboxes};
@@ -133,6 +141,7 @@ const struct key *keys_of_daemon(size_t index)
         {"backend", &backend},
         {"max_sandboxes", &sandboxes},
         {"max_request_size", &request_size},
+        {"channel", &channel},
         {"on_stop", &on_stop},
     };
 

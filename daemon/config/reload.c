@@ -22,6 +22,7 @@ static void report_stale_keys(const struct config *old, const struct config *new
         {"env_file", old->env_file, new->env_file},
         {"persist_dir", old->persist_dir, new->persist_dir},
         {"instance", old->instance, new->instance},
+        {"channel", old->channel, new->channel},
         {"backend", old->backend, new->backend},
     };
 

@@ -61,6 +61,7 @@ struct channel {
     struct buffer output;
     size_t sent; /* of `output` */
     size_t unacknowledged;
+    size_t window; /* the most that may be */
 
     TAILQ_HEAD(, stream) streams;
     size_t stream_count;
@@ -145,7 +146,7 @@ static void on_flush(void *context)
     if (channel->ended)
         return;
     bytes_take(&queued, channel->sent);
-    struct bytes piece = bytes_take(&queued, FRAME_INPUT_WINDOW - channel->unacknowledged);
+    struct bytes piece = bytes_take(&queued, channel->window - channel->unacknowledged);
     if (piece.size > 0) {
         byte_stream_write(channel->link, piece);
         channel->sent += piece.size;
@@ -480,7 +481,7 @@ static void on_closed(void *context, const char *diagnostics)
     channel_end(context, CHANNEL_CLOSED, diagnostics);
 }
 
-struct channel *channel_new(struct event_base *base, struct byte_stream *link, bool resumed,
+struct channel *channel_new(struct event_base *base, struct backend_link link, bool resumed,
                             const struct channel_handler *handler, void *context)
 {
     static const struct byte_stream_handler byte_stream_handler = {on_received, on_closed};
@@ -488,10 +489,11 @@ struct channel *channel_new(struct event_base *base, struct byte_stream *link, b
 
     *channel = (struct channel){
         .base = base,
-        .link = link,
+        .link = link.stream,
+        .window = link.is_own ? FRAME_DIRECT_WINDOW : FRAME_INPUT_WINDOW,
         .handler = handler,
         .context = context,
-        .resumed = resumed,
+        .resumed = resumed && !link.is_own,
         .greeting = timer_new(base, on_greeting, channel),
         .greeting_interval = FIRST_GREETING_INTERVAL,
         .flush = timer_new(base, on_flush, channel),
@@ -499,7 +501,7 @@ struct channel *channel_new(struct event_base *base, struct byte_stream *link, b
     TAILQ_INIT(&channel->streams);
     while (channel->reader.marker == 0)
         evutil_secure_rng_get_bytes(&channel->reader.marker, sizeof(channel->reader.marker));
-    byte_stream_start(link, &byte_stream_handler, channel);
+    byte_stream_start(link.stream, &byte_stream_handler, channel);
     timer_wake(channel->greeting);
     return channel;
 }

@@ -9,7 +9,7 @@
 #include <event2/event.h>
 #include <stdbool.h>
 
-#include "daemon/net/byte_stream.h"
+#include "daemon/backend/backend.h"
 #include "protocol/buffer.h"
 
 struct channel;
@@ -27,7 +27,7 @@ struct channel_handler {
 };
 
 /* Takes `link`. `resumed` says that the guest may be in the middle of an earlier attach's frame. */
-struct channel *channel_new(struct event_base *base, struct byte_stream *link, bool resumed,
+struct channel *channel_new(struct event_base *base, struct backend_link link, bool resumed,
                             const struct channel_handler *handler, void *context);
 
 /* Streams that are still open fall silent, and remain their owners' to free. Accepts NULL. */

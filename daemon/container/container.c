@@ -34,6 +34,9 @@ struct container {
 
     enum container_state state;
     enum backend_open opening; /* how the present link was, or is being, opened */
+    const char *channel_kind;
+    char *why_attach;
+    bool ends_with_link;
     bool remove_wanted;
     bool is_new;             /* it was made by this daemon, and no guest has been set up in it */
     bool maybe_created_late; /* the engine never answered the create */
@@ -141,14 +144,18 @@ static void on_channel_ended(void *context, enum channel_end how, const char *de
     finish(container, failure_of_sandbox(container->link_closed ? "died" : "unresponsive", detail));
 }
 
-static void on_opened(void *context, const struct error *error, struct byte_stream *link)
+static void on_opened(void *context, const struct error *error, struct backend_link link)
 {
     static const struct channel_handler handler = {on_greeted, on_channel_ended};
     struct container *container = context;
 
-    if (!error)
+    if (!error) {
         container->channel = channel_new(container->registry->base, link,
                                          container->opening == BACKEND_ATTACH, &handler, container);
+        container->ends_with_link = link.ends_guest;
+        container->channel_kind = link.why_attach ? "attach" : "direct";
+        free(TAKE_LEAVING(container->why_attach, xstrdup(link.why_attach)));
+    }
     on_job_done(container, error);
 }
 
@@ -160,6 +167,10 @@ static void on_set_up(void *context, struct bytes result)
 
     container_info_add_setup(&container->info, result);
     json_array_clear(container->guest_warnings);
+    if (container->ends_with_link)
+        json_array_append_new(container->guest_warnings,
+                              json_string("this engine ends the sandbox when the daemon stops, or "
+                                          "loses its connection to the engine"));
     while (json_array_size(container->guest_warnings) < MAX_GUEST_WARNINGS &&
            (warning = message_next_string(&cursor, FIELD_WARNING)))
         json_array_append_new(container->guest_warnings, text_to_json(warning));
@@ -515,6 +526,7 @@ void container_free(struct container *container)
     error_free(container->error);
     json_decref(container->guest_warnings);
     free(container->seen.address);
+    free(container->why_attach);
     container_info_clear(&container->info);
     free(container);
 }
@@ -548,6 +560,16 @@ const struct error *container_error(const struct container *container)
 const json_t *container_guest_warnings(const struct container *container)
 {
     return container->guest_warnings;
+}
+
+const char *container_channel_kind(const struct container *container)
+{
+    return container->channel_kind;
+}
+
+const char *container_why_attach(const struct container *container)
+{
+    return container->why_attach;
 }
 
 struct channel *container_channel(const struct container *container)

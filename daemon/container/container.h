@@ -56,6 +56,10 @@ const struct error *container_error(const struct container *container);
 /* Sentences from the guest's set-up. */
 const json_t *container_guest_warnings(const struct container *container);
 
+/* Of its latest link: "direct" or "attach", and for that one the reason. Both may be NULL. */
+const char *container_channel_kind(const struct container *container);
+const char *container_why_attach(const struct container *container);
+
 /* While it is ready. */
 struct channel *container_channel(const struct container *container);
 

@@ -321,7 +321,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
     for (size_t i = 0; i < SLOT_COUNT; i++)
         link.slots[i].link = &link;
-    link.channel = channel_new(link.base, &link, false, &handler, &link);
+    link.channel = channel_new(link.base, (struct backend_link){&link}, false, &handler, &link);
     /* No timer may end the channel, however slow the machine is. */
     channel_set_frozen(link.channel, true);
     event_base_loop(link.base, EVLOOP_NONBLOCK);

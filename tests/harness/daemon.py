@@ -35,7 +35,8 @@ class Daemon:
     exit, a sanitizer's report or a container left behind, and in any case removes all that it made.
 
     Unless `config` says otherwise, it keeps no warm container and removes its sandboxes at a stop.
-    `docker_host` puts something else, such as a proxy, in the engine's place. `launcher` is a
+    `docker_host` puts something else, such as a proxy, in the engine's place, and the channel
+    then goes through that too. `launcher` is a
     command that sets something up and then executes the daemon.
     """
 
@@ -64,6 +65,7 @@ class Daemon:
         self.program = program or programs.program("sandboxd")
         self._log_file = self.directory / "log"
         self._log_file.touch()
+        self._is_proxied = docker_host is not None
         self._launcher = launcher
         self._check = check
         self._process: subprocess.Popen[bytes] | None = None
@@ -87,6 +89,8 @@ class Daemon:
         config = "".join(f"{line.strip()}\n" for line in config.splitlines())
         config = with_default(config, "daemon", "instance", self.instance)
         config = with_default(config, "daemon", "on_stop", "remove")
+        if self._is_proxied:
+            config = with_default(config, "daemon", "channel", "attach")
         for profile in ("standard", "strict", "restricted"):
             config = with_default(config, f"profile {profile}", "warm", "0")
         self.config_file.write_text(config)

@@ -10,7 +10,6 @@ from pathlib import Path
 import pytest
 
 from harness import wait_until
-from harness.marks import attaches_again
 from sandboxd import AsyncSandbox, Client, Daemon, Sandbox, SandboxError, errors
 
 KEEPING = "[daemon]\non_stop = keep"
@@ -57,7 +56,6 @@ def test_the_programs_death_cleans_up(tasks):
     wait_until(lambda: task_id not in tasks(), "it is gone")
 
 
-@attaches_again
 def test_a_restart_repeats_no_command_and_the_sandbox_is_tied_again(new_daemon):
     daemon = new_daemon(KEEPING)
     box = Sandbox(socket=daemon.socket)

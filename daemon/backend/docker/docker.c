@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "daemon/backend/docker/api/context.h"
+#include "daemon/backend/docker/api/direct_sockets.h"
 #include "daemon/backend/docker/api/engine_choice.h"
 #include "daemon/backend/docker/api/events.h"
 #include "daemon/backend/docker/api/inspect.h"
@@ -40,6 +41,7 @@ static void on_available(void *context)
 
     docker->missing_controllers =
         (struct missing_controllers){0}; /* it may have been restarted to fix that */
+    direct_sockets_forget_failures(docker->sockets);
     guest_volume_prepare(docker->volume);
     kept_images_review(docker->kept_images);
     docker->listener.available(docker->context);
@@ -103,6 +105,7 @@ static void docker_free(struct backend *backend)
 
     kept_images_free(docker->kept_images);
     fetches_free(docker->fetches);
+    direct_sockets_free(docker->sockets);
     bridge_free(docker->bridge);
     image_probe_cache_free(docker->probed_images);
     guest_volume_free(docker->volume);
@@ -151,6 +154,7 @@ static struct error *docker_new(const struct backend_options *options, struct ba
         .ownership = {xstrdup(options->config->instance), xstrdup(options->owner)},
         .engine = engine_new(options->base, &endpoint, on_engine_lost, docker),
         .images = image_cache_new(),
+        .sockets = direct_sockets_new(options->config),
         .probed_images = image_probe_cache_new(),
         .host_files = blocking_pool_new(options->base),
         .persist_dir = xstrdup(options->config->persist_dir),

@@ -34,7 +34,7 @@ static void clear(void *chain)
 
 static void finish(struct opening *opening, const struct error *error, struct byte_stream *stream)
 {
-    opening->done(opening->chain.context, error, stream);
+    opening->done(opening->chain.context, error, (struct backend_link){stream});
     chain_free(opening);
 }
 

@@ -2,11 +2,13 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "daemon/guest/base/failure.h"
+#include "daemon/guest/io/dialer.h"
 
 #define CONGESTED_SIZE ((size_t)128 << 10)
 #define IDLE_CAPACITY ((size_t)64 << 10)
@@ -18,7 +20,17 @@ struct channel {
     const struct channel_listener *listener;
     void *context;
 
-    struct watch input;
+    struct dialer *dialer;
+    int dial_error; /* why the first try failed */
+    enum {
+        LINK_UNDECIDED,
+        LINK_STDIO,
+        LINK_SOCKET
+    } link;
+
+    struct watch standard_input;
+    int standard_output;
+    struct watch socket;
     struct frame_reader reader;
     size_t unacknowledged;
 
@@ -89,7 +101,7 @@ void channel_flush(struct channel *channel)
     if (channel->unsent.size > 0 && !TAKE_LEAVING(channel->has_filled, true))
         fcntl(channel->output.fd, F_SETPIPE_SZ, OUTPUT_PIPE_SIZE);
     if (channel->unsent.size > 0 && !loop_watch(channel->loop, &channel->output, EPOLLOUT))
-        failure_fatal("cannot watch standard output");
+        failure_fatal("cannot watch the channel");
 }
 
 static void on_writable(void *context)
@@ -142,17 +154,66 @@ static void take_frames(struct channel *channel, struct bytes input)
     }
 }
 
-static void on_readable(void *context)
+static void on_standard_input(void *context)
 {
     struct channel *channel = context;
-    ssize_t size = read(channel->input.fd, channel->received, sizeof(channel->received));
+    ssize_t size = read(channel->standard_input.fd, channel->received, sizeof(channel->received));
 
-    if (size > 0)
-        take_frames(channel, (struct bytes){channel->received, (size_t)size});
-    else if (size == 0 || errno == ECONNRESET)
+    if (size == 0 || (size < 0 && errno == ECONNRESET))
         exit(EXIT_SUCCESS);
-    else if (errno != EAGAIN && errno != EINTR)
+    if (size < 0 && errno != EAGAIN && errno != EINTR)
         failure_fatal("cannot read standard input");
+    if (size < 0)
+        return;
+    if (TAKE_LEAVING(channel->link, LINK_STDIO) == LINK_UNDECIDED) {
+        dialer_stop(channel->dialer);
+        channel->output.fd = channel->standard_output;
+        if (channel->received[0] == FRAME_ASK_WHY)
+            dprintf(channel->output.fd, "%s", strerror(channel->dial_error));
+    }
+    take_frames(channel, (struct bytes){channel->received, (size_t)size});
+}
+
+static void watch_standard_input(struct channel *channel)
+{
+    if (!loop_watch(channel->loop, &channel->standard_input, EPOLLIN))
+        failure_fatal("standard input and output must be pipes or a socket");
+}
+
+/* The streams go on until the next daemon greets. What they send meanwhile goes nowhere. */
+static void disconnect(struct channel *channel)
+{
+    loop_close(channel->loop, &channel->socket);
+    loop_close(channel->loop, &channel->output);
+    buffer_clear(&channel->reader.pending);
+    dialer_retry(channel->dialer);
+    if (channel->link == LINK_UNDECIDED)
+        watch_standard_input(channel);
+}
+
+static void on_socket(void *context)
+{
+    struct channel *channel = context;
+    ssize_t size = read(channel->socket.fd, channel->received, sizeof(channel->received));
+
+    if (size > 0) {
+        channel->link = LINK_SOCKET;
+        dialer_stop(channel->dialer);
+        take_frames(channel, (struct bytes){channel->received, (size_t)size});
+    } else if (size == 0 || (errno != EAGAIN && errno != EINTR)) {
+        disconnect(channel);
+    }
+}
+
+static void on_connected(void *context, int fd)
+{
+    struct channel *channel = context;
+
+    loop_unwatch(channel->loop, &channel->standard_input);
+    channel->socket.fd = fd;
+    channel->output.fd = fcntl(fd, F_DUPFD_CLOEXEC, 0); /* epoll takes a descriptor only once */
+    if (channel->output.fd < 0 || !loop_watch(channel->loop, &channel->socket, EPOLLIN))
+        disconnect(channel);
 }
 
 /* Images send their logs to /proc/1/fd/1, and gVisor lets them. */
@@ -174,11 +235,18 @@ struct channel *channel_new(struct loop *loop, const struct channel_listener *li
     channel->loop = loop;
     channel->listener = listener;
     channel->context = context;
-    channel->input = (struct watch){on_readable, channel, take_standard_stream(STDIN_FILENO)};
-    channel->output = (struct watch){on_writable, channel, take_standard_stream(STDOUT_FILENO)};
+    channel->dialer = dialer_new(loop, on_connected, channel);
+    channel->dial_error = ECONNRESET;
+    channel->standard_input =
+        (struct watch){on_standard_input, channel, take_standard_stream(STDIN_FILENO)};
+    channel->standard_output = take_standard_stream(STDOUT_FILENO);
+    channel->socket = (struct watch){on_socket, channel, -1};
+    channel->output = (struct watch){on_writable, channel, -1};
     channel->shrink = (struct timer){on_shrink, channel};
 
-    if (!loop_watch(loop, &channel->input, EPOLLIN))
-        failure_fatal("standard input and output must be pipes or a socket");
+    if (!dialer_try(channel->dialer)) {
+        channel->dial_error = errno;
+        watch_standard_input(channel);
+    }
     return channel;
 }

@@ -8,7 +8,6 @@ import subprocess
 import pytest
 
 from harness import Box, refused
-from harness.marks import attaches_again
 
 
 @pytest.fixture
@@ -102,7 +101,6 @@ def test_no_value_is_shown_or_stored_outside_a_command(forwarding, env_file, eng
     assert [name for name, text in places.items() if secret in text] == []
 
 
-@attaches_again
 def test_forwarding_goes_on_after_a_restart_with_the_new_daemon_s_values(new_daemon):
     daemon = new_daemon("[daemon]\non_stop = keep", env={"TOKEN": "old"})
     box = Box(daemon.connect()).create(forward_env=["TOKEN"], env={"SET": "kept"})

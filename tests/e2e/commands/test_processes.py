@@ -7,7 +7,6 @@ import random
 import pytest
 
 from harness import Box, refused, wait_until
-from harness.marks import attaches_again
 
 KEPT = 1 << 20
 MAX_PROCESSES = 256
@@ -262,7 +261,6 @@ def test_past_the_bound_an_ended_process_is_forgotten_and_a_running_one_never(ne
     assert follow(box, processes[0], wait=False)["running"]
 
 
-@attaches_again
 def test_a_process_outlives_the_connection_and_the_daemon(new_daemon):
     daemon = new_daemon()
     with daemon.connect() as client:

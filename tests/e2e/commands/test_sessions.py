@@ -5,7 +5,6 @@ import secrets
 import pytest
 
 from harness import Box, refused
-from harness.marks import attaches_again
 
 TTY = {"rows": 24, "cols": 80}
 
@@ -295,7 +294,6 @@ def test_without_bash_a_session_is_unsupported(new_container, busybox):
         Session(new_container(image=busybox)).exec("true")
 
 
-@attaches_again
 def test_a_session_outlives_the_daemon(new_daemon):
     daemon = new_daemon()
     with daemon.connect() as client:

@@ -7,7 +7,6 @@ import threading
 import pytest
 
 from harness import Box, Reply, refused, wait_until
-from harness.marks import attaches_again
 
 ALICE = 60001
 BOB = 60002
@@ -182,7 +181,6 @@ def test_a_workdir_on_another_mount_is_refused(new_daemon, images, settings, cau
     wait_until_nothing_is_left(daemon)
 
 
-@attaches_again
 def test_sandboxes_outlive_their_snapshots_and_the_images_go_last(new_daemon, busybox):
     daemon = new_daemon()
     client = daemon.connect()
@@ -268,7 +266,6 @@ def test_a_snapshot_is_its_user_s_alone_and_bound_by_today_s_policy(new_daemon, 
     assert Box(alice).create(snapshot="s", pids=100).run("echo ok") == "ok\n"
 
 
-@attaches_again
 def test_a_user_keeps_a_bounded_number(new_daemon, busybox):
     daemon = new_daemon(f"[policy]\nimages = {busybox}")
     Box(daemon.connect(ALICE), "task").create(image=busybox).call("snapshot", name="first")

@@ -8,7 +8,6 @@ import zipfile
 import pytest
 
 from harness import Box, Daemon, Repository, WebServer, wait_until
-from harness.marks import attaches_again
 
 BLOB = random.Random(1).randbytes(8 << 20)
 # Sends its input to the proxy, and prints the answer's first line.
@@ -159,7 +158,6 @@ def test_update_opens_and_closes_hosts(lenient, plain, other):
     assert (status(box, plain.url), status(box, other.url)) == ("403", "200")
 
 
-@attaches_again
 def test_the_proxy_serves_again_after_a_restart(new_daemon, plain):
     daemon = new_daemon("[daemon]\nallow_private = 127.0.0.1")
     task_id = Box(daemon.connect()).create(allow_hosts=[plain.host]).task_id

@@ -312,7 +312,6 @@ def test_a_port_outlives_the_attach_stream_and_the_engine_s_absence(proxied_daem
 
 
 @pytest.mark.parametrize("how", ["stop", "kill"])
-@attaches_again
 def test_ports_end_with_the_daemon_and_can_be_opened_again(new_daemon, how):
     daemon = new_daemon("[daemon]\non_stop = keep")
     box = Box(daemon.connect()).create()

@@ -6,7 +6,6 @@ import re
 import pytest
 
 from harness import Box, Daemon, refused, wait_until
-from harness.marks import attaches_again
 
 ALICE = 60001
 BOB = 60002
@@ -76,7 +75,6 @@ def bob(users):
     users[1].call("cleanup", task_id="task", purge=True)
 
 
-@attaches_again
 def test_two_users_may_have_the_same_task_id(new_daemon):
     daemon = new_daemon()
     alice, bob = (Box(daemon.connect(uid), "default").create() for uid in (ALICE, BOB))

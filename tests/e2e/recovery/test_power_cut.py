@@ -7,7 +7,6 @@ from pathlib import Path
 import pytest
 
 from harness import Box, refused, wait_until
-from harness.marks import attaches_again
 
 
 class Disk:
@@ -90,7 +89,6 @@ def test_records_are_synced_in_groups_and_no_call_waits_for_that(daemon, disk):
     wait_until(lambda: disk.saw(("synced", folder)), "the removal is synced")
 
 
-@attaches_again
 def test_a_cut_that_empties_an_updated_record_loses_only_the_update(daemon, disk):
     box = Box(daemon.connect()).create(labels={"k": "old"})
     box.write("file", "kept")

@@ -6,7 +6,6 @@ import threading
 import pytest
 
 from harness import Box, refused, wait_until
-from harness.marks import attaches_again
 
 KEEP = "[daemon]\non_stop = keep"
 
@@ -84,7 +83,6 @@ def test_a_short_pause_is_borne_and_a_long_one_loses_the_sandbox(new_container, 
     assert long.create().created["revived"]
 
 
-@attaches_again
 def test_a_new_daemon_waits_for_a_container_that_a_commit_has_paused(new_daemon, engine):
     daemon = new_daemon()
     box = Box(daemon.connect()).create()
@@ -125,7 +123,6 @@ def test_a_guest_that_confirms_no_kill_loses_its_sandbox(new_container, engine):
 
 
 @pytest.mark.parametrize("end", ["kill", "stop"])
-@attaches_again
 def test_a_new_daemon_adopts_sandboxes_as_they_were(new_daemon, end):
     daemon = new_daemon(KEEP)
     box = Box(daemon.connect())
@@ -145,8 +142,9 @@ def test_a_new_daemon_adopts_sandboxes_as_they_were(new_daemon, end):
     assert not box.call("create", env={"A": "1"})["created"]
 
 
-def test_a_sandbox_outlives_the_daemon_or_the_caller_is_told(new_daemon, engine, busybox):
-    daemon = new_daemon(KEEP)
+@pytest.mark.parametrize("channel", ["auto", "attach"])
+def test_a_sandbox_outlives_the_daemon_or_the_caller_is_told(new_daemon, engine, busybox, channel):
+    daemon = new_daemon(f"[daemon]\non_stop = keep\nchannel = {channel}")
     box = Box(daemon.connect()).create(image=busybox)
     box.write("file", "kept")
     told = "ends the sandbox when the daemon stops" in str(box.created["warnings"])
@@ -162,7 +160,6 @@ def test_a_sandbox_outlives_the_daemon_or_the_caller_is_told(new_daemon, engine,
     assert box.read("file") == "kept"
 
 
-@attaches_again
 def test_a_crash_in_mid_upload_leaves_the_old_content(new_daemon):
     daemon = new_daemon()
     box = Box(daemon.connect()).create()
@@ -197,7 +194,6 @@ def test_what_befell_containers_while_no_daemon_ran_is_reported(new_daemon, engi
     assert mindful.run("echo $TOKEN") == "2\n"
 
 
-@attaches_again
 def test_crashes_among_creates_lose_no_confirmed_task_and_leak_no_container(new_daemon, busybox):
     daemon = new_daemon(f"[profile standard]\nwarm = 1\nimage = {busybox}")
     confirmed = []

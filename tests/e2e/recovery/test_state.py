@@ -9,7 +9,6 @@ from pathlib import Path
 import pytest
 
 from harness import Box, refused, wait_until
-from harness.marks import attaches_again
 
 # Each folder is as a release wrote it. Add one for a new version, and never change one.
 STORED = Path(__file__).parent / "stored"
@@ -52,7 +51,6 @@ def test_a_full_state_disk_fails_calls_cleanly_and_loses_nothing(new_daemon, con
     assert [path.suffix for path in record.parent.iterdir()] == [".json", ".json"]
 
 
-@attaches_again
 def test_a_damaged_record_is_set_aside_and_its_container_kept(new_daemon, engine, config, busybox):
     def changed(**fields):
         return lambda text: json.dumps(json.loads(text) | fields)
@@ -101,7 +99,6 @@ def test_a_damaged_record_is_set_aside_and_its_container_kept(new_daemon, engine
 
 
 @pytest.mark.parametrize("release", sorted(STORED.iterdir()), ids=lambda folder: folder.name)
-@attaches_again
 def test_what_an_earlier_release_stored_is_adopted(new_daemon, config, release):
     daemon = new_daemon(config)
     box = Box(daemon.connect()).create()

@@ -3,7 +3,6 @@
 import pytest
 
 from harness import Box, refused, wait_until
-from harness.marks import attaches_again
 
 
 def is_listed(box):
@@ -49,7 +48,6 @@ def test_max_lifetime_ends_a_sandbox_that_is_in_use(new_box):
         box.exec("true")
 
 
-@attaches_again
 def test_an_update_takes_effect_and_outlives_the_daemon(new_daemon, busybox):
     daemon = new_daemon("[daemon]\non_stop = keep")
     box = Box(daemon.connect()).create(image=busybox, labels={"a": "1", "b": "1"}, env={"K": "v"})
@@ -87,7 +85,6 @@ def service_image(images):
     return images.busybox({"/serve": script}, changes)
 
 
-@attaches_again
 def test_run_entrypoint_starts_the_image_s_command_once_for_each_start(new_daemon, service_image):
     daemon = new_daemon("[daemon]\non_stop = keep")
     box = Box(daemon.connect())

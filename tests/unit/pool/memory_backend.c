@@ -238,13 +238,13 @@ static void finish_open(const struct pending *pending, const struct error *error
     if (error || !container || (pending->how == BACKEND_ATTACH && !container->running)) {
         AUTO_ERROR struct error *loss = failure_of_sandbox(container ? "died" : "removed", "");
 
-        pending->done.open(pending->context, error ? error : loss, NULL);
+        pending->done.open(pending->context, error ? error : loss, (struct backend_link){0});
         return;
     }
     container->running = false;
     assert_unused(container->files);
     container->running = true;
-    pending->done.open(pending->context, NULL, open_stream(container));
+    pending->done.open(pending->context, NULL, (struct backend_link){open_stream(container)});
 }
 
 static void finish_list(const struct pending *pending, const struct error *error)

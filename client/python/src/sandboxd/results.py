@@ -69,6 +69,7 @@ class SandboxInfo:
     warm: bool | None
     revived: bool | None
     usage: SandboxUsage | None
+    channel: Literal["direct", "attach"] | None = _added()
     address: str | None = _added()
     lost_at: str | None = _added()
     exit_code: int | None = _added()

@@ -18,6 +18,7 @@ struct docker {
     struct helper_containers *helpers;
     struct image_probe_cache *probed_images;
     struct bridge *bridge;
+    struct direct_sockets *sockets;
     struct blocking_pool *host_files;
     char *persist_dir; /* or NULL */
     bool lacks_quota;  /* the engine has refused one */

@@ -3,6 +3,7 @@
 #include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/utsname.h>
 
 #include "daemon/backend/docker/api/reply.h"
 
@@ -90,6 +91,23 @@ static bool has_containerd_store(const json_t *status)
     return false;
 }
 
+/* What can be told without trying. A container that the engine cannot start is a costly way. */
+static const char *why_no_sockets(const json_t *info)
+{
+    const json_t *options = json_object_get(info, "SecurityOptions");
+    struct utsname host;
+
+    if (uname(&host) < 0 || strcmp(host.release, reply_string(info, "KernelVersion")) != 0)
+        return "the engine runs on another kernel";
+    for (size_t i = 0; i < json_array_size(options); i++) {
+        const char *option = json_string_value(json_array_get(options, i));
+
+        if (option && strstr(option, "name=userns"))
+            return "the engine's remapped root cannot enter the state directory";
+    }
+    return NULL;
+}
+
 struct error *engine_features_read_info(struct engine_features *features, const json_t *info)
 {
     if (!json_is_object(info))
@@ -103,6 +121,7 @@ struct error *engine_features_read_info(struct engine_features *features, const 
     features->lacks_swap_limit = json_is_false(json_object_get(info, "SwapLimit"));
     features->lacks_pids_limit = json_is_false(json_object_get(info, "PidsLimit"));
     features->drops_untagged_images = has_containerd_store(json_object_get(info, "DriverStatus"));
+    features->cannot_share_sockets = why_no_sockets(info);
     features->lacks_seccomp = !has_seccomp(json_object_get(info, "SecurityOptions"));
     if (json_is_false(json_object_get(info, "BridgeNfIptables")) &&
         strtol(reply_string(info, "ServerVersion"), NULL, 10) < FILTER_ON_DEMAND_RELEASE)

@@ -30,6 +30,7 @@ struct engine_features {
     bool creates_by_libpod;      /* see spec/create_request.c */
     char *peer_host; /* where a TCP engine's name led, so that an attach need not resolve it */
     int peer_port;
+    const char *cannot_share_sockets; /* a constant clause that says why, or NULL */
 };
 
 /* Limits that the engine accepts for a container, and then cannot start it with. */

@@ -1,5 +1,7 @@
 #include "daemon/backend/docker/api/list.h"
 
+#include "daemon/backend/docker/api/direct_sockets.h"
+
 static const char *const paths[] = {
     [OWNED_SANDBOX] = "/containers/json?all=1&filters={}",
     [OWNED_UPLOAD] = "/containers/json?all=1&filters={}",
@@ -25,6 +27,8 @@ static void on_listed(void *context, const struct engine_reply *reply)
         error = error_copy(reply->error);
     else if (!(names = ownership_select(&listing->docker->ownership, listing->kind, reply->json)))
         error = reply_lacks("the list that was asked for");
+    else if (listing->kind == OWNED_SANDBOX)
+        direct_sockets_remove_stale(listing->docker->sockets, names);
     listing->done(listing->chain.context, error, names);
     chain_free(listing);
 }

@@ -3,6 +3,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "daemon/backend/docker/api/direct_sockets.h"
 #include "daemon/backend/docker/api/inspect.h"
 #include "daemon/base/delay.h"
 
@@ -102,10 +103,25 @@ struct job *remove_container(struct docker *docker, enum owned_kind kind, const 
     return removal_start(docker, kind, name, delete_if_present, done, context);
 }
 
+static void on_sandbox_removed(void *context, const struct error *error)
+{
+    struct removal *removal = context;
+
+    if (!error)
+        direct_sockets_remove(removal->docker->sockets, removal->name);
+    chain_finish(removal, error);
+}
+
 struct job *remove_sandbox(struct backend *backend, const char *name, backend_done_fn *done,
                            void *context)
 {
-    return remove_container(docker_of(backend), OWNED_SANDBOX, name, done, context);
+    struct removal *removal = chain_new(sizeof(*removal), NULL, done, context);
+
+    removal->docker = docker_of(backend);
+    removal->name = chain_own(removal, xstrdup(name));
+    removal->chain.step =
+        remove_container(removal->docker, OWNED_SANDBOX, name, on_sandbox_removed, removal);
+    return &removal->chain.job;
 }
 
 struct job *remove_processes(struct backend *backend, const char *name, backend_done_fn *done,

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "daemon/backend/docker/api/direct_sockets.h"
 #include "daemon/backend/docker/container/gvisor_tmp.h"
 #include "daemon/backend/docker/container/image_probe.h"
 #include "daemon/backend/docker/container/refusal.h"
@@ -23,6 +24,7 @@ struct creation {
     json_t *created; /* the engine's answer */
     struct layout layout;
     char *network;
+    char *socket_folder; /* or NULL */
     struct enforcement enforcement;
     bool asked_for_quota;
     backend_create_fn *done;
@@ -119,6 +121,21 @@ static void keep_image(struct creation *creation, const json_t *created)
         keep_tmp(creation);
 }
 
+/* The engine looks for a mount's source among its own files, which may not be the daemon's. */
+static bool drop_unseen_socket(struct creation *creation, const struct engine_reply *reply)
+{
+    if (!creation->socket_folder || !reply->error ||
+        !strstr(reply->error->message, creation->socket_folder))
+        return false;
+
+    AUTO_FREE char *why =
+        xasprintf("the engine cannot mount the state directory (%s)", reply->error->message);
+
+    direct_sockets_note_failure(creation->docker->sockets, creation->spec.name, why);
+    creation->socket_folder = NULL;
+    return true;
+}
+
 static void on_created(void *context, const struct engine_reply *reply)
 {
     struct creation *creation = context;
@@ -126,6 +143,8 @@ static void on_created(void *context, const struct engine_reply *reply)
 
     if (!error)
         keep_image(creation, reply->json);
+    else if (drop_unseen_socket(creation, reply))
+        send_create(creation);
     else if (error->kind == ERROR_ENGINE_ERROR &&
              enforcement_note_refusal(&creation->enforcement, error->message))
         send_create(creation);
@@ -147,6 +166,7 @@ static void send_create(struct creation *creation)
             shortfalls_can_seal_dev(creation->spec.settings, engine_features(docker->engine)),
         .guest_volume = guest_volume_name(docker->volume),
         .network = creation->network,
+        .socket_folder = creation->socket_folder,
         .files = creation->spec.files,
         .persist_dir = docker->persist_dir,
     };
@@ -213,6 +233,9 @@ static struct error *plan_container(struct creation *creation,
     note_layout(creation);
     shortfalls_warn(&creation->enforcement, spec->settings, &creation->layout,
                     engine_features(docker->engine));
+    creation->socket_folder =
+        chain_own(creation, direct_sockets_prepare(docker->sockets, spec->name, spec->settings,
+                                                   engine_features(docker->engine)));
     return NULL;
 }
 

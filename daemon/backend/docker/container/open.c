@@ -3,8 +3,10 @@
 #include <string.h>
 
 #include "daemon/backend/docker/api/attach.h"
+#include "daemon/backend/docker/api/direct_sockets.h"
 #include "daemon/backend/docker/api/inspect.h"
 #include "daemon/backend/docker/api/remove.h"
+#include "daemon/backend/docker/container/await_guest.h"
 #include "daemon/backend/docker/guest/guest_volume.h"
 #include "daemon/backend/docker/network/network_rejoin.h"
 #include "daemon/backend/docker/spec/enforcement.h"
@@ -14,7 +16,8 @@ struct opening {
     struct docker *docker;
     char *name;
     enum backend_open how;
-    struct byte_stream *stream;
+    struct byte_stream *stream; /* an attach */
+    int listener;               /* or else the socket for the guest, or -1 */
     bool start_failed;
     bool rejoined;
     backend_open_fn *done;
@@ -28,14 +31,23 @@ static void opening_clear(void *chain)
     struct opening *opening = chain;
 
     byte_stream_free(opening->stream);
+    memory_close_at(&opening->listener);
+}
+
+static void finish_with(struct opening *opening, const struct error *error,
+                        struct backend_link link)
+{
+    link.ends_guest =
+        !link.is_own && engine_features(opening->docker->engine)->ends_input_with_attach;
+    opening->done(opening->chain.context, error, link);
+    chain_free(opening);
 }
 
 static void finish(struct opening *opening, const struct error *error)
 {
-    if (error)
-        byte_stream_free(TAKE(opening->stream));
-    opening->done(opening->chain.context, error, TAKE(opening->stream));
-    chain_free(opening);
+    const char *why = direct_sockets_failure(opening->docker->sockets, opening->name);
+
+    finish_with(opening, error, (struct backend_link){error ? NULL : TAKE(opening->stream), why});
 }
 
 static void finish_lost(struct opening *opening, const char *cause, const char *what_happened)
@@ -49,6 +61,33 @@ static void finish_lost(struct opening *opening, const char *cause, const char *
 static void finish_removed(struct opening *opening)
 {
     finish_lost(opening, "removed", "was removed");
+}
+
+static void finish_not_running(struct opening *opening, enum inspect_state state)
+{
+    if (state == INSPECT_STOPPED)
+        finish_lost(opening, "died", "has stopped");
+    else if (state == INSPECT_PAUSED)
+        finish_lost(opening, "unresponsive", "is paused");
+    else
+        finish_removed(opening);
+}
+
+static void on_guest(void *context, const struct error *error, enum inspect_state state,
+                     struct backend_link link)
+{
+    struct opening *opening = context;
+
+    if (error || link.stream)
+        finish_with(opening, error, link);
+    else
+        finish_not_running(opening, state);
+}
+
+static void await(struct opening *opening)
+{
+    opening->chain.step =
+        await_guest(opening->docker, opening->name, TAKE_FD(opening->listener), on_guest, opening);
 }
 
 static void inspect(struct opening *opening)
@@ -80,6 +119,9 @@ static void recover_start(struct opening *opening, const struct error *error)
     bool lacks_network = strstr(words, "network") && strstr(words, "not found");
 
     byte_stream_free(TAKE(opening->stream));
+    memory_close_at(&opening->listener);
+    if (strstr(words, FRAME_SOCKET_FOLDER) && opening->start_failed)
+        direct_sockets_note_failure(docker->sockets, opening->name, words);
     if (limit && opening->how != BACKEND_RESTART) {
         finish_missing_controller(opening, limit, words);
     } else if (lacks_network && !opening->rejoined) {
@@ -107,7 +149,9 @@ static void on_started(void *context, const struct engine_reply *reply)
 {
     struct opening *opening = context;
 
-    if (!reply->error || reply->status == 0)
+    if (!reply->error && opening->listener >= 0)
+        await(opening);
+    else if (!reply->error || reply->status == 0)
         finish(opening, reply->error);
     else if (is_gone(reply))
         finish_removed(opening);
@@ -143,14 +187,40 @@ static void on_attached(void *context, const struct error *error, int status,
         start(opening);
 }
 
-static void attach(void *context, const struct error *error)
+static void attach(struct opening *opening)
+{
+    opening->chain.step = attach_start(opening->docker, opening->name, on_attached, opening);
+}
+
+static void on_volume_filled(void *context, const struct error *error)
 {
     struct opening *opening = context;
 
+    direct_sockets_forget_secret(opening->docker->sockets, opening->name);
     if (error)
         finish(opening, error);
+    else if ((opening->listener = direct_sockets_listen(opening->docker->sockets, opening->name)) >=
+             0)
+        start(opening);
     else
-        opening->chain.step = attach_start(opening->docker, opening->name, on_attached, opening);
+        attach(opening);
+}
+
+/* A guest keeps the kind of channel that it has had. */
+static void reconnect(struct opening *opening)
+{
+    struct direct_sockets *sockets = opening->docker->sockets;
+
+    if (!direct_sockets_has_secret(sockets, opening->name)) {
+        attach(opening);
+    } else if ((opening->listener = direct_sockets_listen(sockets, opening->name)) >= 0) {
+        await(opening);
+    } else {
+        AUTO_ERROR struct error *error = error_new(
+            ERROR_INTERNAL, "cannot listen for the sandbox's guest: see the daemon's log");
+
+        finish(opening, error);
+    }
 }
 
 static void wait_for_volume(void *context, const struct error *error)
@@ -160,7 +230,7 @@ static void wait_for_volume(void *context, const struct error *error)
     if (error)
         finish(opening, error);
     else
-        opening->chain.step = guest_volume_wait(opening->docker->volume, attach, opening);
+        opening->chain.step = guest_volume_wait(opening->docker->volume, on_volume_filled, opening);
 }
 
 static void on_inspected(void *context, const struct error *error, enum inspect_state state)
@@ -174,12 +244,10 @@ static void on_inspected(void *context, const struct error *error, enum inspect_
     else if (opening->how == BACKEND_RESTART)
         opening->chain.step =
             remove_processes(&opening->docker->backend, opening->name, wait_for_volume, opening);
-    else if (state == INSPECT_STOPPED)
-        finish_lost(opening, "died", "has stopped");
-    else if (state == INSPECT_PAUSED)
-        finish_lost(opening, "unresponsive", "is paused");
+    else if (state != INSPECT_RUNNING)
+        finish_not_running(opening, state);
     else if (!opening->stream)
-        attach(opening, NULL);
+        reconnect(opening);
     else
         finish(opening, NULL);
 }
@@ -192,6 +260,7 @@ struct job *open_sandbox(struct backend *backend, const char *name, enum backend
     opening->docker = docker_of(backend);
     opening->name = chain_own(opening, xstrdup(name));
     opening->how = how;
+    opening->listener = -1;
     opening->done = done;
     if (how == BACKEND_START || how == BACKEND_BACKGROUND)
         wait_for_volume(opening, NULL);

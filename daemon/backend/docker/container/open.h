@@ -1,9 +1,10 @@
 /*
  * The back end's `open`. Its steps, for each way to open:
  *
- *     start      wait for the guest's volume, attach, start
- *     restart    inspect, stop, and then as above
- *     attach     inspect, attach, inspect
+ *                on a direct channel                           on attach
+ *     start      fill the volume, listen, start, await guest   fill the volume, attach, start
+ *     restart    inspect, stop, and then as above              the same
+ *     attach     inspect, listen, await guest                  inspect, attach, inspect
  *
  * A start that fails is tried again, with the network rejoined or the guest's volume filled anew.
  */

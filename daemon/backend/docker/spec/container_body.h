@@ -15,9 +15,10 @@ struct container_plan {
     const json_t *security_options;
     bool seals_dev;
     const char *guest_volume;
-    const char *network;     /* for `NetworkMode`; NULL is none */
-    const char *files;       /* with `persistent` */
-    const char *persist_dir; /* or NULL */
+    const char *socket_folder; /* for the direct channel, or NULL */
+    const char *network;       /* for `NetworkMode`; NULL is none */
+    const char *files;         /* with `persistent` */
+    const char *persist_dir;   /* or NULL */
 };
 
 /* Neither `env` nor `labels` of the settings is in the result. */

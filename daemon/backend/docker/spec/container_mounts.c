@@ -5,6 +5,7 @@
 
 #include "daemon/backend/docker/spec/guest_archive.h"
 #include "daemon/backend/docker/spec/persistence.h"
+#include "protocol/frame.h"
 
 /* Without a `name` it ends with its container. The labels are for one that the engine makes. */
 static json_t *volume_mount(const char *name, const char *target, bool read_only, bool filled,
@@ -87,6 +88,9 @@ void container_mounts_add(json_t *host, const struct container_plan *plan)
     json_t *binds = xcheck(json_array());
     json_t *tmpfs = xcheck(json_object());
 
+    if (plan->socket_folder)
+        json_array_append_new(
+            mounts, container_mounts_folder(plan->socket_folder, FRAME_SOCKET_FOLDER, true));
     for (size_t i = 0; i < json_array_size(plan->settings->mounts); i++) {
         struct mount mount = settings_mount(plan->settings, i);
 

@@ -23,13 +23,17 @@ struct buffer guest_archive_pack_files(const char *const *names, struct bytes co
     bool written = archive_write_set_format_ustar(archive) == ARCHIVE_OK &&
                    archive_write_open(archive, &tar, NULL, append, NULL) == ARCHIVE_OK;
 
-    archive_entry_set_mode(entry, AE_IFREG | (content.size > 0 ? MODE : 0));
-    archive_entry_set_size(entry, (la_int64_t)content.size);
     for (; written && *names; names++) {
+        bool is_folder = (*names)[strlen(*names) - 1] == '/';
+        size_t size = is_folder ? 0 : content.size;
+
+        archive_entry_set_mode(entry,
+                               (is_folder ? AE_IFDIR : AE_IFREG) | (content.size ? MODE : 0));
+        archive_entry_set_size(entry, (la_int64_t)size);
         archive_entry_set_pathname(entry, *names);
-        written = archive_write_header(archive, entry) == ARCHIVE_OK &&
-                  (content.size == 0 || archive_write_data(archive, content.data, content.size) ==
-                                            (la_ssize_t)content.size);
+        written =
+            archive_write_header(archive, entry) == ARCHIVE_OK &&
+            (size == 0 || archive_write_data(archive, content.data, size) == (la_ssize_t)size);
     }
     /* With these entries and this output, only memory can fail. */
     xcheck(written && archive_write_close(archive) == ARCHIVE_OK ? tar.data : NULL);
@@ -40,7 +44,9 @@ struct buffer guest_archive_pack_files(const char *const *names, struct bytes co
 
 struct buffer guest_archive_pack(struct bytes program)
 {
-    return guest_archive_pack_files((const char *[]){GUEST_ARCHIVE_NAME, NULL}, program);
+    /* The volume is read-only in a sandbox, so the runtime could not make this mount point. */
+    return guest_archive_pack_files((const char *[]){GUEST_ARCHIVE_NAME, "channel/", NULL},
+                                    program);
 }
 
 bool guest_archive_holds(struct bytes tar, struct bytes program)

@@ -10,7 +10,8 @@
 #define GUEST_ARCHIVE_NAME "guest"
 #define GUEST_ARCHIVE_PATH GUEST_ARCHIVE_FOLDER "/" GUEST_ARCHIVE_NAME
 
-/* The caller clears what these return. Each of `names`, up to a NULL, is a file of `content`. */
+/* The caller clears what these return. Each of `names`, up to a NULL, is a file of `content`,
+ * or with a final slash, a folder. */
 struct buffer guest_archive_pack_files(const char *const *names, struct bytes content);
 struct buffer guest_archive_pack(struct bytes program);
 

@@ -39,9 +39,6 @@ void shortfalls_warn(struct enforcement *enforcement, const struct settings *set
     bool may_act_as_root = layout->uid == 0 || settings->capabilities;
     bool shares_memory = scratch_in_memory(settings) || json_array_size(settings->tmpfs) > 0;
 
-    if (features->ends_input_with_attach)
-        enforcement_warn(enforcement, "this engine ends the sandbox when the daemon stops, or "
-                                      "loses its connection to the engine");
     if (features->allows_user_namespaces && !security_options_name_seccomp(settings))
         enforcement_warn(enforcement, "this engine's seccomp profile lets commands make user "
                                       "namespaces: name a stricter one in `security_opt`");
