@@ -9,7 +9,7 @@ RELEASES := 49ae51a
 releases: $(foreach commit,$(RELEASES),$(shell git cat-file -e $(commit) 2>/dev/null && \
 	echo $(BUILD)/releases/$(commit)/built))
 
-$(BUILD)/releases/%/built: | build-packages
+$(BUILD)/releases/%/built: | build-packages releases-packages
 	@rm -rf $(@D) && mkdir -p $(@D)
 	$(call say,MAKE)git archive $* | tar -x -C $(@D)
 	@$(MAKE) --silent -C $(@D) BUILD=build WERROR= all >/dev/null

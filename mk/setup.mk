@@ -7,7 +7,7 @@ VENV_READY := $(VENV)/requirements.txt
 # pip takes minutes over these packages, and uv seconds.
 UV_VERSION := 0.13.15
 UV := $(VENV)/bin/uv
-PACKAGE_TARGETS := $(addsuffix -packages,build test python lint fuzz deb system)
+PACKAGE_TARGETS := $(addsuffix -packages,build test releases python lint fuzz deb system)
 
 .PHONY: $(PACKAGE_TARGETS) venv pins
 
