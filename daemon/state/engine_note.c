@@ -39,11 +39,18 @@ char *engine_note_read(const char *state_dir)
     return bound ? load(state_dir) : NULL;
 }
 
+bool engine_note_is_missing(const char *state_dir)
+{
+    AUTO_FREE char *path = xasprintf("%s/engine", state_dir);
+
+    return access(path, F_OK) < 0;
+}
+
 struct error *engine_note_write(const char *state_dir, const char *address)
 {
     AUTO_FREE char *noted = load(state_dir);
 
-    if (strcmp(noted, address ? address : "") == 0)
+    if (!engine_note_is_missing(state_dir) && strcmp(noted, address ? address : "") == 0)
         return NULL;
 
     AUTO_FREE char *path = xasprintf("%s/engine", state_dir);

@@ -10,5 +10,8 @@
  */
 char *engine_note_read(const char *state_dir);
 
+/* True of a directory that the first release made. That kept no record of persistent files. */
+bool engine_note_is_missing(const char *state_dir);
+
 /* `address` may be NULL, while no engine has been found. */
 struct error *engine_note_write(const char *state_dir, const char *address) MUST_USE;

@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #include "daemon/base/log.h"
+#include "daemon/state/engine_note.h"
 #include "daemon/state/json_file.h"
 #include "daemon/state/syncer.h"
 
@@ -197,10 +198,13 @@ static struct error *read_identity(struct store *store, const struct config *con
 
 static struct error *load_identity(struct store *store, const struct config *config)
 {
-    bool outdated = false;
+    bool outdated = false, is_new = faccessat(store->directory, ID_FILE, F_OK, 0) < 0;
     struct error *error = read_identity(store, config, &outdated);
 
-    return error || !outdated ? error : write_identity(store, config);
+    if (error || !outdated || (error = write_identity(store, config)))
+        return error;
+    /* The note tells a new directory from one of the first release. */
+    return is_new ? engine_note_write(store->path, NULL) : NULL;
 }
 
 /* Opening. */

@@ -90,5 +90,28 @@ def test_a_state_directory_keeps_its_engine_while_it_has_sandboxes(
 
         box.call("cleanup")
         daemon.restart()
-        assert f"{tmp_path}/second" in str(daemon.connect().call("status"))
+        follows = f"{tmp_path}/second" in str(daemon.connect().call("status"))
+        assert follows == (not release)
         context("third", proxy.host)
+
+
+def test_the_first_releases_persistent_files_keep_their_engine(proxy, context, env, tmp_path):
+    if not in_history(RELEASES[0]):
+        pytest.skip(f"this checkout's history lacks {RELEASES[0]}")
+    with Daemon(
+        env=env,
+        launcher=launcher(proxy.host.removeprefix("unix://")),
+        program=release_tree(RELEASES[0]) / "build/bin/sandboxd",
+    ) as daemon:
+        old = Box(daemon.connect()).create(persistent=True)
+        old.write("file", "kept")
+        old.call("cleanup")
+        context("other", f"unix://{tmp_path}/other")
+        daemon.program = program("sandboxd")
+        daemon.restart()
+        daemon.restart()
+
+        box = Box(daemon.connect(), old.task_id).create(persistent=True)
+        assert box.read("file") == "kept"
+        assert "to follow the Docker context `other`" in daemon.log()
+        box.call("cleanup", purge=True)
