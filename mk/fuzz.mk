@@ -8,7 +8,8 @@ FUZZ_SECONDS ?= 60
 FUZZ := $(BUILD)/fuzz
 FUZZERS := $(patsubst tests/fuzz/fuzz_%.c,%,$(wildcard tests/fuzz/fuzz_*.c))
 FUZZED := base/% net/% settings/% policy/% config/% rpc/message/% state/% backend/image \
-	backend/docker/api/reply backend/docker/image/docker% container/channel tunnel/proxy_request
+	backend/docker/api/reply backend/docker/image/docker% container/channel tunnel/proxy_request \
+	methods/repo/patch_%
 FUZZ_OPTIONS = -dict=tests/fuzz/dictionaries/$*.dict -max_len=4096 -timeout=25 \
 	-artifact_prefix=$(FUZZ)/findings/$*-
 

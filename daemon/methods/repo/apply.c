@@ -14,6 +14,7 @@
 #include "protocol/text.h"
 
 #define MAX_LISTING ((uint64_t)4 << 20)
+#define MAX_WITH_FOLDERS (16 * MAX_LISTING)
 
 #define GIT_APPLY(...) GIT("apply", "--whitespace=nowarn", __VA_ARGS__)
 #define PATCH(...)                                                                       \
@@ -116,7 +117,8 @@ static void back_up(struct sequence *sequence, void *state)
 static void back_up_and_apply(struct sequence *sequence, struct patching *patching,
                               const struct outcome *listing)
 {
-    if (listing->out_written > listing->out.size) {
+    if (listing->out_written > listing->out.size ||
+        patch_files_size_with_folders(patching->files) > MAX_WITH_FOLDERS) {
         sequence_fail(sequence, error_with(error_new(ERROR_TOO_LARGE,
                                                      "the patch names too many files; split it"),
                                            "limit", json_integer(MAX_LISTING)));

@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 
 #include "daemon/methods/repo/patch_files.h"
+#include "protocol/message.h"
 
 #define MAX_LISTING ((uint64_t)16 << 20)
 /* A name may hold a newline, but not this. */
@@ -90,8 +91,16 @@ static void on_saved(struct sequence *sequence, void *state, const struct outcom
 {
     struct file_rights *rights = state;
 
-    if (!git_check_ran(sequence, outcome, "stat"))
+    if (message_has(outcome->result, FIELD_ERRNO)) {
+        AUTO_FREE char *text =
+            xasprintf("this sandbox cannot run stat (%s), so files may not keep their owners or "
+                      "permissions\n",
+                      strerror((int)message_number(outcome->result, FIELD_ERRNO, 0)));
+
+        buffer_append(rights->notes, text, strlen(text));
+    } else if (!git_check_ran(sequence, outcome, "stat")) {
         return;
+    }
     rights->before = read_listing(outcome);
     rights->next(sequence, rights->state);
 }
@@ -186,5 +195,8 @@ void file_rights_restore(struct sequence *sequence, struct file_rights *rights,
                          file_rights_next *next)
 {
     rights->next = next;
-    list(sequence, rights, on_listed_again);
+    if (json_object_size(rights->before) > 0)
+        list(sequence, rights, on_listed_again);
+    else
+        next(sequence, rights->state);
 }

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "protocol/message.h"
 #include "protocol/scratch.h"
 #include "protocol/text.h"
 
@@ -83,6 +84,19 @@ static void search(struct sequence *sequence, struct omissions *omissions, const
         next, omissions);
 }
 
+/* False if the call has failed. The patch itself needs no find, and so does not fail without it. */
+static bool check_search(struct sequence *sequence, struct omissions *omissions,
+                         const struct outcome *outcome, const char *sought)
+{
+    if (!message_has(outcome->result, FIELD_ERRNO))
+        return git_check_ran(sequence, outcome, "find");
+    json_array_append_new(
+        omissions->warnings,
+        json_sprintf("this sandbox cannot run find (%s), so the patch may lack %s",
+                     strerror((int)message_number(outcome->result, FIELD_ERRNO, 0)), sought));
+    return true;
+}
+
 static const char *take_name(struct bytes *listing)
 {
     const char *name = bytes_take_string(listing);
@@ -144,7 +158,7 @@ static void on_filters(struct sequence *sequence, void *state, const struct outc
 
 static void on_empty(struct sequence *sequence, void *omissions, const struct outcome *outcome)
 {
-    if (!git_check_ran(sequence, outcome, "find"))
+    if (!check_search(sequence, omissions, outcome, "empty folders"))
         return;
     warn_of_listed(omissions, outcome->out, "a patch cannot hold an empty folder");
     run(sequence, omissions,
@@ -176,7 +190,7 @@ static void on_contents(struct sequence *sequence, void *state, const struct out
     json_auto_t *checked_out = json_object();
     struct bytes listing = outcome->out;
 
-    if (!git_check_ran(sequence, outcome, "find"))
+    if (!check_search(sequence, omissions, outcome, "files in submodules that are not checked out"))
         return;
     for (const char *name, *slash; (name = take_name(&listing)) && (slash = strrchr(name, '/'));) {
         AUTO_FREE char *folder = xstrndup(name, (size_t)(slash - name));

@@ -74,6 +74,20 @@ bool patch_files_read_dry_run(struct bytes output, json_t *files)
     }
 }
 
+uint64_t patch_files_size_with_folders(const json_t *files)
+{
+    uint64_t size = 0;
+    const char *name;
+    const json_t *value;
+
+    json_object_foreach((json_t *)files, name, value) {
+        for (const char *slash = name; (slash = strchr(slash + 1, '/'));)
+            size += (uint64_t)(slash - name);
+        size += strlen(name);
+    }
+    return size;
+}
+
 json_t *patch_files_with_folders(const json_t *files)
 {
     json_t *all = xcheck(json_object());

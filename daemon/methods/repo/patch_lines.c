@@ -101,6 +101,16 @@ static bool goes_on(struct patch_line line)
     return has_context && patch_line_starts(line, "@@");
 }
 
+/* Whether the counts end with "-- old" replaced by "++ new", which only looks like a header. */
+static bool ends_like_header(struct hunk so_far, struct hunk_side old, struct hunk_side new)
+{
+    struct bytes second = patch_line_next(so_far.end).text;
+    bool has_one_left = so_far.old.count + 1 == old.count && so_far.new.count + 1 == new.count;
+
+    return has_one_left && patch_line_names_file(so_far.end) &&
+           !memchr(second.data, '/', second.size);
+}
+
 bool patch_line_read_hunk(struct patch_line header, struct hunk *hunk)
 {
     char *text = (char *)header.text.data;
@@ -111,7 +121,7 @@ bool patch_line_read_hunk(struct patch_line header, struct hunk *hunk)
         return false;
 
     struct hunk so_far = {{old.start}, {new.start}, true, patch_line_next(header)};
-    for (*hunk = so_far; fits_in_hunk(so_far.end);) {
+    for (*hunk = so_far; fits_in_hunk(so_far.end) || ends_like_header(so_far, old, new);) {
         bool is_empty = patch_line_content(so_far.end).size == 0;
 
         so_far = with_line(so_far);

@@ -21,6 +21,7 @@ struct reader {
     bool in_file;
     bool is_new;
     bool in_header;           /* after `diff --git`, and before the first hunk */
+    bool has_names;           /* that header has had its `---` and `+++` */
     bool has_effect;          /* of that header or its hunks */
     struct patch_line header; /* its `diff --git`, if it has one */
     size_t header_at;         /* in the text to apply */
@@ -127,6 +128,7 @@ static void end_file(struct reader *reader)
     if (reader->header.text.size > 0 && !reader->has_effect)
         refuse(reader, reader->header, "no change to this file follows; its header may be damaged");
     reader->in_file = reader->in_header = reader->is_new = reader->has_effect = false;
+    reader->has_names = false;
     reader->header = (struct patch_line){0};
 }
 
@@ -228,7 +230,8 @@ static bool is_in_header(const struct reader *reader, struct patch_line line)
     AUTO_FREE char *name = text_after(line, "--- ");
     struct bytes header = reader->header.text;
 
-    return reader->in_header && memmem(header.data, header.size, name, strcspn(name, "\t"));
+    return reader->in_header && !reader->has_names &&
+           memmem(header.data, header.size, name, strcspn(name, "\t"));
 }
 
 /* Returns the line to go on with. */
@@ -252,6 +255,7 @@ static struct patch_line read_line(struct reader *reader, struct patch_line line
         reader->header_at = reader->patch->text.size;
     } else if (patch_line_names_file(line)) {
         reader->is_new = patch_line_starts(line, "--- /dev/null");
+        reader->has_names = true;
         keep(reader, line);
         keep(reader, next);
         return patch_line_next(next);

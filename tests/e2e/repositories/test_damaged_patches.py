@@ -91,6 +91,14 @@ def test_a_change_that_would_be_skipped_refuses_the_patch(project, fuzzy, patch,
     assert project.run(STATE) == before
 
 
+def test_changed_lines_that_look_like_a_header_are_changes(project):
+    project.run("printf -- '-- old\\n2\\n3\\n' >sql")
+    patch = "--- a/sql\n+++ b/sql\n@@ -1 +1 @@\n--- old\n+++ new\n@@ -3 +3 @@\n-3\n+x\n"
+
+    assert project.apply(patch, fuzzy=True)["applied"]
+    assert project.run("cat sql") == "++ new\n2\nx\n"
+
+
 def test_a_byte_order_mark_hides_no_file(project):
     patch = f"\ufeff{EMPTY}\ufeff{EMPTY.replace('empty', 'joined')}"
 

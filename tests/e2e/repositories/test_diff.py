@@ -154,3 +154,13 @@ def test_random_edits_reach_a_clean_sandbox_or_a_warning_names_them(project, con
         # A folder that deletions have emptied is not made, or goes with them.
         was_emptied = line.endswith("\t") and name == "in"
         assert is_named or was_emptied, script
+
+
+def test_an_image_without_find_or_stat_is_told_what_it_misses(new_container):
+    project = Project(new_container())
+    project.run("rm /usr/bin/find /usr/bin/stat; mkdir new")
+
+    applied = project.apply("--- a/a\n+++ b/a\n@@ -1,2 +1,2 @@\n-1\n+x\n 2\n")
+
+    assert (applied["applied"], "cannot run stat" in applied["output"]) == (True, True)
+    assert "cannot run find" in changes(project)["warnings"][0]
