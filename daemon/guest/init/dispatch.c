@@ -4,9 +4,9 @@
 
 #include "daemon/guest/background/process_table.h"
 #include "daemon/guest/base/failure.h"
+#include "daemon/guest/foreground/foreground.h"
 #include "daemon/guest/init/setup.h"
 #include "daemon/guest/init/usage.h"
-#include "daemon/guest/operation/foreground.h"
 #include "daemon/guest/tunnel/tunnel.h"
 
 static void set_defaults(struct guest *guest, struct bytes request)

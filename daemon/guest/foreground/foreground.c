@@ -1,4 +1,4 @@
-#include "daemon/guest/operation/foreground.h"
+#include "daemon/guest/foreground/foreground.h"
 
 #include <errno.h>
 #include <stdlib.h>
