@@ -39,6 +39,7 @@ void sandboxd_close(struct sandboxd *client)
 
     sandboxd_transport_close(&client->transport);
     sandboxd_queue_clear(&client->decoded);
+    json_decref(client->announced);
     sandboxd_error_free(client->failure);
     free(client);
 }
@@ -79,16 +80,6 @@ static struct sandboxd_error *await_traffic(const struct sandboxd *client, int t
     return sandboxd_error_new("connection_lost", "cannot wait for the daemon: %s", strerror(errno));
 }
 
-static void dispatch_lines(struct sandboxd *client)
-{
-    const char *line;
-    size_t size;
-    client->dispatching = true;
-    while (!client->failure && (line = sandboxd_transport_next_line(&client->transport, &size)))
-        sandboxd_dispatch(client, line, size);
-    client->dispatching = false;
-}
-
 static void exchange(struct sandboxd *client, int timeout)
 {
     struct sandboxd_error *error = await_traffic(client, timeout);
@@ -99,7 +90,7 @@ static void exchange(struct sandboxd *client, int timeout)
     if (error)
         sandboxd_fail(client, error);
     else
-        dispatch_lines(client);
+        sandboxd_dispatch(client);
 }
 
 struct sandboxd_error *sandboxd_process(struct sandboxd *client, int timeout)

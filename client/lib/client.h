@@ -3,6 +3,7 @@
 
 #include <sys/queue.h>
 
+#include "client/lib/daemon_features.h"
 #include "client/lib/sandboxd.h"
 #include "client/lib/transport.h"
 
@@ -14,6 +15,9 @@ struct sandboxd {
     json_int_t last_id;
     struct sandboxd_error *failure; /* once set, the connection is over */
     struct sandboxd_queue decoded;  /* room for one notification's bytes */
+    struct sandboxd_features features;
+    json_t *announced;  /* the `params` of the last `output` that had `size` */
+    size_t raw_to_come; /* of those bytes */
     bool dispatching;
 };
 

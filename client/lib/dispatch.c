@@ -29,6 +29,7 @@ static bool deliver_base64(struct sandboxd_request *request, const struct sandbo
         return false;
     if (request->output)
         request->output(request->context, output->stream, bytes, size);
+    sandboxd_features_consider(client, size);
     return true;
 }
 
@@ -41,8 +42,42 @@ static bool deliver_unparsed(struct sandboxd *client, const char *line, size_t s
     return request && request->base64 && deliver_base64(request, &output);
 }
 
-static void handle_output(struct sandboxd *client, const json_t *params)
+static void expect_raw(struct sandboxd *client, json_t *params)
 {
+    const json_t *size = json_object_get(params, "size");
+    if (!json_is_integer(size) || json_integer_value(size) < 0 ||
+        !json_is_string(json_object_get(params, "stream"))) {
+        fail_protocol(client, "output without a stream or a size");
+        return;
+    }
+    json_decref(client->announced);
+    client->announced = json_incref(params);
+    client->raw_to_come = (size_t)json_integer_value(size);
+}
+
+/* They are passed on as they come, from where they were read. False if there are none. */
+static bool deliver_raw(struct sandboxd *client)
+{
+    size_t size = client->raw_to_come;
+    const char *bytes = sandboxd_transport_next_bytes(&client->transport, &size);
+    if (!bytes)
+        return false;
+    client->raw_to_come -= size;
+
+    const char *stream = json_string_value(json_object_get(client->announced, "stream"));
+    struct sandboxd_request *request = sandboxd_request_find(
+        client, json_integer_value(json_object_get(client->announced, "request")));
+    if (request && request->output)
+        request->output(request->context, stream, bytes, size);
+    return true;
+}
+
+static void handle_output(struct sandboxd *client, json_t *params)
+{
+    if (json_object_get(params, "size")) {
+        expect_raw(client, params);
+        return;
+    }
     struct sandboxd_output output;
     if (!sandboxd_wire_read_output(params, &output)) {
         fail_protocol(client, "output without a stream or data");
@@ -87,6 +122,8 @@ static void handle_error(struct sandboxd *client, const json_t *id, struct sandb
 static void handle_result(struct sandboxd *client, const json_t *id, json_t *result)
 {
     struct sandboxd_request *request = sandboxd_request_find(client, json_integer_value(id));
+    if (request && request->is_status)
+        sandboxd_features_read(&client->features, result);
     if (request)
         sandboxd_request_answer(request, json_incref(result), NULL);
     else
@@ -110,11 +147,22 @@ static void handle_message(struct sandboxd *client, const json_t *message)
         handle_output(client, json_object_get(message, "params"));
 }
 
-void sandboxd_dispatch(struct sandboxd *client, const char *line, size_t size)
+/* False if there is none. */
+static bool handle_line(struct sandboxd *client)
 {
-    if (deliver_unparsed(client, line, size))
-        return;
-    json_t *message = json_loadb(line, size, JSON_ALLOW_NUL, NULL);
-    handle_message(client, message);
-    json_decref(message);
+    size_t size;
+    const char *line = sandboxd_transport_next_line(&client->transport, &size);
+    if (line && !deliver_unparsed(client, line, size)) {
+        json_auto_t *message = json_loadb(line, size, JSON_ALLOW_NUL, NULL);
+        handle_message(client, message);
+    }
+    return line;
+}
+
+void sandboxd_dispatch(struct sandboxd *client)
+{
+    client->dispatching = true;
+    for (bool found = true; found && !client->failure;)
+        found = client->raw_to_come > 0 ? deliver_raw(client) : handle_line(client);
+    client->dispatching = false;
 }

@@ -1,4 +1,4 @@
-/* Hands each line from the daemon to the request that it concerns. */
+/* Hands what has come from the daemon to the request that it concerns. */
 #pragma once
 
 #include "client/lib/client.h"
@@ -6,6 +6,6 @@
 #pragma GCC visibility push(hidden)
 
 /* A line that makes no sense fails the client. */
-void sandboxd_dispatch(struct sandboxd *client, const char *line, size_t size);
+void sandboxd_dispatch(struct sandboxd *client);
 
 #pragma GCC visibility pop

@@ -2,13 +2,16 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "client/lib/error.h"
 #include "client/lib/wire.h"
 
 /* Unconfirmed input is kept small, so that the daemon goes on reading and a cancel gets through. */
 #define INPUT_PIECE_SIZE ((size_t)64 << 10)
+#define RAW_PIECE_SIZE ((size_t)128 << 10)
 #define MAX_UNCONFIRMED_PIECES 8
+#define MAX_ROOM (MAX_UNCONFIRMED_PIECES * INPUT_PIECE_SIZE)
 
 static bool is_text(const json_t *value, const char *text)
 {
@@ -25,33 +28,83 @@ struct sandboxd_request *sandboxd_request_find(const struct sandboxd *client, js
     return NULL;
 }
 
-/* Sends the request's line, which the outgoing queue holds after its first `queued` bytes. */
-static void launch(struct sandboxd *client, struct sandboxd_request *request, size_t queued)
+/* The length of the line that the outgoing queue holds after its first `queued` bytes. */
+static size_t last_line_size(const struct sandboxd *client, size_t queued)
 {
-    request->client = client;
-    request->line_size = sandboxd_queue_size(&client->transport.outgoing) - queued - 1;
-    TAILQ_INSERT_TAIL(&client->in_flight, request, link);
-    sandboxd_transport_send(&client->transport);
+    return sandboxd_queue_size(&client->transport.outgoing) - queued - 1;
 }
 
-static struct sandboxd_error *queue_call(struct sandboxd *client, json_int_t id, const char *method,
-                                         const json_t *params)
+static void enlist(struct sandboxd *client, struct sandboxd_request *request, size_t queued)
+{
+    request->client = client;
+    request->line_size = last_line_size(client, queued);
+    TAILQ_INSERT_TAIL(&client->in_flight, request, link);
+}
+
+static struct sandboxd_error *queue_call(struct sandboxd *client, struct sandboxd_request *request,
+                                         const char *method, const json_t *params)
+{
+    struct sandboxd_queue *outgoing = &client->transport.outgoing;
+    size_t queued = sandboxd_queue_size(outgoing);
+    json_error_t problem;
+    json_auto_t *message = json_pack_ex(&problem, 0, "{s:s, s:I, s:s, s:O*}", "jsonrpc", "2.0",
+                                        "id", request->id, "method", method, "params", params);
+    if (!message && json_error_code(&problem) == json_error_out_of_memory)
+        return sandboxd_error_no_memory();
+    if (!message || !sandboxd_wire_put(outgoing, message))
+        return sandboxd_error_new("invalid_use", "the call cannot be written as JSON: its method "
+                                                 "and parameters must be valid UTF-8");
+
+    request->error =
+        sandboxd_features_check(&client->features, message, last_line_size(client, queued));
+    if (!request->error)
+        return NULL;
+
+    /* A call that does nothing stands in, so that the error comes as any answer does. */
+    json_auto_t *nothing = json_pack("{s:s, s:I, s:s, s:{s:i}}", "jsonrpc", "2.0", "id",
+                                     request->id, "method", "cancel", "params", "request", 0);
+    outgoing->end = outgoing->start + queued;
+    request->is_status = false;
+    return nothing && sandboxd_wire_put(outgoing, nothing) ? NULL : sandboxd_error_no_memory();
+}
+
+/* Streamed output in base64 is the same bytes to the caller as raw output. */
+static struct sandboxd_error *queue_fastest(struct sandboxd *client,
+                                            struct sandboxd_request *request, const char *method,
+                                            const json_t *params)
+{
+    if (!client->features.raw || !request->base64 ||
+        !json_is_true(json_object_get(params, "stream")))
+        return queue_call(client, request, method, params);
+
+    json_auto_t *raw = json_copy((json_t *)params);
+    if (json_object_set_new(raw, "encoding", json_string("raw")) < 0)
+        return sandboxd_error_no_memory();
+    return queue_call(client, request, method, raw);
+}
+
+static bool is_method(const char *method, const char *name)
+{
+    return method && strcmp(method, name) == 0;
+}
+
+static struct sandboxd_error *check_call(const char *method, const json_t *params)
 {
     if (params && !json_is_object(params))
         return sandboxd_error_new("invalid_use", "a call's parameters must be a JSON object");
 
-    json_error_t problem;
-    json_t *message = json_pack_ex(&problem, 0, "{s:s, s:I, s:s, s:O*}", "jsonrpc", "2.0", "id", id,
-                                   "method", method, "params", params);
-    if (!message && json_error_code(&problem) == json_error_out_of_memory)
-        return sandboxd_error_no_memory();
-
-    bool queued = message && sandboxd_wire_put(&client->transport.outgoing, message);
-    json_decref(message);
-    if (!queued)
-        return sandboxd_error_new("invalid_use", "the call cannot be written as JSON: its method "
-                                                 "and parameters must be valid UTF-8");
+    /* The daemon would take the next calls for its bytes. */
+    const json_t *size = json_object_get(params, "size");
+    if (size && !json_is_null(size) && is_method(method, "input"))
+        return sandboxd_error_new("invalid_use", "`input` cannot have `size` here: give `data`");
     return NULL;
+}
+
+static void destroy(struct sandboxd_request *request)
+{
+    json_decref(request->result);
+    sandboxd_error_free(request->error);
+    free(request);
 }
 
 struct sandboxd_error *sandboxd_start(struct sandboxd *client, const char *method,
@@ -61,25 +114,31 @@ struct sandboxd_error *sandboxd_start(struct sandboxd *client, const char *metho
     *started = NULL;
     if (client->failure)
         return sandboxd_error_copy(client->failure);
+    struct sandboxd_error *error = check_call(method, params);
+    if (error)
+        return error;
     struct sandboxd_request *request = malloc(sizeof(*request));
     if (!request)
         return sandboxd_error_no_memory();
 
+    const json_t *encoding = json_object_get(params, "encoding");
     bool takes_input = json_is_true(json_object_get(params, "stream_input"));
     *request = (struct sandboxd_request){
         .id = ++client->last_id,
         .output = output,
         .context = context,
-        .base64 = is_text(json_object_get(params, "encoding"), "base64"),
+        .base64 = is_text(encoding, "base64") || is_text(encoding, "raw"),
+        .is_status = is_method(method, "status"),
         .input = takes_input ? SANDBOXD_INPUT_OPEN : SANDBOXD_INPUT_CLOSED,
     };
     size_t queued = sandboxd_queue_size(&client->transport.outgoing);
-    struct sandboxd_error *error = queue_call(client, request->id, method, params);
+    error = queue_fastest(client, request, method, params);
     if (error) {
-        free(request);
+        destroy(request);
         return error;
     }
-    launch(client, request, queued);
+    enlist(client, request, queued);
+    sandboxd_transport_send(&client->transport);
     *started = request;
     return NULL;
 }
@@ -91,31 +150,46 @@ static void send_piece(struct sandboxd_request *target, const void *data, size_t
     size_t queued = sandboxd_queue_size(outgoing);
     json_int_t id = ++client->last_id;
 
+    bool raw = client->features.raw && !eof;
     struct sandboxd_request *piece = malloc(sizeof(*piece));
-    if (!piece || !sandboxd_wire_put_input(outgoing, id, target->id, data, size, eof)) {
+    if (!piece || !(raw ? sandboxd_wire_put_raw_input(outgoing, id, target->id, size)
+                        : sandboxd_wire_put_input(outgoing, id, target->id, data, size, eof))) {
         free(piece);
         sandboxd_fail(client, sandboxd_error_no_memory());
         return;
     }
     *piece = (struct sandboxd_request){.id = id, .unowned = true, .feeds = target->id};
     target->unconfirmed_pieces++;
-    launch(client, piece, queued);
+    enlist(client, piece, queued);
+    if (!sandboxd_transport_send_with(&client->transport, data, raw ? size : 0))
+        sandboxd_fail(client, sandboxd_error_no_memory());
+}
+
+static size_t piece_size(const struct sandboxd *client)
+{
+    const struct sandboxd_features *features = &client->features;
+    return features->raw ? MIN(RAW_PIECE_SIZE, features->max_request_size) : INPUT_PIECE_SIZE;
 }
 
 size_t sandboxd_request_room(const struct sandboxd_request *request)
 {
     if (request->input != SANDBOXD_INPUT_OPEN)
         return 0;
-    return (MAX_UNCONFIRMED_PIECES - request->unconfirmed_pieces) * INPUT_PIECE_SIZE;
+
+    size_t pieces = MAX_UNCONFIRMED_PIECES - request->unconfirmed_pieces;
+    return MIN(pieces * piece_size(request->client), MAX_ROOM);
 }
 
 size_t sandboxd_request_write(struct sandboxd_request *request, const void *data, size_t size)
 {
-    size_t taken = 0;
-    while (taken < size && sandboxd_request_room(request) > 0) {
-        size_t piece_size = size - taken < INPUT_PIECE_SIZE ? size - taken : INPUT_PIECE_SIZE;
-        send_piece(request, (const char *)data + taken, piece_size, false);
-        taken += piece_size;
+    size_t room = sandboxd_request_room(request), taken = 0;
+    size = MIN(size, room);
+    if (size > 0)
+        sandboxd_features_consider(request->client, size);
+    while (taken < size && request->client) {
+        size_t piece = MIN(size - taken, piece_size(request->client));
+        send_piece(request, (const char *)data + taken, piece, false);
+        taken += piece;
     }
     return taken;
 }
@@ -163,15 +237,9 @@ static void settle_piece(struct sandboxd_request *target, struct sandboxd_error 
         sandboxd_error_free(error);
         return;
     }
+    sandboxd_error_free(target->error);
     target->error = error;
     sandboxd_request_cancel(target);
-}
-
-static void destroy(struct sandboxd_request *request)
-{
-    json_decref(request->result);
-    sandboxd_error_free(request->error);
-    free(request);
 }
 
 static void conclude(struct sandboxd_request *request, json_t *result, struct sandboxd_error *error)

@@ -22,6 +22,7 @@ struct sandboxd_request {
     size_t line_size;
     bool unowned;
     bool cancelled;
+    bool is_status;
 
     sandboxd_output_callback *output;
     void *context;
@@ -32,7 +33,8 @@ struct sandboxd_request {
     json_int_t feeds; /* for a piece of input, the id of the call that it is for; else 0 */
 
     json_t *result;
-    struct sandboxd_error *error; /* set early if input was refused; it wins over `result` */
+    /* Set early if the call or its input was refused. It wins over `result`. */
+    struct sandboxd_error *error;
 };
 
 /* The request in flight with this id, or NULL. */

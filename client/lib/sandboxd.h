@@ -66,7 +66,8 @@ struct sandboxd_error *sandboxd_call(struct sandboxd *client, const char *method
 
 /*
  * Receives the output of a call that has `stream: true`, decoded: with `encoding: "base64"`, the
- * exact bytes. `stream` is "stdout", "stderr", "content" or "progress". Both pointers are borrowed.
+ * exact bytes, cut anywhere. `stream` is "stdout", "stderr", "content" or "progress". Both pointers
+ * are borrowed.
  *
  * It runs inside sandboxd_process(), sandboxd_request_wait() and sandboxd_call(), and must not call
  * those, or sandboxd_close(), on the same client.

@@ -12,19 +12,30 @@
 /* Above the longest answer: two streams of 16 MiB, with every byte escaped as six. */
 #define MAX_LINE_SIZE ((size_t)512 << 20)
 
-void sandboxd_transport_send(struct sandboxd_transport *transport)
+bool sandboxd_transport_send_with(struct sandboxd_transport *transport, const char *data,
+                                  size_t size)
 {
     struct sandboxd_queue *queue = &transport->outgoing;
-    while (sandboxd_queue_size(queue) > 0 && !transport->send_errno) {
-        ssize_t sent = send(transport->fd, queue->data + queue->start, sandboxd_queue_size(queue),
-                            MSG_DONTWAIT | MSG_NOSIGNAL);
-        if (sent >= 0)
-            queue->start += (size_t)sent;
-        else if (errno == EAGAIN)
-            return;
-        else if (errno != EINTR)
-            transport->send_errno = errno;
+    size_t queued = sandboxd_queue_size(queue);
+    ssize_t sent = 0;
+    if (queued + size > 0 && !transport->send_errno) {
+        struct iovec pieces[] = {{queued > 0 ? queue->data + queue->start : NULL, queued},
+                                 {(char *)data, size}};
+        sent = sendmsg(transport->fd, &(struct msghdr){.msg_iov = pieces, .msg_iovlen = 2},
+                       MSG_DONTWAIT | MSG_NOSIGNAL);
     }
+    if (sent < 0 && errno != EAGAIN && errno != EINTR)
+        transport->send_errno = errno;
+
+    size_t taken = sent > 0 ? (size_t)sent : 0;
+    size_t of_data = taken > queued ? taken - queued : 0;
+    queue->start += taken - of_data;
+    return of_data == size || sandboxd_queue_append(queue, data + of_data, size - of_data);
+}
+
+void sandboxd_transport_send(struct sandboxd_transport *transport)
+{
+    sandboxd_transport_send_with(transport, NULL, 0);
 }
 
 static struct sandboxd_error *lost(int cause)
@@ -73,6 +84,19 @@ const char *sandboxd_transport_next_line(struct sandboxd_transport *transport, s
     *size = (size_t)(newline - line);
     queue->start += *size + 1;
     return line;
+}
+
+const char *sandboxd_transport_next_bytes(struct sandboxd_transport *transport, size_t *size)
+{
+    struct sandboxd_queue *queue = &transport->incoming;
+    size_t available = sandboxd_queue_size(queue);
+    if (available == 0)
+        return NULL;
+
+    const char *bytes = queue->data + queue->start;
+    *size = *size < available ? *size : available;
+    queue->start += *size;
+    return bytes;
 }
 
 void sandboxd_transport_hang_up(struct sandboxd_transport *transport)

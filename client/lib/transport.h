@@ -1,4 +1,4 @@
-/* Lines over a socket, in both directions, without ever blocking. */
+/* Lines and raw bytes over a socket, in both directions, without ever blocking. */
 #pragma once
 
 #include "client/lib/queue.h"
@@ -18,11 +18,18 @@ struct sandboxd_transport {
 /* Sends what the socket takes. A failure is reported by sandboxd_transport_receive(). */
 void sandboxd_transport_send(struct sandboxd_transport *transport);
 
+/* The same with `data` behind the queue, which gets what is left. False without memory. */
+bool sandboxd_transport_send_with(struct sandboxd_transport *transport, const char *data,
+                                  size_t size);
+
 /* Reads once, so that a flood cannot keep the caller from its other work. */
 struct sandboxd_error *sandboxd_transport_receive(struct sandboxd_transport *transport);
 
 /* Takes the next whole line, without its newline, or gives NULL. Valid until the next receive. */
 const char *sandboxd_transport_next_line(struct sandboxd_transport *transport, size_t *size);
+
+/* Likewise takes up to `*size` bytes, as many as have come, and sets it to their count. */
+const char *sandboxd_transport_next_bytes(struct sandboxd_transport *transport, size_t *size);
 
 /* Ends the connection, but keeps the descriptor, which a caller's loop may still be polling. */
 void sandboxd_transport_hang_up(struct sandboxd_transport *transport);

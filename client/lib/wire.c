@@ -6,6 +6,10 @@
 #include "protocol/base64.h"
 
 #define OUTPUT_HEAD "{\"jsonrpc\":\"2.0\",\"method\":\"output\",\"params\":{\"request\":"
+/* No timeout: input waits for as long as the command takes to read it. */
+#define INPUT_HEAD                                                                        \
+    "{\"jsonrpc\":\"2.0\",\"id\":%lld,\"method\":\"input\",\"params\":{\"request\":%lld," \
+    "\"timeout\":0,"
 #define DATA_TAIL "\"}}"
 
 /* Holds any line here but for its data: the fixed text and two ids. */
@@ -34,16 +38,22 @@ bool sandboxd_wire_put_input(struct sandboxd_queue *out, json_int_t id, json_int
     if (!line)
         return false;
 
-    /* No timeout: input waits for as long as the command takes to read it. */
-    char *end = line + snprintf(line, ENVELOPE_SIZE,
-                                "{\"jsonrpc\":\"2.0\",\"id\":%lld,\"method\":\"input\",\"params\":{"
-                                "\"request\":%lld,\"timeout\":0,%s\"encoding\":\"base64\","
-                                "\"data\":\"",
-                                (long long)id, (long long)request, eof ? "\"eof\":true," : "");
+    char *end =
+        line + snprintf(line, ENVELOPE_SIZE, INPUT_HEAD "%s\"encoding\":\"base64\",\"data\":\"",
+                        (long long)id, (long long)request, eof ? "\"eof\":true," : "");
     end += base64_encode(data, size, end);
     end = stpcpy(end, DATA_TAIL "\n");
     out->end += (size_t)(end - line);
     return true;
+}
+
+bool sandboxd_wire_put_raw_input(struct sandboxd_queue *out, json_int_t id, json_int_t request,
+                                 size_t size)
+{
+    char line[ENVELOPE_SIZE];
+    int length = snprintf(line, sizeof(line), INPUT_HEAD "\"encoding\":\"raw\",\"size\":%zu}}\n",
+                          (long long)id, (long long)request, size);
+    return sandboxd_queue_append(out, line, (size_t)length);
 }
 
 bool sandboxd_wire_put_cancel(struct sandboxd_queue *out, json_int_t request)

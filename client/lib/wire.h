@@ -11,6 +11,8 @@
 bool sandboxd_wire_put(struct sandboxd_queue *out, const json_t *message);
 bool sandboxd_wire_put_input(struct sandboxd_queue *out, json_int_t id, json_int_t request,
                              const void *data, size_t size, bool eof);
+bool sandboxd_wire_put_raw_input(struct sandboxd_queue *out, json_int_t id, json_int_t request,
+                                 size_t size);
 bool sandboxd_wire_put_cancel(struct sandboxd_queue *out, json_int_t request);
 
 /* An `output` notification. `stream` is static or borrowed, and `data` is borrowed. */

@@ -47,6 +47,16 @@ int command_connect(struct invocation *invocation)
     return report_error(sandboxd_connect(path, &invocation->client));
 }
 
+int command_learn_features(struct invocation *invocation)
+{
+    if (invocation->status)
+        return 0;
+
+    /* With so short a timeout, the daemon does not wait for its engine. */
+    json_auto_t *params = xcheck(json_pack("{s:f}", "timeout", 1e-6));
+    return command_ask(invocation, "status", params, &invocation->status);
+}
+
 int command_ask(struct invocation *invocation, const char *method, const json_t *params,
                 json_t **result)
 {

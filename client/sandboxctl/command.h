@@ -15,6 +15,7 @@ struct invocation {
     char **operands; /* the strings are main()'s */
     size_t operand_count;
     struct sandboxd *client; /* NULL until command_connect() */
+    json_t *status;          /* the answer to `status`, or NULL */
 };
 
 struct command {
@@ -63,3 +64,6 @@ int command_set_text(json_t *params, const char *param, const char *text);
 int command_connect(struct invocation *invocation); /* does nothing if it is connected */
 int command_ask(struct invocation *invocation, const char *method, const json_t *params,
                 json_t **result);
+
+/* Sets `invocation->status`, once. From then on the library uses raw bytes, if the daemon can. */
+int command_learn_features(struct invocation *invocation);

@@ -58,5 +58,6 @@ int main(int argc, char **argv)
     struct invocation invocation = {.values = values, .operands = operands};
     int status = run(argv + 1, &invocation);
     sandboxd_close(invocation.client);
+    json_decref(invocation.status);
     return finish(status);
 }

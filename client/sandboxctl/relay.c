@@ -13,6 +13,9 @@
 #include "client/sandboxctl/window_size.h"
 #include "protocol/buffer.h"
 
+/* No more than an empty socket takes. */
+#define READ_SIZE ((size_t)128 << 10)
+
 struct pump {
     const struct relay *relay;
     struct sandboxd *client;
@@ -22,10 +25,27 @@ struct pump {
     int status; /* not 0 once this side has failed; further output is then dropped */
 };
 
-static int fail(const char *action, const char *object)
+static void count_progress(const struct pump *pump, size_t size)
 {
+    struct progress *progress = pump->relay->progress;
+    if (!progress)
+        return;
+    progress->bytes += (json_int_t)size;
+    progress_show(progress);
+}
+
+static void hide_progress(const struct pump *pump)
+{
+    if (pump->relay->progress)
+        progress_hide(pump->relay->progress);
+}
+
+static int fail(const struct pump *pump, const char *action, const char *object)
+{
+    const char *cause = strerror(errno);
+    hide_progress(pump);
     terminal_restore();
-    return report_failure("cannot %s %s: %s", action, object, strerror(errno));
+    return report_failure("cannot %s %s: %s", action, object, cause);
 }
 
 static void await_writable(int fd)
@@ -35,7 +55,7 @@ static void await_writable(int fd)
 }
 
 /* It blocks, and so the socket goes unread: that is how a slow reader slows the command. */
-static int write_all(struct endpoint to, struct bytes bytes)
+static int write_all(const struct pump *pump, struct endpoint to, struct bytes bytes)
 {
     while (bytes.size > 0) {
         ssize_t written = write(to.fd, bytes.data, bytes.size);
@@ -44,7 +64,7 @@ static int write_all(struct endpoint to, struct bytes bytes)
         else if (errno == EPIPE)
             return STATUS_BROKEN_PIPE;
         else if (errno != EAGAIN && errno != EINTR)
-            return fail("write to", to.name);
+            return fail(pump, "write to", to.name);
 
         if (bytes.size > 0 && interrupt_received())
             return STATUS_INTERRUPTED;
@@ -61,19 +81,21 @@ static void on_output(void *context, const char *stream, const void *data, size_
         return;
     bool is_main = strcmp(stream, "stdout") == 0 || strcmp(stream, "content") == 0;
     struct endpoint to = is_main ? pump->relay->output : ENDPOINT_STDERR;
-    pump->status = write_all(to, (struct bytes){data, size});
+    pump->status = write_all(pump, to, (struct bytes){data, size});
+    count_progress(pump, size);
 }
 
 static void forward_input(struct pump *pump)
 {
     struct endpoint from = pump->relay->input;
     size_t room = sandboxd_request_room(pump->request);
+    room = room < READ_SIZE ? room : READ_SIZE;
     uint8_t *data = buffer_reserve(&pump->input, room);
     ssize_t size = read(from.fd, data, room);
     if (size > 0)
-        sandboxd_request_write(pump->request, data, (size_t)size);
+        count_progress(pump, sandboxd_request_write(pump->request, data, (size_t)size));
     else if (size < 0 && errno != EAGAIN && errno != EINTR)
-        pump->status = fail("read", from.name);
+        pump->status = fail(pump, "read", from.name);
     /* Ctrl-C also ends a pipe's writer, and what that had written so far is not the whole. */
     else if (size == 0 && !interrupt_received())
         sandboxd_request_end_input(pump->request);
@@ -89,14 +111,16 @@ static void follow_terminal(struct pump *pump)
 
 static void turn(struct pump *pump)
 {
-    bool wants_input = sandboxd_request_room(pump->request) > 0;
+    short events = sandboxd_events(pump->client);
+    /* Input that the socket does not take at once would have to be copied. */
+    bool wants_input = sandboxd_request_room(pump->request) > 0 && !(events & POLLOUT);
     struct pollfd watches[] = {
-        {sandboxd_fd(pump->client), sandboxd_events(pump->client)},
+        {sandboxd_fd(pump->client), events},
         {wants_input ? pump->relay->input.fd : -1, POLLIN},
         {terminal_fd(), POLLIN},
     };
     if (poll(watches, COUNT_OF(watches), -1) < 0 && errno != EINTR && !pump->status)
-        pump->status = fail("wait for", "the daemon");
+        pump->status = fail(pump, "wait for", "the daemon");
     /* First, so that what is typed after a window change meets the new size. */
     if (pump->relay->joins_terminal)
         follow_terminal(pump);
@@ -140,9 +164,20 @@ static int take_answer(const struct pump *pump, json_t **result)
     return error && pump->relay->report ? pump->relay->report(error) : report_error(error);
 }
 
+/* Those that the library carries as raw bytes, once it knows that it can. */
+static bool streams_exact_bytes(const json_t *params)
+{
+    const char *encoding = json_string_value(json_object_get(params, "encoding"));
+    bool streams = json_is_true(json_object_get(params, "stream")) ||
+                   json_is_true(json_object_get(params, "stream_input"));
+    return streams && encoding && strcmp(encoding, "base64") == 0;
+}
+
 int relay_run(struct invocation *invocation, const struct relay *relay, json_t **result)
 {
     if (command_connect(invocation))
+        return STATUS_FAILED;
+    if (streams_exact_bytes(relay->params) && command_learn_features(invocation))
         return STATUS_FAILED;
     interrupt_catch();
     if (interrupt_received())
@@ -158,6 +193,7 @@ int relay_run(struct invocation *invocation, const struct relay *relay, json_t *
     if (relay->joins_terminal)
         pump.status = join_terminal(&pump);
     pump_until_done(&pump);
+    hide_progress(&pump);
     terminal_restore();
     window_close(&pump.window);
     signal(SIGPIPE, on_broken_pipe);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "client/sandboxctl/command.h"
+#include "client/sandboxctl/copy/progress.h"
 
 /* A descriptor, which stays the caller's, and what to call it in a message. */
 struct endpoint {
@@ -23,6 +24,7 @@ struct relay {
     int (*report)(struct sandboxd_error *error);
     /* The call's `tty` follows the user's window, and input from a terminal is read raw. */
     bool joins_terminal;
+    struct progress *progress; /* optional: it counts and shows the bytes, in either direction */
 };
 
 /* Returns an exit status, having reported any failure. With 0, the caller owns `*result`. */

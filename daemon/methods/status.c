@@ -6,6 +6,9 @@
 #include "protocol/text.h"
 #include "protocol/units.h"
 
+/* No engine answers sooner, so a client that only wants `features` costs it nothing. */
+#define LEAST_ENGINE_TIME 1e-5
+
 struct status {
     struct call *call;
     const struct service *service;
@@ -101,9 +104,11 @@ static struct call_status ask_engine(struct status asking)
     static const struct call_handler handler = {.interrupt = on_interrupt, .release = release};
     struct backend *backend = pool_backend(asking.service->pool);
     struct status *status = xmalloc(sizeof(*status));
+    double timeout = call_seconds(asking.call, "timeout", 0);
 
     *status = asking;
-    status->job = backend->ops->status(backend, on_engine_status, status);
+    if (timeout == 0 || timeout >= LEAST_ENGINE_TIME)
+        status->job = backend->ops->status(backend, on_engine_status, status);
     return call_defer(status->call, &handler, status);
 }
 

@@ -1,4 +1,5 @@
 #include <string.h>
+#include <sys/stat.h>
 
 #include "client/sandboxctl/copy/copy.h"
 #include "client/sandboxctl/copy/destination.h"
@@ -24,15 +25,20 @@ static int report(struct sandboxd_error *error)
 }
 
 static int receive(struct invocation *invocation, const json_t *params, const char *local,
-                   const char *name, mode_t mode)
+                   const char *name, const struct entry *entry)
 {
-    AUTO_DESTINATION struct destination *destination = destination_open(local, name, mode);
+    AUTO_DESTINATION struct destination *destination = destination_open(local, name, entry->mode);
     if (!destination)
         return STATUS_FAILED;
 
     json_auto_t *result = NULL;
     struct relay relay = {"read_file", params, .output = destination_endpoint(destination),
                           .reads_only = true, .report = report};
+    /* What reads a pipe, such as a pager, may be drawing on the terminal itself. */
+    struct progress progress = {.total = entry->size};
+    struct stat about;
+    if (fstat(relay.output.fd, &about) == 0 && S_ISREG(about.st_mode))
+        relay.progress = &progress;
     int status = relay_run(invocation, &relay, &result);
     if (!status)
         status = destination_commit(destination);
@@ -75,7 +81,7 @@ static int describe(struct invocation *invocation, const char *remote, struct en
 }
 
 static int receive_file(struct invocation *invocation, const char *remote, const char *local,
-                        mode_t mode)
+                        const struct entry *entry)
 {
     const char *name = copy_remote_base_name(remote);
     if (!name)
@@ -86,7 +92,7 @@ static int receive_file(struct invocation *invocation, const char *remote, const
     if (command_set_text(params, "task_id", invocation->operands[0]) ||
         command_set_text(params, "path", remote) || command_connect(invocation))
         return STATUS_FAILED;
-    return receive(invocation, params, local, name, mode);
+    return receive(invocation, params, local, name, entry);
 }
 
 static int receive_folder(struct invocation *invocation, const char *remote, const char *local,
@@ -111,7 +117,7 @@ static int run(struct invocation *invocation)
     if (!is_stdout && describe(invocation, remote, &entry))
         return STATUS_FAILED;
     return entry.type == ENTRY_FOLDER ? receive_folder(invocation, remote, local, entry.mode)
-                                      : receive_file(invocation, remote, local, entry.mode);
+                                      : receive_file(invocation, remote, local, &entry);
 }
 
 const struct command command_get = {

@@ -25,7 +25,7 @@ static int report(struct sandboxd_error *error)
 }
 
 static int send_content(struct invocation *invocation, json_t *params, struct endpoint input,
-                        const char *remote)
+                        const char *remote, struct progress *progress)
 {
     flag_copy_values(flags, invocation->values, params);
     json_object_set_new(params, "stream_input", json_true());
@@ -34,7 +34,8 @@ static int send_content(struct invocation *invocation, json_t *params, struct en
         return STATUS_FAILED;
 
     json_auto_t *result = NULL;
-    struct relay relay = {"write_file", params, input, ENDPOINT_STDOUT, .report = report};
+    struct relay relay = {"write_file",    params,           input,
+                          ENDPOINT_STDOUT, .report = report, .progress = progress};
     int status = relay_run(invocation, &relay, &result);
     if (!status && command_has(invocation, "json"))
         report_json(result, false);
@@ -66,7 +67,9 @@ static int send_file(struct invocation *invocation, json_t *params, const char *
         json_object_set_new(params, "mode", json_sprintf("%03o", about.st_mode & ACCESSPERMS));
     AUTO_FREE char *path =
         copy_remote_base_name(remote) ? xstrdup(remote) : copy_join(remote, copy_base_name(local));
-    return send_content(invocation, params, (struct endpoint){fd, local}, path);
+    struct progress progress = {.total = about.st_size};
+    return send_content(invocation, params, (struct endpoint){fd, local}, path,
+                        S_ISREG(about.st_mode) ? &progress : NULL);
 }
 
 static int run(struct invocation *invocation)
@@ -80,7 +83,7 @@ static int run(struct invocation *invocation)
         return send_file(invocation, params, local, remote);
     if (!copy_remote_base_name(remote))
         return report_failure("standard input has no name: give REMOTE as the path of a file");
-    return send_content(invocation, params, ENDPOINT_STDIN, remote);
+    return send_content(invocation, params, ENDPOINT_STDIN, remote, NULL);
 }
 
 const struct command command_put = {

@@ -40,6 +40,7 @@ bool entry_read(const json_t *json, struct entry *entry)
     *entry = (struct entry){
         .mode = (mode_t)strtoul(mode, NULL, 8) & ACCESSPERMS,
         .target = text_of(json, "target"),
+        .size = json_integer_value(json_object_get(json, "size")),
         .inexact = json_is_true(json_object_get(json, "inexact")),
     };
     return read_type(text_of(json, "type"), &entry->type) &&

@@ -16,7 +16,8 @@ struct entry {
     enum entry_type type;
     mode_t mode;        /* with no setuid, setgid or sticky bit */
     const char *target; /* of a link; borrowed from the JSON */
-    bool inexact;       /* its name or its target is not UTF-8 */
+    json_int_t size;
+    bool inexact; /* its name or its target is not UTF-8 */
 };
 
 /* False if `json` is not such a description. */

@@ -14,6 +14,7 @@ struct progress {
     json_int_t links;
     json_int_t bytes;
     json_int_t skipped;
+    json_int_t total; /* the bytes that are expected, if that is known: the line then has a bar */
     int64_t due_ms;
     bool shown;
 };

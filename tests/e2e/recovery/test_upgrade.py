@@ -1,6 +1,7 @@
 """Each earlier release, built from git history, beside today's programs."""
 
 import os
+import random
 import subprocess
 import sys
 
@@ -108,6 +109,22 @@ def test_its_sandboxctl_works(release, daemon, container, tmp_path):
     assert sandboxctl("exec", "--", "cat", "copy/folder/file") == "there and back"
     sandboxctl("get", "copy", tmp_path / "out")
     assert (tmp_path / "out/folder/file").read_text() == "there and back"
+
+
+@has_an_earlier_sandbox
+def test_our_sandboxctl_moves_bytes_through_its_daemon_and_its_guest(new_daemon, release, tmp_path):
+    daemon = new_daemon("[daemon]\non_stop = keep", program=release / "build/bin/sandboxd")
+    task = Box(daemon.connect()).create().task_id
+
+    def check(data):
+        (tmp_path / "in").write_bytes(data)
+        assert daemon.sandboxctl("put", task, tmp_path / "in", "data").returncode == 0
+        assert daemon.sandboxctl("get", task, "data", "-").stdout == data
+        assert daemon.sandboxctl("exec", task, "-i", "cat", stdin=data).stdout == data
+
+    check(random.Random(1).randbytes(2 << 20))
+    upgrade(daemon)
+    check(random.Random(2).randbytes(2 << 20))
 
 
 def test_its_python_package_works(release, daemon):

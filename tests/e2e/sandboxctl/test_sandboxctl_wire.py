@@ -10,6 +10,7 @@ import os
 import signal
 import socket
 import tempfile
+import termios
 from pathlib import Path
 
 import pytest
@@ -21,11 +22,13 @@ from harness.waiting import PATIENCE
 COMMANDS = ["create", "exec", "run", "put", "get", "list", "inspect", "status", "cleanup", "call"]
 COMMANDS += ["shell", "spawn", "logs", "ps", "kill", "port"]
 EXITED = {"exit_code": 0, "reason": "exited"}
+HAS_RAW = {"features": ["raw"], "limits": {"max_request_size": 4096, "max_request_values": 100}}
 
 
 class Peer:
     def __init__(self, stack):
         self.stack = stack
+        self.status = {}
         self.directory = Path(stack.enter_context(tempfile.TemporaryDirectory(dir="/tmp")))
         self.path = self.directory / "sandboxd.sock"
         self.listener = stack.enter_context(socket.socket(socket.AF_UNIX))
@@ -43,7 +46,10 @@ class Peer:
         return self.receive()
 
     def receive(self):
-        return json.loads(self.lines.readline())
+        """The next request, but for a `status`, which it answers."""
+        while (request := json.loads(self.lines.readline()))["method"] == "status":
+            self.answer(request, self.status)
+        return request
 
     def send(self, **message):
         line = json.dumps({"jsonrpc": "2.0", **message}, separators=(",", ":"))
@@ -212,10 +218,11 @@ def test_output_is_the_same_bytes_however_its_line_is_laid_out(peer, line):
     ("reply", "complaint"),
     [
         (b"", "connection_lost"),
-        (b'{"id":1,"result":{"exit_code":0}', "connection_lost"),
+        (b'{"id":2,"result":{"exit_code":0}', "connection_lost"),
         (b"HTTP/1.1 400 Bad Request\r\n", "protocol_error"),
         (b'{"id":99,"result":{"exit_code":0}}\n', "protocol_error"),
-        (b'{"id":1,"result":{}}\n', "no exit code"),
+        (b'{"method":"output","params":{"request":2,"stream":"stdout","size":-1}}\n', "protocol"),
+        (b'{"id":2,"result":{}}\n', "no exit code"),
         (b'{"id":null,"error":{"message":"full","data":{"kind":"capacity"}}}\n', "full (capacity)"),
     ],
 )
@@ -279,6 +286,64 @@ def test_a_put_whose_input_was_refused_is_cancelled_and_never_ended(peer, tmp_pa
     assert peer.receive()["method"] == "cancel"
     peer.refuse(request, "cancelled")
     assert peer.finish() == (125, b"", "sandboxctl: refused (capacity)\n")
+
+
+def test_raw_output_is_never_read_as_an_answer(peer):
+    peer.status = HAS_RAW
+    request = peer.start("exec", "t", "true")
+    bait = b'\n{"id":2,"result":{"exit_code":9}}\n'
+    for target in (request["id"], 99):
+        peer.send(
+            method="output", params={"request": target, "stream": "stdout", "size": len(bait)}
+        )
+        for byte in bait:
+            peer.connection.sendall(bytes([byte]))
+    peer.answer(request, EXITED)
+    assert peer.finish() == (0, bait, "")
+
+
+@pytest.mark.parametrize(("status", "encoding"), [({}, "base64"), (HAS_RAW, "raw")])
+def test_bytes_are_raw_only_once_status_has_shown_the_feature(peer, tmp_path, status, encoding):
+    peer.status = status
+    (tmp_path / "in").write_bytes(b"\xff\0")
+    with (tmp_path / "in").open("rb") as stdin:
+        assert peer.start("exec", "t", "-i", "cat", stdin=stdin)["params"]["encoding"] == encoding
+    piece = peer.receive()["params"]
+    sent = peer.lines.read(piece["size"]) if status else base64.b64decode(piece["data"])
+    assert sent == b"\xff\0"
+
+
+def test_a_piece_of_raw_input_is_within_the_daemons_limit(peer):
+    peer.status = HAS_RAW
+    peer.start("put", "t", "/dev/zero", "a")
+    assert peer.receive()["params"]["size"] == HAS_RAW["limits"]["max_request_size"]
+
+
+@pytest.mark.parametrize(
+    ("size", "columns", "line"),
+    [
+        (6, 80, b"[============            ]  50%  0.0 of 0.0 MiB"),
+        (1, 80, b"[========================] 100%  0.0 of 0.0 MiB"),
+        (-1, 80, b"0.0 MiB"),
+        (6, 5, b"[==="),
+    ],
+)
+def test_a_get_draws_a_bar_on_a_terminal_and_erases_it(peer, tmp_path, size, columns, line):
+    master, slave = os.openpty()
+    peer.stack.callback(os.close, master)
+    termios.tcsetwinsize(master, (24, columns))
+    status = {"type": "file", "size": size, "mode": "644", "target": None}
+    peer.answer(peer.start("get", "t", "a", tmp_path, stderr=slave), status)
+    os.close(slave)
+    request = peer.receive()
+    peer.output(request, "content", "bmV3")
+    peer.answer(request, {"size": 3})
+    assert peer.process.wait(PATIENCE) == 0
+    shown = b""
+    with contextlib.suppress(OSError):
+        while piece := os.read(master, 1000):
+            shown += piece
+    assert shown.split(b"\r\x1b[K") == [b"", line, b""]
 
 
 def test_output_flows_while_the_daemon_reads_no_input(peer, tmp_path):
