@@ -245,6 +245,7 @@ static void run_apart(struct check_report *report, const struct config *config, 
         profiles[i].warm = 0;
     }
     apart.profiles = profiles;
+    apart.max_warm = 0;
     if (!apart.docker_host && noted && *noted)
         apart.docker_host = noted;
     apart.state_dir = state_dir;

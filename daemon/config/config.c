@@ -13,6 +13,7 @@
 
 #define MAX_BACKENDS 8
 #define DEFAULT_MAX_SANDBOXES 256
+#define DEFAULT_MAX_WARM 16
 #define DEFAULT_MAX_REQUEST_SIZE (UINT64_C(32) << 20)
 
 /* A file that is there but out of reach is not passed over: reading it reports why. */
@@ -62,6 +63,7 @@ static void fill_daemon(struct config *config, const json_t *values)
     config->allow_private = allow_private ? value_share(allow_private) : xcheck(json_array());
     config->max_sandboxes = number_or(values, "max_sandboxes", DEFAULT_MAX_SANDBOXES);
     config->max_request_size = number_or(values, "max_request_size", DEFAULT_MAX_REQUEST_SIZE);
+    config->max_warm = number_or(values, "max_warm", DEFAULT_MAX_WARM);
 }
 
 static struct error *fill_backend(struct config *config, const json_t *values,

@@ -26,6 +26,7 @@ struct config {
     json_t *allow_private; /* strings */
     uint64_t max_sandboxes;
     uint64_t max_request_size;
+    uint64_t max_warm;
     struct profile *profiles;
     size_t profile_count;
     struct policy *policy;

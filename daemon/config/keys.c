@@ -140,6 +140,7 @@ const struct key *keys_of_daemon(size_t index)
         {"instance", &value_name},
         {"backend", &backend},
         {"max_sandboxes", &sandboxes},
+        {"max_warm", &warm},
         {"max_request_size", &request_size},
         {"channel", &channel},
         {"on_stop", &on_stop},

@@ -127,6 +127,7 @@ static struct error *build(const struct config *config, const struct recipe *rec
     const json_t *warm = own_value(recipe, "warm");
     struct error *error = NULL;
 
+    profile->follows_demand = !warm && (!recipe->parent || recipe->parent->follows_demand);
     if (warm)
         profile->warm = (uint64_t)json_integer_value(warm);
     else if (!strcmp(profile->name, config->default_profile))

@@ -52,6 +52,7 @@ struct error *reload_config(struct config *config, const struct config_flags *fl
     SWAP(config, fresh, policy);
     SWAP(config, fresh, allow_private);
     SWAP(config, fresh, max_sandboxes);
+    SWAP(config, fresh, max_warm);
     SWAP(config, fresh, on_stop);
     config_free(fresh);
     return NULL;

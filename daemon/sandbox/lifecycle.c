@@ -158,7 +158,16 @@ static void on_configured(void *context, const struct settings *settings, const 
 
 /* The work of each state. */
 
-static void lease_or_create_container(struct sandbox *sandbox)
+/* False while it waits for one. */
+static bool take_turn(struct sandbox *sandbox)
+{
+    if (!sandbox->turn)
+        sandbox->turn = turn_ask(&sandbox->shared->turns, sandbox->lease.owner, sandbox->advance);
+    return turn_has_come(sandbox->turn);
+}
+
+/* False while none is warm, and it waits for its turn. */
+static bool lease_or_create_container(struct sandbox *sandbox)
 {
     const struct lease *lease = &sandbox->lease;
     AUTO_FREE char *files =
@@ -167,10 +176,13 @@ static void lease_or_create_container(struct sandbox *sandbox)
         .image = sandbox->image, .settings = lease->settings, .files = files};
 
     sandbox->container = warm_pool_lease(sandbox->shared->warm, spec.image, spec.settings);
+    if (!sandbox->container && !take_turn(sandbox))
+        return false;
     sandbox->origin = (struct sandbox_origin){.created = true, .warm = sandbox->container != NULL};
     if (!sandbox->container)
         sandbox->container = container_create(sandbox->shared->registry, &spec);
     container_set_owner(sandbox->container, on_container_changed, sandbox);
+    return true;
 }
 
 static void cancel_calls(struct sandbox *sandbox)
@@ -211,8 +223,6 @@ static void begin_work(struct sandbox *sandbox)
             sandbox->lookup = persistent_survey(shared->persistent, claim_files, sandbox);
         break;
     case SANDBOX_CONNECTING:
-        if (!sandbox->container)
-            lease_or_create_container(sandbox);
         if (!TAILQ_EMPTY(&sandbox->holds.active))
             timer_set(sandbox->timer, LOSS_CAUSE_SECONDS);
         break;
@@ -232,10 +242,9 @@ static void begin_work(struct sandbox *sandbox)
         break;
     case SANDBOX_REMOVING:
         cancel_calls(sandbox);
-        if (sandbox->container)
-            container_remove(sandbox->container);
         break;
     case SANDBOX_GONE:
+        turn_end(TAKE(sandbox->turn));
         report_failure(sandbox);
         break;
     default:
@@ -323,6 +332,8 @@ static bool step_connecting(struct sandbox *sandbox)
 {
     enum container_state state = container_state(sandbox->container);
 
+    if (state != CONTAINER_CREATING && state != CONTAINER_STARTING)
+        turn_end(TAKE(sandbox->turn));
     if (state == CONTAINER_LOST)
         return lose_container(sandbox);
     if (state == CONTAINER_READY || state == CONTAINER_DETACHED || sandbox->finished)
@@ -342,6 +353,7 @@ static bool become_ready(struct sandbox *sandbox)
     struct lease *lease = &sandbox->lease;
 
     if (!sandbox->recorded) {
+        warm_pool_note_create(sandbox->shared->warm, lease, sandbox->image, sandbox->origin.warm);
         lease->created_at = sandbox->last_used_at = timer_wall_clock();
 
         struct error *error = store_save(sandbox->shared->store, lease, info, sandbox->room);
@@ -406,8 +418,13 @@ static bool step_removing(struct sandbox *sandbox)
 
     if (state == CONTAINER_GONE)
         return set_state(sandbox, SANDBOX_GONE);
-    if (state == CONTAINER_STUCK)
+    if (!sandbox->removal_begun && take_turn(sandbox)) {
+        sandbox->removal_begun = true;
+        container_remove(sandbox->container);
+    } else if (state == CONTAINER_STUCK) {
+        turn_end(TAKE(sandbox->turn));
         report_failure(sandbox);
+    }
     return false;
 }
 
@@ -429,7 +446,8 @@ static bool step(struct sandbox *sandbox)
     case SANDBOX_CLAIMING:
         return sandbox->finished && set_state(sandbox, SANDBOX_REPLACING);
     case SANDBOX_REPLACING:
-        return sandbox->finished && set_state(sandbox, SANDBOX_CONNECTING);
+        return sandbox->finished && lease_or_create_container(sandbox) &&
+               set_state(sandbox, SANDBOX_CONNECTING);
     case SANDBOX_CONNECTING:
         return step_connecting(sandbox);
     case SANDBOX_CONFIGURING:

@@ -279,6 +279,13 @@ static void on_container_changed(void *context, const char *name)
     container_registry_note_changed(pool->shared.registry, name);
 }
 
+static void on_turns_changed(void *context, bool busy)
+{
+    struct pool *pool = context;
+
+    warm_pool_note_busy(pool->shared.warm, busy);
+}
+
 static void adopt_record(void *context, struct lease *lease, struct container_info *info)
 {
     struct pool *pool = context;
@@ -331,6 +338,7 @@ struct error *pool_new(struct event_base *base, const struct config *config,
 
     *pool = (struct pool){
         .shared.config = config,
+        .shared.turns = {on_turns_changed, pool},
         .shared.env_file_reads = blocking_pool_new(base),
         .admission.config = config,
         .advance = timer_new(base, advance, pool),

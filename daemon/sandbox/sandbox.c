@@ -109,6 +109,7 @@ void sandbox_free(struct sandbox *sandbox)
     persistent_release(sandbox->shared->persistent, sandbox->files);
     sandbox_set_connection(sandbox, 0);
     store_release(sandbox->shared->store, sandbox->room);
+    turn_end(sandbox->turn);
     job_cancel(sandbox->lookup);
     guest_setup_free(sandbox->setup);
     stream_free(sandbox->timed_wait);

@@ -11,6 +11,7 @@
 #include "daemon/container/warm/warm_pool.h"
 #include "daemon/sandbox/hold.h"
 #include "daemon/sandbox/persistent.h"
+#include "daemon/sandbox/turn.h"
 #include "daemon/state/store.h"
 #include "daemon/tunnel/proxy.h"
 
@@ -19,6 +20,7 @@ struct sandbox_shared {
     const struct config *config;
     struct container_registry *registry;
     struct warm_pool *warm;
+    struct turns turns;
     struct store *store;
     struct persistent *persistent;
     struct blocking_pool *env_file_reads;
@@ -29,8 +31,8 @@ struct sandbox_shared {
 enum sandbox_state {
     SANDBOX_QUEUED, /* there is no room for it yet */
     SANDBOX_FINDING_IMAGE,
-    SANDBOX_CLAIMING,    /* its persistent files, if it may have them */
-    SANDBOX_REPLACING,   /* its task's earlier sandboxes must go first */
+    SANDBOX_CLAIMING,  /* its persistent files, if it may have them */
+    SANDBOX_REPLACING, /* its task's earlier sandboxes must go first; then it may wait for a turn */
     SANDBOX_CONNECTING,  /* its container is starting, or being attached to again */
     SANDBOX_CONFIGURING, /* see guest_setup.h */
     SANDBOX_READY,

@@ -20,6 +20,8 @@ struct sandbox {
     bool reviving; /* a `create` wants it back, since it was lost */
     char *room;    /* for its record, while it replaces another */
     unsigned retries;
+    struct turn *turn; /* while its container is made or removed, or waits to be */
+    bool removal_begun;
     bool env_changed;
     uint64_t connection;
     double last_used_at;

@@ -56,6 +56,7 @@ struct profile {
     char *name;
     const struct settings *settings;
     uint64_t warm;
+    bool follows_demand; /* neither it nor a profile that it inherits from sets `warm` */
 };
 
 #define AUTO_SETTINGS __attribute__((cleanup(settings_unref_at)))

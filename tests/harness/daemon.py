@@ -35,9 +35,9 @@ class Daemon:
     exit, a sanitizer's report or a container left behind, and in any case removes all that it made.
 
     Unless `config` says otherwise, it keeps no warm container and removes its sandboxes at a stop.
-    `docker_host` puts something else, such as a proxy, in the engine's place, and the channel
-    then goes through that too. `launcher` is a
-    command that sets something up and then executes the daemon.
+    `follows_demand` leaves `warm` unset, as it is for users. `docker_host` puts something else,
+    such as a proxy, in the engine's place, and the channel then goes through that too. `launcher`
+    is a command that sets something up and then executes the daemon.
     """
 
     def __init__(
@@ -49,6 +49,7 @@ class Daemon:
         instance: str | None = None,
         launcher: Sequence[str] = (),
         check: bool = True,
+        follows_demand: bool = False,
         program: Path | None = None,
     ) -> None:
         self.engine = Engine()
@@ -68,6 +69,7 @@ class Daemon:
         self._is_proxied = docker_host is not None
         self._launcher = launcher
         self._check = check
+        self._follows_demand = follows_demand
         self._process: subprocess.Popen[bytes] | None = None
         self._clients: list[Client] = []
         self._may_have_kept = False
@@ -91,7 +93,7 @@ class Daemon:
         config = with_default(config, "daemon", "on_stop", "remove")
         if self._is_proxied:
             config = with_default(config, "daemon", "channel", "attach")
-        for profile in ("standard", "strict", "restricted"):
+        for profile in () if self._follows_demand else ("standard", "strict", "restricted"):
             config = with_default(config, f"profile {profile}", "warm", "0")
         self.config_file.write_text(config)
 

@@ -11,6 +11,9 @@
 /* A refill keeps the engine busy: let the task that took a container make its first calls. */
 #define REFILL_DELAY 0.025
 
+/* Few, so that a large group does not stand before the others in the engine's queue. */
+#define MAX_STARTING 4
+
 #define FIRST_RETRY_INTERVAL 1.0
 #define LAST_RETRY_INTERVAL 300.0
 
@@ -19,18 +22,6 @@ static const struct state_row states[] = {
     [WARM_DELAYED] = {"delayed", TO(WARM_FILLING) | TO(WARM_FAILED)},
     [WARM_FAILED] = {"failed", TO(WARM_FILLING)},
 };
-
-static void discard(struct warm_group *group, struct container *container)
-{
-    warm_set_add(group->leaving, container);
-    container_remove(container);
-}
-
-static void shrink(struct warm_group *group, uint64_t count)
-{
-    while (group->containers.count > count)
-        discard(group, group->containers.items[--group->containers.count]);
-}
 
 static void set_state(struct warm_group *group, enum warm_state state)
 {
@@ -74,7 +65,7 @@ static void on_image(void *context, const struct error *error, const struct imag
     if (error && error->retryable)
         return;
     if (!image || !group->image || strcmp(image->id, group->image->id) != 0) {
-        shrink(group, 0);
+        warm_set_shrink(&group->containers, 0, group->leaving);
         image_unref(group->image);
         group->image = image ? image_ref(image) : NULL;
     }
@@ -93,7 +84,7 @@ void warm_group_advance(struct warm_group *group)
 
     while ((lost = warm_set_take(&group->containers, CONTAINER_LOST))) {
         back_off(group, container_error(lost));
-        discard(group, lost);
+        warm_set_discard(group->leaving, lost);
     }
     if (group->wanted == 0 || group->state != WARM_FILLING || group->lookup)
         return;
@@ -104,13 +95,9 @@ void warm_group_advance(struct warm_group *group)
             backend, group->settings, group->asked ? ignore_progress : NULL, on_image, group);
         return;
     }
-    while (group->containers.count < group->wanted)
-        warm_set_add(&group->containers,
-                     container_create(group->registry, &(struct container_spec){
-                                                           .image = group->image,
-                                                           .settings = group->settings,
-                                                           .background = true,
-                                                       }));
+    while (group->containers.count < group->wanted &&
+           warm_set_count_starting(&group->containers) < MAX_STARTING)
+        warm_set_start(&group->containers, group->registry, group->image, group->settings);
 }
 
 void warm_group_refresh(struct warm_group *group)
@@ -123,7 +110,7 @@ void warm_group_resize(struct warm_group *group, uint64_t count, bool asked)
 {
     group->wanted = count;
     group->asked = asked;
-    shrink(group, count);
+    warm_set_shrink(&group->containers, count, group->leaving);
     warm_group_refresh(group);
 }
 
@@ -146,12 +133,17 @@ static bool has_same(const struct settings *a, const struct settings *b, const c
     return json_equal(settings_value(a, name), settings_value(b, name));
 }
 
+bool warm_settings_same_source(const struct settings *a, const struct settings *b)
+{
+    return has_same(a, b, "image") && has_same(a, b, "dockerfile_dir");
+}
+
 bool warm_settings_same(const struct settings *a, const struct settings *b)
 {
     AUTO_FREE char *key = settings_start_key(a);
     AUTO_FREE char *other = settings_start_key(b);
 
-    return strcmp(key, other) == 0 && has_same(a, b, "image") && has_same(a, b, "dockerfile_dir");
+    return strcmp(key, other) == 0 && warm_settings_same_source(a, b);
 }
 
 size_t warm_group_ready_count(const struct warm_group *group)

@@ -54,6 +54,7 @@ struct container *warm_group_lease(struct warm_group *group, const struct image 
 
 /* True if both ask for the same container, from the same source. */
 bool warm_settings_same(const struct settings *a, const struct settings *b);
+bool warm_settings_same_source(const struct settings *a, const struct settings *b);
 
 /* 0 while it is not known whether their image is current. */
 size_t warm_group_ready_count(const struct warm_group *group);

@@ -3,12 +3,15 @@
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 #include <sys/queue.h>
 
 #include "daemon/base/log.h"
 #include "daemon/base/timer.h"
+#include "daemon/container/warm/warm_demand.h"
 #include "daemon/container/warm/warm_group.h"
 #include "daemon/policy/policy.h"
+#include "daemon/settings/image_name.h"
 
 struct warm_wait {
     struct target *target; /* NULL once it has been called back */
@@ -23,7 +26,7 @@ struct target {
     const struct caller *owner;
     struct warm_group group;
     uint64_t configured; /* what the profiles ask for */
-    json_t *request;     /* of the last call that set the count */
+    json_t *request;     /* of the call that set the count, if one did */
     TAILQ_HEAD(, warm_wait) waits;
     TAILQ_ENTRY(target) entry;
 };
@@ -33,6 +36,9 @@ struct warm_pool {
     const struct config *config;
     const struct caller *trusted; /* under whom the profiles and all trusted users keep counts */
     TAILQ_HEAD(target_list, target) targets;
+    struct warm_demand *demand;
+    double drained_at; /* when an image was last drained, by the wall clock */
+    bool closed;       /* all have been */
     struct warm_set leaving;
     struct timer *advance;
     void (*changed)(void *context);
@@ -48,11 +54,15 @@ static void wake(void *context)
 
 void warm_pool_discard(struct warm_pool *warm, struct container *container)
 {
-    warm_set_add(&warm->leaving, container);
-    container_remove(container);
+    warm_set_discard(&warm->leaving, container);
 }
 
 /* Targets. */
+
+static const struct caller *owner_for(const struct warm_pool *warm, const struct caller *caller)
+{
+    return caller_is_trusted(caller) ? warm->trusted : caller;
+}
 
 static struct target *get_target(struct warm_pool *warm, const struct caller *owner,
                                  const struct settings *settings)
@@ -109,17 +119,21 @@ static void serve_waits(struct target *target)
 static void advance(void *context)
 {
     struct warm_pool *warm = context;
+    uint64_t room = warm->config->max_sandboxes;
     struct container *gone;
 
     for (struct target *target = TAILQ_FIRST(&warm->targets), *next; target; target = next) {
         next = TAILQ_NEXT(target, entry);
         warm_group_advance(&target->group);
         serve_waits(target);
+        room -= MIN(room, target->group.wanted);
         if (target->group.wanted == 0)
             free_target(warm, target);
     }
     while ((gone = warm_set_take(&warm->leaving, CONTAINER_GONE)))
         container_free(gone);
+    warm_demand_advance(warm->demand, room);
+    warm_set_remove_some(&warm->leaving);
     warm->changed(warm->context);
 }
 
@@ -169,8 +183,7 @@ struct error *warm_pool_keep(struct warm_pool *warm, const struct caller *caller
                            "one task, and cannot be kept warm; leave %s out",
                            setting);
 
-    struct target *target =
-        get_target(warm, caller_is_trusted(caller) ? warm->trusted : caller, settings);
+    struct target *target = get_target(warm, owner_for(warm, caller), settings);
     struct error *error = count > target->group.wanted ? check_room(warm, target, count) : NULL;
     if (error)
         return error;
@@ -179,6 +192,7 @@ struct error *warm_pool_keep(struct warm_pool *warm, const struct caller *caller
     **wait = (struct warm_wait){target, target->group.wanted, done, context};
     TAILQ_INSERT_TAIL(&target->waits, *wait, entry);
     warm_group_resize(&target->group, count, true);
+    warm_demand_drop_kind(warm->demand, target->owner, settings);
     return NULL;
 }
 
@@ -225,6 +239,64 @@ void warm_pool_drain(struct warm_pool *warm, const char *image)
         if (!image || (own && strcmp(own, image) == 0))
             warm_group_resize(&target->group, 0, false);
     }
+    warm_demand_drop_image(warm->demand, image);
+    warm->drained_at = timer_wall_clock();
+    warm->closed |= !image;
+}
+
+/* Demand. */
+
+/*
+ * Whoever has cleaned a task up may replace the folder, volume, network or seccomp profile that it
+ * had. A container that was made unasked would hold on to the old one.
+ */
+static bool names_host_resource(const struct settings *settings)
+{
+    for (size_t i = 0; i < json_array_size(settings->security_opt); i++)
+        if (strstr(json_string_value(json_array_get(settings->security_opt, i)), "seccomp"))
+            return true;
+    return json_array_size(settings->mounts) > 0 ||
+           (strcmp(settings->network, "none") != 0 && strcmp(settings->network, "bridge") != 0 &&
+            strcmp(settings->network, "host") != 0);
+}
+
+static bool is_prewarmed(const struct warm_pool *warm, const struct caller *owner,
+                         const struct settings *settings)
+{
+    const struct target *target;
+
+    TAILQ_FOREACH(target, &warm->targets, entry)
+        if (target->request && caller_same(target->owner, owner) &&
+            warm_settings_same(target->group.settings, settings))
+            return true;
+    return false;
+}
+
+/* Since the create was let in, the policy may have changed, or its snapshot may have ended. */
+static bool is_outdated(const struct warm_pool *warm, const struct lease *lease)
+{
+    const char *image = lease->settings->image;
+
+    return lease->created_at < warm->config->loaded_at ||
+           (image && image_name_is_snapshot(image) && lease->created_at < warm->drained_at);
+}
+
+void warm_pool_note_create(struct warm_pool *warm, const struct lease *lease,
+                           const struct image *image, bool was_warm)
+{
+    const struct profile *profile = config_profile(warm->config, lease->profile);
+    const struct caller *owner = owner_for(warm, lease->owner);
+    const struct settings *settings = lease->settings;
+
+    if (profile && profile->follows_demand && warm->config->max_warm > 0 && !warm->closed &&
+        !is_outdated(warm, lease) && !find_task_setting(settings) &&
+        !names_host_resource(settings) && !is_prewarmed(warm, owner, settings))
+        warm_demand_note(warm->demand, owner, image, settings, was_warm);
+}
+
+void warm_pool_note_busy(struct warm_pool *warm, bool busy)
+{
+    warm_demand_yield(warm->demand, busy);
 }
 
 void warm_pool_refresh(struct warm_pool *warm)
@@ -239,19 +311,19 @@ struct container *warm_pool_lease(struct warm_pool *warm, const struct image *im
                                   const struct settings *settings)
 {
     AUTO_FREE char *key = settings_start_key(settings);
-    struct container *container = NULL;
+    struct container *container;
     struct target *target;
 
     TAILQ_FOREACH(target, &warm->targets, entry)
         if ((container = warm_group_lease(&target->group, image, key)))
-            break;
-    return container;
+            return container;
+    return warm_demand_lease(warm->demand, image, key);
 }
 
 size_t warm_pool_ready_count(const struct warm_pool *warm)
 {
     const struct target *target;
-    size_t count = 0;
+    size_t count = warm_demand_ready_count(warm->demand);
 
     TAILQ_FOREACH(target, &warm->targets, entry)
         count += warm_group_ready_count(&target->group);
@@ -289,6 +361,7 @@ void warm_pool_reconfigure(struct warm_pool *warm)
     const struct config *config = warm->config;
     struct target *target;
 
+    warm_demand_drop_image(warm->demand, NULL);
     for (size_t i = 0; i < config->profile_count; i++)
         if (config->profiles[i].warm > 0)
             add_profile_target(warm, &config->profiles[i]);
@@ -296,8 +369,10 @@ void warm_pool_reconfigure(struct warm_pool *warm)
         uint64_t count =
             caller_is_trusted(target->owner) ? count_configured(config, &target->group) : 0;
 
-        if (count != target->configured)
+        if (count != target->configured) {
             warm_group_resize(&target->group, count, false);
+            json_decref(TAKE(target->request));
+        }
         target->configured = count;
     }
 }
@@ -317,6 +392,7 @@ struct warm_pool *warm_pool_new(struct container_registry *registry, const struc
         .context = context,
     };
     TAILQ_INIT(&warm->targets);
+    warm->demand = warm_demand_new(registry, config, &warm->leaving);
     warm_pool_reconfigure(warm);
     return warm;
 }
@@ -327,6 +403,7 @@ void warm_pool_free(struct warm_pool *warm)
         return;
     while (!TAILQ_EMPTY(&warm->targets))
         free_target(warm, TAILQ_FIRST(&warm->targets));
+    warm_demand_free(warm->demand);
     warm_set_clear(&warm->leaving);
     timer_free(warm->advance);
     caller_unref(warm->trusted);

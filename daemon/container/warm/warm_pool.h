@@ -5,13 +5,14 @@
 #pragma once
 
 #include "daemon/container/container.h"
+#include "daemon/state/lease.h"
 
 struct warm_pool;
 struct warm_wait;
 
 /*
- * Keeps what the profiles ask for. `config` must outlive it. `changed` runs from the loop after
- * either of the counts below may have changed.
+ * Keeps what the profiles ask for, and follows demand. `config` must outlive it. `changed` runs
+ * from the loop after either of the counts below may have changed.
  */
 struct warm_pool *warm_pool_new(struct container_registry *registry, const struct config *config,
                                 void (*changed)(void *context), void *context);
@@ -32,7 +33,17 @@ struct error *warm_pool_keep(struct warm_pool *warm, const struct caller *caller
                              warm_done_fn *done, void *context, struct warm_wait **wait) MUST_USE;
 void warm_wait_drop(struct warm_wait *wait); /* accepts NULL */
 
-/* Follows a change to the profiles. A count that they did not change stays as it was last set. */
+/* Counts a create that has succeeded as demand, if its profile and settings follow that. */
+void warm_pool_note_create(struct warm_pool *warm, const struct lease *lease,
+                           const struct image *image, bool was_warm);
+
+/* Whether calls wait for containers to be made or removed. */
+void warm_pool_note_busy(struct warm_pool *warm, bool busy);
+
+/*
+ * Follows a change to the configuration. A count that the profiles did not change stays as it was
+ * last set. Demand is counted anew, from creates that the new policy has let in.
+ */
 void warm_pool_reconfigure(struct warm_pool *warm);
 
 /* Why `owner` may no longer have what it asked for with `request`, or NULL. */

@@ -29,4 +29,4 @@ def measure(rig: Rig) -> Result:
 
     turns = {"sandboxd": repeat(1, through_sandboxd), "engine": repeat(1, through_engine)}
     ours, engine = series = interleave(rig.rounds, turns)
-    return Result(series, [within(ours, engine, 1.25)])
+    return Result(series, [within(ours, engine, 1)])

@@ -47,4 +47,4 @@ def measure(rig: Rig) -> Result:
     series = interleave(
         max(rig.few_rounds // 2, 1), {"sandboxd": repeat(1, through_sandboxd), **turns}
     )
-    return Result(series, [within(series[0], min(series[1:], key=lambda one: one.median), 1.1)])
+    return Result(series, [within(series[0], min(series[1:], key=lambda one: one.median), 1)])

@@ -1,5 +1,7 @@
 """Warm containers, capacity and the queue."""
 
+import signal
+
 from harness import Box, refused, wait_until
 
 
@@ -165,3 +167,21 @@ def test_deleting_a_snapshot_ends_its_prewarm(new_daemon, busybox):
     assert client.call("prewarm", snapshot="saved") == {"ready": 1}
     client.call("delete_snapshot", name="saved")
     wait_until(lambda: daemon.containers() == {box.container_id}, "the warm one is gone")
+
+
+def test_the_second_burst_is_warm_until_a_reload_turns_that_off(new_daemon):
+    daemon = new_daemon("[profile standard]\nwarm = 0", follows_demand=True)
+    client = daemon.connect()
+
+    def burst(name):
+        calls = [client.start("create", task_id=f"{name}{n}", profile="strict") for n in range(2)]
+        return [call.result()["warm"] for call in calls]
+
+    assert burst("first") == [False, False]
+    wait_for_warm(client, 2)
+    assert burst("second") == [True, True]
+    daemon.configure("[daemon]\nmax_warm = 0\n[profile standard]\nwarm = 0")
+    wait_for_warm(client, 2)
+    daemon.process.send_signal(signal.SIGHUP)
+    wait_until(lambda: len(daemon.containers()) == 4, "only the tasks' containers are left")
+    assert client.call("status")["warm"] == 0

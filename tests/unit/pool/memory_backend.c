@@ -210,7 +210,7 @@ static void halt(struct memory_container *container, bool delete)
 
 static void finish_image(const struct pending *pending, const struct error *error)
 {
-    AUTO_FREE char *id = xasprintf("image-%u", image_generation);
+    AUTO_FREE char *id = xasprintf("%s-%u", pending->name, image_generation);
     const struct image *image = error ? NULL : image_new(id, NULL, "/work", NULL);
 
     pending->done.image(pending->context, error, image);
@@ -363,9 +363,8 @@ void memory_change_images(void)
 static struct job *find_image(struct backend *backend, const struct settings *settings,
                               backend_progress_fn *progress, backend_image_fn *done, void *context)
 {
-    (void)settings;
     (void)progress;
-    return add(backend, NULL,
+    return add(backend, settings->image,
                (struct pending){.step = STEP_FIND_IMAGE, .done.image = done, .context = context});
 }
 

@@ -113,26 +113,41 @@ static struct test_call *wait_for_create(struct test_call *call, struct sandbox 
     return call;
 }
 
-struct test_call *create(uid_t uid, const char *task_id, unsigned flags)
+static struct test_call *add(uid_t uid, const char *task_id, const char *profile,
+                             const json_t *layer, bool queue)
 {
-    json_auto_t *layer = json_pack("{sb si}", "persistent", flags & PERSISTENT, "idle_timeout",
-                                   flags & IDLES ? IDLE_SECONDS : 0);
     struct lease lease = {.owner = caller_new_user(uid, uid),
                           .task_id = xstrdup(task_id),
-                          .profile = xstrdup("test"),
+                          .profile = xstrdup(profile),
                           .created_at = timer_wall_clock()};
     struct test_call *call = new_call();
     struct sandbox *sandbox;
 
     assert_no_error(
-        settings_apply(config_profile(rig.config, "test")->settings, layer, &lease.settings));
+        settings_apply(config_profile(rig.config, profile)->settings, layer, &lease.settings));
 
-    AUTO_ERROR struct error *error = pool_add(rig.pool, &lease, flags & QUEUE, &sandbox);
+    AUTO_ERROR struct error *error = pool_add(rig.pool, &lease, queue, &sandbox);
     lease_clear(&lease);
     if (!error)
         return wait_for_create(call, sandbox);
     end_call(call, error);
     return call;
+}
+
+struct test_call *create(uid_t uid, const char *task_id, unsigned flags)
+{
+    json_auto_t *layer = json_pack("{sb si}", "persistent", flags & PERSISTENT, "idle_timeout",
+                                   flags & IDLES ? IDLE_SECONDS : 0);
+
+    return add(uid, task_id, "test", layer, flags & QUEUE);
+}
+
+struct test_call *create_with(uid_t uid, const char *task_id, const char *profile,
+                              const char *params)
+{
+    json_auto_t *layer = make_layer(params);
+
+    return add(uid, task_id, profile, layer, false);
 }
 
 struct sandbox *sandbox_of(uid_t uid, const char *task_id)
@@ -218,14 +233,11 @@ static void close_pool(void)
     pool_free(rig.pool);
 }
 
-void rig_start(const char *daemon, const char *policy, unsigned warm)
+void rig_start_with(const char *sections)
 {
     static const struct backend_type *const types[] = {&memory_backend, NULL};
     char directory[] = "/tmp/sandboxd-pool-XXXXXX";
-    AUTO_FREE char *text =
-        xasprintf("[daemon]\non_stop = remove\ndefault_profile = test\n%s\n[policy]\n%s\n[profile "
-                  "standard]\nwarm = 0\n[profile test]\nwarm = %u\n",
-                  daemon, policy, warm);
+    AUTO_FREE char *text = xasprintf("[daemon]\non_stop = remove\n%s\n", sections);
     struct config_flags flags = {
         .socket = "/s", .state_dir = xcheck(mkdtemp(directory)), .backends = types};
 
@@ -234,6 +246,15 @@ void rig_start(const char *daemon, const char *policy, unsigned warm)
     rig = (struct rig){.base = xcheck(event_base_new())};
     assert_no_error(load_bytes(text, strlen(text), flags, &rig.config));
     open_pool();
+}
+
+void rig_start(const char *daemon, const char *policy, unsigned warm)
+{
+    AUTO_FREE char *text = xasprintf("default_profile = test\n%s\n[policy]\n%s\n"
+                                     "[profile standard]\nwarm = 0\n[profile test]\nwarm = %u",
+                                     daemon, policy, warm);
+
+    rig_start_with(text);
 }
 
 void rig_restart(void)

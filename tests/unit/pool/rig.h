@@ -46,6 +46,9 @@ extern struct rig rig;
 /* `daemon` and `policy` are lines of those sections. */
 void rig_start(const char *daemon, const char *policy, unsigned warm);
 
+/* With these sections after `[daemon]`, which they may go on with. */
+void rig_start_with(const char *sections);
+
 /* Stops the pool, and asserts that every call has ended, and that nothing is left anywhere. */
 void rig_stop(void);
 
@@ -64,6 +67,8 @@ void pass_time(double seconds);
 
 /* None of these runs the loop, so several can fall into one turn of it. */
 struct test_call *create(uid_t uid, const char *task_id, unsigned flags); /* or replace */
+struct test_call *create_with(uid_t uid, const char *task_id, const char *profile,
+                              const char *params); /* JSON, as make_layer() takes it */
 struct test_call *revive(uid_t uid, const char *task_id);
 struct test_call *use(uid_t uid, const char *task_id); /* waits until the sandbox fails it */
 struct test_call *cleanup(uid_t uid, const char *task_id, bool purge);
