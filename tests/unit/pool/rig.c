@@ -279,7 +279,7 @@ static void delete_snapshots(uid_t uid)
 /* A folder can be removed only if no record is left in it. */
 static void remove_state_directory(void)
 {
-    static const char *const names[] = {"id", "sandboxes", "snapshots", ""};
+    static const char *const names[] = {"id", "engine", "sandboxes", "snapshots", ""};
     AUTO_FREE char *pattern = xasprintf("%s/{persistent/*,persistent}", rig.config->state_dir);
     glob_t lasting = {0};
 
