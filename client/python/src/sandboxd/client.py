@@ -5,7 +5,16 @@ from typing import Any, TypeVar
 
 from sandboxd._binding import Awaiting, Blocking, method, stream
 from sandboxd._connection_pool import Link, StrPath
-from sandboxd._methods import commands, download, files, plain, repositories, sandboxes, upload
+from sandboxd._methods import (
+    archives,
+    commands,
+    download,
+    files,
+    plain,
+    repositories,
+    sandboxes,
+    upload,
+)
 
 _S = TypeVar("_S")
 

@@ -9,7 +9,16 @@ from sandboxd._calls import OnOutput, given
 from sandboxd._connection import Plan
 from sandboxd._connection_pool import Link, StrPath
 from sandboxd._drivers import run, run_async
-from sandboxd._methods import commands, download, files, plain, repositories, sandboxes, upload
+from sandboxd._methods import (
+    archives,
+    commands,
+    download,
+    files,
+    plain,
+    repositories,
+    sandboxes,
+    upload,
+)
 from sandboxd._owner_connection import Tie
 from sandboxd.results import SandboxInfo, load
 
