@@ -82,3 +82,8 @@ struct error *failure_of_streams(void)
                      "some of them to end",
                      GUEST_MAX_STREAMS);
 }
+
+bool failure_taught_back_end(const struct error *error)
+{
+    return error->kind == ERROR_ENGINE_ERROR && error->retryable;
+}

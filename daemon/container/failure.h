@@ -18,3 +18,6 @@ const char *failure_cause(const struct error *error);
 
 /* A new `capacity`, for when stream_open() has no stream to give. */
 struct error *failure_of_streams(void);
+
+/* Whether the back end has learnt from it what not to ask for, so another container may work. */
+bool failure_taught_back_end(const struct error *error);

@@ -280,13 +280,11 @@ static bool start_over(struct sandbox *sandbox)
     return set_state(sandbox, SANDBOX_FINDING_IMAGE);
 }
 
-/* The back end marks a refusal as retryable when it has learnt what not to ask the engine for. */
 static bool deserves_another_try(struct sandbox *sandbox, const struct error *error)
 {
     if (sandbox->origin.warm)
         return true;
-    return error->kind == ERROR_ENGINE_ERROR && error->retryable &&
-           sandbox->retries++ < MAX_RETRIES;
+    return failure_taught_back_end(error) && sandbox->retries++ < MAX_RETRIES;
 }
 
 static bool lose_container(struct sandbox *sandbox)

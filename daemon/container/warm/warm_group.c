@@ -7,11 +7,13 @@
 #include "daemon/base/log.h"
 #include "daemon/base/state_table.h"
 #include "daemon/base/timer.h"
+#include "daemon/container/failure.h"
 
 /* A refill keeps the engine busy: let the task that took a container make its first calls. */
 #define REFILL_DELAY 0.025
 
 /* Few, so that a large group does not stand before the others in the engine's queue. */
+#define MAX_RETRIES 8
 #define MAX_STARTING 4
 
 #define FIRST_RETRY_INTERVAL 1.0
@@ -83,7 +85,10 @@ void warm_group_advance(struct warm_group *group)
     struct container *lost;
 
     while ((lost = warm_set_take(&group->containers, CONTAINER_LOST))) {
-        back_off(group, container_error(lost));
+        const struct error *error = container_error(lost);
+
+        if (!failure_taught_back_end(error) || group->retries++ >= MAX_RETRIES)
+            back_off(group, error);
         warm_set_discard(group->leaving, lost);
     }
     if (group->wanted == 0 || group->state != WARM_FILLING || group->lookup)
@@ -110,6 +115,7 @@ void warm_group_resize(struct warm_group *group, uint64_t count, bool asked)
 {
     group->wanted = count;
     group->asked = asked;
+    group->retries = 0;
     warm_set_shrink(&group->containers, count, group->leaving);
     warm_group_refresh(group);
 }

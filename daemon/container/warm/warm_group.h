@@ -27,6 +27,7 @@ struct warm_group {
     enum warm_state state;
     struct timer *pause;
     double retry_interval;
+    unsigned retries; /* made at once, since the count was last set */
     struct error *last_error;
 };
 

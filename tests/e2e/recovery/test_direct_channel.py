@@ -140,6 +140,18 @@ def refuse_the_mount(proxy, _):
     proxy.on("POST /containers/create", hook)
 
 
+def fail_the_start(proxy, _):
+    """The engine takes the mount, and the runtime then cannot make it."""
+
+    def hook(request):
+        with_socket = [one for one in proxy.requests if b"/channels/" in one.body]
+        if any(request.path.split("/")[2].encode() in one.body for one in with_socket):
+            words = 'error mounting "/state" to rootfs at "/.sandboxd/channel": permission denied'
+            return Reply(500, {"message": words})
+
+    proxy.on("POST /containers/.*/start", hook)
+
+
 def move_to_another_kernel(proxy, _):
     proxy.on("GET /info", lambda _: Reply(200, {"KernelVersion": "1.0-linuxkit"}))
 
@@ -150,6 +162,7 @@ def move_to_another_kernel(proxy, _):
     [
         (hide_the_socket, "cannot connect to the daemon's socket (No such file"),
         (refuse_the_mount, "cannot mount the state directory"),
+        (fail_the_start, "cannot mount the state directory"),
         (move_to_another_kernel, "runs on another kernel"),
     ],
 )
@@ -166,6 +179,14 @@ def test_where_it_cannot_work_attach_is_used_and_the_check_says_why(
     for box in boxes:
         assert Box(daemon.connect(), box.task_id).run("echo hi") == "hi\n"
     assert why in check(daemon)
+
+
+def test_a_prewarm_also_gets_past_a_mount_that_fails_the_start(proxied_daemon, proxy):
+    fail_the_start(proxy, None)
+    client = proxied_daemon("[daemon]\nchannel = auto").connect()
+    assert client.call("prewarm", count=1) == {"ready": 1}
+    created = Box(client).create().created
+    assert (created["warm"], created["channel"]) == (True, "attach")
 
 
 def test_a_long_state_directory_works_and_nothing_is_left_in_it(new_daemon):

@@ -110,6 +110,26 @@ static void finish_missing_controller(struct opening *opening, const char *setti
     finish(opening, error);
 }
 
+/* Nor can a mount be taken away. */
+static void finish_unmountable_socket(struct opening *opening, const char *words)
+{
+    AUTO_FREE char *why = xasprintf("the engine cannot mount the state directory (%s)", words);
+    AUTO_ERROR struct error *error =
+        error_new(ERROR_ENGINE_ERROR, "%s: call create again, for a sandbox that uses attach", why);
+
+    direct_sockets_note_failure(opening->docker->sockets, opening->name, why);
+    error->retryable = true;
+    finish(opening, error);
+}
+
+/* Runtimes name the source, the target, or both. */
+static bool blames_socket(const struct opening *opening, const char *words)
+{
+    AUTO_FREE char *source = xasprintf("/channels/%s", opening->name);
+
+    return opening->listener >= 0 && (strstr(words, source) || strstr(words, FRAME_SOCKET_FOLDER));
+}
+
 /* Tries each remedy once. A failed start ends the attach, too. */
 static void recover_start(struct opening *opening, const struct error *error)
 {
@@ -117,13 +137,15 @@ static void recover_start(struct opening *opening, const struct error *error)
     const char *words = error->message;
     const char *limit = enforcement_note_failed_start(&docker->missing_controllers, words);
     bool lacks_network = strstr(words, "network") && strstr(words, "not found");
+    /* At a first failure, the guest's volume may only lack the mount point. */
+    bool lacks_socket = opening->start_failed && blames_socket(opening, words);
 
     byte_stream_free(TAKE(opening->stream));
     memory_close_at(&opening->listener);
-    if (strstr(words, FRAME_SOCKET_FOLDER) && opening->start_failed)
-        direct_sockets_note_failure(docker->sockets, opening->name, words);
     if (limit && opening->how != BACKEND_RESTART) {
         finish_missing_controller(opening, limit, words);
+    } else if (lacks_socket && opening->how != BACKEND_RESTART) {
+        finish_unmountable_socket(opening, words);
     } else if (lacks_network && !opening->rejoined) {
         opening->rejoined = true;
         opening->chain.step = network_rejoin(docker, opening->name, wait_for_volume, opening);
