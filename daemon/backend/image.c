@@ -16,13 +16,13 @@ static char *copy_unless_empty(const char *text)
 }
 
 const struct image *image_new(const char *id, const char *user, const char *workdir,
-                              const json_t *command)
+                              const json_t *command, const json_t *details)
 {
     struct counted_image *counted = xmalloc(sizeof(*counted));
 
     *counted = (struct counted_image){
         .image = {xstrdup(id), copy_unless_empty(user), copy_unless_empty(workdir),
-                  command ? json_deep_copy(command) : json_array()},
+                  command ? json_deep_copy(command) : json_array(), json_deep_copy(details)},
         .references = 1,
     };
     return &counted->image;
@@ -44,6 +44,7 @@ void image_unref(const struct image *image)
     free(image->user);
     free(image->workdir);
     json_decref(image->command);
+    json_decref(image->details);
     free(counted);
 }
 

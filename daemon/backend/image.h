@@ -10,11 +10,12 @@ struct image {
     char *user;      /* NULL where the image names none */
     char *workdir;   /* likewise */
     json_t *command; /* its entrypoint and then its arguments: strings, perhaps none */
+    json_t *details; /* what only its back end reads, or NULL */
 };
 
 /* Copies its arguments. An empty `user` or `workdir` is none, and so is a NULL `command`. */
 const struct image *image_new(const char *id, const char *user, const char *workdir,
-                              const json_t *command);
+                              const json_t *command, const json_t *details);
 const struct image *image_ref(const struct image *image);
 void image_unref(const struct image *image); /* accepts NULL */
 

@@ -27,6 +27,7 @@ struct engine {
     struct engine_features features;
     struct call_queue waiting[COUNT_OF(lanes)];
     size_t in_flight[COUNT_OF(lanes)];
+    struct call_queue sent;
     struct call_queue failed; /* by a probe, and not yet told */
     double heard_at;
     bool ready;
@@ -46,6 +47,7 @@ struct call {
     enum engine_lane lane;
     double timeout;
     int silence;
+    uint64_t edition;
     char *method;
     char *path;
     char *header;
@@ -117,6 +119,38 @@ static bool refuses_version(int status, const struct error *error)
     return status == REPLY_BAD_REQUEST && strstr(error->message, "API version");
 }
 
+static bool shares_answer(const struct call *one, const struct call *other)
+{
+    return one->edition != 0 && one->edition == other->edition && one->lane == other->lane &&
+           strcmp(one->path, other->path) == 0 && strcmp(one->method, other->method) == 0;
+}
+
+/*
+ * Answers those that waited for this call's answer too; a callback may cancel any of them. After a
+ * failure each asks for itself, since what was missing may have come by the time that it began.
+ */
+static void tell_reply(struct call *call, const struct engine_reply *reply)
+{
+    struct call_queue *waiting = &call->engine->waiting[call->lane];
+    struct call_queue told = TAILQ_HEAD_INITIALIZER(told);
+
+    call_move(call, &told);
+    for (struct call *other = TAILQ_FIRST(waiting), *next; call->edition && other; other = next) {
+        next = TAILQ_NEXT(other, entry);
+        if (!shares_answer(call, other))
+            continue;
+        if (reply->error)
+            other->edition = 0;
+        else
+            call_move(other, &told);
+    }
+    while ((call = TAILQ_FIRST(&told))) {
+        call_move(call, NULL);
+        call->done(call->context, reply);
+        call_free(&call->job);
+    }
+}
+
 static void on_reply(void *context, const struct http_reply *reply)
 {
     struct call *call = context;
@@ -129,8 +163,7 @@ static void on_reply(void *context, const struct http_reply *reply)
         engine_forget(call->engine);
     else if (!reply->failure)
         call->engine->heard_at = timer_now();
-    call->done(call->context, &(struct engine_reply){error, reply->status, reply->body, json});
-    call_free(&call->job);
+    tell_reply(call, &(struct engine_reply){error, reply->status, reply->body, json});
 }
 
 static void call_send(struct call *call)
@@ -153,7 +186,7 @@ static void call_send(struct call *call)
         .done = on_reply,
     };
 
-    call_move(call, NULL);
+    call_move(call, &engine->sent);
     engine->in_flight[call->lane]++;
     call->exchange = http_send(engine->http, &request, &handler, call);
     buffer_clear(&call->body);
@@ -163,15 +196,29 @@ static bool lane_may_send(const struct engine *engine, enum engine_lane lane)
 {
     if (lane == ENGINE_BACKGROUND && !TAILQ_EMPTY(&engine->waiting[ENGINE_FOREGROUND]))
         return false;
-    return !TAILQ_EMPTY(&engine->waiting[lane]) &&
-           engine->in_flight[lane] < lanes[lane].max_in_flight;
+    return engine->in_flight[lane] < lanes[lane].max_in_flight;
+}
+
+static bool is_being_asked(const struct call *call)
+{
+    const struct call *sent;
+
+    TAILQ_FOREACH(sent, &call->engine->sent, entry)
+        if (shares_answer(call, sent))
+            return true;
+    return false;
 }
 
 static void send_waiting(struct engine *engine)
 {
     for (enum engine_lane lane = 0; lane < COUNT_OF(lanes); lane++) {
-        while (lane_may_send(engine, lane))
-            call_send(TAILQ_FIRST(&engine->waiting[lane]));
+        struct call *call = TAILQ_FIRST(&engine->waiting[lane]);
+
+        for (struct call *next; call && lane_may_send(engine, lane); call = next) {
+            next = TAILQ_NEXT(call, entry);
+            if (!is_being_asked(call))
+                call_send(call);
+        }
     }
 }
 
@@ -306,6 +353,7 @@ struct job *engine_call(struct engine *engine, const struct engine_request *requ
         .path = expand_path(request),
         .header = xstrdup(request->header),
         .silence = request->silence,
+        .edition = request->edition,
         .opened = request->opened,
         .line = request->line,
         .done = done,
@@ -362,6 +410,7 @@ struct engine *engine_new(struct event_base *base, struct endpoint *endpoint,
     };
     for (size_t lane = 0; lane < COUNT_OF(lanes); lane++)
         TAILQ_INIT(&engine->waiting[lane]);
+    TAILQ_INIT(&engine->sent);
     TAILQ_INIT(&engine->failed);
     return engine;
 }

@@ -31,6 +31,9 @@ struct engine_reply {
 
 typedef void engine_reply_fn(void *context, const struct engine_reply *reply);
 
+/* The `edition` of a request whose answer does not go out of date. */
+#define ENGINE_ANY_EDITION UINT64_MAX
+
 struct engine_request {
     enum engine_lane lane;
     const char *method;
@@ -42,6 +45,11 @@ struct engine_request {
     const int *tar_pipe; /* read to its end; non-blocking, and borrowed while the job lasts */
     int silence;         /* as in `struct http_request` */
     double seconds;      /* how long the engine may take, where the lane's own bound is too short */
+    /*
+     * Unless this is 0, a request without a body takes the success of any other that has the same
+     * method, path and `edition`, even one that was sent earlier.
+     */
+    uint64_t edition;
     /* For a reply that is a stream of JSON lines; either may cancel the job. */
     void (*opened)(void *context);
     void (*line)(void *context, const json_t *line);

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/queue.h>
 
 #include "daemon/backend/docker/api/remove.h"
 #include "daemon/backend/docker/container/refusal.h"
@@ -19,6 +20,7 @@
 
 struct image_probe_cache {
     json_t *images; /* ids to {volumes, home, and files by path}, the oldest first */
+    LIST_HEAD(, image_probe) probes;
 };
 
 struct image_probe {
@@ -27,16 +29,21 @@ struct image_probe {
     const struct container_spec *spec;
     json_t *known;
     const char *reading;
+    bool is_reader;                   /* it has, or is making, a container to read files from */
+    const struct image_probe *awaits; /* a reader of the same image */
     image_probe_fn *done;
+    LIST_ENTRY(image_probe) entry;
 };
 
 static void read_next(struct image_probe *probe);
+static void read_files_if_needed(void *context);
 
 struct image_probe_cache *image_probe_cache_new(void)
 {
     struct image_probe_cache *cache = xmalloc(sizeof(*cache));
 
     cache->images = xcheck(json_object());
+    LIST_INIT(&cache->probes);
     return cache;
 }
 
@@ -53,10 +60,38 @@ static void remember(struct image_probe_cache *cache, const char *id, json_t *kn
     json_object_set(cache->images, id, known);
 }
 
+static void stop_reading(struct image_probe *reader)
+{
+    struct image_probe *probe;
+
+    if (!TAKE_LEAVING(reader->is_reader, false))
+        return;
+    LIST_FOREACH(probe, &reader->docker->probed_images->probes, entry) {
+        if (probe->awaits != reader)
+            continue;
+        probe->awaits = NULL;
+        probe->chain.step = delay_start(probe->docker->base, 0, read_files_if_needed, probe);
+    }
+}
+
+/* A call must not wait for work in the background, which gives way to every other. */
+static const struct image_probe *find_reader(const struct image_probe *probe)
+{
+    const struct image_probe *other;
+
+    LIST_FOREACH(other, &probe->docker->probed_images->probes, entry)
+        if (other->is_reader && other->known == probe->known &&
+            (probe->spec->background || !other->spec->background))
+            break;
+    return other;
+}
+
 static void probe_clear(void *chain)
 {
     struct image_probe *probe = chain;
 
+    LIST_REMOVE(probe, entry);
+    stop_reading(probe);
     json_decref(probe->known);
 }
 
@@ -123,10 +158,12 @@ static void read_next(struct image_probe *probe)
     const char *name = probe->spec->name;
 
     probe->reading = missing_file(probe);
-    if (probe->reading)
+    if (probe->reading) {
         probe->chain.step = image_file_read(probe->docker, name, probe->reading, on_read, probe);
-    else
-        probe->chain.step = remove_container(probe->docker, OWNED_SANDBOX, name, finish, probe);
+        return;
+    }
+    stop_reading(probe);
+    probe->chain.step = remove_container(probe->docker, OWNED_SANDBOX, name, finish, probe);
 }
 
 static void on_container_made(void *context, const struct engine_reply *reply)
@@ -156,7 +193,11 @@ static void read_files_if_needed(void *context)
 {
     struct image_probe *probe = context;
 
-    if (missing_file(probe) || container_mounts_need_trial(probe->spec->settings))
+    probe->chain.step = NULL;
+    if (missing_file(probe) && (probe->awaits = find_reader(probe)))
+        return;
+    probe->is_reader = missing_file(probe) != NULL;
+    if (probe->is_reader || container_mounts_need_trial(probe->spec->settings))
         make_container(probe);
     else
         finish(probe, NULL);
@@ -195,19 +236,23 @@ static struct error *read_config(const json_t *config, json_t *known)
     return read_volumes(json_object_get(config, "Volumes"), json_object_get(known, "volumes"));
 }
 
-static void on_inspected(void *context, const struct engine_reply *reply)
+static void begin(void *context)
 {
     struct image_probe *probe = context;
-    AUTO_ERROR struct error *error = refusal_explain(reply, probe->spec);
+    struct image_probe_cache *cache = probe->docker->probed_images;
+    const struct image *image = probe->spec->image;
 
-    probe->known = xcheck(json_pack("{s:[]}", "volumes"));
-    if (!error)
-        error = read_config(json_object_get(reply->json, "Config"), probe->known);
-    if (error) {
-        finish(probe, error);
-        return;
+    probe->known = json_incref(json_object_get(cache->images, image->id));
+    if (!probe->known) {
+        probe->known = xcheck(json_pack("{s:[]}", "volumes"));
+
+        AUTO_ERROR struct error *error = read_config(image->details, probe->known);
+        if (error) {
+            finish(probe, error);
+            return;
+        }
+        remember(cache, image->id, probe->known);
     }
-    remember(probe->docker->probed_images, probe->spec->image->id, probe->known);
     read_files_if_needed(probe);
 }
 
@@ -215,14 +260,11 @@ struct job *image_probe_start(struct docker *docker, const struct container_spec
                               image_probe_fn *done, void *context)
 {
     struct image_probe *probe = chain_new(sizeof(*probe), probe_clear, NULL, context);
-    const struct engine_request request = {ENGINE_LOOKUP, "GET", "/images/{}/json",
-                                           .names = {spec->image->id}};
 
     probe->docker = docker;
     probe->spec = spec;
-    probe->known = json_incref(json_object_get(docker->probed_images->images, spec->image->id));
     probe->done = done;
-    probe->chain.step = probe->known ? delay_start(docker->base, 0, read_files_if_needed, probe)
-                                     : engine_call(docker->engine, &request, on_inspected, probe);
+    LIST_INSERT_HEAD(&docker->probed_images->probes, probe, entry);
+    probe->chain.step = delay_start(docker->base, 0, begin, probe);
     return &probe->chain.job;
 }

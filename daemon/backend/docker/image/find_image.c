@@ -125,9 +125,11 @@ static void accept_reply(struct search *search, const struct engine_reply *reply
 
     if (!error) {
         json_auto_t *command = command_of(config);
+        json_auto_t *details = xcheck(json_pack("{sO* sO*}", "Env", json_object_get(config, "Env"),
+                                                "Volumes", json_object_get(config, "Volumes")));
 
         image = image_new(reply_string(reply->json, "Id"), reply_string(config, "User"),
-                          reply_string(config, "WorkingDir"), command);
+                          reply_string(config, "WorkingDir"), command, details);
         image_cache_put(search->docker->images, search->epoch, search->name, image);
     }
     finish(search, error, image);
@@ -191,10 +193,13 @@ static void on_inspected(void *context, const struct engine_reply *reply)
 
 static void inspect(struct search *search)
 {
-    const struct engine_request request = {ENGINE_LOOKUP, "GET", "/images/{}/json",
-                                           .names = {search->name}};
+    const struct image_cache *cache = search->docker->images;
+    struct engine_request request = {ENGINE_LOOKUP, "GET", "/images/{}/json",
+                                     .names = {search->name}};
 
-    search->epoch = image_cache_epoch(search->docker->images);
+    search->epoch = image_cache_epoch(cache);
+    /* An answer that the cache would keep is as good for a search that began after it was asked. */
+    request.edition = image_cache_is_enabled(cache) ? search->epoch : 0;
     search->chain.step = engine_call(search->docker->engine, &request, on_inspected, search);
 }
 

@@ -54,6 +54,11 @@ uint64_t image_cache_epoch(const struct image_cache *cache)
     return cache->epoch;
 }
 
+bool image_cache_is_enabled(const struct image_cache *cache)
+{
+    return cache->enabled;
+}
+
 const struct image *image_cache_get(struct image_cache *cache, const char *name)
 {
     for (size_t i = 0; i < IMAGE_CACHE_SIZE; i++) {

@@ -18,6 +18,7 @@ void image_cache_free(struct image_cache *cache);
 void image_cache_reset(struct image_cache *cache, bool enabled);
 void image_cache_forget(struct image_cache *cache); /* it stays enabled, or disabled */
 uint64_t image_cache_epoch(const struct image_cache *cache);
+bool image_cache_is_enabled(const struct image_cache *cache);
 
 /* Borrowed until the cache next changes; or NULL. */
 const struct image *image_cache_get(struct image_cache *cache, const char *name);

@@ -67,7 +67,8 @@ static void on_inspected(void *context, const struct engine_reply *reply)
     struct kept_images *kept = tagging->kept;
     const struct engine_request request = {
         ENGINE_LOOKUP, "POST", "/images/{}/tag?repo={}&tag={}",
-        .names = {tagging->id, kept->repository, tagging->id + strlen(ID_PREFIX)}};
+        .names = {tagging->id, kept->repository, tagging->id + strlen(ID_PREFIX)},
+        .edition = ENGINE_ANY_EDITION};
 
     if (!reply->error && may_lose_its_name(reply->json))
         tagging->chain.step = engine_call(kept->docker->engine, &request, on_tagged, tagging);
@@ -82,7 +83,8 @@ struct job *kept_images_add(struct kept_images *kept, const char *id, job_done_f
         return NULL;
 
     struct tagging *tagging = chain_new(sizeof(*tagging), NULL, done, context);
-    const struct engine_request request = {ENGINE_LOOKUP, "GET", "/images/{}/json", .names = {id}};
+    const struct engine_request request = {ENGINE_LOOKUP, "GET", "/images/{}/json", .names = {id},
+                                           .edition = ENGINE_ANY_EDITION};
 
     tagging->kept = kept;
     tagging->id = chain_own(tagging, xstrdup(id));
