@@ -5,6 +5,7 @@
 
 #include "daemon/guest/base/failure.h"
 #include "daemon/guest/system/gvisor.h"
+#include "daemon/guest/system/hosts_file.h"
 
 struct setup {
     struct stream *stream;
@@ -13,6 +14,7 @@ struct setup {
     uint64_t disk;
     int64_t since;
     bool is_new;
+    bool lacks_hosts;
 };
 
 static unsigned gvisor_traits(const struct mounts *mounts)
@@ -39,6 +41,10 @@ static void complete(const struct setup *setup, const struct account *account,
         return;
     }
     account_put_setup_result(account, result);
+    if (setup->lacks_hosts)
+        message_put_string(
+            result, FIELD_WARNING,
+            "/etc/hosts could not be written, so `localhost` and the hostname may not resolve");
     if (disk_lacks_quota(guest->disk))
         message_put_number(result, FIELD_WATCHED, 1);
     if (gvisor_is_kernel())
@@ -76,6 +82,7 @@ void setup_start(struct guest *guest, struct stream *stream, struct buffer *requ
     stream_attach(stream, &handler, setup);
     if (!guest->mounts)
         guest->mounts = mounts_read(buffer_bytes(request));
+    setup->lacks_hosts = setup->is_new && !hosts_file_fill(guest->mounts);
     accounts_set_up(guest->accounts, buffer_bytes(request), guest->mounts);
 
     const struct account *account = accounts_find(guest->accounts, NULL, &setup->waiter);

@@ -1,5 +1,7 @@
 """a new sandbox with no warm container, beside the engine's own create and start"""
 
+import json
+
 from bench.figures import Result, within
 from bench.rig import Rig
 from bench.timing import Stopwatch, interleave, repeat
@@ -17,9 +19,9 @@ def measure(rig: Rig) -> Result:
         client.call("cleanup", task_id="task")
         return milliseconds
 
-    def through_engine() -> float:
+    def through_engine(config: bytes) -> float:
         with Stopwatch() as watch:
-            container = rig.api.run(twin_config)
+            container = rig.api.run(config)
         rig.engine.remove(container)
         return watch.milliseconds
 
@@ -27,6 +29,13 @@ def measure(rig: Rig) -> Result:
     twin_config = rig.twin_config(daemon, "task")
     client.call("cleanup", task_id="task")
 
-    turns = {"sandboxd": repeat(1, through_sandboxd), "engine": repeat(1, through_engine)}
-    ours, engine = series = interleave(rig.rounds, turns)
+    # Shown, and not judged against: `localhost` does not resolve in such a container.
+    bare_config = json.dumps(json.loads(twin_config) | {"NetworkDisabled": True}).encode()
+
+    turns = {
+        "sandboxd": repeat(1, through_sandboxd),
+        "engine": repeat(1, lambda: through_engine(twin_config)),
+        "engine, NetworkDisabled": repeat(1, lambda: through_engine(bare_config)),
+    }
+    ours, engine, _ = series = interleave(rig.rounds, turns)
     return Result(series, [within(ours, engine, 1)])

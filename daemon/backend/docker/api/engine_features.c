@@ -14,6 +14,8 @@
 
 /* From this release on, Docker loads br_netfilter when it needs it, and says that it is absent. */
 #define FILTER_ON_DEMAND_RELEASE 27
+/* Until this one, a container's network costs a third of its start. */
+#define QUICK_NETWORK_RELEASE 28
 
 /* 41 for "1.41", and -1 for what is not a version 1. */
 static long minor_version(const char *text)
@@ -123,8 +125,13 @@ struct error *engine_features_read_info(struct engine_features *features, const 
     features->drops_untagged_images = has_containerd_store(json_object_get(info, "DriverStatus"));
     features->cannot_share_sockets = why_no_sockets(info);
     features->lacks_seccomp = !has_seccomp(json_object_get(info, "SecurityOptions"));
+
+    long release = strtol(reply_string(info, "ServerVersion"), NULL, 10);
+
+    features->has_slow_network_hook =
+        !features->creates_by_libpod && release < QUICK_NETWORK_RELEASE;
     if (json_is_false(json_object_get(info, "BridgeNfIptables")) &&
-        strtol(reply_string(info, "ServerVersion"), NULL, 10) < FILTER_ON_DEMAND_RELEASE)
+        release < FILTER_ON_DEMAND_RELEASE)
         features->lacks_isolation = true;
     return NULL;
 }

@@ -26,6 +26,7 @@ struct engine_features {
     bool allows_user_namespaces; /* its own seccomp profile does */
     bool ends_input_with_attach; /* so a guest cannot be attached to twice */
     bool cannot_stop_paused;
+    bool has_slow_network_hook;  /* it runs at each start, even for the network `none` */
     bool takes_labels_literally; /* in an import's LABEL, a backslash is no escape */
     bool creates_by_libpod;      /* see spec/create_request.c */
     char *peer_host; /* where a TCP engine's name led, so that an attach need not resolve it */

@@ -143,13 +143,20 @@ static void on_created(void *context, const struct engine_reply *reply)
 
     if (!error)
         keep_image(creation, reply->json);
-    else if (drop_unseen_socket(creation, reply))
-        send_create(creation);
-    else if (error->kind == ERROR_ENGINE_ERROR &&
-             enforcement_note_refusal(&creation->enforcement, error->message))
+    else if (drop_unseen_socket(creation, reply) ||
+             (error->kind == ERROR_ENGINE_ERROR &&
+              enforcement_note_refusal(&creation->enforcement, error->message)))
         send_create(creation);
     else
         finish(creation, error, NULL);
+}
+
+static bool avoids_network_hook(const struct settings *settings,
+                                const struct engine_features *engine)
+{
+    const char *runtime = settings->runtime ? settings->runtime : engine->default_runtime;
+
+    return engine->has_slow_network_hook && strcmp(runtime, "runc") == 0;
 }
 
 static void send_create(struct creation *creation)
@@ -164,6 +171,8 @@ static void send_create(struct creation *creation)
         .security_options = creation->security_options,
         .seals_dev =
             shortfalls_can_seal_dev(creation->spec.settings, engine_features(docker->engine)),
+        .avoids_network_hook =
+            avoids_network_hook(creation->spec.settings, engine_features(docker->engine)),
         .guest_volume = guest_volume_name(docker->volume),
         .network = creation->network,
         .socket_folder = creation->socket_folder,

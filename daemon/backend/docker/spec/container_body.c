@@ -135,12 +135,32 @@ static void set_ports(json_t *body, json_t *host, const struct settings *setting
     set(host, "PortBindings", bindings);
 }
 
+static bool is_in_etc(const char *path)
+{
+    return strncmp(path, "/etc", strlen("/etc")) == 0;
+}
+
+static bool guest_can_write_hosts(const json_t *body, const struct container_plan *plan)
+{
+    for (size_t i = 0; i < json_array_size(plan->settings->mounts); i++)
+        if (is_in_etc(settings_mount(plan->settings, i).target))
+            return false;
+    for (size_t i = 0; i < plan->layout->count; i++)
+        if (is_in_etc(plan->layout->places[i].target))
+            return false;
+    return !plan->settings->read_only &&
+           strcmp(json_string_value(json_object_get(body, "User")), "0:0") == 0;
+}
+
 static void set_network(json_t *body, json_t *host, const struct container_plan *plan)
 {
     set(body, "Hostname", json_string(HOSTNAME));
     /* The engine puts that name in /etc/hosts only for a container with an address of its own. */
     if (!plan->network || strcmp(plan->network, "host") == 0)
         set(host, "ExtraHosts", json_pack("[s]", HOSTNAME ":127.0.1.1"));
+    /* This leaves /etc/hosts empty, and the guest fills it: see guest/system/hosts_file.h. */
+    if (!plan->network && plan->avoids_network_hook && guest_can_write_hosts(body, plan))
+        set(body, "NetworkDisabled", json_true());
     if (plan->network) {
         set(host, "NetworkMode", json_string(plan->network));
         set_ports(body, host, plan->settings);

@@ -14,6 +14,7 @@ struct container_plan {
     const struct layout *layout;
     const json_t *security_options;
     bool seals_dev;
+    bool avoids_network_hook; /* it is slow, and the runtime brings the loopback up without it */
     const char *guest_volume;
     const char *socket_folder; /* for the direct channel, or NULL */
     const char *network;       /* for `NetworkMode`; NULL is none */
