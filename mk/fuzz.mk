@@ -7,7 +7,7 @@ FUZZ_SECONDS ?= 60
 
 FUZZ := $(BUILD)/fuzz
 FUZZERS := $(patsubst tests/fuzz/fuzz_%.c,%,$(wildcard tests/fuzz/fuzz_*.c))
-FUZZED := base/% net/% settings/% policy/% config/% rpc/message/% state/% backend/image \
+FUZZED := base/% net/% settings/% policy/% config/% rpc/% state/% backend/image \
 	backend/docker/api/reply backend/docker/image/docker% container/channel tunnel/proxy_request \
 	methods/repo/patch_%
 FUZZ_OPTIONS = -dict=tests/fuzz/dictionaries/$*.dict -max_len=4096 -timeout=25 \
@@ -21,6 +21,7 @@ $(FUZZ)/lib/libdaemon.a: $(patsubst %.c,$(FUZZ)/obj/%.o,$(filter $(FUZZED:%=daem
 # The inputs that `make test-fuzz` tries: a few seconds' worth.
 FUZZ_RUNS = 20000
 test-fuzz-channel test-fuzz-request test-fuzz-settings: FUZZ_RUNS = 2000
+test-fuzz-raw: FUZZ_RUNS = 1000
 test-fuzz-dockerignore: FUZZ_RUNS = 5000
 
 .PHONY: fuzz test-fuzz $(FUZZERS:%=fuzz-%) $(FUZZERS:%=test-fuzz-%)
