@@ -40,8 +40,8 @@ def measure(rig: Rig) -> Result:
     turns = {
         "text": turn("utf-8"),
         "base64": turn("base64"),
-        "sandboxctl": repeat(1, lambda: time_program(*sandboxctl, *POUR)),
+        "sandboxctl exec": repeat(1, lambda: time_program(*sandboxctl, *POUR)),
         "docker exec": repeat(1, lambda: time_program("docker", "exec", twin, *POUR)),
     }
-    text, base64, decoded, cli = series = interleave(rig.few_rounds, turns)
-    return Result(series, [faster(text, cli, 0.6), faster(base64, cli, 0.6), beside(decoded, cli)])
+    text, base64, raw, cli = series = interleave(rig.few_rounds, turns)
+    return Result(series, [faster(raw, cli, 2), faster(text, cli, 1), beside(base64, cli)])
