@@ -1,6 +1,7 @@
 #include "protocol/escape.h"
 
 #include <ctype.h>
+#include <endian.h>
 #include <string.h>
 
 #include "protocol/utf8.h"
@@ -20,17 +21,25 @@ static const uint8_t meanings[256] = {
     ['f'] = '\f', ['n'] = '\n',  ['r'] = '\r', ['t'] = '\t',
 };
 
-static inline bool starts_with_plain_block(const uint8_t *at, const uint8_t *end)
+/* A bit for each byte of a whole block that needs an escape. The first byte's is the lowest. */
+static inline unsigned find_special(const uint8_t *at)
 {
+    /* A product with this has the lowest bit of each of eight bytes in its top byte. */
+    const uint64_t gather = 0x0102040810204080;
     uint8_t block __attribute__((vector_size(BLOCK_SIZE)));
     uint64_t halves[2];
 
-    if (end - at < BLOCK_SIZE)
-        return false;
     memcpy(&block, at, BLOCK_SIZE);
-    block = (__typeof__(block))((block < ' ') | (block == '"') | (block == '\\'));
+    block = (__typeof__(block))((block < ' ') | (block == '"') | (block == '\\')) & 1;
     memcpy(halves, &block, BLOCK_SIZE);
-    return (halves[0] | halves[1]) == 0;
+    if ((halves[0] | halves[1]) == 0)
+        return 0;
+    return (unsigned)(le64toh(halves[0]) * gather >> 56 | le64toh(halves[1]) * gather >> 56 << 8);
+}
+
+static inline bool starts_with_plain_block(const uint8_t *at, const uint8_t *end)
+{
+    return end - at >= BLOCK_SIZE && find_special(at) == 0;
 }
 
 static inline const uint8_t *block_end(const uint8_t *at, const uint8_t *end)
@@ -58,12 +67,22 @@ static uint8_t *encode_valid(struct bytes text, uint8_t *out)
     const uint8_t *at = text.data;
     const uint8_t *end = at + text.size;
 
-    while (at < end) {
-        for (; starts_with_plain_block(at, end); at += BLOCK_SIZE, out += BLOCK_SIZE)
-            memcpy(out, at, BLOCK_SIZE);
-        for (const uint8_t *stop = block_end(at, end); at < stop; at++)
-            out = encode_byte(*at, out);
+    /* Whole blocks are copied, which costs less than parts. What is too much is written over. */
+    for (; end - at >= (ptrdiff_t)2 * BLOCK_SIZE; at += BLOCK_SIZE) {
+        size_t done = 0;
+
+        for (unsigned special = find_special(at); special; special &= special - 1) {
+            size_t next = (size_t)__builtin_ctz(special);
+
+            memcpy(out, at + done, BLOCK_SIZE);
+            out = encode_byte(at[next], out + next - done);
+            done = next + 1;
+        }
+        memcpy(out, at + done, BLOCK_SIZE);
+        out += BLOCK_SIZE - done;
     }
+    while (at < end)
+        out = encode_byte(*at++, out);
     return out;
 }
 

@@ -11,6 +11,7 @@
 
 #include "client/lib/error.h"
 
+#define SEND_BUFFER_SIZE (1 << 20)
 #define SYSTEM_SOCKET "/run/sandboxd/sandboxd.sock"
 #define USER_SOCKET_NAME "sandboxd.sock"
 #define BACKLOG_WAIT_SECONDS 30
@@ -43,6 +44,8 @@ static int connect_to(const char *path, int *connected)
     int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
     if (fd < 0)
         return errno;
+    /* The default holds less than a call's unconfirmed input, and the rest would be copied. */
+    setsockopt(fd, SOL_SOCKET, SO_SNDBUF, &(int){SEND_BUFFER_SIZE}, sizeof(int));
     int cause = connect_within_bound(fd, &address);
     if (cause)
         close(fd);

@@ -129,7 +129,8 @@ static void turn(struct pump *pump)
     if (watches[1].revents && !watches[2].revents)
         forward_input(pump);
     /* A failure of the connection also ends the request, and is reported from there. */
-    sandboxd_error_free(sandboxd_process(pump->client, 0));
+    if (watches[0].revents)
+        sandboxd_error_free(sandboxd_process(pump->client, 0));
 }
 
 static void pump_until_done(struct pump *pump)

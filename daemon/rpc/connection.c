@@ -299,6 +299,8 @@ struct connection *connection_new(int fd, const struct connection_options *optio
     struct connection *connection = xmalloc(sizeof(*connection));
 
     *connection = (struct connection){*options, fd, .hangup = {on_hangup, connection}};
+    /* The default does not hold one whole `output`, so each would take a second wake-up. */
+    setsockopt(fd, SOL_SOCKET, SO_SNDBUF, &(int){OUTBOX_MAX_OUTPUT}, sizeof(int));
     connection->readable = new_event(connection, fd, EV_READ | EV_PERSIST);
     connection->writable = new_event(connection, fd, EV_WRITE | EV_PERSIST);
     connection->woken = new_event(connection, -1, 0);

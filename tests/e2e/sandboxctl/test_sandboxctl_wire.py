@@ -9,6 +9,7 @@ import json
 import os
 import signal
 import socket
+import subprocess
 import tempfile
 import termios
 from pathlib import Path
@@ -38,7 +39,10 @@ class Peer:
 
     def start(self, *arguments, **options):
         """Starts sandboxctl, and returns its first request."""
-        self.process = self.stack.enter_context(Sandboxctl(self.path).start(*arguments, **options))
+        return self.serve(Sandboxctl(self.path).start(*arguments, **options))
+
+    def serve(self, process):
+        self.process = self.stack.enter_context(process)
         self.stack.callback(self.process.kill)
         self.connection = self.stack.enter_context(self.listener.accept()[0])
         self.connection.settimeout(PATIENCE)
@@ -311,6 +315,48 @@ def test_bytes_are_raw_only_once_status_has_shown_the_feature(peer, tmp_path, st
     piece = peer.receive()["params"]
     sent = peer.lines.read(piece["size"]) if status else base64.b64decode(piece["data"])
     assert sent == b"\xff\0"
+
+
+FEEDER = """
+#include "sandboxd.h"
+
+int main(int argc, char **argv)
+{
+    static const char data[32 << 10];
+    struct sandboxd *client;
+    struct sandboxd_request *request;
+    json_t *params = json_pack("{s:b}", "stream_input", 1);
+
+    if (sandboxd_connect(argv[1], &client) ||
+        sandboxd_start(client, "exec", params, NULL, NULL, &request))
+        return 1;
+    do
+        sandboxd_request_write(request, data, sizeof(data));
+    while (!sandboxd_process(client, -1));
+}
+"""
+
+
+def test_the_library_changes_to_raw_input_by_itself(peer, tmp_path):
+    (tmp_path / "feed.c").write_text(FEEDER)
+    sources = [tmp_path / "feed.c", *ROOT.glob("client/lib/*.c"), ROOT / "protocol/base64.c"]
+    flags = ["-D_GNU_SOURCE", f"-I{ROOT}", f"-I{ROOT}/client/lib", "-ljansson"]
+    subprocess.run(["cc", *sources, *flags, "-o", tmp_path / "feed"], check=True)
+    peer.status = HAS_RAW
+    peer.serve(subprocess.Popen([tmp_path / "feed", peer.path]))
+    assert peer.receive()["params"]["encoding"] == "base64"
+    while (piece := peer.receive())["params"]["encoding"] == "base64":
+        peer.answer(piece, {})
+    assert peer.lines.read(piece["params"]["size"]) == bytes(4096)
+
+
+def test_a_line_that_would_close_a_raw_connection_is_refused_unsent(peer):
+    peer.status = HAS_RAW
+    request = peer.start("exec", "t", "echo", "x" * 4096)
+    assert request["method"] == "cancel"
+    peer.answer(request, {})
+    code, _, stderr = peer.finish()
+    assert (code, stderr.split()[-1]) == (125, "(too_large)")
 
 
 def test_a_piece_of_raw_input_is_within_the_daemons_limit(peer):
