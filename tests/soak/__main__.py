@@ -14,7 +14,7 @@ from pathlib import Path
 
 from bench.report import machine, machine_text
 from soak.figures import Figure
-from soak.rig import Rig
+from soak.rig import CHANNELS, Rig
 
 RUNS = ["kills", "engine", "calls", "neighbours", "fuzzers"]
 
@@ -24,6 +24,9 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("run", nargs="*", help=f"any of {', '.join(RUNS)} (default: all)")
     parser.add_argument("--seed", type=int, default=1, help="of each random choice (default: 1)")
     parser.add_argument("--scale", type=float, default=1, help="0.1 does a tenth of each run")
+    parser.add_argument(
+        "--channel", choices=CHANNELS, default="direct", help="to the guests (default: direct)"
+    )
     parser.add_argument("--json", type=Path, required=True, help="where to write the figures")
     options = parser.parse_args()
     if unknown := [name for name in options.run if name not in RUNS]:
@@ -33,13 +36,13 @@ def parse_options() -> argparse.Namespace:
     return options
 
 
-def perform(name: str, seed: int, scale: float) -> Iterator[Figure]:
+def perform(name: str, options: argparse.Namespace) -> Iterator[Figure]:
     """A run that breaks off is a miss, and does not keep the others from running."""
     module = importlib.import_module(f"soak.runs.{name}")
     print(f"\n{name}: {module.__doc__}", flush=True)
     start = time.monotonic()
     try:
-        with Rig(seed, scale) as rig:
+        with Rig(options.seed, options.scale, options.channel) as rig:
             yield from module.run(rig)
     except Exception:
         traceback.print_exc()
@@ -51,14 +54,16 @@ def perform(name: str, seed: int, scale: float) -> Iterator[Figure]:
 def main() -> int:
     options = parse_options()
     facts = machine()
-    print(f"{machine_text(facts)}; seed {options.seed}, scale {options.scale:g}", flush=True)
+    choices = {"seed": options.seed, "scale": options.scale, "channel": options.channel}
+    summary = ", ".join(f"{name} {value}" for name, value in choices.items())
+    print(f"{machine_text(facts)}; {summary}", flush=True)
 
     runs = {}
-    document = {"machine": facts, "seed": options.seed, "scale": options.scale, "runs": runs}
+    document = {"machine": facts, **choices, "runs": runs}
     verdicts = []
     for name in options.run or RUNS:
         runs[name] = []
-        for figure in perform(name, options.seed, options.scale):
+        for figure in perform(name, options):
             print(figure, flush=True)
             runs[name].append({**dataclasses.asdict(figure), "met": figure.met})
             if figure.met is not None:

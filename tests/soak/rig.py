@@ -5,20 +5,26 @@ import random
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
 
-from harness import Client, Engine, EngineError, Images, wait_until
+from harness import Client, Daemon, Engine, EngineError, Images, wait_until
 from soak.figures import Figure
 
 # How long the daemon has to remove its strays, once nothing hinders it.
 SETTLE_SECONDS = 120
+# Each channel, and the value of the daemon's `channel` key that leads to it.
+CHANNELS = {"direct": "auto", "attach": "attach"}
+
+AnyDaemon = TypeVar("AnyDaemon", bound=Daemon)
 
 
 class Rig(contextlib.ExitStack):
-    def __init__(self, seed: int, scale: float) -> None:
+    def __init__(self, seed: int, scale: float, channel: str) -> None:
         super().__init__()
         self.engine = Engine()
         self._seed = seed
         self._scale = scale
+        self._channel = channel
 
     def scaled(self, count: int) -> int:
         return max(1, round(count * self._scale))
@@ -30,7 +36,20 @@ class Rig(contextlib.ExitStack):
     def config(self, warm: int = 0) -> str:
         """A configuration whose default profile has a new BusyBox image."""
         image = self.enter_context(Images(self.engine)).busybox()
-        return f"[profile standard]\nimage = {image}\npull = never\nwarm = {warm}\n"
+        return (
+            f"[daemon]\nchannel = {CHANNELS[self._channel]}\n"
+            f"[profile standard]\nimage = {image}\npull = never\nwarm = {warm}\n"
+        )
+
+    def start(self, daemon: AnyDaemon) -> AnyDaemon:
+        """`auto` can fall back to attach, and the run would then test the wrong channel."""
+        self.enter_context(daemon)
+        with daemon.connect() as client:
+            channel = client.call("create", task_id="trial")["channel"]
+            client.call("cleanup", task_id="trial")
+        if channel != self._channel:
+            raise RuntimeError(f"the channel is {channel}; `sandboxd --check` says why")
+        return daemon
 
     def leaked(self, label: str, client: Client) -> Figure:
         """The containers with this label that are neither a task's nor warm."""

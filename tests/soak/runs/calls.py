@@ -119,7 +119,7 @@ class Load:
 
 
 def run(rig: Rig) -> Iterator[Figure]:
-    daemon = rig.enter_context(Daemon(rig.config(), check=False))
+    daemon = rig.start(Daemon(rig.config(), check=False))
     client = daemon.connect()
     Box(client, TASK["task_id"]).create().write("text", TEXT)
     load = Load(daemon, rig.random("calls"))

@@ -120,7 +120,7 @@ def recovers(client: Client) -> bool:
 
 def run(rig: Rig) -> Iterator[Figure]:
     proxy = rig.enter_context(EngineProxy(rig.engine))
-    daemon = rig.enter_context(Daemon(rig.config(warm=1), docker_host=proxy.host, check=False))
+    daemon = rig.start(Daemon(rig.config(warm=1), docker_host=proxy.host, check=False))
     workers = [Worker(daemon.connect(), f"w{n}", rig.random(f"worker {n}")) for n in range(WORKERS)]
     saboteur = Saboteur(proxy, rig.random("faults"), rig.scaled(FAULTS))
     pause = 0.0

@@ -185,7 +185,7 @@ def await_moment(chance: random.Random, workers: list[Worker]) -> None:
 
 
 def run(rig: Rig) -> Iterator[Figure]:
-    daemon = rig.enter_context(Victim(rig.config(warm=1), check=False))
+    daemon = rig.start(Victim(rig.config(warm=1), check=False))
     workers = [Worker(daemon.socket, f"w{n}", rig.random(f"worker {n}")) for n in range(WORKERS)]
     chance = rig.random("kills")
     kills = unserved = 0

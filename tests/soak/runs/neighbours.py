@@ -55,7 +55,7 @@ def drained(client: Client, sizes: list[int]) -> Iterator[None]:
 
 
 def run(rig: Rig) -> Iterator[Figure]:
-    daemon = rig.enter_context(Daemon(rig.config(), check=False))
+    daemon = rig.start(Daemon(rig.config(), check=False))
     client = daemon.connect()
     normal, stalled, flooding = (Box(client).create() for _ in range(3))
 
