@@ -214,6 +214,25 @@ def test_a_write_that_does_not_finish_leaves_the_old_content(
     assert box.read(path) == "old"
 
 
+@pytest.mark.parametrize("append", [False, True], ids=["replace", "append"])
+@pytest.mark.parametrize("is_taken", [False, True], ids=["free", "taken"])
+def test_a_new_file_gets_its_name_only_at_the_end(box, append, is_taken):
+    """A tmpfs has files without a name, which the root file system may lack."""
+    folder = box.run("mktemp -d -p /dev/shm").strip()
+    path = f"{folder}/file"
+    write = start_write(box, path, append=append, mode="666")
+    write.feed("x" * MIB).result()
+    write.feed("y").result()
+    assert listing(box, folder) == []
+    if is_taken:
+        box.write(path, "other")
+    write.feed(eof=True)
+    write.result()
+    assert box.read(path) == "other" * (is_taken and append) + "x" * MIB + "y"
+    assert box.run(["stat", "-c", "%a %h", path]) == "666 1\n"
+    assert listing(box, folder) == ["file"]
+
+
 def test_a_write_that_has_had_its_eof_survives_a_half_close(box, folder):
     write = start_write(box, f"{folder}/file")
     write.feed("whole", eof=True)

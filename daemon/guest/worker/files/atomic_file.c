@@ -169,12 +169,17 @@ size_t atomic_file_size(const struct atomic_file *atomic)
     return atomic->size;
 }
 
-static bool give_name(struct atomic_file *atomic)
+static bool link_as(const struct atomic_file *atomic, const char *path)
 {
     AUTO_FREE char *self = descriptor_path(atomic->fd);
 
+    return linkat(AT_FDCWD, self, AT_FDCWD, path, AT_SYMLINK_FOLLOW) == 0;
+}
+
+static bool give_name(struct atomic_file *atomic)
+{
     choose_name(atomic);
-    if (linkat(AT_FDCWD, self, AT_FDCWD, atomic->name, AT_SYMLINK_FOLLOW) == 0)
+    if (link_as(atomic, atomic->name))
         return true;
     forget_name(atomic);
     return false;
@@ -228,6 +233,13 @@ bool atomic_file_commit(struct atomic_file *atomic, const char *path, mode_t mod
     if (!atomic->folder) {
         errno = EXDEV;
         return false;
+    }
+    /* A new file needs no temporary name, unless another has taken its own meanwhile. */
+    if (!atomic->name && !old) {
+        if (!set_owner_and_mode(atomic, mode, NULL) || !flush(atomic, true))
+            return false;
+        if (link_as(atomic, path))
+            return true;
     }
     if (!atomic->name && !give_name(atomic))
         return false;
