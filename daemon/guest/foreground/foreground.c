@@ -54,7 +54,7 @@ static void finish(struct foreground *foreground)
                             (struct pipe_end[]){output_take_pipe(foreground->output),
                                                 output_take_pipe(foreground->errors)},
                             &foreground->result);
-    stream_finish(foreground->stream, buffer_bytes(&foreground->result));
+    stream_finish_now(foreground->stream, buffer_bytes(&foreground->result));
     input_free(foreground->input);
     output_free(foreground->output);
     output_free(foreground->errors);

@@ -114,6 +114,14 @@ void stream_finish(struct stream *stream, struct bytes result)
     free(stream);
 }
 
+void stream_finish_now(struct stream *stream, struct bytes result)
+{
+    struct streams *streams = stream->streams;
+
+    stream_finish(stream, result);
+    streams_flush(streams);
+}
+
 void stream_fail(struct stream *stream, enum failure failure, const char *format, ...)
 {
     AUTO_BUFFER struct buffer result = {0};

@@ -44,5 +44,7 @@ void stream_report(struct stream *stream, enum frame_type type); /* FRAME_STOPPE
 
 /* Sends the result and frees the stream. */
 void stream_finish(struct stream *stream, struct bytes result);
+/* Does not wait for the end of the turn, so the daemon works while the caller tidies up. */
+void stream_finish_now(struct stream *stream, struct bytes result);
 void stream_fail(struct stream *stream, enum failure failure, const char *format, ...)
     PRINTF_LIKE(3, 4);

@@ -158,12 +158,17 @@ static void place_descriptors(const struct work *work, const struct invocation *
 }
 
 /* Once only the command holds its input, PID 1 can tell when it stops reading. */
-static void let_go_of_input(struct work *work)
+static bool run_and_report_start(struct work *work, const struct launch *launch)
 {
-    if (work->streams[STDIN_FILENO] < 0 && !message_has(work->request, WORKER_FIELD_REPORT_START))
-        return;
+    if (!launch_start(work, launch))
+        return false;
     memory_close_at(&work->streams[STDIN_FILENO]);
     worker_report_send(work->socket, REPORT_STARTED, (struct bytes){0});
+    /* PID 1 holds these open too, so closing them early wakes nobody. */
+    memory_close_at(&work->streams[STDOUT_FILENO]);
+    memory_close_at(&work->streams[STDERR_FILENO]);
+    launch_wait(work->shared);
+    return true;
 }
 
 static void check_start(struct work *work, const struct invocation *invocation)
@@ -189,16 +194,12 @@ static void run(struct work *work, const struct invocation *invocation, char **v
 {
     char *const *arguments = (char *const *)invocation->arguments.data;
     struct launch launch = {arguments[0], arguments, variables};
+    bool reports_start =
+        work->streams[STDIN_FILENO] >= 0 || message_has(work->request, WORKER_FIELD_REPORT_START);
 
     place_descriptors(work, invocation, launch.fds);
-    if (!launch_start(work, &launch))
-        return;
-    let_go_of_input(work);
-    /* PID 1 holds these open too, so closing them early wakes nobody. */
-    memory_close_at(&work->streams[STDOUT_FILENO]);
-    memory_close_at(&work->streams[STDERR_FILENO]);
-    launch_wait(work->shared);
-    check_start(work, invocation);
+    if (reports_start ? run_and_report_start(work, &launch) : launch_run(work, &launch))
+        check_start(work, invocation);
 }
 
 /* Returns the folder's path, or NULL with a failure in the reply. */

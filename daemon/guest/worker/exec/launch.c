@@ -74,9 +74,11 @@ static int run_child(void *context)
     _exit(NOT_STARTED);
 }
 
-bool launch_start(struct work *work, const struct launch *launch)
+/* The child needs `stack` until it has executed or exited, so this waits for one or the other. */
+static bool start(struct work *work, const struct launch *launch, bool until_exit)
 {
     alignas(max_align_t) char stack[CHILD_STACK_SIZE];
+    int flags = CLONE_VM | CLONE_PARENT_SETTID | SIGCHLD | (until_exit ? 0 : CLONE_VFORK);
     struct child child = {launch, work->shared,
                           terminal_is_wanted(work->request) ? work->streams[STDOUT_FILENO] : -1};
 
@@ -84,13 +86,24 @@ bool launch_start(struct work *work, const struct launch *launch)
         failure_set_cancelled(&work->reply);
         return false;
     }
-    if (clone(run_child, stack + sizeof(stack),
-              CLONE_VM | CLONE_VFORK | CLONE_PARENT_SETTID | SIGCHLD, &child,
-              &work->shared->command) < 0) {
+    if (clone(run_child, stack + sizeof(stack), flags, &child, &work->shared->command) < 0) {
         failure_set_capacity(&work->reply, errno);
         return false;
     }
+    /* Nothing here may set errno, which the child shares. */
+    if (until_exit)
+        launch_wait(work->shared);
     return true;
+}
+
+bool launch_start(struct work *work, const struct launch *launch)
+{
+    return start(work, launch, false);
+}
+
+bool launch_run(struct work *work, const struct launch *launch)
+{
+    return start(work, launch, true);
 }
 
 /* Returns the pid that was reaped, 0 if none has ended, or -1 if there are no children. */
@@ -121,10 +134,7 @@ bool launch_in_workdir(struct work *work, const struct launch *launch)
         failure_set_file(&work->reply, "enter", workdir, errno, NULL);
         return false;
     }
-    if (!launch_start(work, launch))
-        return false;
-    launch_wait(work->shared);
-    return true;
+    return launch_run(work, launch);
 }
 
 bool launch_reap_ended(struct worker_shared *shared)

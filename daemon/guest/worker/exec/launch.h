@@ -24,6 +24,9 @@ bool launch_start(struct work *work, const struct launch *launch);
 /* Waits until that process has exited. */
 void launch_wait(struct worker_shared *shared);
 
+/* Does both, and saves the wake-up between them. */
+bool launch_run(struct work *work, const struct launch *launch);
+
 /* Starts it in the workdir, or in / if the user cannot enter that, and waits for it. */
 bool launch_in_workdir(struct work *work, const struct launch *launch);
 
