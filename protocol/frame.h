@@ -47,6 +47,9 @@
 
 /* A connection carries no earlier daemon's bytes, so its window only bounds the daemon's memory. */
 #define FRAME_DIRECT_WINDOW ((size_t)1 << 20)
+#define FRAME_DIRECT_ACK_STEP (FRAME_DIRECT_WINDOW / 2)
+/* What each end asks for as SO_SNDBUF: the default holds less than one stream's credit. */
+#define FRAME_SOCKET_BUFFER (256 << 10)
 
 /* The payload bytes of FRAME_DATA and FRAME_STDERR that each side may send on a new stream. */
 #define FRAME_STREAM_CREDIT ((size_t)256 << 10)

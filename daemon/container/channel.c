@@ -25,7 +25,7 @@
 /* What an earlier attach's output may amount to, before the answer to the greeting. */
 #define MAX_STALE_BYTES ((uint64_t)64 << 20)
 
-#define CREDIT_STEP (FRAME_STREAM_CREDIT / 4)
+#define CREDIT_STEP (FRAME_STREAM_CREDIT / 2)
 
 struct stream {
     struct channel *channel; /* NULL once the stream has finished, or the channel is freed */

@@ -10,7 +10,9 @@
 #include "daemon/guest/base/failure.h"
 #include "daemon/guest/io/dialer.h"
 
-#define CONGESTED_SIZE ((size_t)128 << 10)
+/* A stream's whole credit is read, or written, in one call. */
+#define READ_SIZE (FRAME_STREAM_CREDIT + FRAME_MAX_PAYLOAD)
+#define CONGESTED_SIZE FRAME_STREAM_CREDIT
 #define IDLE_CAPACITY ((size_t)64 << 10)
 #define SHRINK_DELAY SECOND
 #define OUTPUT_PIPE_SIZE (256 << 10)
@@ -31,6 +33,7 @@ struct channel {
     struct watch standard_input;
     int standard_output;
     struct watch socket;
+    struct buffer received;
     struct frame_reader reader;
     size_t unacknowledged;
 
@@ -38,8 +41,6 @@ struct channel {
     struct buffer unsent;
     struct timer shrink;
     bool has_filled;
-
-    uint8_t received[FRAME_INPUT_WINDOW];
 };
 
 void channel_send(struct channel *channel, uint32_t stream, enum frame_type type,
@@ -115,8 +116,19 @@ static void on_shrink(void *context)
 {
     struct channel *channel = context;
 
+    buffer_clear(&channel->received);
     if (channel->unsent.size == 0)
         buffer_clear(&channel->unsent);
+}
+
+/* Only the pages that a read has touched take memory, and only until the channel is quiet. */
+static ssize_t receive(struct channel *channel, int fd)
+{
+    ssize_t size = read(fd, buffer_reserve(&channel->received, READ_SIZE), READ_SIZE);
+
+    if (size > (ssize_t)FRAME_MAX_PAYLOAD)
+        loop_set_timer(channel->loop, &channel->shrink, loop_now() + SHRINK_DELAY);
+    return size;
 }
 
 static void greet(struct channel *channel, struct bytes hello)
@@ -138,6 +150,7 @@ static void greet(struct channel *channel, struct bytes hello)
 
 static void take_frames(struct channel *channel, struct bytes input)
 {
+    size_t ack_step = channel->link == LINK_SOCKET ? FRAME_DIRECT_ACK_STEP : FRAME_ACK_STEP;
     struct frame frame;
 
     while (frame_reader_next(&channel->reader, &input, &frame)) {
@@ -148,7 +161,7 @@ static void take_frames(struct channel *channel, struct bytes input)
         channel->unacknowledged += frame.payload.size + FRAME_OVERHEAD;
         channel->listener->frame(channel->context, &frame);
     }
-    if (channel->unacknowledged >= FRAME_ACK_STEP) {
+    if (channel->unacknowledged >= ack_step) {
         channel_send_count(channel, 0, FRAME_ACK, (uint32_t)channel->unacknowledged);
         channel->unacknowledged = 0;
     }
@@ -157,7 +170,7 @@ static void take_frames(struct channel *channel, struct bytes input)
 static void on_standard_input(void *context)
 {
     struct channel *channel = context;
-    ssize_t size = read(channel->standard_input.fd, channel->received, sizeof(channel->received));
+    ssize_t size = receive(channel, channel->standard_input.fd);
 
     if (size == 0 || (size < 0 && errno == ECONNRESET))
         exit(EXIT_SUCCESS);
@@ -168,10 +181,10 @@ static void on_standard_input(void *context)
     if (TAKE_LEAVING(channel->link, LINK_STDIO) == LINK_UNDECIDED) {
         dialer_stop(channel->dialer);
         channel->output.fd = channel->standard_output;
-        if (channel->received[0] == FRAME_ASK_WHY)
+        if (channel->received.data[0] == FRAME_ASK_WHY)
             dprintf(channel->output.fd, "%s", strerror(channel->dial_error));
     }
-    take_frames(channel, (struct bytes){channel->received, (size_t)size});
+    take_frames(channel, (struct bytes){channel->received.data, (size_t)size});
 }
 
 static void watch_standard_input(struct channel *channel)
@@ -194,12 +207,12 @@ static void disconnect(struct channel *channel)
 static void on_socket(void *context)
 {
     struct channel *channel = context;
-    ssize_t size = read(channel->socket.fd, channel->received, sizeof(channel->received));
+    ssize_t size = receive(channel, channel->socket.fd);
 
     if (size > 0) {
         channel->link = LINK_SOCKET;
         dialer_stop(channel->dialer);
-        take_frames(channel, (struct bytes){channel->received, (size_t)size});
+        take_frames(channel, (struct bytes){channel->received.data, (size_t)size});
     } else if (size == 0 || (errno != EAGAIN && errno != EINTR)) {
         disconnect(channel);
     }

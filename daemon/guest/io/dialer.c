@@ -29,6 +29,7 @@ bool dialer_try(struct dialer *dialer)
     if (fd < 0 || connect(fd, (const struct sockaddr *)&address, sizeof(address)) < 0 ||
         send(fd, dialer->secret, sizeof(dialer->secret), MSG_NOSIGNAL) < 0)
         return false;
+    setsockopt(fd, SOL_SOCKET, SO_SNDBUF, &(int){FRAME_SOCKET_BUFFER}, sizeof(int));
     dialer->connected(dialer->context, TAKE_FD(fd));
     return true;
 }

@@ -6,9 +6,11 @@
 #include "daemon/guest/io/stdin_pipe.h"
 
 struct input {
+    struct loop *loop;
     struct stream *stream;
     struct stdin_pipe *pipe;
     struct buffer queue; /* bounded by the stream's credit */
+    struct deferred flush_later;
     bool ended;
 };
 
@@ -38,9 +40,12 @@ static void flush(void *context)
         stdin_pipe_end(input->pipe);
 }
 
+/* A full frame has more behind it. They go on in one write, which wakes the reader once. */
 void input_write(struct input *input, struct bytes data)
 {
-    if (input->queue.size == 0)
+    if (input->queue.size == 0 && data.size == FRAME_MAX_PAYLOAD)
+        loop_defer(input->loop, &input->flush_later);
+    else if (input->queue.size == 0)
         bytes_take(&data, pass_on(input, data));
     buffer_append(&input->queue, data.data, data.size);
 }
@@ -62,7 +67,8 @@ struct input *input_new(struct loop *loop, struct stream *stream, struct termina
 {
     struct input *input = xmalloc(sizeof(*input));
 
-    *input = (struct input){stream, stdin_pipe_new(loop, terminal, flush, input, far_end)};
+    *input = (struct input){loop, stream, stdin_pipe_new(loop, terminal, flush, input, far_end),
+                            .flush_later = {flush, input}};
     if (input->pipe)
         return input;
     input_free(input);
@@ -73,6 +79,7 @@ void input_free(struct input *input)
 {
     if (!input)
         return;
+    loop_stop_deferred(&input->flush_later);
     stdin_pipe_free(input->pipe);
     buffer_clear(&input->queue);
     free(input);

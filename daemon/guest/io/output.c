@@ -86,6 +86,7 @@ static size_t read_pipe(struct output *output, uint8_t *into, size_t room)
         output->readable = false;
         return 0;
     }
+    pipe_widen_for_bulk(output->pipe.fd, output->total, (size_t)size);
     output->total += (size_t)size;
     output->unread -= (size_t)size;
     return (size_t)size;

@@ -10,6 +10,8 @@
 #define DISCARD_SIZE ((size_t)64 << 10)
 /* More than any kernel lets a terminal hold. */
 #define TERMINAL_CAPACITY ((size_t)1 << 20)
+#define BULK_SIZE ((uint64_t)1 << 20)
+#define BULK_CAPACITY (256 << 10)
 
 struct discarder {
     struct loop *loop;
@@ -40,6 +42,12 @@ bool pipe_open_output(const struct terminal *terminal, int *guest_end, int *far_
 {
     return terminal ? terminal_connect(terminal, guest_end, far_end)
                     : open_pipe(guest_end, far_end, guest_end);
+}
+
+void pipe_widen_for_bulk(int guest_end, uint64_t earlier, size_t size)
+{
+    if (earlier < BULK_SIZE && earlier + size >= BULK_SIZE)
+        fcntl(guest_end, F_SETPIPE_SZ, BULK_CAPACITY);
 }
 
 size_t pipe_pending(int guest_end, bool is_terminal)

@@ -10,6 +10,12 @@
 bool pipe_open_input(const struct terminal *terminal, int *guest_end, int *far_end);
 bool pipe_open_output(const struct terminal *terminal, int *guest_end, int *far_end);
 
+/*
+ * Widens the pipe if `size` bytes, after `earlier` ones, show that it carries bulk. Its ends then
+ * wake each other less often. Other pipes stay small: a user's pipes on a host share a quota.
+ */
+void pipe_widen_for_bulk(int guest_end, uint64_t earlier, size_t size);
+
 /* The guest's end of an output pipe, on its way to another reader. */
 struct pipe_end {
     int fd; /* or -1 */

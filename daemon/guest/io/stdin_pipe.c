@@ -16,6 +16,7 @@ struct stdin_pipe {
     struct watch watch;
     struct timer retry; /* while a terminal is busy */
     uint64_t retry_interval;
+    uint64_t written;
 };
 
 struct stdin_pipe *stdin_pipe_new(struct loop *loop, struct terminal *terminal, loop_fn *ready,
@@ -23,7 +24,8 @@ struct stdin_pipe *stdin_pipe_new(struct loop *loop, struct terminal *terminal, 
 {
     struct stdin_pipe *pipe = xmalloc(sizeof(*pipe));
 
-    *pipe = (struct stdin_pipe){loop, terminal, {ready, context, -1}, {ready, context}, FIRST_RETRY};
+    *pipe =
+        (struct stdin_pipe){loop, terminal, {ready, context, -1}, {ready, context}, FIRST_RETRY};
     if (pipe_open_input(terminal, &pipe->watch.fd, far_end) &&
         loop_watch(loop, &pipe->watch, EPOLLOUT | EPOLLET))
         return pipe;
@@ -64,10 +66,16 @@ size_t stdin_pipe_write(struct stdin_pipe *pipe, struct bytes data)
     if (pipe->terminal)
         return type(pipe, data);
 
+    /* Before the write: only a pipe that it leaves full is sure to call `ready`. */
+    pipe_widen_for_bulk(pipe->watch.fd, pipe->written, data.size);
+
     ssize_t size = write(pipe->watch.fd, data.data, data.size);
     if (size < 0 && errno != EAGAIN)
         stdin_pipe_close(pipe);
-    return size < 0 ? 0 : (size_t)size;
+    if (size < 0)
+        return 0;
+    pipe->written += (size_t)size;
+    return (size_t)size;
 }
 
 bool stdin_pipe_is_open(const struct stdin_pipe *pipe)

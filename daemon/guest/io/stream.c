@@ -5,7 +5,7 @@
 #include "daemon/guest/io/channel.h"
 
 /* Every frame wakes the engine and the daemon, so credit goes back in batches. */
-#define CREDIT_STEP (FRAME_STREAM_CREDIT / 4)
+#define CREDIT_STEP (FRAME_STREAM_CREDIT / 2)
 #define BUCKET_COUNT 128
 #define RESET_GRACE SECOND
 

@@ -89,6 +89,7 @@ static bool hear(struct wait *wait, int fd)
         close(fd);
         return true;
     }
+    setsockopt(fd, SOL_SOCKET, SO_SNDBUF, &(int){FRAME_SOCKET_BUFFER}, sizeof(int));
     wait->direct = byte_stream_new(wait->docker->base, fd, BYTE_STREAM_RAW, (struct bytes){0});
     byte_stream_free(TAKE(wait->attach));
     job_cancel(wait->chain.step);
