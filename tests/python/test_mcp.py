@@ -119,6 +119,12 @@ async def test_a_background_process_is_talked_to():
         assert await model("follow", process=process, timeout=60) == "hoho\n[exit code 0]"
         assert "list_processes" in await model("signal", process="nope", fails=True)
 
+        left = await model("exec", command="sleep 300 &")
+        process = re.search(r"left something running, as process (\w+)", left)[1]
+        assert await model("follow", process=process, timeout=0) == "[it is still running]"
+        await model("signal", process=process)
+        assert "still running" not in await model("follow", process=process, timeout=60)
+
 
 async def test_a_named_task_outlives_the_server_and_a_lost_one_comes_back(client, engine):
     async with serving("--task", "mcp-kept") as model:

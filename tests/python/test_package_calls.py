@@ -250,6 +250,17 @@ def test_a_process_can_be_talked_to(sandbox):
     assert sandbox.follow(process).stdout == "b" * 500_000
 
 
+def test_follow_can_return_as_soon_as_there_is_output(sandbox):
+    process = sandbox.spawn(["cat"], stream_input=True)
+    sandbox.input(process, "one\n")
+
+    first = sandbox.follow(process, until="output", timeout=0)
+    sandbox.input(process, "two\n", eof=True)
+
+    assert (first.stdout, first.running) == ("one\n", True)
+    assert sandbox.follow(process, cursor=first.cursor).stdout == "two\n"
+
+
 @pytest.mark.parametrize(
     ("make", "error"),
     [

@@ -95,7 +95,16 @@ class Tools:
             f"the output was cut, from {result.stdout_bytes} bytes: send it to a file, and search "
             "that with grep"
         )
-        return _with_notes(result.stdout, cut if result.truncated else "", _ending(result))
+        left = (
+            f"it left something running, as process {result.process}: use follow to read its "
+            "output, or signal to stop it"
+        )
+        return _with_notes(
+            result.stdout,
+            cut if result.truncated else "",
+            left if result.process else "",
+            _ending(result),
+        )
 
     async def read_file(self, path: str, offset: int = 0) -> str:
         """Read up to 32 KiB of a text file, from the byte at `offset`."""
@@ -195,7 +204,7 @@ class Tools:
         return "Sent. Use follow to see whether it has ended."
 
     async def list_processes(self) -> str:
-        """List the processes that spawn started."""
+        """List the processes that spawn started, and what commands left running."""
         lines = [
             f"{each.process} ({'running' if each.running else 'ended'}): {each.command[:100]}"
             for each in (await self._box.list_processes()).processes
