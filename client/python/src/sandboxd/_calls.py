@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any, TypeAlias
 
 from sandboxd import errors
-from sandboxd._connection import Connection, Message, Plan
+from sandboxd._connection import Connection, Errand, Message, Plan
 from sandboxd._connection_pool import Link
 from sandboxd._input_sources import Source, pieces_of
 
@@ -118,6 +118,13 @@ def call(
     on_output: OnOutput | None = None,
     source: Source | None = None,
 ) -> Plan[Message]:
+    if not on_output and source is None:
+        errand = Errand(link, method, params)
+        yield errand
+        if errand.failure:
+            raise errand.failure
+        if errand.answer:
+            return result_of(errand.answer)
     with link.using((yield from link.acquire())) as connection:
         answer = yield from exchange(connection, method, params, on_output, source)
     return result_of(answer)

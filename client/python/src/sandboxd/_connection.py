@@ -3,12 +3,17 @@ One connection to the daemon. Nothing here blocks: work is a Plan, a generator t
 waits for, so that one implementation serves both blocking and asyncio callers.
 """
 
+import itertools
 import json
 import socket
 from collections.abc import Generator
-from typing import Any, NamedTuple, TypeAlias, TypeVar
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, TypeVar
 
 from sandboxd import errors
+
+if TYPE_CHECKING:
+    from sandboxd._connection_pool import Link
 
 _T = TypeVar("_T")
 _READ_SIZE = 100 << 10
@@ -26,10 +31,31 @@ class Wait(NamedTuple):
     other: int | None = None
 
 
-Plan: TypeAlias = Generator[Wait, None, _T]
 Message: TypeAlias = dict[str, Any]
 
+
+@dataclass(slots=True)
+class Errand:
+    """A call for a shared connection. With no `answer` and no `failure`, it was not made."""
+
+    link: "Link"
+    method: str
+    params: Message
+    answer: Message | None = None
+    failure: errors.SandboxError | None = None
+
+
+Plan: TypeAlias = Generator[Wait | Errand, None, _T]
+
 _encode = json.JSONEncoder(separators=(",", ":"), allow_nan=False).encode
+_ids = itertools.count(1)
+
+
+def encode(method: str, params: Message) -> tuple[int, bytes]:
+    """A new call's id, and its line."""
+    request = next(_ids)
+    call = {"jsonrpc": "2.0", "id": request, "method": method, "params": params}
+    return request, f"{_encode(call)}\n".encode()
 
 
 class Connection:
@@ -38,7 +64,6 @@ class Connection:
         self._unsent = bytearray()
         self._unread = bytearray()
         self._searched = 0
-        self._last_id = 0
 
     def close(self) -> None:
         """The daemon cancels the calls in flight."""
@@ -63,11 +88,15 @@ class Connection:
 
     def send(self, method: str, params: Message) -> int:
         """Queues a call, and returns its id."""
-        self._last_id += 1
-        call = {"jsonrpc": "2.0", "id": self._last_id, "method": method, "params": params}
-        self._unsent += _encode(call).encode()
-        self._unsent += b"\n"
-        return self._last_id
+        request, line = encode(method, params)
+        self.queue(line)
+        return request
+
+    def queue(self, data: bytes | memoryview) -> None:
+        self._unsent += data
+
+    def has_unsent(self) -> bool:
+        return bool(self._unsent)
 
     def receive(self) -> Plan[Message]:
         """Sends what is queued until the next message has come."""
@@ -77,10 +106,9 @@ class Connection:
 
     def transfer(self, other: int | None = None) -> Plan[None]:
         """Sends and reads what it can, with one wait, which also ends if `other` can be read."""
-        if self._unsent:
-            self._write()
+        self.write()
         yield Wait(self._socket.fileno(), bool(self._unsent), other=other)
-        self._read()
+        self.read()
 
     def take(self) -> Message | None:
         """The next message, if all of it has come."""
@@ -92,16 +120,20 @@ class Connection:
         self._searched = 0
         return _parse(line)
 
-    def _write(self) -> None:
+    def write(self) -> bool:
+        """Sends what it can. False if the daemon has hung up."""
         try:
-            del self._unsent[: self._socket.send(self._unsent, socket.MSG_NOSIGNAL)]
+            if self._unsent:
+                del self._unsent[: self._socket.send(self._unsent, socket.MSG_NOSIGNAL)]
         except BlockingIOError:
             pass
         except ConnectionError:
             # The daemon may have said why it hung up.
             self._unsent.clear()
+            return False
+        return True
 
-    def _read(self) -> None:
+    def read(self) -> None:
         try:
             data = self._socket.recv(_READ_SIZE)
         except BlockingIOError:

@@ -1,14 +1,16 @@
 """
-The way to one daemon. Each call in flight has a connection to itself: no call can hold up another,
-no thread is needed to share them out, and to close one cancels its call.
+The way to one daemon. It lends connections: to the plain calls in flight, which share one, and to
+each call that could hold up others. To close a connection cancels its calls.
 """
 
 import contextlib
 import os
 import socket
+import threading
 import time
+import weakref
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from sandboxd import errors
 from sandboxd._connection import Connection, Plan, Wait
@@ -62,6 +64,9 @@ class Link:
         self.paths = _candidates(path)
         # A client's sandboxes that have `cleanup_on_disconnect`, by task.
         self.ties: dict[str, Tie] = {}
+        # These two are for _sharing.py. A forked child has other keys, and so starts afresh.
+        self.shared: weakref.WeakValueDictionary[object, Any] = weakref.WeakValueDictionary()
+        self.locks: dict[int, threading.Lock] = {}
         self._was_reached = False
         self._idle: list[Connection] = []
         self._pid = os.getpid()
@@ -100,6 +105,15 @@ class Link:
             connection.close()
         return (yield from self.connect())
 
+    def acquire_at_once(self) -> Connection | None:
+        """None if the daemon has to be waited for."""
+        try:
+            next(self.acquire())
+        except StopIteration as end:
+            connection: Connection = end.value
+            return connection
+        return None
+
     @contextlib.contextmanager
     def using(self, connection: Connection) -> Iterator[Connection]:
         """Takes the connection back afterwards. An exception closes it, which cancels its calls."""
@@ -108,6 +122,10 @@ class Link:
         except BaseException:
             connection.close()
             raise
+        self.give_back(connection)
+
+    def give_back(self, connection: Connection) -> None:
+        """It must have no call in flight."""
         if len(self._idle) < _MAX_IDLE:
             self._idle.append(connection)
         else:

@@ -8,14 +8,18 @@ from collections.abc import Callable
 from typing import Generic, NamedTuple, TypeVar
 
 from sandboxd._calls import OnOutput
-from sandboxd._connection import Plan, Wait
+from sandboxd._connection import Errand, Plan, Wait
+from sandboxd._sharing import share, share_async
 from sandboxd.results import Data
 
 _T = TypeVar("_T")
 _S = TypeVar("_S")
 
 
-def _block(wait: Wait) -> None:
+def _block(wait: Wait | Errand) -> None:
+    if isinstance(wait, Errand):
+        share(wait)
+        return
     if wait.fd is None:
         time.sleep(wait.seconds)
         return
@@ -26,7 +30,10 @@ def _block(wait: Wait) -> None:
     poll.poll()
 
 
-async def _suspend(wait: Wait) -> None:
+async def _suspend(wait: Wait | Errand) -> None:
+    if isinstance(wait, Errand):
+        await share_async(wait)
+        return
     if wait.fd is None:
         await asyncio.sleep(wait.seconds)
         return
@@ -93,7 +100,7 @@ class _Stream(Generic[_T]):
         """Cancels the call, unless it has ended."""
         self._plan.close()
 
-    def _advance(self) -> Wait | None:
+    def _advance(self) -> Wait | Errand | None:
         """What to wait for, or None if there is output or an end."""
         if self._pending:
             return None
