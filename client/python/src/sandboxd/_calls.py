@@ -1,6 +1,7 @@
 """One call, with its streams in and out."""
 
 import base64
+import codecs
 import os
 from collections.abc import Callable
 from typing import Any, TypeAlias
@@ -13,7 +14,14 @@ from sandboxd._input_sources import Source, pieces_of
 # It gets the stream's name, and the data.
 OnOutput: TypeAlias = Callable[[str, Any], object]
 
+OnSent: TypeAlias = Callable[[int], object]
+
 _PIECES_IN_FLIGHT = 4
+# Less is sent sooner as base64 than after asking what the daemon can do.
+_WORTH_ASKING = 16 << 10
+# `status` waits this long for the engine, whose answer is not needed.
+_STATUS_TIMEOUT = 0.005
+_RAW_OUTPUT = frozenset({"exec", "follow", "read_file", "read_archive"})
 
 
 def to_base64(data: bytes | bytearray | memoryview) -> str:
@@ -36,13 +44,52 @@ def result_of(answer: Message) -> Message:
     return result
 
 
+def _features(connection: Connection) -> Plan[list[str]]:
+    """The connection must have no call in flight."""
+    if connection.features is None:
+        answer = yield from exchange(connection, "status", {"timeout": _STATUS_TIMEOUT})
+        connection.features = result_of(answer).get("features", [])
+    return connection.features
+
+
+def require(link: Link, feature: str) -> Plan[None]:
+    with link.using((yield from link.acquire())) as connection:
+        features = yield from _features(connection)
+    if feature not in features:
+        raise errors.UnsupportedError(f"this daemon lacks the feature `{feature}`: upgrade it")
+
+
+def _send_input(connection: Connection, params: Message, piece: memoryview) -> int:
+    if "raw" not in (connection.features or ()):
+        return connection.send("input", {**params, "encoding": "base64", "data": to_base64(piece)})
+    request = connection.send("input", {**params, "size": len(piece)})
+    connection.queue(piece)
+    return request
+
+
+def _learn_features_for(connection: Connection, source: Source) -> Plan[None]:
+    if not isinstance(source, str | bytes | bytearray | memoryview) or len(source) > _WORTH_ASKING:
+        yield from _features(connection)
+
+
+def feed_process(link: Link, params: Message, piece: memoryview) -> Plan[None]:
+    with link.using((yield from link.acquire())) as connection:
+        yield from _learn_features_for(connection, piece)
+        _send_input(connection, params, piece)
+        answer = yield from connection.receive()
+    result_of(answer)
+
+
 class _Feed:
     """The `input` calls of one request."""
 
-    def __init__(self, connection: Connection, request: int, source: Source) -> None:
+    def __init__(
+        self, connection: Connection, request: int, source: Source, on_sent: OnSent | None
+    ) -> None:
+        self._on_sent = on_sent
         self.unanswered = 0
         self._connection = connection
-        self._params = {"request": request, "encoding": "base64", "timeout": 0}
+        self._params = {"request": request, "timeout": 0}
         self._pieces = pieces_of(source)
         self._ended = False
 
@@ -53,7 +100,9 @@ class _Feed:
             if isinstance(piece, int):
                 return piece
             if piece is not None:
-                self._connection.send("input", {**self._params, "data": to_base64(piece)})
+                _send_input(self._connection, self._params, piece)
+                if self._on_sent:
+                    self._on_sent(len(piece))
             elif self.unanswered == 0:
                 # Only now, or a refused piece would leave a hole in what takes effect.
                 self._connection.send("input", {**self._params, "eof": True})
@@ -75,20 +124,49 @@ class _Feed:
             self._ended = True
 
 
+class _Text:
+    """Decodes a command's raw output, whose pieces may end inside a character."""
+
+    def __init__(self, on_output: OnOutput) -> None:
+        self._on_output = on_output
+        decoder = codecs.getincrementaldecoder("utf-8")
+        self._decoders = {stream: decoder("replace") for stream in ("stdout", "stderr")}
+
+    def __call__(self, stream: str, data: bytes, is_last: bool = False) -> None:
+        if text := self._decoders[stream].decode(data, is_last):
+            self._on_output(stream, text)
+
+    def finish(self) -> None:
+        for stream in self._decoders:
+            self(stream, b"", is_last=True)
+
+
+def _can_be_raw(method: str, params: Message) -> bool:
+    """Other text is left to the daemon, which checks a file's and keeps a cursor off a character."""
+    if params.get("encoding") == "base64":
+        return method in _RAW_OUTPUT
+    return method == "exec" and params.get("encoding", "utf-8") == "utf-8" and "stdin" not in params
+
+
 def exchange(
     connection: Connection,
     method: str,
     params: Message,
     on_output: OnOutput | None = None,
     source: Source | None = None,
+    on_sent: OnSent | None = None,
 ) -> Plan[Message]:
     """Returns the whole answer, once nothing is in flight on the connection."""
     if on_output:
         params = {**params, "stream": True}
+        if _can_be_raw(method, params) and "raw" in (yield from _features(connection)):
+            on_output = on_output if params.get("encoding") == "base64" else _Text(on_output)
+            params["encoding"] = "raw"
     if source is not None:
+        yield from _learn_features_for(connection, source)
         params = {**params, "stream_input": True}
     request = connection.send(method, params)
-    feed = None if source is None else _Feed(connection, request, source)
+    feed = None if source is None else _Feed(connection, request, source, on_sent)
     answer = None
     try:
         while answer is None or (feed and feed.unanswered):
@@ -104,11 +182,14 @@ def exchange(
     finally:
         if feed:
             feed.close()
+    if isinstance(on_output, _Text):
+        on_output.finish()
     return answer
 
 
-def decode(params: Message, data: str) -> str | bytes:
-    return base64.b64decode(data) if params.get("encoding") == "base64" else data
+def decode(params: Message, data: str | bytes) -> str | bytes:
+    is_encoded = isinstance(data, str) and params.get("encoding") in ("base64", "raw")
+    return base64.b64decode(data) if is_encoded else data
 
 
 def call(

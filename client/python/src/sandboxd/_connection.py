@@ -64,6 +64,10 @@ class Connection:
         self._unsent = bytearray()
         self._unread = bytearray()
         self._searched = 0
+        # An `output` whose raw bytes have not all come.
+        self._headline: Message | None = None
+        # Not the link's: after a restart, a new connection may reach an older daemon.
+        self.features: list[str] | None = None
 
     def close(self) -> None:
         """The daemon cancels the calls in flight."""
@@ -111,7 +115,21 @@ class Connection:
         self.read()
 
     def take(self) -> Message | None:
-        """The next message, if all of it has come."""
+        """The next message, if all of it has come. Raw bytes become its `data`."""
+        message = self._headline or self._take_line()
+        if not message or message.get("method") != "output" or "size" not in message["params"]:
+            return message
+        size = message["params"]["size"]
+        if len(self._unread) < size:
+            self._headline = message
+            return None
+        with memoryview(self._unread) as view:
+            message["params"]["data"] = bytes(view[:size])
+        del self._unread[:size]
+        self._headline = None
+        return message
+
+    def _take_line(self) -> Message | None:
         if (end := self._unread.find(b"\n", self._searched)) < 0:
             self._searched = len(self._unread)
             return None

@@ -16,10 +16,20 @@ Pieces: TypeAlias = Generator[memoryview | int, None, None]
 PIECE_SIZE = 384 << 10
 
 
+class Prompt:
+    """Parts that never have to be waited for, and so need no thread."""
+
+    def __init__(self, parts: Iterable[bytes]) -> None:
+        self._parts = parts
+
+    def __iter__(self) -> Iterator[bytes]:
+        return iter(self._parts)
+
+
 def pieces_of(source: Source) -> Pieces:
     if isinstance(source, str | bytes | bytearray | memoryview):
         return _split([source])
-    if isinstance(source, list | tuple):
+    if isinstance(source, list | tuple | Prompt):
         return _split(source)
     if isinstance(source, io.BytesIO | io.StringIO):
         return _split(_reads(source.read))

@@ -2,7 +2,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from sandboxd import results
-from sandboxd._calls import OnOutput, call, given
+from sandboxd._calls import OnOutput, call, given, require
 from sandboxd._connection import Plan
 from sandboxd._connection_pool import Link, StrPath
 from sandboxd._input_sources import Source
@@ -21,6 +21,7 @@ def write_archive(
     """Unpacks an uncompressed tar, as bytes, an open file or an iterable of pieces."""
     params = given(locals())
     source = params.pop("content")
+    yield from require(link, "archive")
     return load(results.Unpacked, (yield from call(link, "write_archive", params, source=source)))
 
 
@@ -36,6 +37,7 @@ def read_archive(
 ) -> Plan[results.Archive]:
     """Packs a folder of any size as an uncompressed tar."""
     params = given(locals()) | {"encoding": "base64"}
+    yield from require(link, "archive")
     pieces: list[Any] = []
     take = on_output or (lambda _, data: pieces.append(data))
     result = yield from call(link, "read_archive", params, take)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Literal, TypeAlias
 
 from sandboxd import errors, results
-from sandboxd._calls import OnOutput, call, decode, given, to_base64
+from sandboxd._calls import OnOutput, call, decode, feed_process, given, to_base64
 from sandboxd._connection import Message, Plan, Wait
 from sandboxd._connection_pool import Link, StrPath
 from sandboxd._input_sources import PIECE_SIZE, Source, pieces_of
@@ -136,13 +136,12 @@ def input(
 ) -> Plan[None]:
     """Writes to a process's input. `timeout` is for each piece of it."""
     params = _with_process(given({"task_id": task_id, "process": process, "timeout": timeout}))
-    params["encoding"] = "base64"
     with contextlib.closing(pieces_of(data)) as pieces:
         for piece in pieces:
             if isinstance(piece, int):
                 yield Wait(piece)
             else:
-                yield from call(link, "input", {**params, "data": to_base64(piece)})
+                yield from feed_process(link, params, piece)
     if eof:
         yield from call(link, "input", {**params, "eof": True})
 

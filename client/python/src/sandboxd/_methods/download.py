@@ -1,168 +1,243 @@
-"""
-Copying a file or a folder out of a sandbox. Every answer may be a lie, so folders are listed one at
-a time, an entry is a single name, and no link below the target is ever followed.
-"""
+"""Copying a file or a folder out of a sandbox, whose every answer may be a lie."""
 
 import contextlib
 import os
 import posixpath
-import secrets
 import warnings
-from collections.abc import Iterator
+from collections.abc import Sequence
+from typing import IO
 
-from sandboxd import errors
+from sandboxd import _tar, errors
 from sandboxd._connection import Plan
 from sandboxd._connection_pool import Link, StrPath
-from sandboxd._methods import files, plain
+from sandboxd._exclude import is_excluded, patterns_of
+from sandboxd._local_tree import LocalTree, check_name
+from sandboxd._methods import archives, files, plain
+from sandboxd._progress import Progress
 from sandboxd.results import Entry, Stat
 
 _MAX_LINKS = 40
 _MAX_ENTRIES = 10_000_000
-_FOLDER_FLAGS = os.O_RDONLY | os.O_DIRECTORY
+# Of the paths that are held until the end.
+_MAX_HELD = 256 << 20
 
 
 def _mode(status: Stat) -> int:
     return int(status.mode, 8) & 0o777
 
 
-@contextlib.contextmanager
-def _folder(top: str, names: tuple[str, ...] = ()) -> Iterator[int]:
-    fd = os.open(top, _FOLDER_FLAGS)
-    try:
-        for name in names:
-            outer, fd = fd, os.open(name, _FOLDER_FLAGS | os.O_NOFOLLOW, dir_fd=fd)
-            os.close(outer)
-        yield fd
-    finally:
-        os.close(fd)
-
-
-@contextlib.contextmanager
-def _replacing(folder: int, name: str) -> Iterator[str]:
-    """Gives a temporary name, which takes the place of `name` if all goes well."""
-    temporary = f".sandboxd-{secrets.token_hex(8)}"
-    try:
-        yield temporary
-        os.rename(temporary, name, src_dir_fd=folder, dst_dir_fd=folder)
-    except BaseException:
-        with contextlib.suppress(FileNotFoundError):
-            os.unlink(temporary, dir_fd=folder)
-        raise
+def _not_text(path: str) -> errors.FileError:
+    message = f"cannot copy {path!r}: its name or its target is not UTF-8"
+    return errors.FileError(message, errno="EILSEQ", path=path)
 
 
 class _Download:
-    def __init__(self, link: Link, task_id: str, user: str | None) -> None:
-        self._link = link
-        self._task_id = task_id
-        self._user = user
-        self._entries = 0
+    def __init__(self, link: Link, task_id: str, user: str | None, progress: Progress) -> None:
+        self.link = link
+        self.task_id = task_id
+        self.user = user
+        self.progress = progress
 
     def describe(self, remote: str) -> Plan[Stat]:
         """What `remote` leads to."""
         path = remote
         for _ in range(_MAX_LINKS):
-            status = yield from plain.stat(self._link, self._task_id, path, user=self._user)
+            status = yield from plain.stat(self.link, self.task_id, path, user=self.user)
             if status.target is None:
                 return status
             path = posixpath.join(posixpath.dirname(path) or ".", status.target)
         raise errors.FileError(f"cannot read {remote}: too many links", errno="ELOOP", path=remote)
 
-    def pour(self, remote: str, fd: int) -> Plan[None]:
-        with open(fd, "wb") as file:
-            yield from files.read_file(
-                self._link,
-                self._task_id,
-                remote,
-                encoding="base64",
-                user=self._user,
+    def pour(self, remote: str, file: IO[bytes]) -> Plan[None]:
+        yield from files.read_file(
+            self.link,
+            self.task_id,
+            remote,
+            encoding="base64",
+            user=self.user,
+            timeout=0,
+            on_output=lambda _, data: self.progress.advance(file.write(data)),
+        )
+
+
+class _Folder:
+    """Copies what is in `remote` to paths in `tree` that start with `prefix`."""
+
+    def __init__(
+        self, download: _Download, remote: str, tree: LocalTree, prefix: str, exclude: list[str]
+    ) -> None:
+        self._download = download
+        self._remote = remote
+        self._tree = tree
+        self._prefix = prefix
+        self._exclude = exclude
+        self._reader = _tar.Reader()
+        self._hard_links: list[tuple[str, int]] = []
+        self._entries = 0
+        self._held = 0
+
+    def receive(self) -> Plan[None]:
+        try:
+            skipped = yield from self._unpack()
+        except errors.UnsupportedError:
+            yield from self._walk(copies=True)
+            return
+        # Each name becomes a file of its own, so nothing that is already here can be linked to.
+        for path, mode in self._hard_links:
+            yield from self._receive_file(path, mode)
+        if skipped:
+            # An archive only counts its special files.
+            self._entries = 0
+            yield from self._walk(copies=False)
+
+    def _count(self, entries: int = 1, held: str = "") -> None:
+        self._entries += entries
+        self._held += len(held)
+        if self._entries > _MAX_ENTRIES or self._held > _MAX_HELD:
+            raise errors.TooLargeError(f"{self._remote} has too many entries", limit=_MAX_ENTRIES)
+
+    def _receive_file(self, path: str, mode: int) -> Plan[None]:
+        with self._tree.new_file(self._prefix + path, mode) as file:
+            yield from self._download.pour(f"{self._remote}/{path}", file)
+
+    def _unpack(self) -> Plan[int | None]:
+        """Returns how many special files were left out."""
+        download, has_ended = self._download, False
+
+        def feed(_: str, data: bytes) -> None:
+            nonlocal has_ended
+            download.progress.advance(len(data))
+            try:
+                members.send(data)
+            except StopIteration:
+                has_ended = True
+
+        with contextlib.closing(self._reader.members(self._take)) as members:
+            next(members)
+            archive = yield from archives.read_archive(
+                download.link,
+                download.task_id,
+                self._remote,
+                exclude=self._exclude or None,
+                user=download.user,
                 timeout=0,
-                on_output=lambda _, data: file.write(data),
+                on_output=feed,
             )
+        if not has_ended:
+            raise errors.ProtocolError("the sandbox sent an archive that is cut short")
+        return archive.skipped
 
-    def receive_file(self, remote: str, folder: int, name: str, mode: int) -> Plan[None]:
-        with _replacing(folder, name) as temporary:
-            fd = os.open(temporary, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600, dir_fd=folder)
-            os.fchmod(fd, mode)
-            yield from self.pour(remote, fd)
-
-    def receive_folder(self, remote_top: str, top: str, first: Entry | None) -> Plan[None]:
-        """With `first`, the content goes into a folder of that name in `top`."""
-        pending: list[tuple[str, tuple[str, ...]]] = [(remote_top, (first.name,) if first else ())]
-        modes = [(pending[0][1], _mode(first))] if first else []
-        while pending:
-            remote, names = pending.pop()
-            if names:
-                with _folder(top, names[:-1]) as parent, contextlib.suppress(FileExistsError):
-                    os.mkdir(names[-1], 0o700, dir_fd=parent)
-            with _folder(top, names) as folder:
-                for entry in (yield from self._list(remote)):
-                    path = f"{remote}/{entry.name}"
-                    if entry.type == "dir":
-                        pending.append((path, (*names, entry.name)))
-                        modes.append((pending[-1][1], _mode(entry)))
-                    else:
-                        yield from self._receive_leaf(path, folder, entry)
-        for names, mode in reversed(modes):
-            with _folder(top, names) as folder:
-                os.fchmod(folder, mode)
-
-    def _receive_leaf(self, remote: str, folder: int, entry: Entry) -> Plan[None]:
-        if entry.type == "file":
-            yield from self.receive_file(remote, folder, entry.name, _mode(entry))
-        elif entry.target is not None:
-            with _replacing(folder, entry.name) as temporary:
-                os.symlink(entry.target, temporary, dir_fd=folder)
+    def _take(self, member: _tar.Member) -> _tar.Step:
+        name = member.name.removesuffix(b"/") if member.type == _tar.FOLDER else member.name
+        try:
+            path, target = name.decode(), member.target.decode()
+        except UnicodeDecodeError:
+            raise _not_text(f"{self._remote}/{name.decode(errors='replace')}") from None
+        self._count(held=path if member.type in (_tar.FOLDER, _tar.HARD_LINK) else "")
+        if member.type == _tar.FILE:
+            with self._tree.new_file(self._prefix + path, member.mode) as file:
+                yield from self._reader.content(member.size, file.write)
+        elif member.type == _tar.FOLDER:
+            self._tree.make_folder(self._prefix + path, member.mode)
+        elif member.type == _tar.SYMLINK:
+            self._tree.make_link(self._prefix + path, target)
         else:
-            warnings.warn(f"{remote!r} is a special file, and is left out", stacklevel=1)
+            self._hard_links.append((path, member.mode))
+
+    def _walk(self, copies: bool) -> Plan[None]:
+        """Warns of special files, and if it `copies`, makes a call for each file."""
+        pending = [""]
+        while pending:
+            folder = pending.pop()
+            for entry in (yield from self._list(f"{self._remote}/{folder}"[:-1])):
+                path = folder + entry.name
+                if is_excluded(self._exclude, path, entry.type == "dir"):
+                    continue
+                if entry.inexact:
+                    raise _not_text(f"{self._remote}/{path}")
+                if entry.type == "dir":
+                    self._count(0, held=path)
+                    pending.append(f"{path}/")
+                if entry.type not in ("dir", "file") and entry.target is None:
+                    remote = f"{self._remote}/{path}"
+                    warnings.warn(f"{remote!r} is a special file, and is left out", stacklevel=1)
+                elif copies:
+                    yield from self._copy(path, entry)
+
+    def _copy(self, path: str, entry: Entry) -> Plan[None]:
+        if entry.type == "dir":
+            self._tree.make_folder(self._prefix + path, _mode(entry))
+        elif entry.target is not None:
+            self._tree.make_link(self._prefix + path, entry.target)
+        else:
+            yield from self._receive_file(path, _mode(entry))
 
     def _list(self, remote: str) -> Plan[list[Entry]]:
+        download = self._download
         entries: list[Entry] = []
         cursor = None
         while True:
             page = yield from files.list_dir(
-                self._link, self._task_id, remote, cursor=cursor, user=self._user
+                download.link, download.task_id, remote, cursor=cursor, user=download.user
             )
             for entry in page.entries:
-                _check(entry, remote)
+                check_name(entry.name)
             entries += page.entries
-            self._entries += len(page.entries) + 1
-            if self._entries > _MAX_ENTRIES:
-                raise errors.TooLargeError(f"{remote} has too many entries", limit=_MAX_ENTRIES)
+            self._count(len(page.entries) + 1)
             if not (cursor := page.cursor):
                 return entries
 
 
-def _check(entry: Entry, folder: str) -> None:
-    if entry.name in ("", ".", "..") or "/" in entry.name or "\0" in entry.name:
-        raise errors.ProtocolError(f"the sandbox lists an impossible name, {entry.name!r}")
-    if entry.inexact:
-        path = f"{folder}/{entry.name}"
-        message = f"cannot copy {path!r}: its name or its target is not UTF-8"
-        raise errors.FileError(message, errno="EILSEQ", path=path)
-
-
 def get(
-    link: Link, task_id: str, remote: StrPath, local: StrPath, *, user: str | None = None
+    link: Link,
+    task_id: str,
+    remote: StrPath,
+    local: StrPath,
+    *,
+    user: str | None = None,
+    exclude: Sequence[str] | None = None,
+    progress: bool = True,
 ) -> Plan[None]:
-    """Copies a file or a folder out, with modes and links, and writes nothing outside `local`."""
-    source, target = os.fspath(remote), os.fspath(local)
-    download = _Download(link, task_id, user)
-    status = yield from download.describe(source)
-    name = posixpath.basename(source.rstrip("/"))
-    goes_inside = target.endswith("/") and name not in ("", ".", "..", "~")
-
-    if status.type == "dir":
-        is_new = not os.path.isdir(target)
-        os.makedirs(target, exist_ok=True)
-        first = Entry(**vars(status), name=name) if goes_inside else None
-        yield from download.receive_folder(source, target, first)
-        if is_new and not goes_inside:
-            os.chmod(target, _mode(status))
-    elif os.path.exists(target) and not os.path.isdir(target) and not os.path.isfile(target):
-        yield from download.pour(source, os.open(target, os.O_WRONLY))
-    else:
-        if not goes_inside and not os.path.isdir(target):
+    """
+    Copies a file or a folder out, with modes and links, and writes nothing outside `local`.
+    `exclude` has patterns for what to leave out of a folder. `progress` shows on a terminal.
+    """
+    source, target, patterns = os.fspath(remote), os.fspath(local), patterns_of(exclude)
+    with Progress(progress) as bar:
+        download = _Download(link, task_id, user, bar)
+        status = yield from download.describe(source)
+        name = posixpath.basename(source.rstrip("/"))
+        inside = name if target.endswith("/") and name not in ("", ".", "..", "~") else None
+        if status.type == "dir":
+            yield from _get_folder(download, source, _mode(status), target, inside, patterns)
+            return
+        bar.total = status.size
+        if os.path.exists(target) and not os.path.isdir(target) and not os.path.isfile(target):
+            with open(os.open(target, os.O_WRONLY), "wb") as stream:
+                yield from download.pour(source, stream)
+            return
+        if not inside and not os.path.isdir(target):
             target, name = os.path.split(os.path.realpath(target))
         os.makedirs(target, exist_ok=True)
-        with _folder(target) as folder:
-            yield from download.receive_file(source, folder, name, _mode(status))
+        with (
+            contextlib.closing(LocalTree(target)) as tree,
+            tree.new_file(name, _mode(status)) as file,
+        ):
+            yield from download.pour(source, file)
+
+
+def _get_folder(
+    download: _Download, source: str, mode: int, target: str, inside: str | None, exclude: list[str]
+) -> Plan[None]:
+    """With `inside`, the content goes into a folder of that name in `target`."""
+    is_new = not os.path.isdir(target)
+    os.makedirs(target, exist_ok=True)
+    with contextlib.closing(LocalTree(target)) as tree:
+        if inside:
+            tree.make_folder(inside, mode)
+        yield from _Folder(
+            download, source, tree, f"{inside}/" if inside else "", exclude
+        ).receive()
+        tree.set_modes()
+    if is_new and not inside:
+        os.chmod(target, mode)

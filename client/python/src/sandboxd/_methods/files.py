@@ -53,7 +53,7 @@ def read_file(
     pieces: list[Any] = []
     take = on_output or (lambda _, data: pieces.append(data))
     result = yield from call(link, "read_file", params, take)
-    content = b"".join(pieces) if encoding == "base64" else "".join(pieces)
+    content = b"".join(pieces) if encoding in ("base64", "raw") else "".join(pieces)
     return results.FileContent(content, result["size"])
 
 

@@ -1,35 +1,36 @@
 """Copying a file or a folder into a sandbox."""
 
+import contextlib
 import os
 import posixpath
 import stat
-import warnings
+from collections.abc import Sequence
 
 from sandboxd import errors
-from sandboxd._calls import exchange, given, result_of, to_base64
-from sandboxd._connection import Connection, Message, Plan
+from sandboxd._calls import exchange, given, require, result_of, to_base64
+from sandboxd._connection import Connection, Message, Plan, Wait
 from sandboxd._connection_pool import Link, StrPath
+from sandboxd._exclude import patterns_of
+from sandboxd._input_sources import Prompt, Source
+from sandboxd._packing import Item, as_text, link_target, pack, walk
+from sandboxd._progress import Progress
 
 _CALLS_IN_FLIGHT = 16
 _LARGEST_INLINE = 64 << 10
+_ITEMS_IN_A_TURN = 2048
+# What an archive adds to an entry, on average.
+_OVERHEAD = 768
 
 
 def _mode(bits: int) -> str:
     return f"{stat.S_IMODE(bits):03o}"
 
 
-def _text(name: str, local: str) -> str:
-    try:
-        name.encode()
-    except UnicodeEncodeError:
-        raise ValueError(f"cannot copy {local!r}: its name or its target is not UTF-8") from None
-    return name
-
-
 class _Upload:
     """Small files go side by side. Any other call waits for them, and is waited for."""
 
-    def __init__(self, connection: Connection, params: Message) -> None:
+    def __init__(self, connection: Connection, params: Message, progress: Progress) -> None:
+        self._progress = progress
         self._connection = connection
         self._params = params
         self._unanswered = 0
@@ -61,13 +62,24 @@ class _Upload:
                 params.update(content=to_base64(file.read()), encoding="base64")
                 self._connection.send("write_file", params)
                 self._unanswered += 1
+                self._progress.advance(status.st_size)
                 yield from self.drain(to=_CALLS_IN_FLIGHT)
             else:
                 yield from self.drain()
-                result_of((yield from exchange(self._connection, "write_file", params, None, file)))
+                yield from self._stream("write_file", params, file)
+
+    def _stream(self, method: str, params: Message, source: Source) -> Plan[None]:
+        on_sent = self._progress.advance
+        result_of((yield from exchange(self._connection, method, params, None, source, on_sent)))
+
+    def send_archive(self, items: list[Item], remote: str) -> Plan[None]:
+        with contextlib.closing(pack(items)) as pieces:
+            yield from self._stream(
+                "write_archive", {**self._params, "path": remote}, Prompt(pieces)
+            )
 
     def send_link(self, local: str, remote: str) -> Plan[None]:
-        target = _text(os.readlink(local), local)
+        target = link_target(local)
         yield from self.drain()
         try:
             yield from self.ask("make_link", remote, target=target)
@@ -77,44 +89,75 @@ class _Upload:
             yield from self.ask("remove", remote)
             yield from self.ask("make_link", remote, target=target)
 
-    def send_folder(self, top: str, remote_top: str) -> Plan[None]:
+    def send_each(self, items: list[Item], top: str) -> Plan[None]:
         # A target that exists keeps its mode: it may be /tmp, or the workdir.
-        pending = [(top, remote_top, not (yield from self.is_folder(remote_top)))]
+        is_new = not (yield from self.is_folder(top))
         locked = []
-        while pending:
-            local, remote, takes_mode = pending.pop()
-            mode = os.stat(local).st_mode
-            if takes_mode:
+        for local, path, mode, _ in items:
+            remote = top if path == "." else f"{top}/{path}"
+            if stat.S_ISLNK(mode):
+                yield from self.send_link(local, remote)
+            elif stat.S_ISREG(mode):
+                yield from self.send_file(local, remote)
+            elif is_new or path != ".":
                 yield from self.ask("make_dir", remote, mode=_mode(mode | stat.S_IRWXU))
-            if takes_mode and ~mode & stat.S_IRWXU:
-                locked.append((remote, mode))
-            for entry in list(os.scandir(local)):
-                path = f"{remote}/{_text(entry.name, entry.path)}"
-                if entry.is_symlink():
-                    yield from self.send_link(entry.path, path)
-                elif entry.is_dir():
-                    pending.append((entry.path, path, True))
-                elif entry.is_file():
-                    yield from self.send_file(entry.path, path)
-                else:
-                    warnings.warn(f"{entry.path} is a special file, and is left out", stacklevel=1)
+                if ~mode & stat.S_IRWXU:
+                    locked.append((remote, mode))
         for remote, mode in reversed(locked):
             yield from self.ask("make_dir", remote, mode=_mode(mode))
+        yield from self.drain()
+
+
+def _put_folder(
+    link: Link, params: Message, source: str, target: str, exclude: list[str], progress: Progress
+) -> Plan[None]:
+    items = []
+    for item in walk(source, exclude):
+        items.append(item)
+        if len(items) % _ITEMS_IN_A_TURN == 0:
+            # An event loop has other work.
+            yield Wait(None)
+    size = sum(item.size for item in items)
+    progress.total = size + len(items) * _OVERHEAD
+    # An older daemon or guest takes no archive, and none takes one with too many entries.
+    with contextlib.suppress(errors.UnsupportedError, errors.TooLargeError):
+        yield from require(link, "archive")
+        with link.using((yield from link.acquire())) as connection:
+            yield from _Upload(connection, params, progress).send_archive(items, target)
+        return
+    progress.done, progress.total = 0, size
+    with link.using((yield from link.acquire())) as connection:
+        yield from _Upload(connection, params, progress).send_each(items, target)
 
 
 def put(
-    link: Link, task_id: str, local: StrPath, remote: StrPath, *, user: str | None = None
+    link: Link,
+    task_id: str,
+    local: StrPath,
+    remote: StrPath,
+    *,
+    user: str | None = None,
+    exclude: Sequence[str] | None = None,
+    progress: bool = True,
 ) -> Plan[None]:
-    """Copies a file or a folder in, with modes and links. A `remote` that ends in / contains it."""
-    source, target = os.fspath(local), os.fspath(remote)
-    is_folder = stat.S_ISDIR(os.stat(source).st_mode)
+    """
+    Copies a file or a folder in, with modes and links. A `remote` that ends in / contains it.
+    `exclude` has patterns for what to leave out of a folder. `progress` shows on a terminal.
+    """
+    source, target, patterns = os.fspath(local), os.fspath(remote), patterns_of(exclude)
+    status = os.stat(source)
     name = os.path.basename(source.rstrip("/"))
-    with link.using((yield from link.acquire())) as connection:
-        upload = _Upload(connection, given({"task_id": task_id, "user": user, "timeout": 0}))
-        goes_inside = target.endswith("/") or (
-            not is_folder and (yield from upload.is_folder(target))
-        )
-        if goes_inside and name != "..":
-            target = posixpath.join(target, _text(name, source))
-        yield from (upload.send_folder if is_folder else upload.send_file)(source, target)
-        yield from upload.drain()
+    params = given({"task_id": task_id, "user": user, "timeout": 0})
+    with Progress(progress) as bar:
+        if stat.S_ISDIR(status.st_mode):
+            if target.endswith("/") and name != "..":
+                target = posixpath.join(target, as_text(name, source))
+            yield from _put_folder(link, params, source, target, patterns, bar)
+            return
+        bar.total = status.st_size
+        with link.using((yield from link.acquire())) as connection:
+            upload = _Upload(connection, params, bar)
+            if target.endswith("/") or (yield from upload.is_folder(target)):
+                target = posixpath.join(target, as_text(name, source))
+            yield from upload.send_file(source, target)
+            yield from upload.drain()
