@@ -36,3 +36,20 @@ def describe(root: Path) -> dict[str, Any]:
         str(path.relative_to(root)): (stat.filemode(path.lstat().st_mode), content(path))
         for path in paths
     }
+
+
+def check_exclude(sandboxctl: Any, box: Any, scratch: Path) -> None:
+    """`put` and `get` leave out what --exclude matches, and nothing else."""
+    source = scratch / "source"
+    plant(source)
+    (source / "deep/tool").touch()
+    (source / "deep/nothing").touch()
+    flags = [f"--exclude={pattern}" for pattern in ("e?", "/tool", "noth*", "loop/", "empty/")]
+    gone = {"deep/er", "deep/er/large", "tool", "nothing", "deep/nothing", "empty"}
+    expected = {name: about for name, about in describe(source).items() if name not in gone}
+
+    for name, on_put, on_get in (("less-put", flags, []), ("less-got", [], flags)):
+        put = sandboxctl("put", box.task_id, source, name, *on_put)
+        get = sandboxctl("get", box.task_id, name, scratch / name, *on_get)
+        assert (put.returncode, get.returncode, put.stderr + get.stderr) == (0, 0, b"")
+        assert describe(scratch / name) == expected

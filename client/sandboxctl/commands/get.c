@@ -131,7 +131,7 @@ const struct command command_get = {
     .examples = "  sandboxctl get fix-42 report.xml .\n"
                 "  sandboxctl get fix-42 build/html ./site\n"
                 "  sandboxctl get fix-42 /tmp/build.log - | less\n",
-    .flags = {copy_flags},
+    .flags = {copy_folder_flags, copy_flags},
     .min_operands = 3,
     .max_operands = 3,
     .run = run,

@@ -95,9 +95,9 @@ const struct command command_put = {
                    "exists or not. A REMOTE that ends in / takes LOCAL's name. `-` is standard\n"
                    "input.",
     .examples = "  sandboxctl put fix-42 main.py src/\n"
-                "  sandboxctl put fix-42 ./project /workspace\n"
+                "  sandboxctl put fix-42 ./project /workspace --exclude .git --exclude '*.o'\n"
                 "  git diff | sandboxctl put fix-42 - /tmp/change.patch\n",
-    .flags = {flags, copy_flags},
+    .flags = {flags, copy_folder_flags, copy_flags},
     .min_operands = 3,
     .max_operands = 3,
     .run = run,

@@ -3,12 +3,23 @@
 #include <string.h>
 
 #include "client/sandboxctl/report.h"
+#include "protocol/utf8.h"
 
 const struct flag copy_flags[] = {
     {"user", 'u', FLAG_TEXT, "USER", "act with this user's rights in the sandbox"},
     COMMAND_TIMEOUT_FLAG,
     {0},
 };
+
+const struct flag copy_folder_flags[] = {
+    {"exclude", 0, FLAG_LIST, "PATTERN", "leave out what matches in a folder; may be repeated"},
+    {0},
+};
+
+bool copy_is_text(const char *text)
+{
+    return utf8_valid_prefix((const uint8_t *)text, strlen(text)) == strlen(text);
+}
 
 json_t *copy_params(const struct invocation *invocation)
 {
@@ -52,6 +63,13 @@ bool copy_error_is(const struct sandboxd_error *error, const char *name)
 {
     const char *actual = json_string_value(json_object_get(sandboxd_error_data(error), "errno"));
     return actual && strcmp(actual, name) == 0;
+}
+
+/* A full disk would fail every file that follows in the same way. */
+bool copy_error_concerns_one_file(const struct sandboxd_error *error)
+{
+    return strcmp(sandboxd_error_kind(error), "file_error") == 0 &&
+           !copy_error_is(error, "ENOSPC") && !copy_error_is(error, "EDQUOT");
 }
 
 const char *copy_folder_in_error(const struct sandboxd_error *error)

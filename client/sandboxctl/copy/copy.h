@@ -4,6 +4,9 @@
 #include "client/sandboxctl/command.h"
 
 extern const struct flag copy_flags[];
+extern const struct flag copy_folder_flags[];
+
+bool copy_is_text(const char *text);
 
 /* New parameters from `copy_flags`, with no timeout unless one was given. */
 json_t *copy_params(const struct invocation *invocation);
@@ -25,6 +28,9 @@ bool copy_goes_inside(const char *target);
 
 /* Whether the daemon's error has the errno of this name. */
 bool copy_error_is(const struct sandboxd_error *error, const char *name);
+
+/* Whether other files may be copied in spite of the daemon's error. */
+bool copy_error_concerns_one_file(const struct sandboxd_error *error);
 
 /* If the daemon's error is that a path is a folder, that path; else NULL. */
 const char *copy_folder_in_error(const struct sandboxd_error *error);

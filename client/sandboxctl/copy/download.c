@@ -8,32 +8,21 @@
 #include <unistd.h>
 
 #include "client/sandboxctl/copy/copy.h"
+#include "client/sandboxctl/copy/download_archive.h"
 #include "client/sandboxctl/copy/entry.h"
 #include "client/sandboxctl/copy/safe_path.h"
 #include "client/sandboxctl/copy/transfer.h"
 #include "client/sandboxctl/report.h"
 
-/* These end a listing that would not end by itself. */
-#define MAX_PAGES 1000 /* of one folder */
-#define MAX_ENTRIES 10000000
-#define MAX_FOLDER_BYTES ((size_t)256 << 20) /* of all folders' paths, which are kept */
+/* Ends a listing that would not end by itself. */
+#define MAX_PAGES 1000
 
-struct folder {
-    char *path; /* below the target; empty for the target itself */
-    mode_t mode;
-    bool keeps_mode;
-};
-
+/* A copy with a call for each folder and file. */
 struct download {
     struct transfer *transfer;
+    struct target *target;
     const char *remote;
-    const char *local;
-    int root;
-    struct folder *folders; /* all that were found, each after its parent */
-    size_t folder_count;
-    size_t folder_capacity;
-    size_t folder_bytes;
-    size_t entry_count;
+    const json_t *only; /* if an archive has brought the rest, the files to copy, as keys */
 };
 
 /* The folder that is being listed. */
@@ -54,15 +43,6 @@ struct arrival {
     bool failed;
 };
 
-static void fail_to_write(struct download *download, const char *path)
-{
-    int error = errno;
-    AUTO_FREE char *local = copy_join(download->local, path);
-    transfer_fail(download->transfer, "cannot write to %s: %s", local, strerror(error));
-    if (error == ENOSPC || error == EDQUOT)
-        transfer_stop(download->transfer);
-}
-
 static void give_up(struct download *download, const struct listing *listing, const char *fault)
 {
     transfer_fail(download->transfer, "the sandbox's listing of %s %s, so the copy is incomplete",
@@ -77,7 +57,7 @@ static void on_content(void *context, const char *stream, const void *data, size
         return;
     arrival->failed = !safe_path_file_write(arrival->file, data, size);
     if (arrival->failed)
-        fail_to_write(arrival->download, arrival->path);
+        target_fail(arrival->download->target, arrival->path);
     arrival->size += (json_int_t)size;
     transfer_progress(arrival->download->transfer)->bytes += (json_int_t)size;
 }
@@ -91,7 +71,7 @@ static void commit(struct arrival *arrival, const json_t *size)
     else if (safe_path_file_commit(arrival->file, arrival->mode))
         transfer_progress(download->transfer)->files++;
     else
-        fail_to_write(download, arrival->path);
+        target_fail(download->target, arrival->path);
 }
 
 static void on_read(void *context, const json_t *result)
@@ -120,22 +100,12 @@ static void fetch(struct download *download, struct safe_path_file *file, const 
                                           .done = on_read, .context = arrival});
 }
 
-static void add_folder(struct download *download, const char *path, mode_t mode, bool keeps_mode)
-{
-    if (download->folder_count == download->folder_capacity) {
-        download->folder_capacity = 2 * download->folder_capacity + 1;
-        download->folders =
-            xreallocarray(download->folders, download->folder_capacity, sizeof(struct folder));
-    }
-    download->folders[download->folder_count++] = (struct folder){xstrdup(path), mode, keeps_mode};
-    download->folder_bytes += sizeof(struct folder) + strlen(path);
-    transfer_progress(download->transfer)->folders++;
-}
-
 /* Makes a file, a folder or a link. Fails with errno. */
 static bool make(struct download *download, int folder, const char *name, const char *path,
                  const struct entry *entry)
 {
+    if (download->only && entry->type != ENTRY_FOLDER && !json_object_get(download->only, path))
+        return true;
     if (entry->type == ENTRY_FILE) {
         struct safe_path_file *file = safe_path_file_new(folder, name);
         if (!file)
@@ -144,7 +114,7 @@ static bool make(struct download *download, int folder, const char *name, const 
     } else if (entry->type == ENTRY_FOLDER) {
         if (!safe_path_make_folder(folder, name))
             return false;
-        add_folder(download, path, entry->mode, false);
+        target_add_folder(download->target, path, entry->mode);
     } else {
         if (!safe_path_make_link(folder, name, entry->target))
             return false;
@@ -158,6 +128,8 @@ static void copy_entry(struct download *download, const struct listing *listing,
 {
     AUTO_FREE char *path = copy_join(listing->path, name);
     AUTO_FREE char *remote = copy_join(download->remote, path);
+    if (transfer_excludes(download->transfer, path, entry->type == ENTRY_FOLDER))
+        return;
     if (entry->inexact)
         transfer_refuse_inexact(download->transfer, remote);
     else if (entry->type == ENTRY_OTHER)
@@ -165,7 +137,7 @@ static void copy_entry(struct download *download, const struct listing *listing,
     else if (strlen(remote) > TRANSFER_MAX_PATH)
         transfer_refuse_long(download->transfer, remote);
     else if (!make(download, listing->fd, name, path, entry))
-        fail_to_write(download, path);
+        target_fail(download->target, path);
 }
 
 /* Names that only ever rise cannot repeat. An inexact one is not what was sorted, nor is it used.
@@ -185,7 +157,7 @@ static void take_entry(struct download *download, struct listing *listing, const
 {
     const json_t *name = json_object_get(json, "name");
     struct entry entry;
-    if (++download->entry_count > MAX_ENTRIES || download->folder_bytes > MAX_FOLDER_BYTES)
+    if (!target_count_entry(download->target))
         give_up(download, listing, "makes the tree too large for one `get`");
     else if (!json_is_string(name) || !entry_read(json, &entry))
         give_up(download, listing, "is malformed");
@@ -226,19 +198,11 @@ static void take_pages(struct download *download, struct listing *listing)
     json_decref(cursor);
 }
 
-/* A folder that an earlier copy left read-only. */
-static bool make_writable(int fd)
+static void copy_folder(struct download *download, struct target_folder folder)
 {
-    struct stat about;
-    return fstat(fd, &about) == 0 && ((about.st_mode & S_IRWXU) == S_IRWXU ||
-                                      safe_path_set_mode(fd, about.st_mode | S_IRWXU));
-}
-
-static void copy_folder(struct download *download, struct folder folder)
-{
-    AUTO_CLOSE int fd = safe_path_open_folder(download->root, folder.path);
-    if (fd < 0 || (!folder.keeps_mode && !make_writable(fd))) {
-        fail_to_write(download, folder.path);
+    AUTO_CLOSE int fd = target_open_folder(download->target, folder.path);
+    if (fd < 0) {
+        target_fail(download->target, folder.path);
         return;
     }
     AUTO_FREE char *remote =
@@ -248,29 +212,16 @@ static void copy_folder(struct download *download, struct folder folder)
     free(listing.last_name);
 }
 
-static void set_mode(struct download *download, const struct folder *folder)
+static void download_each(struct download *download)
 {
-    AUTO_CLOSE int fd = safe_path_open_folder(download->root, folder->path);
-    if (fd < 0 || !safe_path_set_mode(fd, folder->mode))
-        fail_to_write(download, folder->path);
-}
-
-static void copy_tree(struct download *download)
-{
-    for (size_t index = 0; index < download->folder_count; index++) {
+    struct target *target = download->target;
+    target_begin(target);
+    for (size_t index = 0; index < target->folder_count; index++) {
         if (!transfer_stopped(download->transfer))
-            copy_folder(download, download->folders[index]);
+            copy_folder(download, target->folders[index]);
     }
     transfer_drain(download->transfer);
-
-    /* Last, and children first, since a mode may shut its owner out. */
-    while (download->folder_count > 0) {
-        struct folder *folder = &download->folders[--download->folder_count];
-        if (!folder->keeps_mode)
-            set_mode(download, folder);
-        free(folder->path);
-    }
-    free(download->folders);
+    target_finish(target, true);
 }
 
 /* `local` is the user's own word, so it alone may lead through links. */
@@ -300,8 +251,13 @@ int download_folder(struct invocation *invocation, const struct download_order *
     if (!transfer)
         return STATUS_FAILED;
 
-    struct download download = {transfer, order->remote, local, root};
-    add_folder(&download, "", order->mode, existed);
-    copy_tree(&download);
+    struct target target = {transfer, local, root, order->mode, existed};
+    json_auto_t *missing = xcheck(json_object());
+    enum archive_outcome outcome = download_archive(&target, order->remote, missing);
+    if (outcome == ARCHIVE_FAILED)
+        transfer_start_over(transfer);
+    if (outcome != ARCHIVE_BROUGHT_ALL && !transfer_stopped(transfer))
+        download_each(&(struct download){transfer, &target, order->remote,
+                                         outcome == ARCHIVE_FAILED ? NULL : missing});
     return transfer_end(transfer);
 }

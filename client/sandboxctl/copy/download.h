@@ -1,6 +1,6 @@
 /*
- * Copying a folder out of a sandbox. Every answer may be a lie: folders are listed one at a time,
- * so that an entry is a single name, and all that is written goes through beneath.h.
+ * Copying a folder out of a sandbox, as an archive or else file by file. Every answer may be a lie,
+ * so all that is written goes through safe_path.h.
  */
 #pragma once
 

@@ -9,6 +9,7 @@
 #include "client/sandboxctl/interrupt.h"
 #include "client/sandboxctl/report.h"
 #include "protocol/buffer.h"
+#include "protocol/exclude.h"
 
 /* The guest keeps 16 idle workers: a wider window makes it start and end processes all the time. */
 #ifndef MAX_CALLS
@@ -55,6 +56,33 @@ json_t *transfer_params(const struct transfer *transfer, const char *path)
     json_t *params = xcheck(json_copy(transfer->params));
     json_object_set_new(params, "path", xcheck(json_string(path)));
     return params;
+}
+
+struct sandboxd *transfer_client(const struct transfer *transfer)
+{
+    return transfer->invocation->client;
+}
+
+json_t *transfer_patterns(const struct transfer *transfer)
+{
+    return json_object_get(transfer->invocation->values, "exclude");
+}
+
+bool transfer_excludes(const struct transfer *transfer, const char *path, bool is_folder)
+{
+    size_t index;
+    const json_t *pattern;
+    json_array_foreach(transfer_patterns(transfer), index, pattern) {
+        if (*path && exclude_matches(json_string_value(pattern), path, is_folder))
+            return true;
+    }
+    return false;
+}
+
+void transfer_start_over(struct transfer *transfer)
+{
+    struct progress *progress = &transfer->progress;
+    progress->files = progress->folders = progress->links = progress->bytes = 0;
 }
 
 bool transfer_stopped(const struct transfer *transfer)
@@ -107,22 +135,14 @@ void transfer_refuse_long(struct transfer *transfer, const char *path)
                   path, TRANSFER_MAX_PATH);
 }
 
-/* A full disk would fail every file that follows in the same way. */
-static bool concerns_one_file(const struct sandboxd_error *error)
-{
-    return strcmp(sandboxd_error_kind(error), "file_error") == 0 &&
-           !copy_error_is(error, "ENOSPC") && !copy_error_is(error, "EDQUOT");
-}
-
-/* Takes `error`, which may be NULL. */
-static void note_error(struct transfer *transfer, struct sandboxd_error *error)
+void transfer_note_error(struct transfer *transfer, struct sandboxd_error *error)
 {
     if (!error || transfer->stopped) {
         sandboxd_error_free(error);
         return;
     }
     transfer->failed = true;
-    transfer->stopped = !concerns_one_file(error);
+    transfer->stopped = !copy_error_concerns_one_file(error);
     progress_hide(&transfer->progress);
     report_error(error);
 }
@@ -164,11 +184,11 @@ static void tend(struct transfer *transfer, struct slot *slot)
         return;
     }
     json_auto_t *result = NULL;
-    note_error(transfer, sandboxd_request_wait(slot->request, &result));
+    transfer_note_error(transfer, sandboxd_request_wait(slot->request, &result));
     release(transfer, slot, result);
 }
 
-static void turn(struct transfer *transfer)
+void transfer_turn(struct transfer *transfer)
 {
     progress_show(&transfer->progress);
     /* A failure of the connection also ends the requests, and is reported from there. */
@@ -198,8 +218,9 @@ static struct sandboxd_request *launch(struct transfer *transfer, const struct t
 {
     struct sandboxd_request *request = NULL;
     if (!transfer_stopped(transfer))
-        note_error(transfer, sandboxd_start(transfer->invocation->client, call->method,
-                                            call->params, call->output, call->context, &request));
+        transfer_note_error(transfer,
+                            sandboxd_start(transfer->invocation->client, call->method, call->params,
+                                           call->output, call->context, &request));
     json_decref(call->params);
     return request;
 }
@@ -209,7 +230,7 @@ void transfer_start(struct transfer *transfer, struct transfer_call call)
     if (call.input.name)
         call.size = STREAM_BYTES;
     while (!transfer_stopped(transfer) && !has_room(transfer, call.size))
-        turn(transfer);
+        transfer_turn(transfer);
 
     struct slot slot = {launch(transfer, &call), call, xstrdup(call.input.name)};
     transfer->calls++;
@@ -227,12 +248,12 @@ json_t *transfer_ask(struct transfer *transfer, const char *method, json_t *para
                      const char *expected)
 {
     while (!transfer_stopped(transfer) && !has_room(transfer, 0))
-        turn(transfer);
+        transfer_turn(transfer);
     struct sandboxd_request *request = launch(transfer, &(struct transfer_call){method, params});
     if (!request)
         return NULL;
     while (!transfer_stopped(transfer) && !sandboxd_request_done(request))
-        turn(transfer);
+        transfer_turn(transfer);
 
     json_t *result = NULL;
     struct sandboxd_error *error =
@@ -242,14 +263,14 @@ json_t *transfer_ask(struct transfer *transfer, const char *method, json_t *para
         sandboxd_error_free(error);
         return json_null();
     }
-    note_error(transfer, error);
+    transfer_note_error(transfer, error);
     return result;
 }
 
 void transfer_drain(struct transfer *transfer)
 {
     while (!transfer_stopped(transfer) && transfer->calls > 0)
-        turn(transfer);
+        transfer_turn(transfer);
     for (size_t index = 0; index < MAX_CALLS; index++) {
         if (transfer->slots[index].request)
             release(transfer, &transfer->slots[index], NULL);

@@ -37,6 +37,21 @@ int transfer_end(struct transfer *transfer);
 /* New parameters for a call on `path`, which is valid UTF-8. */
 json_t *transfer_params(const struct transfer *transfer, const char *path);
 
+/* The patterns of --exclude, borrowed; or NULL. */
+json_t *transfer_patterns(const struct transfer *transfer);
+
+/* Whether they match `path`, which is relative to the top. The top itself is never left out. */
+bool transfer_excludes(const struct transfer *transfer, const char *path, bool is_folder);
+
+/* Forgets the counts of what has been copied. */
+void transfer_start_over(struct transfer *transfer);
+
+/* For a call outside the window: its client, one wait for traffic, and its error, or NULL, to take.
+ */
+struct sandboxd *transfer_client(const struct transfer *transfer);
+void transfer_turn(struct transfer *transfer);
+void transfer_note_error(struct transfer *transfer, struct sandboxd_error *error);
+
 /* Waits for room in the window, and starts the call. Once stopped, it gives the call up at once. */
 void transfer_start(struct transfer *transfer, struct transfer_call call);
 

@@ -9,6 +9,7 @@ import pytest
 
 from harness import Box, program, refused
 from harness.releases import RELEASES, in_history, release_tree
+from harness.trees import check_exclude
 
 PYTHON_PROGRAM = """
 import sys
@@ -96,6 +97,16 @@ def test_snapshots_and_persistent_files_open(new_daemon, release):
     assert [task["task_id"] for task in client.call("list_persistent")["tasks"]] == [
         lasting.task_id
     ]
+
+
+@pytest.mark.parametrize("older", ["daemon", "guest"])
+@has_an_earlier_sandbox
+def test_folders_are_copied_without_archives(new_daemon, release, older, tmp_path):
+    daemon = new_daemon("[daemon]\non_stop = keep", program=release / "build/bin/sandboxd")
+    box = Box(daemon.connect()).create()
+    if older == "guest":
+        upgrade(daemon)
+    check_exclude(daemon.sandboxctl, box, tmp_path)
 
 
 def test_its_sandboxctl_works(release, daemon, container, tmp_path):

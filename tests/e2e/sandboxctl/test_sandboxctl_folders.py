@@ -1,12 +1,14 @@
 """sandboxctl put and get, for folders."""
 
+import json
 import os
 import random
 import stat
+import time
 
 import pytest
 
-from harness.trees import describe, plant
+from harness.trees import check_exclude, describe, plant
 
 
 def test_a_tree_comes_back_as_it_went_in(sandboxctl, container, tmp_path):
@@ -71,3 +73,63 @@ def test_a_refused_put_names_the_cause(sandboxctl, container, tmp_path):
 
     assert done.returncode == 125
     assert b"Permission denied" in done.stderr
+
+
+def test_a_copy_has_new_times_and_no_hard_links(sandboxctl, container, tmp_path):
+    (tmp_path / "in").mkdir()
+    (tmp_path / "in/a").write_text("same")
+    (tmp_path / "in/b").hardlink_to(tmp_path / "in/a")
+    for name in ("a", ""):
+        os.utime(tmp_path / "in" / name, (1, 1))
+    recently = time.time() - 60
+
+    assert sandboxctl("put", container.task_id, tmp_path / "in", "dated").returncode == 0
+    assert min(map(int, container.run("stat -c %Y dated dated/*").split())) > recently
+    assert container.run("cd dated; stat -c %h a b; ln a c; touch -d @1 a b .") == "1\n1\n"
+    done = sandboxctl("get", container.task_id, "dated", tmp_path / "out", "--json")
+
+    counts = {"files": 3, "folders": 1, "links": 0, "bytes": 12, "skipped": 0}
+    assert json.loads(done.stdout) == counts
+    for name in "abc":
+        path = tmp_path / "out" / name
+        assert (path.read_text(), path.stat().st_nlink) == ("same", 1)
+        assert path.stat().st_mtime > recently
+
+
+def test_a_folder_that_was_there_keeps_its_mode(sandboxctl, container, tmp_path):
+    for name, mode in (("in", 0o710), ("out", 0o751)):
+        (tmp_path / name).mkdir(mode=mode)
+    container.run("mkdir -m 1777 there")
+
+    for remote in ("there", "not-there"):
+        sandboxctl("put", container.task_id, tmp_path / "in", remote)
+    sandboxctl("get", container.task_id, "there", tmp_path / "out")
+
+    assert container.run("stat -c %a there not-there") == "1777\n710\n"
+    assert stat.S_IMODE((tmp_path / "out").stat().st_mode) == 0o751
+
+
+def test_each_failure_is_named_once_and_the_rest_arrives(sandboxctl, container, tmp_path):
+    source, target = tmp_path / "in", tmp_path / "out"
+    source.mkdir()
+    for name in ("blocked1", "blocked2", "fine", "\udcff"):
+        (source / name).write_text("x")
+    os.mkfifo(source / "pipe")
+    container.run("mkdir -p clash/blocked{1,2}/full")
+
+    put = sandboxctl("put", container.task_id, source, "clash")
+    assert container.read("clash/fine") == "x"
+    container.run("cd clash; rm -r blocked*; touch blocked{1,2} $'\\xff'; mkfifo pipe")
+    for name in ("blocked1", "blocked2"):
+        (target / name).mkdir(parents=True)
+    get = sandboxctl("get", container.task_id, "clash", target)
+
+    assert sorted(os.listdir(target)) == ["blocked1", "blocked2", "fine"]
+    for done in (put, get):
+        assert (done.returncode, done.stderr.count(b"\n")) == (125, 4), done.stderr
+        for words in (b"/blocked1", b"/blocked2", b"/pipe", b"not valid UTF-8"):
+            assert words in done.stderr
+
+
+def test_exclude_leaves_out_what_matches(sandboxctl, container, tmp_path):
+    check_exclude(sandboxctl, container, tmp_path)

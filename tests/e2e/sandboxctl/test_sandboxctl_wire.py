@@ -5,11 +5,13 @@ what they make of answers that a healthy daemon never gives.
 
 import base64
 import contextlib
+import io
 import json
 import os
 import signal
 import socket
 import subprocess
+import tarfile
 import tempfile
 import termios
 from pathlib import Path
@@ -18,6 +20,7 @@ import pytest
 
 from harness import ROOT, Sandboxctl
 from harness.programs import check_sanitizers, environment, run
+from harness.trees import describe
 from harness.waiting import PATIENCE
 
 COMMANDS = ["create", "exec", "run", "put", "get", "list", "inspect", "status", "cleanup", "call"]
@@ -415,6 +418,83 @@ def test_a_get_that_is_cut_short_leaves_the_old_file_alone(peer, tmp_path, endin
         peer.connection.shutdown(socket.SHUT_RDWR)
     assert peer.finish()[0] == code
     assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {"a": "old"}
+
+
+def tar(*entries):
+    """Each is a name and a type, with a link's target."""
+    packed = io.BytesIO()
+    with tarfile.open(fileobj=packed, mode="w", format=tarfile.GNU_FORMAT) as archive:
+        for name, kind, *target in entries:
+            info = tarfile.TarInfo(name)
+            info.type, info.linkname = kind, "".join(target)
+            info.size = 3 if kind == tarfile.REGTYPE else 0
+            archive.addfile(info, io.BytesIO(b"new"))
+    return packed.getvalue()
+
+
+FILE, FOLDER, LINK, HARD = tarfile.REGTYPE, tarfile.DIRTYPE, tarfile.SYMTYPE, tarfile.LNKTYPE
+
+
+@pytest.mark.parametrize(
+    ("archive", "words", "made"),
+    [
+        (lambda out: tar(("../out/victim", FILE)), "outside", ""),
+        (lambda out: tar((f"{out}/victim", FILE)), "outside", ""),
+        (lambda out: tar(("l", LINK, out), ("l/victim", FILE)), "list_dir", "l"),
+        (lambda out: tar(("old/victim", FILE)), "list_dir", ""),
+        (lambda out: tar(("d", FOLDER), ("d", LINK, out), ("d/victim", FILE)), "list_dir", "d"),
+        (lambda out: tar(("h", HARD, f"{out}/victim")), "list_dir", ""),
+        (lambda out: tar(("null", tarfile.CHRTYPE)), "list_dir", ""),
+        (lambda out: tar(("l", LINK, f"{out}/victim"), ("l", FILE)), None, "l"),
+        (lambda out: tar(("old", FOLDER), ("old/victim", FILE), (".", LINK, out)), None, ""),
+        (lambda out: tar((".git/hook", FILE), ("a/.git", FOLDER)), None, ""),
+        (lambda out: tar(("cut", FILE))[:514], "cut short", ""),
+        (lambda out: b"x" * 512, "damaged", ""),
+    ],
+)
+def test_get_keeps_a_hostile_archive_inside_the_target(peer, tmp_path, archive, words, made):
+    out, target = tmp_path / "out", tmp_path / "target"
+    out.mkdir()
+    (out / "victim").write_text("kept")
+    (target / ".git").mkdir(parents=True)
+    (target / "old").symlink_to(out)
+    before = describe(out), out.stat().st_mode
+
+    request = peer.start("get", "t", "tree", target, "--exclude", ".git")
+    answers = {"stat": {"type": "dir", "mode": "755"}, "status": {"features": ["archive"]}}
+    while request["method"] in answers:
+        peer.answer(request, answers[request["method"]])
+        request = peer.receive()
+    assert (request["method"], request["params"]["exclude"]) == ("read_archive", [".git"])
+    peer.output(request, "content", base64.b64encode(archive(str(out))).decode())
+    with contextlib.suppress(BrokenPipeError):
+        peer.answer(request, {"entries": 1, "size": 3})
+    if words == "list_dir":
+        while (request := peer.receive())["method"] == "cancel":
+            pass
+        peer.refuse(request, "internal")
+        assert request["method"] == "list_dir"
+    status, _, stderr = peer.finish()
+
+    assert status == (125 if words else 0)
+    assert words in (None, "list_dir") or words in stderr
+    assert (describe(out), out.stat().st_mode) == before
+    assert set(os.listdir(target)) == {".git", "old", *made.split()}
+    assert os.listdir(target / ".git") == []
+
+
+def test_put_sends_a_folder_in_one_call(peer, tmp_path):
+    (tmp_path / "file").write_text("content")
+    peer.answer(peer.start("put", "t", tmp_path, "tree"), {"features": ["archive"]})
+    request, sent = peer.receive(), b""
+    while not (piece := peer.receive())["params"].get("eof"):
+        sent += base64.b64decode(piece["params"]["data"])
+        peer.answer(piece, {})
+    peer.answer(request, {"entries": 2, "size": 7})
+
+    assert (request["method"], peer.finish()) == ("write_archive", (0, b"", ""))
+    with tarfile.open(fileobj=io.BytesIO(sent)) as archive:
+        assert archive.getnames() == [".", "file"]
 
 
 def test_a_second_ctrl_c_does_not_wait_for_the_daemon(peer):
