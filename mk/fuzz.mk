@@ -22,7 +22,7 @@ $(FUZZ)/lib/libdaemon.a: $(patsubst %.c,$(FUZZ)/obj/%.o,$(filter $(FUZZED:%=daem
 FUZZ_RUNS = 20000
 test-fuzz-channel test-fuzz-request test-fuzz-settings: FUZZ_RUNS = 2000
 test-fuzz-raw: FUZZ_RUNS = 1000
-test-fuzz-dockerignore: FUZZ_RUNS = 5000
+test-fuzz-dockerignore test-fuzz-tar: FUZZ_RUNS = 5000
 
 .PHONY: fuzz test-fuzz $(FUZZERS:%=fuzz-%) $(FUZZERS:%=test-fuzz-%)
 

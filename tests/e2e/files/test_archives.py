@@ -216,7 +216,8 @@ def test_a_cancel_or_a_kill_leaves_no_file_half_written(new_container, how):
     assert box.run("ls -A d | xargs; cat d/old") == "first old\nkept"
 
 
-def test_an_endless_archive_is_refused(container):
+def test_an_endless_archive_is_refused_in_bounded_memory(new_container):
+    container = new_container(memory="48m")
     block = entry("null", kind=tarfile.CHRTYPE)[0].tobuf()
     call = container.client.start(
         "write_archive", task_id=container.task_id, path="/tmp", stream_input=True, encoding="raw"
@@ -227,6 +228,17 @@ def test_an_endless_archive_is_refused(container):
     call.feed_raw(block)
 
     with refused("too_large", limit=500_000):
+        call.result()
+
+    # A folder is remembered until the end, for its time.
+    folder = directory("/".join(["n" * 250] * 8))[0].tobuf()
+    call = container.client.start(
+        "write_archive", task_id=container.task_id, path="/tmp", stream_input=True, encoding="raw"
+    )
+    for _ in range(9):
+        call.feed_raw(folder * 1000)
+
+    with refused("too_large", "folders", limit=16 << 20):
         call.result()
 
 
