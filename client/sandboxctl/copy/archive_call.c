@@ -4,22 +4,6 @@
 
 #include "client/sandboxctl/copy/copy.h"
 
-static bool daemon_has_archives(struct sandboxd *client)
-{
-    /* `status` answers at its timeout, and nothing is wanted of the engine. */
-    json_auto_t *params = xcheck(json_pack("{s:f}", "timeout", 1e-6));
-    json_auto_t *status = NULL;
-    sandboxd_error_free(sandboxd_call(client, "status", params, &status));
-
-    size_t index;
-    const json_t *word;
-    json_array_foreach(json_object_get(status, "features"), index, word) {
-        if (json_is_string(word) && strcmp(json_string_value(word), "archive") == 0)
-            return true;
-    }
-    return false;
-}
-
 bool archive_call_start(struct archive_call *call, struct transfer *transfer, const char *method,
                         json_t *params, sandboxd_output_callback *output, void *context)
 {
@@ -28,7 +12,7 @@ bool archive_call_start(struct archive_call *call, struct transfer *transfer, co
 
     /* The library makes that raw where it can. */
     json_object_set_new(params, "encoding", json_string("base64"));
-    if (daemon_has_archives(client) && !transfer_stopped(transfer))
+    if (transfer_has_feature(transfer, "archive") && !transfer_stopped(transfer))
         transfer_note_error(
             transfer, sandboxd_start(client, method, params, output, context, &call->request));
     json_decref(params);

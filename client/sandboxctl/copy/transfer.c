@@ -41,7 +41,8 @@ struct transfer *transfer_begin(struct invocation *invocation)
 {
     json_auto_t *params = copy_params(invocation);
     json_object_del(params, "encoding");
-    if (command_set_text(params, "task_id", invocation->operands[0]) || command_connect(invocation))
+    if (command_set_text(params, "task_id", invocation->operands[0]) ||
+        command_learn_features(invocation))
         return NULL;
 
     interrupt_catch();
@@ -61,6 +62,17 @@ json_t *transfer_params(const struct transfer *transfer, const char *path)
 struct sandboxd *transfer_client(const struct transfer *transfer)
 {
     return transfer->invocation->client;
+}
+
+bool transfer_has_feature(const struct transfer *transfer, const char *name)
+{
+    size_t index;
+    const json_t *word;
+    json_array_foreach(json_object_get(transfer->invocation->status, "features"), index, word) {
+        if (json_is_string(word) && strcmp(json_string_value(word), name) == 0)
+            return true;
+    }
+    return false;
 }
 
 json_t *transfer_patterns(const struct transfer *transfer)

@@ -37,6 +37,8 @@ int transfer_end(struct transfer *transfer);
 /* New parameters for a call on `path`, which is valid UTF-8. */
 json_t *transfer_params(const struct transfer *transfer, const char *path);
 
+bool transfer_has_feature(const struct transfer *transfer, const char *name);
+
 /* The patterns of --exclude, borrowed; or NULL. */
 json_t *transfer_patterns(const struct transfer *transfer);
 

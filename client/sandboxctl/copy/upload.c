@@ -131,6 +131,14 @@ static void upload_each(struct source *source)
     buffer_clear(&upload.content);
 }
 
+static bool add_to_total(void *context, const struct source_entry *entry)
+{
+    struct progress *progress = context;
+    if (S_ISREG(entry->status->st_mode))
+        progress->total += entry->status->st_size;
+    return true;
+}
+
 int upload_folder(struct invocation *invocation, const char *local, const char *remote)
 {
     if (!copy_is_text(remote))
@@ -142,6 +150,8 @@ int upload_folder(struct invocation *invocation, const char *local, const char *
     AUTO_FREE char *root = copy_trim_slashes(local);
     json_auto_t *reported = xcheck(json_object());
     struct source source = {transfer, root, remote, reported};
+    if (isatty(STDERR_FILENO))
+        source_walk(&source, add_to_total, transfer_progress(transfer));
     if (!upload_archive(&source))
         upload_each(&source);
     return transfer_end(transfer);

@@ -266,3 +266,18 @@ def test_a_stopped_job_gives_the_terminal_back_until_it_is_in_the_foreground(
     terminal.expect("local> ")
     terminal.type("exit\r")
     assert terminal.finish() == 6
+
+
+def test_the_copy_of_a_folder_shows_its_progress(terminal, daemon, container, tmp_path):
+    (tmp_path / "file").write_bytes(bytes(2 << 20))
+    (tmp_path / "excluded").write_bytes(bytes(1 << 20))
+
+    terminal.start(daemon, "put", container.task_id, tmp_path, "shown", "--exclude", "excluded")
+    terminal.expect(r"\[=* *\] +\d+%  [\d.]+ of 2\.0 MiB")
+    assert terminal.finish() == 0
+    assert terminal.read().endswith("\r\x1b[K")
+    terminal.unread = ""
+
+    terminal.start(daemon, "get", container.task_id, "shown", tmp_path / "back")
+    terminal.expect(r"[\d.]+ MiB")
+    assert terminal.finish() == 0

@@ -460,11 +460,10 @@ def test_get_keeps_a_hostile_archive_inside_the_target(peer, tmp_path, archive, 
     (target / "old").symlink_to(out)
     before = describe(out), out.stat().st_mode
 
+    peer.status = {"features": ["archive"]}
     request = peer.start("get", "t", "tree", target, "--exclude", ".git")
-    answers = {"stat": {"type": "dir", "mode": "755"}, "status": {"features": ["archive"]}}
-    while request["method"] in answers:
-        peer.answer(request, answers[request["method"]])
-        request = peer.receive()
+    peer.answer(request, {"type": "dir", "mode": "755"})
+    request = peer.receive()
     assert (request["method"], request["params"]["exclude"]) == ("read_archive", [".git"])
     peer.output(request, "content", base64.b64encode(archive(str(out))).decode())
     with contextlib.suppress(BrokenPipeError):
@@ -485,8 +484,8 @@ def test_get_keeps_a_hostile_archive_inside_the_target(peer, tmp_path, archive, 
 
 def test_put_sends_a_folder_in_one_call(peer, tmp_path):
     (tmp_path / "file").write_text("content")
-    peer.answer(peer.start("put", "t", tmp_path, "tree"), {"features": ["archive"]})
-    request, sent = peer.receive(), b""
+    peer.status = {"features": ["archive"]}
+    request, sent = peer.start("put", "t", tmp_path, "tree"), b""
     while not (piece := peer.receive())["params"].get("eof"):
         sent += base64.b64decode(piece["params"]["data"])
         peer.answer(piece, {})
