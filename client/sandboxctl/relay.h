@@ -2,7 +2,7 @@
 #pragma once
 
 #include "client/sandboxctl/command.h"
-#include "client/sandboxctl/copy/progress.h"
+#include "client/sandboxctl/progress.h"
 
 /* A descriptor, which stays the caller's, and what to call it in a message. */
 struct endpoint {

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "client/sandboxctl/command.h"
-#include "client/sandboxctl/copy/progress.h"
+#include "client/sandboxctl/progress.h"
 #include "client/sandboxctl/relay.h"
 #include "protocol/memory.h"
 

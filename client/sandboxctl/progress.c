@@ -1,4 +1,4 @@
-#include "client/sandboxctl/copy/progress.h"
+#include "client/sandboxctl/progress.h"
 
 #include <stdio.h>
 #include <sys/ioctl.h>
