@@ -15,6 +15,7 @@
 #define GUEST_MAX_RESULT ((size_t)2 << 20)
 #define GUEST_MAX_STREAMS 4096
 #define GUEST_MAX_ARCHIVE_ENTRIES 500000
+#define GUEST_STALL_SECONDS 30
 #define GUEST_KEPT_OUTPUT ((size_t)1 << 20)
 
 /*
@@ -24,8 +25,8 @@
  */
 enum operation {
     /*
-     * [USER] WORKDIR [HOME] CAPABILITIES [DISK SINCE] [NEW] [CPUS] PATH*
-     *     -> WORKDIR HOME WARNING* [WATCHED]
+     * [USER] WORKDIR [HOME] CAPABILITIES [DISK] SINCE [NEW | ORIGIN] [CPUS] PATH*
+     *     -> WORKDIR HOME WARNING* [WATCHED] [ORIGIN]
      *
      * The first request to a new guest. It makes the workdir and the home, gives up what commands
      * must not have, and takes the login shell's variables. An absent USER is the one that the
@@ -34,7 +35,8 @@ enum operation {
      * PATH lists the caller's own mounts: the guest changes no owner or mode in or below one, and
      * counts nothing there as DISK. WATCHED says that no quota holds the sandbox to DISK, so that
      * the guest watches what it has written to disk, in the image since SINCE and in its volumes.
-     * The result has GVISOR if that is the guest's kernel.
+     * The result has GVISOR if that is the guest's kernel. A NEW guest of version 2 chooses
+     * ORIGIN, which the daemon keeps and gives to each later one; SINCE stands in for a lost one.
      */
     OPERATION_SETUP = 1,
 
@@ -167,6 +169,54 @@ enum operation {
      * The tar goes as FRAME_DATA. More than MAX_OUTPUT of it is FAILURE_TOO_LARGE.
      */
     OPERATION_READ_ARCHIVE = 24,
+
+    /*
+     * ([SESSIONS] [WHOLE_SCRATCH] [NO_ROOT] [NO_MOUNTS] | PATH* EXCLUDE*) [MAX_OUTPUT]
+     *     -> ENTRIES SIZE WARNING* PATH*. From version 2.
+     *
+     * Sends, as FRAME_DATA, an archive of what has changed on the root since ORIGIN, and of all
+     * that the sandbox's own volumes and tmpfs hold. It never has the caller's mounts, /proc, /sys,
+     * /dev, /.sandboxd, or the engine's files in /etc. SIZE is the bytes of its files, less holes;
+     * the archive takes up to 2 KiB more for each entry. More than MAX_OUTPUT of it is
+     * FAILURE_TOO_LARGE. A WARNING tells of what could not be kept.
+     *
+     * The "scratch folders" are the workdir, the home and /tmp.
+     *
+     *     SESSIONS       adds the sessions, and so the values of variables: not for storing
+     *     WHOLE_SCRATCH  sends the scratch folders whole even where they are on the root, as a
+     *                    receiver needs that has them in memory, or is told to ADOPT
+     *     NO_ROOT        leaves out the rest of the root, for when an engine's commit has it
+     *     NO_MOUNTS      leaves out the volumes and tmpfs, but for the scratch folders. The
+     *                    result's PATHs are those that it left out
+     *
+     * With PATH, it holds just those, whole, less EXCLUDE. One that is missing counts as deleted,
+     * and one in the caller's mounts is FAILURE_FILE. A pattern with a slash is tried from the
+     * PATH, from the workdir and from the root.
+     *
+     * The sandbox's processes are stopped until the last byte is read from disk, and new commands,
+     * writes and saves wait. They go on however it ends. If the guest can send nothing for
+     * GUEST_STALL_SECONDS, it fails, so have the receivers ready first.
+     */
+    OPERATION_SAVE_CHANGES = 25,
+
+    /*
+     * [ADOPT] ([NO_ROOT] | PATH* EXCLUDE*) -> ENTRIES SIZE WARNING*. From version 2.
+     *
+     * Unpacks such an archive, which comes as FRAME_DATA up to FRAME_END, in a sandbox of the same
+     * image where nothing runs. It may follow another. It follows no link, and leaves alone all
+     * that an archive never has. It may fail before FRAME_END, and the sandbox is then of no use:
+     *
+     *     FAILURE_READ_ONLY  the archive changes what is read-only here. Changes to the root come
+     *                        first in an archive, so this comes early
+     *     FAILURE_INVALID    it is damaged, cut short, or not for these PATHs
+     *     FAILURE_FILE       with ENOSPC, it is more than DISK or a tmpfs holds
+     *
+     * With ADOPT, the source's scratch folders (if they came whole) go to this sandbox's, wherever
+     * those are, and what is in them or in the PATHs goes to its own user. NO_ROOT passes over
+     * the changes to the root. PATH and EXCLUDE must be as they were for saving, and then nothing
+     * else changes, whatever the archive says.
+     */
+    OPERATION_APPLY_CHANGES = 26,
 };
 
 /* Numbers, unless they say otherwise. A flag is 1, or absent. */
@@ -239,7 +289,13 @@ enum field {
     FIELD_PEAK_MEMORY = 64,  /* bytes */
     FIELD_GVISOR = 65,       /* enum gvisor_trait, or-ed */
     FIELD_ENTRIES = 66,
-    FIELD_EXCLUDE = 67, /* string: see exclude.h */
+    FIELD_EXCLUDE = 67,  /* string: see exclude.h */
+    FIELD_ORIGIN = 68,   /* nanoseconds since the epoch, on the sandbox's clock: its first start */
+    FIELD_SESSIONS = 69, /* flag */
+    FIELD_WHOLE_SCRATCH = 70, /* flag */
+    FIELD_NO_ROOT = 71,       /* flag */
+    FIELD_NO_MOUNTS = 72,     /* flag */
+    FIELD_ADOPT = 73,         /* flag */
 };
 
 /* Each comes with MESSAGE. */
@@ -252,6 +308,7 @@ enum failure {
     FAILURE_CANCELLED = 6,   /* FRAME_CANCEL came before the work took effect */
     FAILURE_NOT_FOUND = 7,   /* no such process, or it has no such input or terminal any longer */
     FAILURE_INVALID = 8,     /* the content is not what the operation takes */
+    FAILURE_READ_ONLY = 9,   /* with PATH: see OPERATION_APPLY_CHANGES */
 };
 
 enum gvisor_trait {
