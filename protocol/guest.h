@@ -47,9 +47,10 @@ enum operation {
     OPERATION_GET_ENV = 3,
 
     /*
-     * nothing -> [CPU] [MEMORY] [PIDS] [PEAK_MEMORY] [DISK], of the whole sandbox
+     * [BRIEF] -> [CPU] [MEMORY] [PIDS] [PEAK_MEMORY] [DISK], of the whole sandbox
      *
-     * The last two are from version 2. DISK may need measuring, which FRAME_CANCEL gives up on.
+     * The last two are from version 2. DISK may need measuring, which FRAME_CANCEL gives up on,
+     * and BRIEF leaves it out.
      */
     OPERATION_USAGE = 4,
 
@@ -296,6 +297,8 @@ enum field {
     FIELD_NO_ROOT = 71,       /* flag */
     FIELD_NO_MOUNTS = 72,     /* flag */
     FIELD_ADOPT = 73,         /* flag */
+    FIELD_BRIEF = 74,         /* flag */
+    FIELD_NOTE = 75,          /* string: the daemon's own, which the guest only keeps */
 };
 
 /* Each comes with MESSAGE. */

@@ -17,6 +17,7 @@ DAEMON = [
     "daemon/config",
     "daemon/rpc",
     "daemon/state",
+    "daemon/events",
     "daemon/backend",
     "daemon/container",
     "daemon/tunnel",

@@ -2,7 +2,7 @@
 #include "daemon/methods/guest/sequence.h"
 #include "daemon/policy/policy.h"
 #include "daemon/sandbox/description.h"
-#include "protocol/message.h"
+#include "daemon/settings/variables.h"
 
 static json_t *describe_without_usage(const struct sandbox *sandbox)
 {
@@ -12,29 +12,13 @@ static json_t *describe_without_usage(const struct sandbox *sandbox)
     return answer;
 }
 
-/* Null where the host does not count it. */
-static json_t *count_of(struct bytes result, enum field field)
-{
-    uint64_t count = message_number(result, field, UINT64_MAX);
-
-    if (count > INT64_MAX)
-        return json_null();
-    return field == FIELD_CPU ? json_real((double)count / 1e6) : json_integer((json_int_t)count);
-}
-
 static void finish_inspect(struct sequence *sequence, void *state, const struct outcome *outcome)
 {
     json_t *answer = description_of(sequence_sandbox(sequence));
-    struct bytes result = outcome->result;
 
     (void)state;
     json_object_set_new(answer, "usage",
-                        json_pack("{so so so so so}", "cpu", count_of(result, FIELD_CPU), "memory",
-                                  count_of(result, FIELD_MEMORY), "pids",
-                                  count_of(result, FIELD_PIDS), "peak_memory",
-                                  count_of(result, FIELD_PEAK_MEMORY), "disk",
-                                  count_of(result, FIELD_DISK)));
-    description_drop_guesses(sequence_sandbox(sequence), json_object_get(answer, "usage"));
+                        description_usage(sequence_sandbox(sequence), outcome->result));
     sequence_answer(sequence, answer);
 }
 
@@ -58,17 +42,6 @@ struct listing {
     json_t *sandboxes;
 };
 
-static bool has_labels(const struct settings *settings, const json_t *wanted)
-{
-    const char *key;
-    json_t *value;
-
-    json_object_foreach((json_t *)wanted, key, value)
-        if (!json_equal(value, json_object_get(settings->labels, key)))
-            return false;
-    return true;
-}
-
 static void add_if_wanted(void *context, struct sandbox *sandbox)
 {
     const struct listing *listing = context;
@@ -76,7 +49,8 @@ static void add_if_wanted(void *context, struct sandbox *sandbox)
 
     if ((caller_same(lease->owner, call_caller(listing->call)) ||
          call_boolean(listing->call, "all", false)) &&
-        has_labels(lease->settings, json_object_get(call_params(listing->call), "labels")))
+        variables_has_labels(lease->settings->labels,
+                             json_object_get(call_params(listing->call), "labels")))
         json_array_append_new(listing->sandboxes, description_of(sandbox));
 }
 

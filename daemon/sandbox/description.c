@@ -5,6 +5,7 @@
 #include "daemon/container/failure.h"
 #include "daemon/sandbox/env.h"
 #include "daemon/sandbox/sandbox_private.h"
+#include "protocol/message.h"
 #include "protocol/units.h"
 
 static const struct container_info *info_of(const struct sandbox *sandbox)
@@ -102,6 +103,27 @@ void description_drop_guesses(const struct sandbox *sandbox, json_t *usage)
 
     if (info && info->gvisor)
         json_object_set_new(usage, "cpu", json_null());
+}
+
+/* Null where the host does not count it. */
+static json_t *count_of(struct bytes result, enum field field)
+{
+    uint64_t count = message_number(result, field, UINT64_MAX);
+
+    if (count > INT64_MAX)
+        return json_null();
+    return field == FIELD_CPU ? json_real((double)count / 1e6) : json_integer((json_int_t)count);
+}
+
+json_t *description_usage(const struct sandbox *sandbox, struct bytes result)
+{
+    json_t *usage = json_pack("{so so so so so}", "cpu", count_of(result, FIELD_CPU), "memory",
+                              count_of(result, FIELD_MEMORY), "pids", count_of(result, FIELD_PIDS),
+                              "peak_memory", count_of(result, FIELD_PEAK_MEMORY), "disk",
+                              count_of(result, FIELD_DISK));
+
+    description_drop_guesses(sandbox, usage);
+    return usage;
 }
 
 const char *description_conflict(const struct sandbox *sandbox, const json_t *layer)

@@ -17,3 +17,6 @@ const char *description_conflict(const struct sandbox *sandbox, const json_t *la
 
 /* Makes null what this sandbox's kernel cannot measure. */
 void description_drop_guesses(const struct sandbox *sandbox, json_t *usage);
+
+/* A new object: the `usage` of `inspect`, from the guest's result for OPERATION_USAGE. */
+json_t *description_usage(const struct sandbox *sandbox, struct bytes result);

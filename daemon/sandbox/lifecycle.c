@@ -70,6 +70,7 @@ void sandbox_end(struct sandbox *sandbox, const char *why)
         return;
     log_event(sandbox, LOG_INFO, sandbox->failure ? "create" : "cleanup", why);
     sandbox->ending = xstrdup(why);
+    activity_ending(sandbox);
     forget_record(sandbox);
     sandbox->changed(sandbox->context);
     timer_wake(sandbox->advance);
@@ -242,6 +243,7 @@ static void begin_work(struct sandbox *sandbox)
         break;
     case SANDBOX_REMOVING:
         cancel_calls(sandbox);
+        activity_removed(sandbox);
         break;
     case SANDBOX_GONE:
         turn_end(TAKE(sandbox->turn));
@@ -306,6 +308,8 @@ static bool lose_container(struct sandbox *sandbox)
         error_free(sandbox->loss);
         sandbox->loss = cause ? error_copy(error) : failure_of_sandbox("died", error->message);
     }
+    if (!sandbox->reviving)
+        activity_lost(sandbox);
     sandbox->reviving = false;
     sandbox->origin = (struct sandbox_origin){0};
     set_state(sandbox, SANDBOX_LOST);
@@ -365,6 +369,7 @@ static bool become_ready(struct sandbox *sandbox)
 
         AUTO_FREE char *what = xasprintf("was created, in %s", info->name);
         log_event(sandbox, LOG_INFO, "create", what);
+        activity_created(sandbox);
     } else if (sandbox->reviving) {
         /* The runtime's overlay was switched on meanwhile, which the next revival must know. */
         AUTO_ERROR struct error *error =
@@ -373,6 +378,7 @@ static bool become_ready(struct sandbox *sandbox)
         if (error)
             log_warning("the record of task %s is out of date: %s", sandbox->title, error->message);
         log_event(sandbox, LOG_INFO, "create", "was revived");
+        activity_emit(sandbox, "resumed", NULL);
     }
     sandbox->reviving = false;
     return set_state(sandbox, SANDBOX_READY);
@@ -455,7 +461,7 @@ static bool step(struct sandbox *sandbox)
         return step_lost(sandbox);
     case SANDBOX_DRAINING:
         return (sandbox->finished || TAILQ_EMPTY(&sandbox->holds.active)) &&
-               set_state(sandbox, SANDBOX_REMOVING);
+               !sandbox->activity.patience && set_state(sandbox, SANDBOX_REMOVING);
     case SANDBOX_REMOVING:
         return step_removing(sandbox);
     default:
@@ -481,6 +487,7 @@ void sandbox_adopt(struct sandbox *sandbox, struct container_info *info)
                     unrecorded->message);
     sandbox->container = container_adopt(sandbox->shared->registry, info);
     container_set_owner(sandbox->container, on_container_changed, sandbox);
+    activity_adopted(sandbox);
     sandbox->recorded = true;
     timer_wake(sandbox->expiry);
     set_state(sandbox, SANDBOX_CONNECTING);

@@ -189,6 +189,11 @@ struct warm_pool *pool_warm(const struct pool *pool)
     return pool->shared.warm;
 }
 
+struct history *pool_history(const struct pool *pool)
+{
+    return pool->shared.history;
+}
+
 struct persistent *pool_persistent(const struct pool *pool)
 {
     return pool->shared.persistent;
@@ -339,6 +344,7 @@ struct error *pool_new(struct event_base *base, const struct config *config,
     *pool = (struct pool){
         .shared.config = config,
         .shared.turns = {on_turns_changed, pool},
+        .shared.history = history_new(base),
         .shared.env_file_reads = blocking_pool_new(base),
         .admission.config = config,
         .advance = timer_new(base, advance, pool),
@@ -372,6 +378,7 @@ void pool_free(struct pool *pool)
     if (pool->backend)
         pool->backend->ops->free(pool->backend);
     store_free(pool->shared.store);
+    history_free(pool->shared.history);
     blocking_pool_free(pool->shared.env_file_reads);
     timer_free(pool->advance);
     free(pool);

@@ -31,6 +31,7 @@ void pool_reconfigure(struct pool *pool);
 void pool_free(struct pool *pool);
 
 struct backend *pool_backend(const struct pool *pool);
+struct history *pool_history(const struct pool *pool);
 struct persistent *pool_persistent(const struct pool *pool);
 struct store *pool_store(const struct pool *pool);
 struct warm_pool *pool_warm(const struct pool *pool);

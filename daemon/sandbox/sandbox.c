@@ -114,6 +114,7 @@ void sandbox_free(struct sandbox *sandbox)
     guest_setup_free(sandbox->setup);
     stream_free(sandbox->timed_wait);
     proxy_free(sandbox->proxy);
+    activity_clear(&sandbox->activity);
     container_free(sandbox->container);
     image_unref(sandbox->image);
     timer_free(sandbox->expiry);
@@ -198,6 +199,8 @@ void sandbox_end_tied(struct sandbox_shared *shared, uint64_t connection)
     struct sandbox **found;
 
     while ((found = tfind(&key, &shared->tied, compare_tied))) {
+        if (!(*found)->ending)
+            (*found)->activity.cause = "disconnect";
         sandbox_end(*found, "was cleaned up, as its connection closed");
         sandbox_set_connection(*found, 0);
     }

@@ -9,6 +9,8 @@
 #include "daemon/base/blocking_job.h"
 
 #include "daemon/container/warm/warm_pool.h"
+#include "daemon/events/history.h"
+#include "daemon/sandbox/activity.h"
 #include "daemon/sandbox/hold.h"
 #include "daemon/sandbox/persistent.h"
 #include "daemon/sandbox/turn.h"
@@ -22,6 +24,7 @@ struct sandbox_shared {
     struct warm_pool *warm;
     struct turns turns;
     struct store *store;
+    struct history *history;
     struct persistent *persistent;
     struct blocking_pool *env_file_reads;
     size_t proxy_connections;

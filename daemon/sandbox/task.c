@@ -40,13 +40,16 @@ static void on_change(void *context)
     set_state(task, task_current(task) ? task->state : TASK_ENDING);
 }
 
-static void end_all_but(struct task *task, const struct sandbox *kept, const char *why)
+static void replace_all_but(struct task *task, const struct sandbox *kept)
 {
     struct sandbox *sandbox;
 
-    TAILQ_FOREACH(sandbox, &task->sandboxes, entry)
-        if (sandbox != kept && !sandbox->ending)
-            sandbox_end(sandbox, why);
+    TAILQ_FOREACH(sandbox, &task->sandboxes, entry) {
+        if (sandbox == kept || sandbox->ending)
+            continue;
+        sandbox->activity.cause = "replaced";
+        sandbox_end(sandbox, "was replaced");
+    }
 }
 
 static const struct error *find_removal_error(const struct task *task)
@@ -83,7 +86,7 @@ static void replace_earlier(struct task *task)
         sandbox_fail(current, full);
         return;
     }
-    end_all_but(task, current, "was replaced");
+    replace_all_but(task, current);
     if (task_counts(task).removing > 0)
         return;
 
@@ -220,7 +223,7 @@ struct sandbox *task_add(struct task *task, struct lease *lease, enum task_state
     TAILQ_INSERT_HEAD(&task->sandboxes, sandbox, entry);
     free(TAKE(task->expiry));
     if (task->state == TASK_QUEUED)
-        end_all_but(task, sandbox, "was replaced");
+        replace_all_but(task, sandbox);
     set_state(task, state);
     return sandbox;
 }

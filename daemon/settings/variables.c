@@ -169,3 +169,14 @@ const struct value_kind variables_env = {
 const struct value_kind variables_labels = {
     .shape = SHAPE_MAP, .parse = parse_labels, .starts_item = starts_label};
 const struct value_kind variables_name_list = {.shape = SHAPE_SET, .parse = parse_variable_name};
+
+bool variables_has_labels(const json_t *labels, const json_t *wanted)
+{
+    const char *key;
+    json_t *value;
+
+    json_object_foreach((json_t *)wanted, key, value)
+        if (!json_equal(value, json_object_get(labels, key)))
+            return false;
+    return true;
+}

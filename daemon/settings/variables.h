@@ -17,3 +17,6 @@ json_t *variables_conceal(const json_t *map);
 
 /* Adds to `env` those names that `stored` maps to null. */
 void variables_add_unknown(json_t *env, const json_t *stored);
+
+/* Whether `labels` has each of `wanted`, which may be NULL, with its value. */
+bool variables_has_labels(const json_t *labels, const json_t *wanted);

@@ -46,10 +46,12 @@ void usage_start(struct guest *guest, struct stream *stream, struct buffer *requ
     static const struct stream_handler handler = {.cancel = on_cancel};
     struct usage *usage = xmalloc(sizeof(*usage));
 
-    (void)request;
     *usage = (struct usage){guest, stream, {measure_disk, usage}, {finish, usage}};
     cgroup_put_usage(guest->cgroup, &usage->result);
     stream_attach(stream, &handler, usage);
     loop_set_timer(guest->loop, &usage->deadline, loop_now() + LONGEST_WAIT);
-    measure_disk(usage);
+    if (message_has(buffer_bytes(request), FIELD_BRIEF))
+        finish(usage);
+    else
+        measure_disk(usage);
 }

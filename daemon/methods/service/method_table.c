@@ -44,6 +44,13 @@ static const struct method rows[] = {
         {"path", PARAM_PATH},
         {"base", PARAM_PATH},
         PARAM_ENCODING)},
+    {"events", .handle = method_events, .params = PARAMS(
+        {"task_id", PARAM_NAME},
+        {"labels", PARAM_LABELS},
+        {"all", PARAM_BOOLEAN},
+        {"cursor", PARAM_STRING},
+        {"wait", PARAM_BOOLEAN},
+        {"limit", PARAM_COUNT})},
     {"exec", .handle = method_exec, .params = PARAMS(
         {"task_id", PARAM_NAME, .required = true},
         {"command", PARAM_STRING},

@@ -126,11 +126,27 @@ static void close_stream(struct memory_container *container)
     container->reader = (struct frame_reader){0};
 }
 
+/* Every request succeeds, and has nothing to tell. */
+static void answer(const struct memory_container *container, const struct pending *pending)
+{
+    AUTO_BUFFER struct buffer message = {0};
+    AUTO_BUFFER struct buffer out = {0};
+
+    message_put_number(&message, FIELD_VERSION, GUEST_VERSION);
+    frame_append(&out, container->reader.marker, pending->stream,
+                 pending->step == STEP_GREET ? FRAME_WELCOME : FRAME_RESULT,
+                 buffer_bytes(&message));
+    send(event_get_fd(container->input), out.data, out.size, MSG_NOSIGNAL);
+}
+
 static void receive(struct memory_container *container, const struct frame *frame)
 {
     if (frame->type == FRAME_HELLO && !container->reader.marker) {
         container->reader.marker = message_number(frame->payload, FIELD_MARKER, 0);
         add(NULL, container->name, (struct pending){.step = STEP_GREET});
+    } else if (frame->type == FRAME_REQUEST && message_has(frame->payload, FIELD_BRIEF)) {
+        /* It only feeds an event, so its order among the rest decides nothing. */
+        answer(container, &(struct pending){.step = STEP_REQUEST, .stream = frame->stream});
     } else if (frame->type == FRAME_REQUEST) {
         bool is_setup = message_number(frame->payload, FIELD_OPERATION, 0) == OPERATION_SETUP;
 
@@ -167,19 +183,6 @@ static struct byte_stream *open_stream(struct memory_container *container)
         xcheck(event_new(daemon_side.base, ends[0], EV_READ | EV_PERSIST, on_input, container));
     event_add(container->input, NULL);
     return byte_stream_new(daemon_side.base, ends[1], BYTE_STREAM_RAW, (struct bytes){0});
-}
-
-/* Every request succeeds, and has nothing to tell. */
-static void answer(const struct memory_container *container, const struct pending *pending)
-{
-    AUTO_BUFFER struct buffer message = {0};
-    AUTO_BUFFER struct buffer out = {0};
-
-    message_put_number(&message, FIELD_VERSION, GUEST_VERSION);
-    frame_append(&out, container->reader.marker, pending->stream,
-                 pending->step == STEP_GREET ? FRAME_WELCOME : FRAME_RESULT,
-                 buffer_bytes(&message));
-    send(event_get_fd(container->input), out.data, out.size, MSG_NOSIGNAL);
 }
 
 /* The engine. */

@@ -99,6 +99,45 @@ class PersistentList:
 
 
 @dataclass
+class TotalUsage:
+    cpu: float | None
+    peak_memory: int | None
+    commands: int | None
+    lifetime: float | None
+
+
+@dataclass
+class Event:
+    time: str
+    type: Literal["created", "command", "egress", "paused", "stopped", "resumed", "lost", "removed"]
+    task_id: str
+    owner: int
+    labels: dict[str, str]
+    image: str | None
+    warm: bool | None
+    parent: str | None
+    command: str | None
+    user: str | None
+    exit_code: int | None
+    reason: Literal["exited", "signaled", "timeout", "cancelled", "not_started", "error"] | None
+    error: str | None
+    elapsed: float | None
+    limits_hit: list[str] | None
+    host: str | None
+    port: int | None
+    allowed: bool | None
+    cause: str | None
+    usage: TotalUsage | None
+
+
+@dataclass
+class EventList:
+    events: list[Event]
+    cursor: str
+    dropped: int
+
+
+@dataclass
 class Prewarmed:
     ready: int
 

@@ -31,6 +31,21 @@ def list_persistent(
     return load(results.PersistentList, (yield from call(link, "list_persistent", given(locals()))))
 
 
+def events(
+    link: Link,
+    *,
+    task_id: str | None = None,
+    labels: dict[str, str] | None = None,
+    all: bool | None = None,
+    cursor: str | None = None,
+    wait: bool | None = None,
+    limit: int | None = None,
+    timeout: float | None = None,
+) -> Plan[results.EventList]:
+    """Read what the caller's sandboxes have done, oldest first."""
+    return load(results.EventList, (yield from call(link, "events", given(locals()))))
+
+
 def update(
     link: Link,
     task_id: str,

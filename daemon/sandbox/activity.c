@@ -1,0 +1,132 @@
+#include "daemon/sandbox/activity.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+#include "daemon/container/failure.h"
+#include "daemon/sandbox/description.h"
+#include "daemon/sandbox/sandbox_private.h"
+#include "protocol/message.h"
+
+/* A guest answers in well under a millisecond, unless its `cpus` are spent for this tenth. */
+#define USAGE_SECONDS 0.5
+
+void activity_emit(struct sandbox *sandbox, const char *type, json_t *details)
+{
+    history_add(sandbox->shared->history, &sandbox->lease, type, details);
+}
+
+void activity_set_parent(struct sandbox *sandbox, const char *task_id)
+{
+    free(TAKE_LEAVING(sandbox->activity.parent, xstrdup(task_id)));
+}
+
+void activity_created(struct sandbox *sandbox)
+{
+    struct activity *activity = &sandbox->activity;
+
+    activity->is_known = true;
+    activity->is_adopted = false;
+    activity->commands = 0;
+    activity_emit(sandbox, "created",
+                  json_pack("{ss? sb ss*}", "image", sandbox->lease.settings->image, "warm",
+                            sandbox->origin.warm, "parent", activity->parent));
+    free(TAKE(activity->parent));
+}
+
+void activity_adopted(struct sandbox *sandbox)
+{
+    sandbox->activity.is_known = sandbox->activity.is_adopted = true;
+}
+
+void activity_lost(struct sandbox *sandbox)
+{
+    activity_emit(sandbox, "lost", json_pack("{ss}", "cause", failure_cause(sandbox->loss)));
+}
+
+/* The end. */
+
+static void stop_asking(void *context)
+{
+    struct sandbox *sandbox = context;
+
+    stream_free(TAKE(sandbox->activity.asking));
+    timer_free(TAKE(sandbox->activity.patience));
+    timer_wake(sandbox->advance);
+}
+
+static void on_usage(void *context, struct bytes result)
+{
+    struct sandbox *sandbox = context;
+    json_auto_t *figures = description_usage(sandbox, result);
+
+    json_object_update_existing(sandbox->activity.usage, figures);
+    stop_asking(sandbox);
+}
+
+static void ask_guest(struct sandbox *sandbox)
+{
+    static const struct stream_handler handler = {.finished = on_usage};
+    struct activity *activity = &sandbox->activity;
+    bool is_ready = sandbox->container && container_state(sandbox->container) == CONTAINER_READY;
+    struct channel *channel = is_ready ? container_channel(sandbox->container) : NULL;
+    AUTO_BUFFER struct buffer request = {0};
+
+    if (!channel || channel_is_frozen(channel))
+        return;
+    message_put_number(&request, FIELD_OPERATION, OPERATION_USAGE);
+    message_put_number(&request, FIELD_BRIEF, 1);
+    if (!(activity->asking = stream_open(channel, buffer_bytes(&request), &handler, sandbox)))
+        return;
+    activity->patience = timer_new(sandbox->shared->registry->base, stop_asking, sandbox);
+    timer_set(activity->patience, USAGE_SECONDS);
+}
+
+static void count_commands(struct activity *activity)
+{
+    if (!activity->is_adopted)
+        json_object_set_new(activity->usage, "commands",
+                            json_integer((json_int_t)activity->commands));
+}
+
+void activity_ending(struct sandbox *sandbox)
+{
+    struct activity *activity = &sandbox->activity;
+    double lifetime = fmax(timer_wall_clock() - sandbox->lease.created_at, 0);
+    double most = sandbox->lease.settings->max_lifetime;
+
+    activity->usage = json_pack("{sn sn sn sn}", "cpu", "peak_memory", "commands", "lifetime");
+    if (!activity->is_known)
+        return;
+    if (sandbox->expired && !activity->cause)
+        activity->cause = most > 0 && lifetime >= most ? "lifetime" : "idle";
+    json_object_set_new(activity->usage, "lifetime", json_real(round(lifetime * 1e3) / 1e3));
+    count_commands(activity);
+    ask_guest(sandbox);
+}
+
+json_t *activity_usage(const struct sandbox *sandbox)
+{
+    return sandbox->activity.usage;
+}
+
+void activity_removed(struct sandbox *sandbox)
+{
+    struct activity *activity = &sandbox->activity;
+
+    if (!activity->is_known)
+        return;
+    stop_asking(sandbox);
+    count_commands(activity);
+    activity_emit(sandbox, "removed",
+                  json_pack("{ss sO}", "cause", activity->cause ? activity->cause : "cleanup",
+                            "usage", activity->usage));
+}
+
+void activity_clear(struct activity *activity)
+{
+    free(activity->parent);
+    json_decref(activity->usage);
+    stream_free(activity->asking);
+    timer_free(activity->patience);
+}
