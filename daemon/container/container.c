@@ -482,6 +482,7 @@ struct container *container_create(struct container_registry *registry,
     const struct image *image = spec->image;
     struct container_info info = {
         .name = backend_name_container(registry->owner),
+        .image_id = xstrdup(image->id),
         .user = xstrdup(settings->user ? settings->user : image->user),
         .workdir = xstrdup(image_workdir(image, settings)),
         .command = settings->run_entrypoint ? json_incref(image->command) : NULL,

@@ -48,16 +48,13 @@ static struct error *check_agreement(const struct create *create, const struct s
 
 static void answer(struct create *create, struct sandbox *sandbox)
 {
-    struct sandbox_origin origin = sandbox_claim_origin(sandbox);
-    json_t *result = description_of(sandbox);
+    json_t *result = description_of_created(sandbox, sandbox_claim_origin(sandbox));
     struct call *call = create->call;
 
     if (call_has(call, "cleanup_on_disconnect"))
         sandbox_set_connection(sandbox, call_boolean(call, "cleanup_on_disconnect", false)
                                             ? call_watch_connection(call)
                                             : 0);
-    json_object_update_new(result, json_pack("{sb sb sb}", "created", origin.created, "warm",
-                                             origin.warm, "revived", origin.revived));
     call_answer(call, result);
 }
 

@@ -96,6 +96,15 @@ json_t *description_of(const struct sandbox *sandbox)
     return description;
 }
 
+json_t *description_of_created(const struct sandbox *sandbox, struct sandbox_origin origin)
+{
+    json_t *description = description_of(sandbox);
+
+    json_object_update_new(description, json_pack("{sb sb sb}", "created", origin.created, "warm",
+                                                  origin.warm, "revived", origin.revived));
+    return description;
+}
+
 /* gVisor charges a whole tick to each task that could have run. */
 void description_drop_guesses(const struct sandbox *sandbox, json_t *usage)
 {

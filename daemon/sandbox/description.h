@@ -6,6 +6,9 @@
 /* A new object. */
 json_t *description_of(const struct sandbox *sandbox);
 
+/* The same, as `create` answers. */
+json_t *description_of_created(const struct sandbox *sandbox, struct sandbox_origin origin);
+
 /* "starting", "ready" or "lost". */
 const char *description_state(const struct sandbox *sandbox);
 

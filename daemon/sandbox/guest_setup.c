@@ -19,6 +19,7 @@
 struct guest_setup {
     const struct container *container;
     const struct settings *settings;
+    bool spawns;
     const char *env_file;
     struct blocking_pool *reads;
     struct job *reading;
@@ -97,7 +98,7 @@ static void on_result(void *context, struct bytes result)
         env_fill(&setup->settings, recalled);
         setup->operation = operation_after_recall(setup->settings);
         ask(setup);
-    } else if (setup->settings->run_entrypoint) {
+    } else if (setup->spawns) {
         setup->operation = OPERATION_SPAWN;
         timer_clear(setup->patience);
         setup->reading = forward_variables_start(
@@ -152,9 +153,9 @@ static void ask(void *context)
 }
 
 struct guest_setup *guest_setup_start(struct event_base *base, const struct container *container,
-                                      const struct settings *settings, const char *env_file,
-                                      struct blocking_pool *reads, guest_setup_done_fn *done,
-                                      void *context)
+                                      const struct settings *settings, bool may_spawn,
+                                      const char *env_file, struct blocking_pool *reads,
+                                      guest_setup_done_fn *done, void *context)
 {
     AUTO_FREE char *unknown = env_unknown_names(settings);
     struct guest_setup *setup = xmalloc(sizeof(*setup));
@@ -162,6 +163,7 @@ struct guest_setup *guest_setup_start(struct event_base *base, const struct cont
     *setup = (struct guest_setup){
         .container = container,
         .settings = settings_ref(settings),
+        .spawns = may_spawn && settings->run_entrypoint,
         .env_file = env_file,
         .reads = reads,
         .operation = unknown ? OPERATION_GET_ENV : operation_after_recall(settings),

@@ -119,6 +119,15 @@ void holds_tell_ending(struct holds *holds)
     }
 }
 
+void holds_tell_staged(struct holds *holds, struct sandbox *sandbox)
+{
+    struct hold *hold;
+
+    TAILQ_FOREACH(hold, &holds->waiting, entry)
+        if (hold->handler->staged)
+            hold->handler->staged(hold->context, sandbox);
+}
+
 void holds_tell_progress(struct holds *holds, struct bytes text)
 {
     struct hold *hold;

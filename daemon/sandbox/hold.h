@@ -32,6 +32,8 @@ struct hold_handler {
     void (*ending)(void *context);
     /* Optional, before `ready`: the log of a pull or a build. This one must not drop the hold. */
     void (*progress)(void *context, struct bytes text);
+    /* Optional, before `ready`: see sandbox_stage(). This one must not drop the hold either. */
+    void (*staged)(void *context, struct sandbox *sandbox);
 };
 
 void hold_drop(struct hold *hold); /* accepts NULL */
@@ -66,4 +68,5 @@ void holds_fail_waiting(struct holds *holds, const struct error *error, const st
 void holds_fail_active(struct holds *holds, const struct error *error);
 
 void holds_tell_ending(struct holds *holds);
+void holds_tell_staged(struct holds *holds, struct sandbox *sandbox);
 void holds_tell_progress(struct holds *holds, struct bytes text);

@@ -30,7 +30,9 @@ static const struct state_row states[] = {
     [SANDBOX_REPLACING] = {"replacing", TO(SANDBOX_CONNECTING) | OR_END},
     [SANDBOX_CONNECTING] = {"connecting", TO(SANDBOX_CONFIGURING) | TO(SANDBOX_FINDING_IMAGE) |
                                               TO(SANDBOX_LOST) | OR_END},
-    [SANDBOX_CONFIGURING] = {"configuring", TO(SANDBOX_READY) | TO(SANDBOX_CONNECTING) | OR_END},
+    [SANDBOX_CONFIGURING] = {"configuring", TO(SANDBOX_STAGED) | TO(SANDBOX_READY) |
+                                                TO(SANDBOX_CONNECTING) | OR_END},
+    [SANDBOX_STAGED] = {"staged", TO(SANDBOX_READY) | OR_END},
     [SANDBOX_READY] = {"ready", TO(SANDBOX_CONFIGURING) | TO(SANDBOX_CONNECTING) | OR_END},
     [SANDBOX_LOST] = {"lost", TO(SANDBOX_CONNECTING) | TO(SANDBOX_FINDING_IMAGE) | OR_END},
     [SANDBOX_DRAINING] = {"draining", TO(SANDBOX_REMOVING)},
@@ -57,7 +59,7 @@ static void log_event(const struct sandbox *sandbox, int priority, const char *m
 
 static void forget_record(struct sandbox *sandbox)
 {
-    if (sandbox->recorded)
+    if (sandbox->recorded || (sandbox->lease.batch && sandbox->container))
         store_forget(sandbox->shared->store, container_info(sandbox->container)->name);
     sandbox->recorded = false;
 }
@@ -167,6 +169,31 @@ static bool take_turn(struct sandbox *sandbox)
     return turn_has_come(sandbox->turn);
 }
 
+static void find_image(struct sandbox *sandbox)
+{
+    struct backend *backend = sandbox->shared->registry->backend;
+    const struct settings *settings = sandbox->lease.settings;
+    AUTO_SETTINGS const struct settings *by_id = NULL;
+    struct error *error =
+        sandbox->image_id ? snapshot_settings(settings, sandbox->image_id, &by_id) : NULL;
+
+    if (error)
+        sandbox_fail(sandbox, error);
+    else
+        sandbox->lookup = backend->ops->find_image(backend, by_id ? by_id : settings, on_progress,
+                                                   on_image, sandbox);
+}
+
+/* A stray's container is removed at the next start, but only a record leads to its files. */
+static void record_files_of_batch(struct sandbox *sandbox)
+{
+    struct error *error = store_save(sandbox->shared->store, &sandbox->lease,
+                                     container_info(sandbox->container), NULL);
+
+    if (error)
+        sandbox_fail(sandbox, error);
+}
+
 /* False while none is warm, and it waits for its turn. */
 static bool lease_or_create_container(struct sandbox *sandbox)
 {
@@ -183,6 +210,8 @@ static bool lease_or_create_container(struct sandbox *sandbox)
     if (!sandbox->container)
         sandbox->container = container_create(sandbox->shared->registry, &spec);
     container_set_owner(sandbox->container, on_container_changed, sandbox);
+    if (files && lease->batch && sandbox->stages)
+        record_files_of_batch(sandbox);
     return true;
 }
 
@@ -209,12 +238,10 @@ static void report_failure(struct sandbox *sandbox)
 static void begin_work(struct sandbox *sandbox)
 {
     const struct sandbox_shared *shared = sandbox->shared;
-    struct backend *backend = shared->registry->backend;
 
     switch (sandbox->state) {
     case SANDBOX_FINDING_IMAGE:
-        sandbox->lookup = backend->ops->find_image(backend, sandbox->lease.settings, on_progress,
-                                                   on_image, sandbox);
+        find_image(sandbox);
         break;
     case SANDBOX_CLAIMING:
         /* Only the bound and a snapshot's warning depend on which files exist. */
@@ -229,9 +256,16 @@ static void begin_work(struct sandbox *sandbox)
         break;
     case SANDBOX_CONFIGURING:
         sandbox->env_changed = false;
-        sandbox->setup = guest_setup_start(shared->registry->base, sandbox->container,
-                                           sandbox->lease.settings, shared->config->env_file,
-                                           shared->env_file_reads, on_configured, sandbox);
+        sandbox->setup = guest_setup_start(
+            shared->registry->base, sandbox->container, sandbox->lease.settings, !sandbox->stages,
+            shared->config->env_file, shared->env_file_reads, on_configured, sandbox);
+        break;
+    case SANDBOX_STAGED:
+        sandbox->stages = false;
+        free(TAKE(sandbox->image_id));
+        /* The next set-up starts the image's command. */
+        sandbox->env_changed |= sandbox->lease.settings->run_entrypoint;
+        holds_tell_staged(&sandbox->holds, sandbox);
         break;
     case SANDBOX_READY:
         if (!sandbox->origin.created)
@@ -261,7 +295,7 @@ static bool set_state(struct sandbox *sandbox, enum sandbox_state state)
     job_cancel(TAKE(sandbox->lookup));
     guest_setup_free(TAKE(sandbox->setup));
     stream_free(TAKE(sandbox->timed_wait));
-    if (state != SANDBOX_CONFIGURING && state != SANDBOX_READY)
+    if (state != SANDBOX_CONFIGURING && state != SANDBOX_STAGED && state != SANDBOX_READY)
         proxy_free(TAKE(sandbox->proxy));
     timer_clear(sandbox->timer);
     sandbox->finished = false;
@@ -389,9 +423,21 @@ static bool step_attached(struct sandbox *sandbox)
     if (container_state(sandbox->container) != CONTAINER_READY)
         return set_state(sandbox, SANDBOX_CONNECTING);
     if (sandbox->state == SANDBOX_CONFIGURING)
-        return sandbox->finished && become_ready(sandbox);
+        return sandbox->finished &&
+               (sandbox->stages ? set_state(sandbox, SANDBOX_STAGED) : become_ready(sandbox));
     return sandbox->env_changed ? set_state(sandbox, SANDBOX_CONFIGURING)
                                 : holds_grant_next(&sandbox->holds, sandbox);
+}
+
+/* There is no second try, since what was to be put in it may have gone by. */
+static bool step_staged(struct sandbox *sandbox)
+{
+    if (container_state(sandbox->container) == CONTAINER_READY)
+        return sandbox->finished && become_ready(sandbox);
+    sandbox_fail(sandbox, error_new(ERROR_ENGINE_ERROR,
+                                    "the new sandbox broke off while it took in its files; check "
+                                    "that they fit its `memory` and `disk`"));
+    return true;
 }
 
 static bool step_lost(struct sandbox *sandbox)
@@ -457,6 +503,8 @@ static bool step(struct sandbox *sandbox)
     case SANDBOX_CONFIGURING:
     case SANDBOX_READY:
         return step_attached(sandbox);
+    case SANDBOX_STAGED:
+        return step_staged(sandbox);
     case SANDBOX_LOST:
         return step_lost(sandbox);
     case SANDBOX_DRAINING:

@@ -299,6 +299,18 @@ static void adopt_record(void *context, struct lease *lease, struct container_in
     sandbox_adopt(task_add(task, lease, TASK_ACTIVE), info);
 }
 
+static void undo_record(void *context, struct lease *lease, struct container_info *info)
+{
+    struct task *task = get_task(context, lease->owner, lease->task_id);
+    bool has_files = lease->settings->persistent;
+    struct sandbox *sandbox = task_add(task, lease, TASK_ACTIVE);
+
+    sandbox_adopt(sandbox, info);
+    sandbox_end(sandbox, "was cleaned up, as its fork did not finish");
+    if (has_files)
+        task_purge(task);
+}
+
 static void keep_container(void *context, const char *container)
 {
     struct pool *pool = context;
@@ -314,7 +326,7 @@ static struct error *open_shared(struct pool *pool, struct event_base *base)
         .container_appeared = on_container_appeared,
         .container_changed = on_container_changed,
     };
-    static const struct store_visitor visitor = {adopt_record, keep_container};
+    static const struct store_visitor visitor = {adopt_record, keep_container, undo_record};
     struct sandbox_shared *shared = &pool->shared;
 
     struct error *error = store_open(base, pool->shared.config, &shared->store);

@@ -122,6 +122,7 @@ void sandbox_free(struct sandbox *sandbox)
     timer_free(sandbox->advance);
     error_free(sandbox->loss);
     error_free(sandbox->failure);
+    free(sandbox->image_id);
     free(sandbox->warning);
     free(sandbox->ending);
     lease_clear(&sandbox->lease);
@@ -139,6 +140,18 @@ struct hold *sandbox_hold(struct sandbox *sandbox, enum hold_kind kind,
         sandbox->last_used_at = timer_wall_clock();
     timer_wake(sandbox->advance);
     return holds_add(&sandbox->holds, kind, handler, context);
+}
+
+void sandbox_stage(struct sandbox *sandbox, const char *image_id)
+{
+    sandbox->stages = true;
+    sandbox->image_id = xstrdup(image_id);
+}
+
+void sandbox_unstage(struct sandbox *sandbox)
+{
+    if (sandbox->state == SANDBOX_STAGED)
+        sandbox_proceed(sandbox);
 }
 
 void sandbox_renew(struct sandbox *sandbox, const json_t *env)

@@ -38,6 +38,7 @@ enum sandbox_state {
     SANDBOX_REPLACING, /* its task's earlier sandboxes must go first; then it may wait for a turn */
     SANDBOX_CONNECTING,  /* its container is starting, or being attached to again */
     SANDBOX_CONFIGURING, /* see guest_setup.h */
+    SANDBOX_STAGED,      /* its maker is putting files in it */
     SANDBOX_READY,
     SANDBOX_LOST,
     SANDBOX_DRAINING, /* its calls are being cancelled */
@@ -57,6 +58,17 @@ struct sandbox_origin {
  * the removal again at once.
  */
 void sandbox_end(struct sandbox *sandbox, const char *why);
+
+/* Ends one that is being made. Takes `error`, which its creates get once nothing of it is left. */
+void sandbox_fail(struct sandbox *sandbox, struct error *error);
+
+/*
+ * Right after pool_add(): has it stop short of being ready, and tell its holds `staged`. Its
+ * channel can then be used, but it has no record, serves no call and does not run its image's
+ * command until sandbox_unstage(). `image_id`, unless NULL, stands in for the image's name.
+ */
+void sandbox_stage(struct sandbox *sandbox, const char *image_id);
+void sandbox_unstage(struct sandbox *sandbox);
 
 /* Why it is ending, from the moment that it is bound to; else NULL. */
 const char *sandbox_ending(const struct sandbox *sandbox);

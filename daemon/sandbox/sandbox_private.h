@@ -20,6 +20,8 @@ struct sandbox {
     bool recorded; /* a `create` has confirmed it, with this container */
     bool reviving; /* a `create` wants it back, since it was lost */
     char *room;    /* for its record, while it replaces another */
+    bool stages;   /* these two are from sandbox_stage(), until it has been staged */
+    char *image_id;
     unsigned retries;
     struct turn *turn; /* while its container is made or removed, or waits to be */
     bool removal_begun;
@@ -57,9 +59,6 @@ void sandbox_free(struct sandbox *sandbox);
 
 /* What its present state waits for has come: room, its turn, a result, or the end of `timer`. */
 void sandbox_proceed(void *context);
-
-/* Ends one that is being made. Takes `error`, which its creates get once nothing of it is left. */
-void sandbox_fail(struct sandbox *sandbox, struct error *error);
 
 /* Why its container could not be removed, while it is stuck so; else NULL. */
 const struct error *sandbox_removal_error(const struct sandbox *sandbox);

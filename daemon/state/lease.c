@@ -21,11 +21,25 @@ double lease_time_left(const struct lease *lease, double last_used_at, double no
     return fmin(idle, life);
 }
 
+struct lease lease_like(const struct lease *model, const char *task_id)
+{
+    return (struct lease){
+        .owner = caller_ref(model->owner),
+        .task_id = xstrdup(task_id),
+        .profile = xstrdup(model->profile),
+        .settings = settings_ref(model->settings),
+        .warnings = json_copy(model->warnings),
+        .parent = xstrdup(model->parent),
+    };
+}
+
 void lease_clear(struct lease *lease)
 {
     caller_unref(lease->owner);
     free(lease->task_id);
     free(lease->profile);
+    free(lease->parent);
+    free(lease->batch);
     settings_unref(lease->settings);
     json_decref(lease->warnings);
     *lease = (struct lease){0};

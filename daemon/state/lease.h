@@ -11,6 +11,8 @@ struct lease {
     const struct settings *settings; /* as asked for: the container settles what these leave open */
     json_t *warnings;                /* sentences about what was asked for, or NULL */
     double created_at;
+    char *parent; /* the task that it was forked from, or NULL */
+    char *batch;  /* see store_begin_batch(); or NULL */
 };
 
 /*
@@ -18,6 +20,9 @@ struct lease {
  * never. Once none are left, `*why` completes "the task ...", and the caller frees it.
  */
 double lease_time_left(const struct lease *lease, double last_used_at, double now, char **why);
+
+/* A new lease for another task, with no time and no batch. */
+struct lease lease_like(const struct lease *model, const char *task_id);
 
 /* Frees what a lease holds, and leaves it empty. */
 void lease_clear(struct lease *lease);

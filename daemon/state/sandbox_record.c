@@ -2,19 +2,21 @@
 
 json_t *record_to_json(const struct lease *lease, const struct container_info *info)
 {
-    json_t *container = json_pack(
-        "{ss ss ss* ss ss* sO* ss* sI sf sO sO}", "name", info->name, "id", info->id, "user",
-        info->user, "workdir", info->workdir, "home", info->home, "command", info->command,
-        "command_dir", info->command_dir, "made_at", (json_int_t)info->made_at, "cpus", info->cpus,
-        "unenforced", info->unenforced, "warnings", info->warnings);
+    json_t *container =
+        json_pack("{ss ss ss* ss* ss ss* sO* ss* sI sf sO sO}", "name", info->name, "id",
+                  info->id ? info->id : "", "image_id", info->image_id, "user", info->user,
+                  "workdir", info->workdir, "home", info->home, "command", info->command,
+                  "command_dir", info->command_dir, "made_at", (json_int_t)info->made_at, "cpus",
+                  info->cpus, "unenforced", info->unenforced, "warnings", info->warnings);
 
     if (info->gvisor)
         json_object_set_new(container, "gvisor", json_integer(info->gvisor));
     return caller_add_to_record(
-        lease->owner, json_pack("{si ss ss sf so so sO*}", "version", RECORD_VERSION, "task_id",
-                                lease->task_id, "profile", lease->profile, "created_at",
-                                lease->created_at, "settings", settings_to_json(lease->settings),
-                                "container", container, "warnings", lease->warnings));
+        lease->owner,
+        json_pack("{si ss ss sf so so sO* ss* ss*}", "version", RECORD_VERSION, "task_id",
+                  lease->task_id, "profile", lease->profile, "created_at", lease->created_at,
+                  "settings", settings_to_json(lease->settings), "container", container, "warnings",
+                  lease->warnings, "parent", lease->parent, "batch", lease->batch));
 }
 
 static struct error *container_from_json(json_t *container, struct container_info *info)
@@ -36,6 +38,7 @@ static struct error *container_from_json(json_t *container, struct container_inf
     *info = (struct container_info){
         .name = xstrdup(name),
         .id = xstrdup(id),
+        .image_id = xstrdup(json_string_value(json_object_get(container, "image_id"))),
         .user = xstrdup(user),
         .workdir = xstrdup(workdir),
         .home = xstrdup(home),
@@ -81,6 +84,8 @@ struct error *record_from_json(json_t *record, struct lease *lease, struct conta
         .settings = TAKE(settings),
         .warnings = json_incref(json_object_get(record, "warnings")),
         .created_at = created_at,
+        .parent = xstrdup(json_string_value(json_object_get(record, "parent"))),
+        .batch = xstrdup(json_string_value(json_object_get(record, "batch"))),
     };
     return NULL;
 }

@@ -25,6 +25,7 @@
 #define DAMAGED_SUFFIX ".damaged"
 #define PREVIOUS_SUFFIX ".previous"
 #define RESERVED_SUFFIX ".reserved"
+#define UNFINISHED_SUFFIX ".unfinished"
 #define TEMPORARY_FILE "draft"
 /* What a record may hold beside its settings. */
 #define RESERVED_MARGIN 4096
@@ -362,6 +363,31 @@ void store_forget(struct store *store, const char *container)
     remove_file(store, RECORDS, container, RECORD_SUFFIX);
 }
 
+struct error *store_begin_batch(struct store *store, char **batch)
+{
+    AUTO_FREE char *id = new_id();
+    AUTO_FREE char *file = xasprintf("%s" UNFINISHED_SUFFIX, id);
+
+    if (mknodat(store->records, file, S_IFREG | 0600, 0) < 0)
+        return store_error(store, "write to");
+    *batch = TAKE(id);
+    return NULL;
+}
+
+void store_end_batch(struct store *store, char *batch)
+{
+    if (batch)
+        remove_file(store, RECORDS, batch, UNFINISHED_SUFFIX);
+    free(batch);
+}
+
+static bool is_unfinished(const struct store *store, const char *batch)
+{
+    AUTO_FREE char *file = batch ? xasprintf("%s" UNFINISHED_SUFFIX, batch) : NULL;
+
+    return file && faccessat(store->records, file, F_OK, 0) == 0;
+}
+
 /* Returns what the record's file is called afterwards, which the caller frees. */
 static char *set_aside(int folder, const char *stem, const struct error *error)
 {
@@ -411,6 +437,8 @@ static void load_file(struct store *store, const char *file, const struct store_
 
         report_aside(store, aside, error->message);
         visitor->unreadable(context, container);
+    } else if (is_unfinished(store, lease.batch)) {
+        visitor->unfinished(context, &lease, &info);
     } else {
         visitor->record(context, &lease, &info);
     }
@@ -426,6 +454,9 @@ struct error *store_load(struct store *store, const struct store_visitor *visito
         return store_error(store, "read");
     for (size_t i = 0; i < json_array_size(files); i++)
         load_file(store, json_string_value(json_array_get(files, i)), visitor, context);
+    for (size_t i = 0; i < json_array_size(files); i++)
+        store_end_batch(
+            store, json_file_stem(json_string_value(json_array_get(files, i)), UNFINISHED_SUFFIX));
     return NULL;
 }
 

@@ -5,6 +5,7 @@
  *     sandboxes/NAME.json           the record of the task in the container NAME
  *     sandboxes/NAME.json.previous  what that held before, until the change is on the disk
  *     sandboxes/RANDOM.reserved     room for a record
+ *     sandboxes/RANDOM.unfinished   a batch whose records do not count yet
  *     sandboxes/NAME.damaged        a record that could not be read; its container is kept
  *     snapshots/KEY.json            the record of a snapshot
  *     snapshots/KEY.unwanted        an image that is not finished, or is still to be removed
@@ -47,11 +48,20 @@ struct error *store_save(struct store *store, const struct lease *lease,
                          const struct container_info *info, const char *room) MUST_USE;
 void store_forget(struct store *store, const char *container);
 
+/*
+ * For sandboxes that exist all together or not at all. Until the batch has ended, the next daemon
+ * takes each record whose lease names it as `unfinished`.
+ */
+struct error *store_begin_batch(struct store *store, char **batch) MUST_USE;
+void store_end_batch(struct store *store, char *batch); /* frees it; accepts NULL */
+
 struct store_visitor {
     /* May take what `lease` and `info` hold. */
     void (*record)(void *context, struct lease *lease, struct container_info *info);
     /* A container whose record is there, but of no use. */
     void (*unreadable)(void *context, const char *container);
+    /* As `record`, but it must forget that. */
+    void (*unfinished)(void *context, struct lease *lease, struct container_info *info);
 };
 
 struct error *store_load(struct store *store, const struct store_visitor *visitor, void *context)

@@ -36,7 +36,8 @@ static void clear(void *chain)
 static void answer(void *context)
 {
     struct probe *probe = context;
-    const struct image *image = probe->error ? NULL : image_new("host", NULL, NULL, NULL, NULL);
+    const struct image *image =
+        probe->error ? NULL : image_new(SETTINGS_DEFAULT_IMAGE, NULL, NULL, NULL, NULL);
 
     if (probe->status_done)
         probe->status_done(probe->chain.context,
