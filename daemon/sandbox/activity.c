@@ -16,11 +16,6 @@ void activity_emit(struct sandbox *sandbox, const char *type, json_t *details)
     history_add(sandbox->shared->history, &sandbox->lease, type, details);
 }
 
-void activity_set_parent(struct sandbox *sandbox, const char *task_id)
-{
-    free(TAKE_LEAVING(sandbox->activity.parent, xstrdup(task_id)));
-}
-
 void activity_created(struct sandbox *sandbox)
 {
     struct activity *activity = &sandbox->activity;
@@ -30,8 +25,7 @@ void activity_created(struct sandbox *sandbox)
     activity->commands = 0;
     activity_emit(sandbox, "created",
                   json_pack("{ss? sb ss*}", "image", sandbox->lease.settings->image, "warm",
-                            sandbox->origin.warm, "parent", activity->parent));
-    free(TAKE(activity->parent));
+                            sandbox->origin.warm, "parent", sandbox->lease.parent));
 }
 
 void activity_adopted(struct sandbox *sandbox)
@@ -125,7 +119,6 @@ void activity_removed(struct sandbox *sandbox)
 
 void activity_clear(struct activity *activity)
 {
-    free(activity->parent);
     json_decref(activity->usage);
     stream_free(activity->asking);
     timer_free(activity->patience);

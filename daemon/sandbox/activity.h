@@ -8,9 +8,6 @@ struct sandbox;
 /* Adds an event about it. `type` is a constant. Takes `details`, its own fields, or NULL. */
 void activity_emit(struct sandbox *sandbox, const char *type, json_t *details);
 
-/* Before it is ready: names the task that it is a fork of, for its `created`. */
-void activity_set_parent(struct sandbox *sandbox, const char *task_id);
-
 /*
  * Once it is ending: its `usage`, borrowed. What only its guest knows is filled in before it is
  * removed, so a reference that is kept until then has that too.
@@ -21,7 +18,6 @@ json_t *activity_usage(const struct sandbox *sandbox);
 
 /* Part of a sandbox. It starts as zeros. */
 struct activity {
-    char *parent;
     bool is_known;     /* its owner has heard of it, so its end is an event too */
     bool is_adopted;   /* so its earlier commands were not counted */
     const char *cause; /* of its removal; NULL is "cleanup" */

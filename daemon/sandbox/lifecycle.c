@@ -32,7 +32,7 @@ static const struct state_row states[] = {
                                               TO(SANDBOX_LOST) | OR_END},
     [SANDBOX_CONFIGURING] = {"configuring", TO(SANDBOX_STAGED) | TO(SANDBOX_READY) |
                                                 TO(SANDBOX_CONNECTING) | OR_END},
-    [SANDBOX_STAGED] = {"staged", TO(SANDBOX_READY) | OR_END},
+    [SANDBOX_STAGED] = {"staged", TO(SANDBOX_READY) | TO(SANDBOX_FINDING_IMAGE) | OR_END},
     [SANDBOX_READY] = {"ready", TO(SANDBOX_CONFIGURING) | TO(SANDBOX_CONNECTING) | OR_END},
     [SANDBOX_LOST] = {"lost", TO(SANDBOX_CONNECTING) | TO(SANDBOX_FINDING_IMAGE) | OR_END},
     [SANDBOX_DRAINING] = {"draining", TO(SANDBOX_REMOVING)},
@@ -314,6 +314,15 @@ static bool start_over(struct sandbox *sandbox)
     warm_pool_discard(sandbox->shared->warm, TAKE(sandbox->container));
     sandbox->reviving = false;
     return set_state(sandbox, SANDBOX_FINDING_IMAGE);
+}
+
+void sandbox_restage(struct sandbox *sandbox, const struct settings *settings)
+{
+    if (sandbox->state != SANDBOX_STAGED || sandbox->ending)
+        return;
+    settings_unref(TAKE_LEAVING(sandbox->lease.settings, settings_ref(settings)));
+    sandbox->stages = true;
+    start_over(sandbox);
 }
 
 static bool deserves_another_try(struct sandbox *sandbox, const struct error *error)

@@ -70,6 +70,9 @@ void sandbox_fail(struct sandbox *sandbox, struct error *error);
 void sandbox_stage(struct sandbox *sandbox, const char *image_id);
 void sandbox_unstage(struct sandbox *sandbox);
 
+/* While it is staged: gives its container up for a new one with `settings`, and stages that. */
+void sandbox_restage(struct sandbox *sandbox, const struct settings *settings);
+
 /* Why it is ending, from the moment that it is bound to; else NULL. */
 const char *sandbox_ending(const struct sandbox *sandbox);
 bool sandbox_has_expired(const struct sandbox *sandbox);

@@ -180,6 +180,13 @@ struct sandbox *copies_at(const struct copies *copies, size_t index)
     return index < copies->count ? copies->each[index].sandbox : NULL;
 }
 
+void copies_restage(struct copies *copies, const struct settings *settings)
+{
+    copies->staged_count = 0;
+    for (size_t i = 0; i < copies->count; i++)
+        sandbox_restage(copies->each[i].sandbox, settings);
+}
+
 void copies_unstage(struct copies *copies)
 {
     for (size_t i = 0; i < copies->count; i++)

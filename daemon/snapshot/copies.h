@@ -36,6 +36,9 @@ void copies_free(struct copies *copies);
 /* After `staged`, in the order of `task_ids`. NULL past the last. */
 struct sandbox *copies_at(const struct copies *copies, size_t index);
 
+/* Starts them anew from other settings. `staged` then comes again. */
+void copies_restage(struct copies *copies, const struct settings *settings);
+
 void copies_unstage(struct copies *copies);
 
 /* Returns a new array that describes them, as `create` would. */

@@ -33,7 +33,7 @@ static const struct state_row states[] = {
 struct snapshot_request {
     enum request_state state;
     struct snapshot_queue *queue;
-    char *name;
+    char *name; /* NULL if only the root's image is wanted */
     struct hold *hold;
     struct sandbox *sandbox; /* while the hold lets it be used */
     char *key;
@@ -175,6 +175,22 @@ static struct error *keep(struct snapshot_request *request, const struct commit_
                                  &request->keeping);
 }
 
+static void on_root_committed(void *context, const struct error *failure,
+                              const struct commit_facts *facts)
+{
+    struct snapshot_request *request = context;
+    AUTO_SETTINGS const struct settings *standard = settings_new_standard();
+    AUTO_SETTINGS const struct settings *settings = NULL;
+    AUTO_ERROR struct error *error =
+        failure ? error_copy(failure) : snapshot_settings(standard, facts->image, &settings);
+
+    request->commit = NULL;
+    set_frozen(request, false);
+    snapshot_catalog_abandon(request->queue->catalog, request->key,
+                             error && error->kind == ERROR_ENGINE_UNAVAILABLE);
+    report(request, error, error ? NULL : &(struct snapshot){.settings = settings});
+}
+
 static void on_committed(void *context, const struct error *error, const struct commit_facts *facts)
 {
     struct snapshot_request *request = context;
@@ -200,8 +216,9 @@ static struct error *begin(struct snapshot_request *request)
     struct error *error;
 
     if ((error = gvisor_check_snapshot(container_info(sandbox_container(request->sandbox)))) ||
-        (error = check_workdir(request->sandbox, NULL)) ||
-        (error = snapshot_catalog_check_room(queue->catalog, owner, request->name)) ||
+        (request->name && (error = check_workdir(request->sandbox, NULL))) ||
+        (request->name &&
+         (error = snapshot_catalog_check_room(queue->catalog, owner, request->name))) ||
         (error = snapshot_catalog_announce(queue->catalog, request->key)))
         return error;
 
@@ -211,7 +228,8 @@ static struct error *begin(struct snapshot_request *request)
     };
     set_state(request, REQUEST_COMMITTING);
     set_frozen(request, true);
-    request->commit = queue->backend->ops->commit(queue->backend, &spec, on_committed, request);
+    request->commit = queue->backend->ops->commit(
+        queue->backend, &spec, request->name ? on_committed : on_root_committed, request);
     return NULL;
 }
 
@@ -295,6 +313,13 @@ struct snapshot_request *snapshot_queue_add(struct snapshot_queue *queue, struct
     };
     TAILQ_INSERT_TAIL(&queue->requests, request, entry);
     return request;
+}
+
+struct snapshot_request *snapshot_queue_add_root(struct snapshot_queue *queue,
+                                                 struct sandbox *sandbox, snapshot_done_fn *done,
+                                                 void *context)
+{
+    return snapshot_queue_add(queue, sandbox, NULL, done, context);
 }
 
 void snapshot_queue_cancel(struct snapshot_request *request)

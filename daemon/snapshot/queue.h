@@ -26,5 +26,13 @@ struct snapshot_request *snapshot_queue_add(struct snapshot_queue *queue, struct
                                             const char *name, snapshot_done_fn *done,
                                             void *context);
 
+/*
+ * The same, but it only commits the sandbox's root. The result has nothing but `settings`, whose
+ * image is removed once no sandbox has it, so give it to one in the callback.
+ */
+struct snapshot_request *snapshot_queue_add_root(struct snapshot_queue *queue,
+                                                 struct sandbox *sandbox, snapshot_done_fn *done,
+                                                 void *context);
+
 /* No callback follows, and no snapshot is kept. Accepts NULL. */
 void snapshot_queue_cancel(struct snapshot_request *request);
