@@ -21,8 +21,8 @@
 #include "daemon/backend/docker/image/commit.h"
 #include "daemon/backend/docker/image/fetches.h"
 #include "daemon/backend/docker/image/find_image.h"
-#include "daemon/backend/docker/image/image_cache.h"
 #include "daemon/backend/docker/image/kept_images.h"
+#include "daemon/backend/docker/image/lookup_cache.h"
 #include "daemon/backend/docker/network/bridge.h"
 #include "daemon/backend/docker/network/ports.h"
 #include "daemon/backend/docker/shutdown.h"
@@ -51,14 +51,14 @@ static void on_following(void *context, bool following)
 {
     struct docker *docker = context;
 
-    image_cache_reset(docker->images, following);
+    lookup_cache_reset(docker->images, following);
 }
 
 static void on_images_changed(void *context)
 {
     struct docker *docker = context;
 
-    image_cache_reset(docker->images, true);
+    lookup_cache_reset(docker->images, true);
     kept_images_review(docker->kept_images);
     docker->listener.images_changed(docker->context);
 }
@@ -111,7 +111,7 @@ static void docker_free(struct backend *backend)
     guest_volume_free(docker->volume);
     helper_containers_free(docker->helpers);
     events_free(docker->events);
-    image_cache_free(docker->images);
+    lookup_cache_free(docker->images);
     engine_free(docker->engine);
     blocking_pool_free(docker->host_files);
     free(docker->ownership.instance);
@@ -153,7 +153,7 @@ static struct error *docker_new(const struct backend_options *options, struct ba
         .base = options->base,
         .ownership = {xstrdup(options->config->instance), xstrdup(options->owner)},
         .engine = engine_new(options->base, &endpoint, on_engine_lost, docker),
-        .images = image_cache_new(),
+        .images = lookup_cache_new(),
         .sockets = direct_sockets_new(options->config),
         .probed_images = image_probe_cache_new(),
         .host_files = blocking_pool_new(options->base),

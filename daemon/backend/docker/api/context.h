@@ -11,7 +11,7 @@ struct docker {
     struct ownership ownership;
     struct engine *engine;
     struct events *events;
-    struct image_cache *images;
+    struct lookup_cache *images;
     struct kept_images *kept_images;
     struct fetches *fetches;
     struct guest_volume *volume;

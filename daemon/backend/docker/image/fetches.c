@@ -5,7 +5,7 @@
 #include <sys/queue.h>
 
 #include "daemon/backend/docker/image/fetch.h"
-#include "daemon/backend/docker/image/image_cache.h"
+#include "daemon/backend/docker/image/lookup_cache.h"
 #include "daemon/base/delay.h"
 #include "daemon/base/log.h"
 #include "daemon/settings/image_name.h"
@@ -86,7 +86,7 @@ static void on_fetched(void *context, const struct error *error)
     if (!error) {
         log_info("%s the image %s", shared->folder ? "built" : "pulled", shared->name);
         /* The engine's event may come after the next call. */
-        image_cache_forget(docker->images);
+        lookup_cache_forget(docker->images);
     }
     if (shared->wanted_in_background && (!error || error->kind == ERROR_IMAGE_NOT_FOUND))
         shared->rest = delay_start(docker->base, REST_SECONDS, on_rested, shared);

@@ -5,7 +5,7 @@
 
 #include "daemon/backend/docker/api/context.h"
 #include "daemon/backend/docker/image/fetches.h"
-#include "daemon/backend/docker/image/image_cache.h"
+#include "daemon/backend/docker/image/lookup_cache.h"
 #include "daemon/backend/docker/image/pull_name.h"
 #include "daemon/backend/docker/spec/guest_archive.h"
 #include "daemon/base/delay.h"
@@ -130,7 +130,7 @@ static void accept_reply(struct search *search, const struct engine_reply *reply
 
         image = image_new(reply_string(reply->json, "Id"), reply_string(config, "User"),
                           reply_string(config, "WorkingDir"), command, details);
-        image_cache_put(search->docker->images, search->epoch, search->name, image);
+        lookup_cache_put(search->docker->images, search->epoch, search->name, image);
     }
     finish(search, error, image);
 }
@@ -182,7 +182,8 @@ static void on_inspected(void *context, const struct engine_reply *reply)
 
     if (reply->status != REPLY_NOT_FOUND || search->fetched || !may_fetch(search)) {
         accept_reply(search, reply);
-    } else if (!search->asked_again && search->epoch != image_cache_epoch(search->docker->images)) {
+    } else if (!search->asked_again &&
+               search->epoch != lookup_cache_epoch(search->docker->images)) {
         /* Another call's pull or build may have ended while this answer was on its way. */
         search->asked_again = true;
         inspect(search);
@@ -193,13 +194,13 @@ static void on_inspected(void *context, const struct engine_reply *reply)
 
 static void inspect(struct search *search)
 {
-    const struct image_cache *cache = search->docker->images;
+    const struct lookup_cache *cache = search->docker->images;
     struct engine_request request = {ENGINE_LOOKUP, "GET", "/images/{}/json",
                                      .names = {search->name}};
 
-    search->epoch = image_cache_epoch(cache);
+    search->epoch = lookup_cache_epoch(cache);
     /* An answer that the cache would keep is as good for a search that began after it was asked. */
-    request.edition = image_cache_is_enabled(cache) ? search->epoch : 0;
+    request.edition = lookup_cache_is_enabled(cache) ? search->epoch : 0;
     search->chain.step = engine_call(search->docker->engine, &request, on_inspected, search);
 }
 
@@ -226,7 +227,7 @@ static void begin(void *context)
         finish(search, error, NULL);
     else if (must_fetch(search))
         fetch(search);
-    else if ((image = image_cache_get(search->docker->images, search->name)))
+    else if ((image = lookup_cache_get(search->docker->images, search->name)))
         finish(search, NULL, image_ref(image));
     else
         inspect(search);

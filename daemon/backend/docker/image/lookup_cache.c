@@ -1,4 +1,4 @@
-#include "daemon/backend/docker/image/image_cache.h"
+#include "daemon/backend/docker/image/lookup_cache.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -11,8 +11,8 @@ struct entry {
     uint64_t last_use;
 };
 
-struct image_cache {
-    struct entry entries[IMAGE_CACHE_SIZE];
+struct lookup_cache {
+    struct entry entries[LOOKUP_CACHE_SIZE];
     uint64_t uses;
     uint64_t epoch;
     bool enabled;
@@ -25,43 +25,43 @@ static void entry_clear(struct entry *entry)
     *entry = (struct entry){0};
 }
 
-struct image_cache *image_cache_new(void)
+struct lookup_cache *lookup_cache_new(void)
 {
-    return xcalloc(1, sizeof(struct image_cache));
+    return xcalloc(1, sizeof(struct lookup_cache));
 }
 
-void image_cache_free(struct image_cache *cache)
+void lookup_cache_free(struct lookup_cache *cache)
 {
-    image_cache_reset(cache, false);
+    lookup_cache_reset(cache, false);
     free(cache);
 }
 
-void image_cache_reset(struct image_cache *cache, bool enabled)
+void lookup_cache_reset(struct lookup_cache *cache, bool enabled)
 {
-    for (size_t i = 0; i < IMAGE_CACHE_SIZE; i++)
+    for (size_t i = 0; i < LOOKUP_CACHE_SIZE; i++)
         entry_clear(&cache->entries[i]);
     cache->epoch++;
     cache->enabled = enabled;
 }
 
-void image_cache_forget(struct image_cache *cache)
+void lookup_cache_forget(struct lookup_cache *cache)
 {
-    image_cache_reset(cache, cache->enabled);
+    lookup_cache_reset(cache, cache->enabled);
 }
 
-uint64_t image_cache_epoch(const struct image_cache *cache)
+uint64_t lookup_cache_epoch(const struct lookup_cache *cache)
 {
     return cache->epoch;
 }
 
-bool image_cache_is_enabled(const struct image_cache *cache)
+bool lookup_cache_is_enabled(const struct lookup_cache *cache)
 {
     return cache->enabled;
 }
 
-const struct image *image_cache_get(struct image_cache *cache, const char *name)
+const struct image *lookup_cache_get(struct lookup_cache *cache, const char *name)
 {
-    for (size_t i = 0; i < IMAGE_CACHE_SIZE; i++) {
+    for (size_t i = 0; i < LOOKUP_CACHE_SIZE; i++) {
         struct entry *entry = &cache->entries[i];
 
         if (entry->name && strcmp(entry->name, name) == 0) {
@@ -72,14 +72,14 @@ const struct image *image_cache_get(struct image_cache *cache, const char *name)
     return NULL;
 }
 
-void image_cache_put(struct image_cache *cache, uint64_t epoch, const char *name,
-                     const struct image *image)
+void lookup_cache_put(struct lookup_cache *cache, uint64_t epoch, const char *name,
+                      const struct image *image)
 {
     struct entry *oldest = &cache->entries[0];
 
-    if (!cache->enabled || epoch != cache->epoch || image_cache_get(cache, name))
+    if (!cache->enabled || epoch != cache->epoch || lookup_cache_get(cache, name))
         return;
-    for (size_t i = 1; i < IMAGE_CACHE_SIZE; i++) {
+    for (size_t i = 1; i < LOOKUP_CACHE_SIZE; i++) {
         if (cache->entries[i].last_use < oldest->last_use)
             oldest = &cache->entries[i];
     }
