@@ -59,3 +59,14 @@ json_t *table_pairs(json_t *object)
     }
     return text.size ? xcheck(json_stringn((char *)text.data, text.size)) : json_null();
 }
+
+json_t *table_size(const json_t *bytes)
+{
+    static const char *const units[] = {"B", "KiB", "MiB", "GiB", "TiB"};
+    double size = json_number_value(bytes);
+    size_t unit = 0;
+    for (; size >= 1024 && unit + 1 < COUNT_OF(units); unit++)
+        size /= 1024;
+    return json_is_number(bytes) ? json_sprintf("%.*f %s", unit > 0, size, units[unit])
+                                 : json_null();
+}

@@ -8,3 +8,6 @@ void table_print(const json_t *rows);
 
 /* A new string of an object's members: `a=1,b=2`. JSON's null if there are none. */
 json_t *table_pairs(json_t *object);
+
+/* A new string for a count of bytes: `1.5 GiB`. JSON's null if it is no number. */
+json_t *table_size(const json_t *bytes);

@@ -16,6 +16,8 @@
 #include "daemon/net/byte_stream.h"
 #include "protocol/error.h"
 
+struct store;
+
 struct backend_status {
     const struct error *problem; /* NULL while the engine is available */
     const char *version;         /* these two may be NULL while it is not */
@@ -80,6 +82,8 @@ typedef void backend_examine_fn(void *context, const struct error *error,
                                 const struct backend_examination *found);
 typedef void backend_port_fn(void *context, const struct error *error, uint16_t host_port);
 typedef void backend_list_fn(void *context, const struct error *error, const json_t *names);
+/* `sizes` has bytes by name, and lacks what could not be measured. */
+typedef void backend_sizes_fn(void *context, const struct error *error, const json_t *sizes);
 
 /* What a snapshot's image is made from. */
 struct commit_spec {
@@ -142,6 +146,13 @@ struct backend_ops {
     /* The names of all persistent files, each at least once. */
     struct job *(*list_files)(struct backend *backend, backend_list_fn *done, void *context);
 
+    /* The room that the persistent files of these names take. */
+    struct job *(*measure_files)(struct backend *backend, const json_t *names,
+                                 backend_sizes_fn *done, void *context);
+
+    /* The same for the images that it has pulled or built. NULL where there are no images. */
+    struct job *(*measure_images)(struct backend *backend, backend_sizes_fn *done, void *context);
+
     /* Makes an image of a container's root file system. Both are NULL where there are no images. */
     struct job *(*commit)(struct backend *backend, const struct commit_spec *spec,
                           backend_commit_fn *done, void *context);
@@ -150,6 +161,9 @@ struct backend_ops {
 
     /* The names of the sandboxes' containers that this state directory owns, running or not. */
     struct job *(*list)(struct backend *backend, backend_list_fn *done, void *context);
+
+    /* Follows a reload, at once. May be NULL. */
+    void (*reconfigure)(struct backend *backend, const struct config *config);
 
     /* Before the daemon stops: removes what the back end made for itself, if no container uses it.
      */
@@ -168,12 +182,15 @@ struct backend_listener {
     /* It has stopped, paused, resumed or gone. `name` is NULL if events were missed: any may have.
      */
     void (*container_changed)(void *context, const char *name);
+    /* Whether a sandbox has found this image, and may still have to make its container. */
+    bool (*needs_image)(void *context, const char *id);
 };
 
 struct backend_options {
     struct event_base *base;
     const struct config *config; /* read only while the back end is made */
     const char *owner;           /* the state directory's id: lower-case hexadecimal */
+    struct store *store;         /* outlives the back end */
     const struct backend_listener *listener;
     void *context;
 };

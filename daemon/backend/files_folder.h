@@ -7,3 +7,8 @@
 /* As the `list_files` operation. A folder that is missing holds none. */
 struct job *files_folder_list(struct blocking_pool *pool, const char *folder, backend_list_fn *done,
                               void *context);
+
+/* As `measure_files`. `folders` has, for each name, the array of the folders that hold its files.
+ */
+struct job *files_folder_measure(struct blocking_pool *pool, const json_t *folders,
+                                 backend_sizes_fn *done, void *context);

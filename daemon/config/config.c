@@ -64,6 +64,7 @@ static void fill_daemon(struct config *config, const json_t *values)
     config->max_sandboxes = number_or(values, "max_sandboxes", DEFAULT_MAX_SANDBOXES);
     config->max_request_size = number_or(values, "max_request_size", DEFAULT_MAX_REQUEST_SIZE);
     config->max_warm = number_or(values, "max_warm", DEFAULT_MAX_WARM);
+    config->image_cache = number_or(values, "image_cache", 0);
 }
 
 static struct error *fill_backend(struct config *config, const json_t *values,

@@ -27,6 +27,7 @@ struct config {
     uint64_t max_sandboxes;
     uint64_t max_request_size;
     uint64_t max_warm;
+    uint64_t image_cache; /* bytes; 0 is no bound */
     struct profile *profiles;
     size_t profile_count;
     struct policy *policy;

@@ -57,6 +57,11 @@ static struct error *parse_request_size(const char *name, const json_t *value, j
         name, value, (struct value_range){MIN_REQUEST_SIZE, MAX_REQUEST_SIZE, false}, result);
 }
 
+static struct error *parse_disk_size(const char *name, const json_t *value, json_t **result)
+{
+    return value_parse_size(name, value, (struct value_range){1, INT64_MAX, true}, result);
+}
+
 /* Keeps a string that `is_valid`. `remedy` ends the sentence for one that is not. */
 static struct error *parse_text(const char *name, const json_t *value,
                                 bool (*is_valid)(const char *), const char *remedy, json_t **result)
@@ -123,6 +128,7 @@ static const struct value_kind sandboxes = {SHAPE_WHOLE, parse_sandboxes};
 static const struct value_kind tasks = {SHAPE_WHOLE, parse_tasks};
 static const struct value_kind warm = {SHAPE_WHOLE, parse_warm};
 static const struct value_kind request_size = {SHAPE_WHOLE, parse_request_size};
+static const struct value_kind disk_size = {SHAPE_WHOLE, parse_disk_size};
 static const struct value_kind ranges = {SHAPE_SET, parse_range};
 static const struct value_kind name_patterns = {SHAPE_SET, parse_name_pattern};
 static const struct value_kind sources = {SHAPE_SET, parse_source};
@@ -141,6 +147,7 @@ const struct key *keys_of_daemon(size_t index)
         {"backend", &backend},
         {"max_sandboxes", &sandboxes},
         {"max_warm", &warm},
+        {"image_cache", &disk_size},
         {"max_request_size", &request_size},
         {"channel", &channel},
         {"on_stop", &on_stop},

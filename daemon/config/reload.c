@@ -53,6 +53,7 @@ struct error *reload_config(struct config *config, const struct config_flags *fl
     SWAP(config, fresh, allow_private);
     SWAP(config, fresh, max_sandboxes);
     SWAP(config, fresh, max_warm);
+    SWAP(config, fresh, image_cache);
     SWAP(config, fresh, on_stop);
     config_free(fresh);
     return NULL;

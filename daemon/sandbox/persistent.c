@@ -188,6 +188,15 @@ void persistent_release(struct persistent *persistent, struct persistent_files *
 
 /* The list. */
 
+void persistent_each(const struct persistent *persistent,
+                     void (*visit)(void *context, const struct files_record *files), void *context)
+{
+    const struct persistent_files *files;
+
+    LIST_FOREACH(files, &persistent->all, entry)
+        visit(context, &files->record);
+}
+
 static int compare_uses(const void *a, const void *b)
 {
     const struct files_record *left = a, *right = b;

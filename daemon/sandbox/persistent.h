@@ -39,5 +39,8 @@ void persistent_release(struct persistent *persistent, struct persistent_files *
 /* For files that were purged. */
 void persistent_forget(struct persistent *persistent, const char *name);
 
+void persistent_each(const struct persistent *persistent,
+                     void (*visit)(void *context, const struct files_record *files), void *context);
+
 /* After a survey: a new array of the tasks of `owner`, or of everyone's for NULL. */
 json_t *persistent_describe(const struct persistent *persistent, const struct caller *owner);

@@ -249,6 +249,8 @@ void pool_reconfigure(struct pool *pool)
 {
     struct task *task;
 
+    if (pool->backend->ops->reconfigure)
+        pool->backend->ops->reconfigure(pool->backend, pool->shared.config);
     warm_pool_reconfigure(pool->shared.warm);
     TAILQ_FOREACH(task, &pool->queue, entry)
         admission_update(&pool->admission, &task->ticket, task->ticket.counts, true);
@@ -282,6 +284,20 @@ static void on_container_changed(void *context, const char *name)
     struct pool *pool = context;
 
     container_registry_note_changed(pool->shared.registry, name);
+}
+
+static bool needs_image(void *context, const char *id)
+{
+    const struct pool *pool = context;
+    const struct task *task;
+
+    TAILQ_FOREACH(task, &pool->admitted, entry) {
+        const struct sandbox *sandbox = task_current(task);
+
+        if (sandbox && sandbox->image && strcmp(sandbox->image->id, id) == 0)
+            return true;
+    }
+    return false;
 }
 
 static void on_turns_changed(void *context, bool busy)
@@ -325,6 +341,7 @@ static struct error *open_shared(struct pool *pool, struct event_base *base)
         .images_changed = on_images_changed,
         .container_appeared = on_container_appeared,
         .container_changed = on_container_changed,
+        .needs_image = needs_image,
     };
     static const struct store_visitor visitor = {adopt_record, keep_container, undo_record};
     struct sandbox_shared *shared = &pool->shared;
@@ -337,6 +354,7 @@ static struct error *open_shared(struct pool *pool, struct event_base *base)
         .base = base,
         .config = pool->shared.config,
         .owner = store_id(shared->store),
+        .store = shared->store,
         .listener = &listener,
         .context = pool,
     };

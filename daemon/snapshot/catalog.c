@@ -45,6 +45,16 @@ json_t *snapshot_catalog_describe(const struct snapshot_catalog *catalog,
     return list;
 }
 
+void snapshot_catalog_each(const struct snapshot_catalog *catalog,
+                           void (*visit)(void *context, const struct snapshot *snapshot),
+                           void *context)
+{
+    const struct item *item;
+
+    TAILQ_FOREACH(item, &catalog->items, entry)
+        visit(context, &item->snapshot);
+}
+
 struct error *snapshot_catalog_check_room(const struct snapshot_catalog *catalog,
                                           const struct caller *owner, const char *name)
 {

@@ -22,6 +22,10 @@ const struct snapshot *snapshot_catalog_find(const struct snapshot_catalog *cata
 json_t *snapshot_catalog_describe(const struct snapshot_catalog *catalog,
                                   const struct caller *owner);
 
+void snapshot_catalog_each(const struct snapshot_catalog *catalog,
+                           void (*visit)(void *context, const struct snapshot *snapshot),
+                           void *context);
+
 /* `capacity` if the user may not keep a snapshot of this name. */
 struct error *snapshot_catalog_check_room(const struct snapshot_catalog *catalog,
                                           const struct caller *owner, const char *name) MUST_USE;

@@ -11,6 +11,7 @@
  *     snapshots/KEY.unwanted        an image that is not finished, or is still to be removed
  *     snapshots/KEY.damaged         a record that could not be read; its image is kept
  *     persistent/FILES.json         whose persistent files go by the name FILES
+ *     images.json                   the images that the back end has pulled or built
  *
  * Each change survives the daemon at once, and reaches the disk soon after.
  */
@@ -96,3 +97,7 @@ void store_forget_files(struct store *store, const char *name);
 struct error *store_load_files(struct store *store,
                                void (*visit)(void *context, struct files_record *files),
                                void *context) MUST_USE;
+
+/* An object that only the back end reads. One that is missing or of no use is loaded as empty. */
+struct error *store_save_images(struct store *store, const json_t *images) MUST_USE;
+json_t *store_load_images(struct store *store);

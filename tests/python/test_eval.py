@@ -9,6 +9,7 @@ import pyarrow.parquet
 import pytest
 
 from harness import Repository, WebServer, wait_until
+from harness.registry import Registry
 from sandboxd.eval.dataset import InputError, read_dataset, read_predictions
 
 BUGGY = "def add(a, b):\n    return a - b\n"
@@ -234,3 +235,30 @@ def test_a_prediction_for_no_instance_is_refused(tmp_path):
 
     with pytest.raises(InputError, match="line 1: z is not in the dataset"):
         read_predictions(str(tmp_path / "p.jsonl"), {"a": ROW})
+
+
+def test_image_cache_bounds_what_a_run_pulls_even_when_it_is_resumed(task, tmp_path, engine):
+    def kept():
+        return engine.get("/images/json", filters=json.dumps({"reference": [name]}))
+
+    with Registry(engine) as registry:
+        name = registry.new_name()
+        registry.publish(name, "mark")
+        # It has no git, so it is tried again.
+        rows = {"pulled": task.row | {"image": name}}
+        assert "git" in evaluate(tmp_path, rows, None, "--image-cache", "1g")["errors"]["pulled"]
+        assert kept()
+        slow = task.replacing("import time\ntime.sleep(600)\n")
+        command = [*prepare(tmp_path, {"slow": task.row}, {"slow": slow}), "--image-cache", "1k"]
+        with subprocess.Popen(command) as run:
+            try:
+                wait_until(lambda: not kept(), "the earlier run's image is removed")
+            finally:
+                run.terminate()
+
+
+@pytest.mark.parametrize("flags", [["lots"], ["1g\nbackend = local"], ["1g", "--socket", "s"]])
+def test_a_wrong_image_cache_is_refused(task, tmp_path, flags):
+    command = [*prepare(tmp_path, {"one": task.row}), "--image-cache", *flags]
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert done.returncode == 2 and "--image-cache" in done.stderr

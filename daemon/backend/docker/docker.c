@@ -15,10 +15,13 @@
 #include "daemon/backend/docker/container/image_probe.h"
 #include "daemon/backend/docker/container/open.h"
 #include "daemon/backend/docker/files/list_files.h"
+#include "daemon/backend/docker/files/measure_files.h"
 #include "daemon/backend/docker/files/purge.h"
 #include "daemon/backend/docker/gc/helper_containers.h"
 #include "daemon/backend/docker/guest/guest_volume.h"
 #include "daemon/backend/docker/image/commit.h"
+#include "daemon/backend/docker/image/eviction.h"
+#include "daemon/backend/docker/image/fetched_images.h"
 #include "daemon/backend/docker/image/fetches.h"
 #include "daemon/backend/docker/image/find_image.h"
 #include "daemon/backend/docker/image/kept_images.h"
@@ -44,6 +47,7 @@ static void on_available(void *context)
     direct_sockets_forget_failures(docker->sockets);
     guest_volume_prepare(docker->volume);
     kept_images_review(docker->kept_images);
+    eviction_review(docker->eviction);
     docker->listener.available(docker->context);
 }
 
@@ -60,6 +64,7 @@ static void on_images_changed(void *context)
 
     lookup_cache_reset(docker->images, true);
     kept_images_review(docker->kept_images);
+    eviction_retry(docker->eviction);
     docker->listener.images_changed(docker->context);
 }
 
@@ -79,6 +84,7 @@ static void on_container_changed(void *context, const json_t *attributes)
     if (attributes && !name)
         return;
     kept_images_review(docker->kept_images);
+    eviction_retry(docker->eviction);
     docker->listener.container_changed(docker->context, name);
 }
 
@@ -99,12 +105,19 @@ static const struct events_handler events_handler = {
     .container_appeared = on_container_appeared,
 };
 
+static void reconfigure(struct backend *backend, const struct config *config)
+{
+    eviction_set_bound(docker_of(backend)->eviction, config->image_cache);
+}
+
 static void docker_free(struct backend *backend)
 {
     struct docker *docker = docker_of(backend);
 
     kept_images_free(docker->kept_images);
     fetches_free(docker->fetches);
+    eviction_free(docker->eviction);
+    fetched_images_free(docker->fetched_images);
     direct_sockets_free(docker->sockets);
     bridge_free(docker->bridge);
     image_probe_cache_free(docker->probed_images);
@@ -131,9 +144,12 @@ static const struct backend_ops docker_ops = {
     .remove = remove_sandbox,
     .purge = purge_files,
     .list_files = list_files_start,
+    .measure_files = measure_files_start,
+    .measure_images = fetched_images_measure,
     .commit = commit_sandbox,
     .uncommit = commit_remove,
     .list = list_sandboxes,
+    .reconfigure = reconfigure,
     .shut_down = shutdown_start,
     .free = docker_free,
 };
@@ -163,6 +179,8 @@ static struct error *docker_new(const struct backend_options *options, struct ba
     };
     docker->kept_images = kept_images_new(docker);
     docker->fetches = fetches_new(docker);
+    docker->fetched_images = fetched_images_new(docker->base, options->store);
+    docker->eviction = eviction_new(docker, options->config->image_cache);
     docker->bridge = bridge_new(docker);
     docker->helpers = helper_containers_new(docker);
     docker->volume = guest_volume_new(docker);

@@ -30,6 +30,21 @@ static struct job *local_list_files(struct backend *backend, backend_list_fn *do
     return files_folder_list(local->blocking, local->persistent, done, context);
 }
 
+static struct job *local_measure_files(struct backend *backend, const json_t *names,
+                                       backend_sizes_fn *done, void *context)
+{
+    const struct local *local = local_of(backend);
+    json_auto_t *folders = xcheck(json_object());
+
+    for (size_t i = 0; i < json_array_size(names); i++) {
+        const char *name = json_string_value(json_array_get(names, i));
+        AUTO_FREE char *folder = xasprintf("%s/%s", local->persistent, name);
+
+        json_object_set_new(folders, name, json_pack("[o]", json_string_nocheck(folder)));
+    }
+    return files_folder_measure(local->blocking, folders, done, context);
+}
+
 static const struct backend_ops local_ops = {
     .status = probe_status,
     .find_image = probe_find_image,
@@ -39,6 +54,7 @@ static const struct backend_ops local_ops = {
     .remove = local_remove,
     .purge = local_purge,
     .list_files = local_list_files,
+    .measure_files = local_measure_files,
     .list = local_list,
     .shut_down = local_shut_down,
     .free = local_free,

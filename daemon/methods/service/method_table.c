@@ -44,6 +44,8 @@ static const struct method rows[] = {
         {"path", PARAM_PATH},
         {"base", PARAM_PATH},
         PARAM_ENCODING)},
+    {"disk_usage", .handle = method_disk_usage, .params = PARAMS(
+        {"all", PARAM_BOOLEAN})},
     {"events", .handle = method_events, .params = PARAMS(
         {"task_id", PARAM_NAME},
         {"labels", PARAM_LABELS},

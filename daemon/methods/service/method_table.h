@@ -14,6 +14,7 @@ method_fn method_close_port;
 method_fn method_create;
 method_fn method_delete_snapshot;
 method_fn method_diff;
+method_fn method_disk_usage;
 method_fn method_events;
 method_fn method_exec;
 method_fn method_follow;

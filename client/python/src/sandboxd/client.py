@@ -41,6 +41,7 @@ class _Client:
     cleanup = method(plain.cleanup)
     inspect = method(plain.inspect)
     list_persistent = method(plain.list_persistent)
+    disk_usage = method(plain.disk_usage)
     events = method(plain.events)
     update = method(plain.update)
     prewarm = method(sandboxes.prewarm)

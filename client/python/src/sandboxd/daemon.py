@@ -1,7 +1,7 @@
 """A private daemon, for a script or a test suite."""
 
+import hashlib
 import os
-import secrets
 import shutil
 import subprocess
 import sys
@@ -20,9 +20,12 @@ class Daemon:
     """
     Starts sandboxd with a socket, state and instance name of its own. It ends, with all its
     sandboxes, at close() or with this program. `config` is more text for its configuration file.
+    A `state_dir` outlasts it, so that the next one has its snapshots and its `image_cache`.
     """
 
-    def __init__(self, config: str = "", *, program: StrPath = "sandboxd") -> None:
+    def __init__(
+        self, config: str = "", *, program: StrPath = "sandboxd", state_dir: StrPath | None = None
+    ) -> None:
         if (path := shutil.which(program)) is None:
             raise errors.DaemonUnavailableError(
                 f"cannot find {os.fspath(program)}: install sandboxd, or give its path as `program`"
@@ -30,11 +33,13 @@ class Daemon:
         # Not in TMPDIR, which may be too long for a socket's path.
         folder = Path(tempfile.mkdtemp(prefix="sandboxd-", dir="/tmp"))
         self.socket = str(folder / "socket")
-        self.instance = f"private-{secrets.token_hex(6)}"
+        state = folder / "state" if state_dir is None else Path(state_dir).resolve()
+        # A state directory belongs to one instance.
+        self.instance = f"private-{hashlib.sha256(bytes(state)).hexdigest()[:12]}"
         own = f"[daemon]\ninstance = {self.instance}\non_stop = remove\n"
         (folder / "sandboxd.conf").write_text(f"{own}{config}\n")
 
-        flags = ["--config", folder / "sandboxd.conf", "--state-dir", folder / "state"]
+        flags = ["--config", folder / "sandboxd.conf", "--state-dir", state]
         supervisor = [sys.executable, "-IS", Path(__file__).with_name("_supervisor.py"), folder]
         self._log = (folder / "log").open("a+b")
         # In a session of its own, so that Ctrl-C leaves it to serve this program's cleanup.

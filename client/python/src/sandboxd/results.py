@@ -99,6 +99,21 @@ class PersistentList:
 
 
 @dataclass
+class DiskEntry:
+    name: str
+    size: int | None
+    owner: int | None
+
+
+@dataclass
+class DiskUsage:
+    sandboxes: list[DiskEntry]
+    snapshots: list[DiskEntry]
+    persistent: list[DiskEntry]
+    images: list[DiskEntry]
+
+
+@dataclass
 class TotalUsage:
     cpu: float | None
     peak_memory: int | None

@@ -14,6 +14,8 @@ struct docker {
     struct lookup_cache *images;
     struct kept_images *kept_images;
     struct fetches *fetches;
+    struct fetched_images *fetched_images;
+    struct eviction *eviction;
     struct guest_volume *volume;
     struct helper_containers *helpers;
     struct image_probe_cache *probed_images;

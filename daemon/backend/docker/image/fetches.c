@@ -4,8 +4,8 @@
 #include <string.h>
 #include <sys/queue.h>
 
-#include "daemon/backend/docker/image/fetch.h"
 #include "daemon/backend/docker/image/lookup_cache.h"
+#include "daemon/backend/docker/image/noted_fetch.h"
 #include "daemon/base/delay.h"
 #include "daemon/base/log.h"
 #include "daemon/settings/image_name.h"
@@ -106,7 +106,7 @@ static struct shared *shared_start(struct fetches *fetches, const char *name, co
 
     const struct fetch_spec spec = {shared->name, shared->folder, shared->log, wake_waiters};
 
-    shared->work = fetch_start(fetches->docker, fetches->blocking, &spec, on_fetched, shared);
+    shared->work = noted_fetch_start(fetches->docker, fetches->blocking, &spec, on_fetched, shared);
     LIST_INSERT_HEAD(&fetches->all, shared, entry);
     return shared;
 }

@@ -4,6 +4,8 @@
 #include <string.h>
 
 #include "daemon/backend/docker/api/context.h"
+#include "daemon/backend/docker/image/eviction.h"
+#include "daemon/backend/docker/image/fetched_images.h"
 #include "daemon/backend/docker/image/fetches.h"
 #include "daemon/backend/docker/image/lookup_cache.h"
 #include "daemon/backend/docker/image/pull_name.h"
@@ -12,6 +14,7 @@
 #include "daemon/settings/image_name.h"
 
 #define ID_LENGTH 64
+#define REMOVAL_POLL_SECONDS 0.1
 
 struct search {
     struct chain chain;
@@ -25,6 +28,7 @@ struct search {
     backend_image_fn *done;
 };
 
+static void begin(void *context);
 static void inspect(struct search *search);
 
 static void search_clear(void *chain)
@@ -37,6 +41,17 @@ static void search_clear(void *chain)
 /* Takes the reference to `image`, which may be NULL. */
 static void finish(struct search *search, const struct error *error, const struct image *image)
 {
+    struct docker *docker = search->docker;
+
+    if (image && eviction_is_removing(docker->eviction, image->id)) {
+        image_unref(image);
+        search->fetched = false;
+        search->chain.step = delay_start(docker->base, REMOVAL_POLL_SECONDS, begin, search);
+        return;
+    }
+    /* The warm pool's look-ups, which take no progress, are no use of it. */
+    if (image && search->progress)
+        fetched_images_use(docker->fetched_images, image->id);
     search->done(search->chain.context, error, image);
     image_unref(image);
     chain_free(search);

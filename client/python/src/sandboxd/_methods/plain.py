@@ -31,6 +31,13 @@ def list_persistent(
     return load(results.PersistentList, (yield from call(link, "list_persistent", given(locals()))))
 
 
+def disk_usage(
+    link: Link, *, all: bool | None = None, timeout: float | None = None
+) -> Plan[results.DiskUsage]:
+    """Say what takes the disk."""
+    return load(results.DiskUsage, (yield from call(link, "disk_usage", given(locals()))))
+
+
 def events(
     link: Link,
     *,

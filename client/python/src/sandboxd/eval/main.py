@@ -2,14 +2,16 @@
 
 import argparse
 import asyncio
+import contextlib
 import importlib
 import math
 import os
+import re
 import signal
 from pathlib import Path
 from typing import Any
 
-from sandboxd import Client, SandboxError, __version__
+from sandboxd import Client, Daemon, SandboxError, __version__
 from sandboxd._extras import MissingExtraError, needs
 from sandboxd._flags import add_settings, settings_in
 from sandboxd._messages import Parser, escape, escape_logs, say
@@ -31,11 +33,15 @@ def _parse_options() -> argparse.Namespace:
     add("--timeout", type=float, default=1800, metavar="S", help="for an instance's tests; 1800")
     add("--strict", action="store_true", help="count no skip or xfail as a success")
     add("--logs", type=Path, metavar="DIR", help="logs and outcomes; else beside the report")
+    add = parser.add_mutually_exclusive_group().add_argument
     add("--socket", metavar="PATH", help="the daemon's; else $SANDBOXD_SOCKET")
+    add("--image-cache", metavar="SIZE", help="start a daemon that keeps its images within this")
     add_settings(parser)
     options = parser.parse_args()
     if options.workers < 1 or not 0 <= options.timeout < math.inf:
         parser.error("--workers must be at least 1, and --timeout a number of seconds")
+    if options.image_cache is not None and not re.fullmatch(r"[\d.]+ ?\w*", options.image_cache):
+        parser.error("--image-cache must be a size, such as 100g")
     if options.report.is_dir():
         parser.error(f"--report must name a file, and {options.report} is a folder")
     return options
@@ -52,7 +58,7 @@ def _summarise(report: dict[str, Any], logs: Path) -> None:
     )
 
 
-def _evaluate(options: argparse.Namespace) -> None:
+def _evaluate(options: argparse.Namespace, stack: contextlib.ExitStack) -> None:
     with needs("eval"):
         from tqdm import tqdm
 
@@ -60,10 +66,14 @@ def _evaluate(options: argparse.Namespace) -> None:
     patches = read_predictions(options.predictions, dataset)
     if any(row.get("eval_script") for row in dataset.values()):
         importlib.import_module("sandboxd.eval.by_script")
+    logs = options.logs or options.report.with_name(f"{options.report.stem}-logs")
+    if options.image_cache is not None:
+        # Its state stays with the logs, so that a resumed run knows which images are its own.
+        daemon = Daemon(f"image_cache = {options.image_cache}", state_dir=logs / ".daemon")
+        options.socket = stack.enter_context(daemon).socket
     with Client(options.socket) as client:
         client.status()
 
-    logs = options.logs or options.report.with_name(f"{options.report.stem}-logs")
     for folder in (logs, options.report.parent):
         folder.mkdir(parents=True, exist_ok=True)
     runner = Runner(logs, options.timeout, options.socket, settings_in(options), options.strict)
@@ -94,7 +104,8 @@ def main() -> int:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     escape_logs("sandboxd-eval")
     try:
-        _evaluate(_parse_options())
+        with contextlib.ExitStack() as stack:
+            _evaluate(_parse_options(), stack)
     except (InputError, SandboxError, MissingExtraError, OSError) as error:
         say(f"sandboxd-eval: {error}")
         return 1
