@@ -1,9 +1,12 @@
-# The cmocka tests of the guest's pure parts. These are built as the daemon's code is, with glibc
+# The cmocka tests of the guest's parts that need no sandbox. These are built as the daemon's code is, with glibc
 # and the sanitizers. unit.mk finds and runs the tests.
 
 GUEST_UNDER_TEST := base/descriptor base/failure base/ring ipc/session_state system/gvisor \
 	system/mounts system/variables worker/exec/declaration worker/exec/search_path \
-	worker/files/path worker/passwd
+	worker/files/path worker/passwd ipc/worker_request ipc/worker_shared \
+	worker/archive/archive_input worker/archive/hard_links worker/files/dir_walk \
+	worker/files/disk_reservation \
+	$(patsubst daemon/guest/%.c,%,$(wildcard daemon/guest/worker/changes/*.c))
 
 $(SANITIZED)/lib/libguest.a: $(GUEST_UNDER_TEST:%=$(SANITIZED)/obj/daemon/guest/%.o)
 

@@ -297,8 +297,17 @@ enum field {
     FIELD_NO_ROOT = 71,       /* flag */
     FIELD_NO_MOUNTS = 72,     /* flag */
     FIELD_ADOPT = 73,         /* flag */
-    FIELD_BRIEF = 74,         /* flag */
-    FIELD_NOTE = 75,          /* string: the daemon's own, which the guest only keeps */
+
+    /* Only in the notes of an archive of changes: see daemon/guest/worker/changes/notes.h. */
+    FIELD_TREE = 74,
+    FIELD_NAMES = 75,          /* bytes: strings, one after another */
+    FIELD_RUNS = 76,           /* bytes: pairs of numbers */
+    FIELD_SAVED_SESSIONS = 77, /* bytes: a message */
+    FIELD_IDENTITY = 78,       /* bytes */
+    FIELD_STATE = 79,          /* bytes */
+    FIELD_OWN = 80,            /* flag */
+    FIELD_BRIEF = 74,          /* flag */
+    FIELD_NOTE = 75,           /* string: the daemon's own, which the guest only keeps */
 };
 
 /* Each comes with MESSAGE. */

@@ -19,6 +19,7 @@ enum tar_type {
     TAR_BLOCK_DEVICE = '4',
     TAR_FOLDER = '5',
     TAR_FIFO = '6',
+    TAR_NOTE = 'Q', /* our own, with content but no file: only a guest's changes have these */
 
     /* These describe what follows, and are never an entry's. */
     TAR_LONG_NAME = 'L',
@@ -35,7 +36,7 @@ struct tar_entry {
     uint64_t size;      /* of a file's content */
     bool has_time;      /* a pax header can take it away */
     struct timespec modified;
-    uid_t uid; /* these two are only written */
+    uid_t uid; /* these two are the header's, whatever a pax header says */
     gid_t gid;
 };
 

@@ -20,6 +20,7 @@ enum state {
 };
 
 struct tar_reader {
+    bool accepts_notes;
     enum state state;
     uint64_t offset;
     uint64_t left; /* of the extension or the content */
@@ -115,7 +116,7 @@ static bool settle_type(struct tar_reader *reader)
         reader->fault = xasprintf("%.512s is stored as a sparse file; make the archive without "
                                   "tar's --sparse, or with bsdtar's --no-read-sparse",
                                   entry->name);
-    else if (type < TAR_FILE || type > TAR_FIFO)
+    else if (type == TAR_NOTE ? !reader->accepts_notes : type < TAR_FILE || type > TAR_FIFO)
         reader->fault = xasprintf("%.512s has the tar type %#x, which is not a file, a folder or "
                                   "a link",
                                   entry->name, (uint8_t)type);
@@ -128,7 +129,7 @@ static bool begin_entry(struct tar_reader *reader, uint64_t size)
 {
     const struct tar_header *header = &reader->header;
     struct tar_pax *own = &reader->current;
-    int64_t mode, seconds;
+    int64_t mode, seconds, uid, gid;
 
     if (!READ_NUMBER(header->mode, &mode) || !READ_NUMBER(header->modified, &seconds)) {
         set_damaged(reader, "a header has a malformed number");
@@ -147,12 +148,14 @@ static bool begin_entry(struct tar_reader *reader, uint64_t size)
         .name = own->name,
         .target = own->target,
         .mode = (mode_t)(mode & 07777),
+        .uid = READ_NUMBER(header->uid, &uid) ? (uid_t)uid : 0,
+        .gid = READ_NUMBER(header->gid, &gid) ? (gid_t)gid : 0,
         .has_time = timed->time != PAX_TIME_DELETED,
         .modified = timed->time == PAX_TIME_GIVEN ? timed->modified : (struct timespec){seconds},
     };
     if (!settle_type(reader))
         return false;
-    if (reader->entry.type == TAR_FILE)
+    if (reader->entry.type == TAR_FILE || reader->entry.type == TAR_NOTE)
         reader->entry.size = own->has_size ? own->size : size;
     expect(reader, IN_CONTENT, reader->entry.size);
     return true;
@@ -317,6 +320,11 @@ char *tar_reader_relative_name(const char *name)
 struct tar_reader *tar_reader_new(void)
 {
     return xcalloc(1, sizeof(struct tar_reader));
+}
+
+void tar_reader_accept_notes(struct tar_reader *reader)
+{
+    reader->accepts_notes = true;
 }
 
 void tar_reader_free_at(struct tar_reader **variable)

@@ -19,6 +19,9 @@ enum tar_event {
 struct tar_reader *tar_reader_new(void);
 void tar_reader_free_at(struct tar_reader **variable); /* accepts NULL */
 
+/* TAR_NOTE is otherwise a fault. */
+void tar_reader_accept_notes(struct tar_reader *reader);
+
 /* Takes bytes off `input`. For TAR_CONTENT, `content` is a part of those. */
 enum tar_event tar_reader_next(struct tar_reader *reader, struct bytes *input,
                                struct bytes *content);

@@ -34,10 +34,11 @@ void container_info_put_setup(const struct container_info *info, struct buffer *
     message_put_string(request, FIELD_WORKDIR, info->workdir);
     message_put_string(request, FIELD_HOME, info->home);
     message_put_number(request, FIELD_CAPABILITIES, settings->capabilities);
-    if (settings->disk > 0) {
+    if (settings->disk > 0)
         message_put_number(request, FIELD_DISK, settings->disk);
-        message_put_number(request, FIELD_SINCE, info->made_at);
-    }
+    message_put_number(request, FIELD_SINCE, info->made_at);
+    if (info->origin)
+        message_put_number(request, FIELD_ORIGIN, info->origin);
     for (size_t i = 0; i < json_array_size(settings->mounts); i++)
         message_put_string(request, FIELD_PATH, settings_mount(settings, i).target);
 }
@@ -53,5 +54,7 @@ void container_info_add_setup(struct container_info *info, struct bytes result)
     }
     if (message_has(result, FIELD_WATCHED) && !value_list_has(info->unenforced, disk))
         json_array_append(info->unenforced, disk);
+    if (!info->origin)
+        info->origin = message_number(result, FIELD_ORIGIN, 0) & INT64_MAX;
     gvisor_note(info, (uint8_t)message_number(result, FIELD_GVISOR, 0));
 }

@@ -15,6 +15,7 @@ struct container_info {
     char *command_dir;               /* where that starts */
     const struct settings *settings; /* only those that are fixed at start mean anything */
     uint64_t made_at;                /* seconds since the epoch */
+    uint64_t origin;                 /* the guest's FIELD_ORIGIN, or 0 */
     double cpus;
     unsigned gvisor; /* enum gvisor_trait, or-ed; 0 on Linux itself */
     json_t *unenforced;

@@ -11,6 +11,8 @@ json_t *record_to_json(const struct lease *lease, const struct container_info *i
 
     if (info->gvisor)
         json_object_set_new(container, "gvisor", json_integer(info->gvisor));
+    if (info->origin)
+        json_object_set_new(container, "origin", json_integer((json_int_t)info->origin));
     return caller_add_to_record(
         lease->owner,
         json_pack("{si ss ss sf so so sO* ss* ss*}", "version", RECORD_VERSION, "task_id",
@@ -45,6 +47,7 @@ static struct error *container_from_json(json_t *container, struct container_inf
         .command = json_incref(command),
         .command_dir = xstrdup(command_dir),
         .made_at = (uint64_t)made_at,
+        .origin = (uint64_t)json_integer_value(json_object_get(container, "origin")) & INT64_MAX,
         .cpus = cpus,
         .gvisor = (uint8_t)json_integer_value(json_object_get(container, "gvisor")),
         .unenforced = json_incref(unenforced),

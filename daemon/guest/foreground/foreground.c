@@ -206,6 +206,11 @@ static struct plan plan_for(struct bytes request)
                              .output_limit = OUTPUT_UNLIMITED};
     case OPERATION_WRITE_ARCHIVE:
         return (struct plan){WORKER_WRITE_ARCHIVE, .has_input = true};
+    case OPERATION_SAVE_CHANGES:
+        return (struct plan){WORKER_SAVE_CHANGES, .has_output = true,
+                             .output_limit = OUTPUT_UNLIMITED};
+    case OPERATION_APPLY_CHANGES:
+        return (struct plan){WORKER_APPLY_CHANGES, .has_input = true};
     case OPERATION_LIST_DIR:
         return (struct plan){WORKER_FILE_OP, .has_output = true, .output_limit = OUTPUT_UNLIMITED};
     default:

@@ -64,6 +64,7 @@ void init_run(void)
     guest.pool = worker_pool_new(guest.loop, guest.cgroup);
     guest.accounts = accounts_new(guest.loop, guest.pool);
     guest.disk = disk_new(guest.loop, guest.pool);
+    guest.freezer = freezer_new(guest.loop, guest.pool);
     if (gvisor_is_kernel())
         block_signals();
 

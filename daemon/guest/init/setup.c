@@ -2,10 +2,13 @@
 
 #include <errno.h>
 #include <string.h>
+#include <time.h>
 
 #include "daemon/guest/base/failure.h"
 #include "daemon/guest/system/gvisor.h"
 #include "daemon/guest/system/hosts_file.h"
+
+#define NANOSECONDS UINT64_C(1000000000)
 
 struct setup {
     struct stream *stream;
@@ -41,6 +44,7 @@ static void complete(const struct setup *setup, const struct account *account,
         return;
     }
     account_put_setup_result(account, result);
+    message_put_number(result, FIELD_ORIGIN, guest->origin);
     if (setup->lacks_hosts)
         message_put_string(
             result, FIELD_WARNING,
@@ -70,6 +74,16 @@ static void on_cancel(void *context, uint64_t grace)
     stream_fail(setup->stream, FAILURE_CANCELLED, CANCELLED_MESSAGE);
 }
 
+/* Files are stamped from the coarse clock, so a later change may seem older than the fine one. */
+static uint64_t find_origin(const struct setup *setup, struct bytes request)
+{
+    struct timespec now;
+
+    if (!setup->is_new || clock_gettime(CLOCK_REALTIME_COARSE, &now) < 0)
+        return message_number(request, FIELD_ORIGIN, (uint64_t)setup->since * NANOSECONDS);
+    return (uint64_t)now.tv_sec * NANOSECONDS + (uint64_t)now.tv_nsec;
+}
+
 void setup_start(struct guest *guest, struct stream *stream, struct buffer *request)
 {
     static const struct stream_handler handler = {.cancel = on_cancel};
@@ -80,6 +94,8 @@ void setup_start(struct guest *guest, struct stream *stream, struct buffer *requ
     setup->since = (int64_t)message_number(buffer_bytes(request), FIELD_SINCE, 0);
     setup->is_new = message_has(buffer_bytes(request), FIELD_NEW);
     stream_attach(stream, &handler, setup);
+    if (!guest->origin)
+        guest->origin = find_origin(setup, buffer_bytes(request));
     if (!guest->mounts)
         guest->mounts = mounts_read(buffer_bytes(request));
     setup->lacks_hosts = setup->is_new && !hosts_file_fill(guest->mounts);

@@ -37,6 +37,12 @@ enum worker_request_kind {
     WORKER_FILE_OP,       /* account, the daemon's fields -> the result */
     WORKER_UNDO,          /* IDENTITY PATH [SIZE]: removes a file, or cuts it back to SIZE */
     WORKER_GRANT,         /* SIZE: PID 1's answer to REPORT_NEEDS_SPACE */
+    /*
+     * OWN_IDENTITY HOME WORKDIR ORIGIN CALLERS_MOUNT* [SAVED_SESSIONS], the daemon's fields
+     *     -> the result. The second leaves an archive's sessions in WORKER_STATE_FILE.
+     */
+    WORKER_SAVE_CHANGES,
+    WORKER_APPLY_CHANGES,
 };
 
 /* Fields that never cross the channel. */

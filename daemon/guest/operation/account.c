@@ -57,11 +57,16 @@ static bool is_alias(const struct account *account)
     return message_has(buffer_bytes(&account->facts), WORKER_FIELD_OWN);
 }
 
+void account_put_folders(const struct account *account, struct buffer *worker_request)
+{
+    message_put_string(worker_request, FIELD_HOME, fact(account, FIELD_HOME));
+    message_put_string(worker_request, FIELD_WORKDIR, fact(account->accounts->own, FIELD_WORKDIR));
+}
+
 void account_put(const struct account *account, struct buffer *worker_request)
 {
     message_put_bytes(worker_request, WORKER_FIELD_IDENTITY, account_identity(account));
-    message_put_string(worker_request, FIELD_HOME, fact(account, FIELD_HOME));
-    message_put_string(worker_request, FIELD_WORKDIR, fact(account->accounts->own, FIELD_WORKDIR));
+    account_put_folders(account, worker_request);
     message_put_string(worker_request, WORKER_FIELD_SHELL, fact(account, WORKER_FIELD_SHELL));
 }
 

@@ -4,6 +4,7 @@
 #include "daemon/guest/disk/disk.h"
 #include "daemon/guest/io/stream.h"
 #include "daemon/guest/operation/account.h"
+#include "daemon/guest/process/freezer.h"
 
 struct guest {
     struct loop *loop;
@@ -11,6 +12,8 @@ struct guest {
     struct worker_pool *pool;
     struct accounts *accounts;
     struct disk *disk;
+    struct freezer *freezer;
+    uint64_t origin;                 /* see FIELD_ORIGIN; 0 until the first SETUP */
     struct process_table *processes; /* NULL until the first is used */
     struct sessions *sessions;       /* likewise */
     struct tunnels *tunnels;         /* likewise */

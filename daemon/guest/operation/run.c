@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "daemon/guest/base/failure.h"
+#include "daemon/guest/operation/changes.h"
 #include "daemon/guest/operation/session.h"
 #include "daemon/guest/process/worker_call.h"
 
@@ -19,6 +20,8 @@ struct run {
     struct worker_request worker_request;
 
     struct session_turn turn;
+    struct freezer_user freezer;
+    struct changes changes;
     struct worker_call *call;
     struct disk_user disk;
     uint64_t started;
@@ -47,6 +50,8 @@ static void finish(void *context)
         message_put_number(&run->result, FIELD_LIMITS, run->limits);
     }
     disk_leave(run->guest->disk, &run->disk);
+    freezer_leave(run->guest->freezer, &run->freezer);
+    changes_end(&run->changes, &run->result);
     loop_stop_deferred(&run->finish_later);
     session_leave(&run->turn);
     worker_request_clear(&run->worker_request);
@@ -111,8 +116,17 @@ static void start_call(void *context)
                                                          on_call_left};
     struct run *run = context;
     struct guest *guest = run->guest;
-    bool writes = run->kind == WORKER_WRITE_FILE || run->kind == WORKER_WRITE_ARCHIVE;
+    bool writes = run->kind == WORKER_WRITE_FILE || run->kind == WORKER_WRITE_ARCHIVE ||
+                  run->kind == WORKER_APPLY_CHANGES;
+    bool only_reads = run->kind == WORKER_READ_FILE || run->kind == WORKER_READ_ARCHIVE;
 
+    if (run->kind == WORKER_SAVE_CHANGES) {
+        if (!freezer_freeze(guest->freezer, &run->freezer))
+            return;
+        changes_take_moment(&run->changes, &run->worker_request, run->freezer.is_partial);
+    } else if (!only_reads && !freezer_admits(guest->freezer, &run->freezer)) {
+        return;
+    }
     if ((run->kind == WORKER_EXEC || writes) && !disk_enter(guest->disk, &run->disk))
         return;
     if (run->kind == WORKER_EXEC) {
@@ -129,11 +143,14 @@ static void start_call(void *context)
     worker_call_listen(run->call, &listener);
 }
 
-static void compose_worker_request(struct run *run, const struct account *account)
+/* Fails with errno. */
+static bool compose_worker_request(struct run *run, const struct account *account)
 {
     struct guest *guest = run->guest;
     struct buffer *message = &run->worker_request.message;
 
+    if (run->kind == WORKER_SAVE_CHANGES || run->kind == WORKER_APPLY_CHANGES)
+        return changes_begin(&run->changes, guest, account, &run->worker_request);
     account_put(account, message);
     if (run->kind == WORKER_EXEC) {
         /* The request's own variables come last, and so win. */
@@ -143,6 +160,7 @@ static void compose_worker_request(struct run *run, const struct account *accoun
     }
     if (run->listener->started)
         message_put_number(message, WORKER_FIELD_REPORT_START, 1);
+    return true;
 }
 
 static void add_request_and_start(struct run *run)
@@ -186,11 +204,14 @@ static void on_account(void *context, const struct account *account, struct byte
         refuse(run, failure);
         return;
     }
-    compose_worker_request(run, account);
-    if (!session)
-        add_request_and_start(run);
-    else if (!session_join(run->guest, account, session, &run->turn, &run->result))
+    if (!compose_worker_request(run, account)) {
+        failure_set_capacity(&run->result, errno);
         loop_defer(run->guest->loop, &run->finish_later);
+    } else if (!session) {
+        add_request_and_start(run);
+    } else if (!session_join(run->guest, account, session, &run->turn, &run->result)) {
+        loop_defer(run->guest->loop, &run->finish_later);
+    }
 }
 
 struct run *run_start(struct guest *guest, struct worker_request *worker_request,
@@ -207,6 +228,7 @@ struct run *run_start(struct guest *guest, struct worker_request *worker_request
         .account = {on_account, run, .needs_variables = worker_request->kind == WORKER_EXEC},
         .worker_request = *worker_request,
         .turn = {on_turn, run},
+        .freezer = {start_call, run},
         .disk = {start_call, run},
         .finish_later = {finish, run},
     };
@@ -228,6 +250,7 @@ void run_cancel(struct run *run, uint64_t grace)
     }
     account_withdraw(&run->account);
     session_leave(&run->turn);
+    freezer_leave(run->guest->freezer, &run->freezer);
     disk_leave(run->guest->disk, &run->disk);
     if (run->result.size == 0)
         failure_set_cancelled(&run->result);

@@ -38,10 +38,10 @@ struct session {
     char *name;
     struct buffer identity;
 
-    struct buffer state; /* empty until it has started */
-    struct buffer env;   /* the sandbox's `env`, as far as the state has taken it in */
+    struct buffer state;     /* empty until it has started */
+    struct buffer env;       /* the sandbox's `env`, as far as the state has taken it in */
     struct buffer forwarded; /* likewise, the FORWARDED names */
-    uint64_t status; /* of the last command */
+    uint64_t status;         /* of the last command */
 
     struct list waiting;
     struct session_turn *current;
@@ -170,6 +170,23 @@ static void start(struct session *session, const struct account *account,
     worker_call_set_timeout(session->call, START_SECONDS * SECOND);
 }
 
+static struct session *new_session(struct guest *guest, struct bytes identity, const char *name)
+{
+    struct session *session = xmalloc(sizeof(*session));
+
+    *session = (struct session){
+        .guest = guest,
+        .name = xstrdup(name),
+        .next_turn = {next_turn, session},
+        .answer = -1,
+    };
+    buffer_append(&session->identity, identity.data, identity.size);
+    list_init(&session->waiting);
+    list_append(&guest->sessions->all, &session->link);
+    guest->sessions->count++;
+    return session;
+}
+
 static struct session *add(struct guest *guest, const struct account *account, const char *name,
                            struct buffer *failure)
 {
@@ -187,24 +204,13 @@ static struct session *add(struct guest *guest, const struct account *account, c
         return NULL;
     }
 
-    struct bytes identity = account_identity(account);
-    struct session *session = xmalloc(sizeof(*session));
-    *session = (struct session){
-        .guest = guest,
-        .name = xstrdup(name),
-        .next_turn = {next_turn, session},
-        .answer = answer,
-    };
-    buffer_append(&session->identity, identity.data, identity.size);
-    list_init(&session->waiting);
-    list_append(&guest->sessions->all, &session->link);
-    guest->sessions->count++;
+    struct session *session = new_session(guest, account_identity(account), name);
+    session->answer = answer;
     start(session, account, &worker_request);
     return session;
 }
 
-static struct session *find_or_add(struct guest *guest, const struct account *account,
-                                   const char *name, struct buffer *failure)
+static struct session *find(struct guest *guest, struct bytes identity, const char *name)
 {
     if (!guest->sessions) {
         guest->sessions = xcalloc(1, sizeof(*guest->sessions));
@@ -212,17 +218,17 @@ static struct session *find_or_add(struct guest *guest, const struct account *ac
     }
     LIST_FOREACH(session, &guest->sessions->all, struct session, link)
         if (strcmp(session->name, name) == 0 &&
-            bytes_equal(buffer_bytes(&session->identity), account_identity(account)))
+            bytes_equal(buffer_bytes(&session->identity), identity))
             return session;
-    return add(guest, account, name, failure);
+    return NULL;
 }
 
 bool session_join(struct guest *guest, const struct account *account, const char *name,
                   struct session_turn *turn, struct buffer *failure)
 {
-    struct session *session = find_or_add(guest, account, name, failure);
+    struct session *session = find(guest, account_identity(account), name);
 
-    if (!session)
+    if (!session && !(session = add(guest, account, name, failure)))
         return false;
     if (session->turn_count >= MAX_TURNS) {
         failure_set(failure, FAILURE_CAPACITY,
@@ -345,4 +351,79 @@ void session_leave(struct session_turn *turn)
         session->current = NULL;
     if (!list_empty(&session->waiting))
         loop_defer(session->guest->loop, &session->next_turn);
+}
+
+/* Forks. Each ENTRY is NAME IDENTITY [OWN] STATE EXIT_CODE VARIABLE* FORWARDED*. */
+
+void sessions_save(const struct guest *guest, struct bytes own, struct buffer *saved)
+{
+    if (!guest->sessions)
+        return;
+    LIST_FOREACH(session, &guest->sessions->all, struct session, link) {
+        AUTO_BUFFER struct buffer entry = {0};
+
+        if (session->state.size == 0)
+            continue;
+        message_put_string(&entry, FIELD_NAME, session->name);
+        message_put_bytes(&entry, FIELD_IDENTITY, buffer_bytes(&session->identity));
+        if (bytes_equal(buffer_bytes(&session->identity), own))
+            message_put_number(&entry, FIELD_OWN, 1);
+        message_put_bytes(&entry, FIELD_STATE, buffer_bytes(&session->state));
+        message_put_number(&entry, FIELD_EXIT_CODE, session->status);
+        buffer_append(&entry, session->env.data, session->env.size);
+        buffer_append(&entry, session->forwarded.data, session->forwarded.size);
+        message_put_bytes(saved, FIELD_ENTRY, buffer_bytes(&entry));
+    }
+}
+
+static void copy_strings(struct buffer *to, struct bytes from, enum field field)
+{
+    for (const char *value; (value = message_next_string(&from, field));)
+        message_put_string(to, field, value);
+}
+
+/* As if `env` had set these and no longer does, so that they go back to the new user's. */
+static void forget_user(struct session *session)
+{
+    static const char *const variables[] = {"HOME=", "USER=", "LOGNAME="};
+
+    for (size_t i = 0; i < COUNT_OF(variables); i++)
+        message_put_string(&session->env, FIELD_VARIABLE, variables[i]);
+}
+
+static bool restore(struct guest *guest, struct bytes own, struct bytes entry)
+{
+    const char *name = message_string(entry, FIELD_NAME);
+    struct bytes cursor = entry, former, state;
+
+    if (!name || !message_next_bytes(&cursor, FIELD_IDENTITY, &former) ||
+        !message_next_bytes(&cursor, FIELD_STATE, &state) ||
+        !session_state_parse(state, &(struct session_state){0}))
+        return false;
+
+    struct bytes identity = message_has(entry, FIELD_OWN) ? own : former;
+    if (find(guest, identity, name) || guest->sessions->count >= MAX_SESSIONS ||
+        state.size > MAX_STATE_MIB * MIB ||
+        guest->sessions->state_size + state.size > MAX_ALL_STATES_MIB * MIB)
+        return false;
+
+    struct session *session = new_session(guest, identity, name);
+    buffer_append(&session->state, state.data, state.size);
+    guest->sessions->state_size += state.size;
+    session->status = (uint8_t)message_number(entry, FIELD_EXIT_CODE, 0);
+    copy_strings(&session->env, entry, FIELD_VARIABLE);
+    copy_strings(&session->forwarded, entry, FIELD_FORWARDED);
+    if (message_number(former, WORKER_FIELD_UID, 0) !=
+        message_number(identity, WORKER_FIELD_UID, 0))
+        forget_user(session);
+    return true;
+}
+
+bool sessions_restore(struct guest *guest, struct bytes own, struct bytes saved)
+{
+    bool whole = true;
+
+    for (struct bytes entry; message_next_bytes(&saved, FIELD_ENTRY, &entry);)
+        whole &= restore(guest, own, entry);
+    return whole;
 }

@@ -15,7 +15,7 @@ struct session_turn {
     void *context;
     struct session *session; /* NULL unless the turn is awaited or held */
     struct list link;
-    struct buffer env; /* the sandbox's `env`, as the command was given it */
+    struct buffer env;       /* the sandbox's `env`, as the command was given it */
     struct buffer forwarded; /* likewise, the FORWARDED names */
     int answer;
 };
@@ -39,3 +39,9 @@ void session_take_answer(struct session_turn *turn, struct buffer *result);
 
 /* Ends the turn, or the wait for it. Accepts a turn that is neither awaited nor held. */
 void session_leave(struct session_turn *turn);
+
+/* Adds every session's state to `saved`. `own` is the identity of the sandbox's own user. */
+void sessions_save(const struct guest *guest, struct bytes own, struct buffer *saved);
+
+/* Starts those sessions here. False if one is malformed, is taken, or is past a limit. */
+bool sessions_restore(struct guest *guest, struct bytes own, struct bytes saved);

@@ -130,7 +130,8 @@ static void explain_death(struct worker_call *call, const struct worker_shared *
 {
     if (call->cancelled && shared->phase != PHASE_COMMITTED)
         failure_set_cancelled(&call->result);
-    else if (call->request.kind == WORKER_WRITE_ARCHIVE)
+    else if (call->request.kind == WORKER_WRITE_ARCHIVE ||
+             call->request.kind == WORKER_APPLY_CHANGES)
         failure_set(&call->result, FAILURE_INTERNAL,
                     "the process that served this call was killed, by a command or for want of "
                     "memory, with a part of the archive unpacked; try again");

@@ -249,6 +249,19 @@ bool worker_pool_has_commands(const struct worker_pool *pool)
     return tree_killer_finds_any(pool->killer);
 }
 
+bool worker_pool_is_starting(const struct worker_pool *pool)
+{
+    LIST_FOREACH(worker, &pool->workers, struct worker, link) {
+        const struct worker_state *state = &worker->state;
+        int phase = state->shared->phase;
+
+        if (worker->changed && !state->dead && !state->reports && state->shared->command == 0 &&
+            (phase == PHASE_FRESH || phase == PHASE_LAUNCHED))
+            return true;
+    }
+    return false;
+}
+
 void worker_kill(struct worker *worker)
 {
     if (!worker->state.dead)
@@ -264,9 +277,14 @@ static struct worker *find_by_pid(struct worker_pool *pool, pid_t pid)
     return NULL;
 }
 
+bool worker_pool_has_pid(struct worker_pool *pool, pid_t pid)
+{
+    return find_by_pid(pool, pid) != NULL;
+}
+
 static bool is_worker(void *context, pid_t pid)
 {
-    return find_by_pid(context, pid) != NULL;
+    return worker_pool_has_pid(context, pid);
 }
 
 static void on_worker_exit(struct worker *worker)

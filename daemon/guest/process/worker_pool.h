@@ -25,6 +25,10 @@ struct tree_killer *worker_pool_killer(const struct worker_pool *pool);
 /* Whether any work is under way, or any process that a command left behind is alive. */
 bool worker_pool_has_commands(const struct worker_pool *pool);
 
+/* Whether a worker has a request that it has not yet begun, which may be to start a command. */
+bool worker_pool_is_starting(const struct worker_pool *pool);
+bool worker_pool_has_pid(struct worker_pool *pool, pid_t pid);
+
 /* Ends the idle workers, which were started with rights that PID 1 is giving up. */
 void worker_pool_stop_idle(struct worker_pool *pool);
 

@@ -86,6 +86,7 @@ static void add_line(struct mounts *mounts, char *line)
         .writable = strncmp(fields[INFO_OPTIONS], "rw", 2) == 0,
         .is_gvisor_overlay = is_gvisor_overlay(fields[INFO_ROOT], separator + strlen(" - ")),
         .path = path,
+        .system = xstrdup(separator + strlen(" - ")),
     };
 }
 
@@ -135,8 +136,10 @@ void mounts_free_at(struct mounts **variable)
 
     if (!mounts)
         return;
-    for (size_t i = 0; i < mounts->count; i++)
+    for (size_t i = 0; i < mounts->count; i++) {
         free(mounts->items[i].path);
+        free(mounts->items[i].system);
+    }
     free(mounts->items);
     free(mounts);
 }
@@ -177,12 +180,12 @@ static bool read_path(int process_folder, const char *fd_name, char path[static 
 }
 
 /* Of two at one place, the later hides the earlier. */
-static const struct mount *find_by_path(const struct mounts *mounts, const char *path)
+const struct mount *mounts_holding_path(const struct mounts *mounts, const char *real_path)
 {
     const struct mount *deepest = NULL;
 
     for (size_t i = 0; i < mounts->count; i++)
-        if (is_within(path, mounts->items[i].path) &&
+        if (is_within(real_path, mounts->items[i].path) &&
             (!deepest || is_within(mounts->items[i].path, deepest->path)))
             deepest = &mounts->items[i];
     return deepest;
@@ -196,7 +199,7 @@ const struct mount *mounts_holding_for(const struct mounts *mounts, int process_
 
     /* Not every kernel tells the id: gVisor's may not. */
     if (!read_id(process_folder, fd_name, &id))
-        return read_path(process_folder, fd_name, path) ? find_by_path(mounts, path) : NULL;
+        return read_path(process_folder, fd_name, path) ? mounts_holding_path(mounts, path) : NULL;
     for (size_t i = 0; i < mounts->count; i++)
         if (mounts->items[i].id == id)
             return &mounts->items[i];

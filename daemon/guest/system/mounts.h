@@ -18,6 +18,7 @@ struct mount {
     bool writable;
     bool is_gvisor_overlay; /* what is written goes to a store that ends with the container */
     char *path;             /* a command can move a mount later, by renaming a folder above it */
+    char *system;           /* the file system's type, source and options, with spaces between */
 };
 
 /* The caller's mounts are those that `message` names, by PATH or as mounts_put_callers() does. */
@@ -28,6 +29,7 @@ void mounts_put_callers(const struct mounts *mounts, struct buffer *request);
 /* These lend a mount, or return NULL: past the last one, or if it cannot be told. */
 const struct mount *mounts_at(const struct mounts *mounts, size_t index);
 const struct mount *mounts_holding(const struct mounts *mounts, int fd);
+const struct mount *mounts_holding_path(const struct mounts *mounts, const char *real_path);
 const struct mount *mounts_holding_for(const struct mounts *mounts, int process_folder,
                                        const char *fd_name);
 

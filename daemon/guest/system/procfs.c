@@ -18,6 +18,7 @@
 
 /* The positions of fields in /proc/PID/stat, after the name. */
 enum {
+    STAT_STATE = 0,
     STAT_PARENT = 1,
     STAT_GROUP = 2,
     STAT_STARTED = 19
@@ -67,6 +68,7 @@ static bool read_process(const struct procfs *procfs, struct process *process)
         if (!(fields[i] = strsep(&rest, " ")))
             return false;
 
+    process->state = *fields[STAT_STATE];
     process->parent = (pid_t)strtol(fields[STAT_PARENT], NULL, 10);
     process->group = (pid_t)strtol(fields[STAT_GROUP], NULL, 10);
     process->started = strtoull(fields[STAT_STARTED], NULL, 10);

@@ -9,6 +9,7 @@ struct process {
     pid_t pid;
     pid_t parent;
     pid_t group;
+    char state;       /* the letter that `ps` shows */
     uint64_t started; /* on procfs_now()'s clock */
 };
 

@@ -13,6 +13,8 @@
 #include "daemon/guest/system/identity.h"
 #include "daemon/guest/worker/archive/read_archive.h"
 #include "daemon/guest/worker/archive/write_archive.h"
+#include "daemon/guest/worker/changes/apply_changes.h"
+#include "daemon/guest/worker/changes/save_changes.h"
 #include "daemon/guest/worker/exec/exec.h"
 #include "daemon/guest/worker/exec/launch.h"
 #include "daemon/guest/worker/exec/login.h"
@@ -30,6 +32,7 @@ static work_fn *const handlers[] = {
     [WORKER_WRITE_FILE] = write_file,     [WORKER_UNDO] = write_file_undo,
     [WORKER_FILE_OP] = file_ops_handle,   [WORKER_SESSION] = session_shell_start,
     [WORKER_READ_ARCHIVE] = read_archive, [WORKER_WRITE_ARCHIVE] = write_archive,
+    [WORKER_SAVE_CHANGES] = save_changes, [WORKER_APPLY_CHANGES] = apply_changes,
 };
 
 /* Moves the worker's descriptors clear of the numbers that a command may be given. */

@@ -31,18 +31,19 @@ const char *hard_links_find(const struct hard_links *links, const struct stat *f
     return found ? (*found)->name : NULL;
 }
 
-void hard_links_add(struct hard_links *links, const struct stat *file, const char *name)
+bool hard_links_add(struct hard_links *links, const struct stat *file, const char *name)
 {
     size_t size = sizeof(struct first_name) + strlen(name) + 1;
 
     if (file->st_nlink < 2 || links->size + size > MAX_SIZE)
-        return;
+        return file->st_nlink < 2;
 
     struct first_name *first = xmalloc(size);
     *first = (struct first_name){file->st_dev, file->st_ino};
     memcpy(first->name, name, strlen(name) + 1);
     xcheck(tsearch(first, &links->tree, compare));
     links->size += size;
+    return true;
 }
 
 void hard_links_clear(struct hard_links *links)

@@ -1,6 +1,7 @@
 /* The files with several names that an archive already holds. */
 #pragma once
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <sys/stat.h>
 
@@ -13,7 +14,7 @@ struct hard_links {
 /* The name that the file was first added by, lent until the table is cleared; or NULL. */
 const char *hard_links_find(const struct hard_links *links, const struct stat *file);
 
-/* Does nothing once the table is full, so that a further name is packed as a copy. */
-void hard_links_add(struct hard_links *links, const struct stat *file, const char *name);
+/* False once the table is full, so that a further name is packed as a copy. */
+bool hard_links_add(struct hard_links *links, const struct stat *file, const char *name);
 
 void hard_links_clear(struct hard_links *links);
