@@ -30,8 +30,8 @@ static void take_entry(struct reading *reading)
     AUTO_FREE char *name = xstrdup(entry.name);
 
     REQUIRE(reading->left == 0 && entry.mode <= 07777);
-    REQUIRE(entry.type >= TAR_FILE && entry.type <= TAR_FIFO);
-    REQUIRE(entry.type == TAR_FILE || entry.size == 0);
+    REQUIRE(entry.type == TAR_NOTE || (entry.type >= TAR_FILE && entry.type <= TAR_FIFO));
+    REQUIRE(entry.type == TAR_FILE || entry.type == TAR_NOTE || entry.size == 0);
     REQUIRE(entry.modified.tv_nsec >= 0 && entry.modified.tv_nsec < TAR_NANOSECONDS);
     check_name(entry.name);
     check_name(entry.target);
@@ -74,6 +74,7 @@ static bool copy_archive(struct bytes archive, bool in_pieces, struct buffer *co
     AUTO_TAR_READER struct tar_reader *reader = tar_reader_new();
     struct reading reading = {reader};
 
+    tar_reader_accept_notes(reader);
     if (in_pieces) {
         struct pieces pieces = harness_cut(archive);
 

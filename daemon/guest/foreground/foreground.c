@@ -23,6 +23,7 @@ struct foreground {
     struct guest *guest;
     struct stream *stream;
     bool is_command;
+    bool freezes;
 
     struct terminal *terminal; /* until the work is over, if it has one */
     struct input *input;
@@ -136,6 +137,15 @@ static void on_cancel(void *context, uint64_t grace)
         stream_report(foreground->stream, FRAME_STOPPED);
 }
 
+/* The sandbox's processes need not wait for the next daemon. */
+static void on_lost(void *context)
+{
+    const struct foreground *foreground = context;
+
+    if (foreground->freezes)
+        on_cancel(context, 0);
+}
+
 static void on_resize(void *context, uint16_t rows, uint16_t columns)
 {
     struct foreground *foreground = context;
@@ -220,13 +230,15 @@ static struct plan plan_for(struct bytes request)
 
 void foreground_start(struct guest *guest, struct stream *stream, struct buffer *request)
 {
-    static const struct stream_handler handler = {advance, on_data, on_end, on_cancel, on_resize};
+    static const struct stream_handler handler = {advance,   on_data,   on_end,
+                                                  on_cancel, on_resize, on_lost};
     static const struct run_listener listener = {on_done, on_left};
     struct plan plan = plan_for(buffer_bytes(request));
     struct foreground *foreground = xmalloc(sizeof(*foreground));
     struct worker_request worker_request = WORKER_REQUEST_INIT(plan.kind);
 
-    *foreground = (struct foreground){guest, stream, .is_command = plan.kind == WORKER_EXEC};
+    *foreground = (struct foreground){guest, stream, .is_command = plan.kind == WORKER_EXEC,
+                                      .freezes = plan.kind == WORKER_SAVE_CHANGES};
     stream_attach(stream, &handler, foreground);
     if (open_streams(foreground, &plan, buffer_bytes(request), &worker_request)) {
         foreground->run = run_start(guest, &worker_request, request, &listener, foreground);

@@ -202,6 +202,8 @@ static void disconnect(struct channel *channel)
     dialer_retry(channel->dialer);
     if (channel->link == LINK_UNDECIDED)
         watch_standard_input(channel);
+    else
+        channel->listener->lost(channel->context);
 }
 
 static void on_socket(void *context)

@@ -8,6 +8,7 @@ struct channel_listener {
     void (*reset)(void *context); /* a new daemon has greeted: the old one's streams are void */
     void (*frame)(void *context, const struct frame *frame);
     void (*drained)(void *context); /* it is no longer congested */
+    void (*lost)(void *context); /* a direct one has ended. Of an attach, the guest cannot tell */
 };
 
 /* Lives as long as the guest, which exits when its input ends. */

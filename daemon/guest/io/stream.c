@@ -264,6 +264,16 @@ static void on_reset(void *context)
     }
 }
 
+static void on_lost(void *context)
+{
+    struct streams *streams = context;
+
+    for (size_t i = 0; i < BUCKET_COUNT; i++)
+        LIST_FOREACH(stream, &streams->buckets[i], struct stream, link)
+            if (stream->handler && stream->handler->lost)
+                stream->handler->lost(stream->context);
+}
+
 static void on_drained(void *context)
 {
     struct streams *streams = context;
@@ -284,7 +294,7 @@ static void on_drained(void *context)
 
 struct streams *streams_new(struct loop *loop, stream_request_fn *start_operation, void *context)
 {
-    static const struct channel_listener listener = {on_reset, on_frame, on_drained};
+    static const struct channel_listener listener = {on_reset, on_frame, on_drained, on_lost};
     struct streams *streams = xcalloc(1, sizeof(*streams));
 
     streams->loop = loop;

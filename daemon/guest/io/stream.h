@@ -27,6 +27,7 @@ struct stream_handler {
     void (*end)(void *context);
     void (*cancel)(void *context, uint64_t grace);
     void (*resize)(void *context, uint16_t rows, uint16_t columns);
+    void (*lost)(void *context); /* the channel is, so a cancel follows when a daemon greets */
 };
 
 /* An operation that does not finish at once must call this. */

@@ -1,4 +1,7 @@
-/* Archives that no honest guest writes. Every request has a PATH, in a temporary folder. */
+/*
+ * What no engine at hand can show: archives that no honest guest writes, and a root that renames an
+ * image's folders. All of it stays in a temporary folder.
+ */
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stddef.h>
@@ -16,10 +19,12 @@
 #include "daemon/guest/worker/changes/apply_changes.h"
 #include "daemon/guest/worker/changes/notes.h"
 #include "daemon/guest/worker/changes/save_changes.h"
+#include "daemon/guest/worker/changes/save_tree.h"
 #include "protocol/memory.h"
 #include "protocol/tar_writer.h"
 
 #define MAX_STEPS 4
+#define DAMAGED_ARCHIVES 1000
 
 static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *walk)
 {
@@ -291,6 +296,87 @@ static void an_archive_is_taken_whole_and_refused_wherever_it_is_cut(void **stat
     assert_int_equal(status.st_size, 1 << 20);
 }
 
+/* Not in a mode, which could keep the test from tidying up. */
+static void damage(struct buffer *archive, unsigned short seed[3])
+{
+    static const char letters[] = "0125Q/.\377";
+    static const size_t starts[] = {0, offsetof(struct tar_header, size) + 6,
+                                    offsetof(struct tar_header, type)};
+    size_t block = (size_t)nrand48(seed) % (archive->size / TAR_BLOCK_SIZE) * TAR_BLOCK_SIZE;
+    struct tar_header *header = (struct tar_header *)(archive->data + block);
+    size_t at = starts[(size_t)nrand48(seed) % COUNT_OF(starts)] + (size_t)nrand48(seed) % 6;
+
+    if (!header->magic[0])
+        at = (size_t)nrand48(seed) % 48;
+    archive->data[block + at] = (uint8_t)letters[(size_t)nrand48(seed) % sizeof(letters)];
+    if (header->magic[0])
+        snprintf(header->checksum, sizeof(header->checksum), "%06o", tar_checksum(header));
+}
+
+static void no_damage_to_an_archive_does_harm(void **state)
+{
+    AUTO_BUFFER struct buffer archive = save_a_tree(*state);
+    unsigned short seed[3] = {1};
+    size_t refused = 0;
+
+    for (size_t i = 0; i < DAMAGED_ARCHIVES; i++) {
+        AUTO_BUFFER struct buffer damaged = {0};
+
+        buffer_append(&damaged, archive.data, archive.size);
+        for (size_t j = 0; j <= i % 3; j++)
+            damage(&damaged, seed);
+        refused += apply(*state, buffer_bytes(&damaged)) != 0;
+        assert_no_harm();
+    }
+    assert_in_range(refused, 1, DAMAGED_ARCHIVES - 1);
+}
+
+/* The bytes of files that have changed in `top` since `origin`, as if that were a root. */
+static uint64_t measure_changes(const char *top, struct origin origin)
+{
+    AUTO_BUFFER struct buffer request = {0};
+    AUTO_CLOSE int file = descriptor_in_memory((struct bytes){0});
+    struct worker_shared shared = {0};
+    struct work work = {.streams = (int[]){-1, file}, .shared = &shared};
+
+    message_put_string(&request, FIELD_WORKDIR, top);
+    message_put_string(&request, FIELD_HOME, top);
+
+    struct saving saving = {scope_open(buffer_bytes(&request)),
+                            origin,
+                            {&work, UINT64_MAX},
+                            &(struct tree){TREE_ROOT, top},
+                            1};
+    assert_true(save_tree(&saving, 0));
+    packer_clear(&saving.packer);
+    scope_close(&saving.scope);
+    buffer_clear(&saving.path);
+    return saving.packer.size;
+}
+
+/* A time after that of every change so far, and not after that of any to come. */
+static struct timespec await_next_tick(void)
+{
+    struct timespec start, now;
+
+    clock_gettime(CLOCK_REALTIME, &start);
+    do
+        clock_gettime(CLOCK_REALTIME_COARSE, &now);
+    while (now.tv_sec == start.tv_sec ? now.tv_nsec <= start.tv_nsec : now.tv_sec < start.tv_sec);
+    return now;
+}
+
+static void a_renamed_folder_goes_whole_though_its_files_have_not_changed(void **state)
+{
+    struct origin origin = {await_next_tick(), .moves_folders = true};
+
+    make_file("outside/new", "1");
+    assert_int_equal(measure_changes(*state, origin), 1);
+    assert_int_equal(rename("inside/sub", "inside/renamed"), 0);
+    assert_int_equal(utimensat(AT_FDCWD, "inside", (struct timespec[2]){0}, 0), 0);
+    assert_int_equal(measure_changes(*state, origin), 1 + strlen("as it was"));
+}
+
 int main(void)
 {
 #define IN_NEW_FOLDER(test) cmocka_unit_test_setup_teardown(test, enter_new_folder, remove_folder)
@@ -301,6 +387,8 @@ int main(void)
         IN_NEW_FOLDER(a_path_that_the_source_lacks_loses_all_but_what_is_excluded),
         IN_NEW_FOLDER(the_parts_of_a_file_with_holes_must_fit),
         IN_NEW_FOLDER(an_archive_is_taken_whole_and_refused_wherever_it_is_cut),
+        IN_NEW_FOLDER(no_damage_to_an_archive_does_harm),
+        IN_NEW_FOLDER(a_renamed_folder_goes_whole_though_its_files_have_not_changed),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -11,14 +11,14 @@
 #include <unistd.h>
 
 #include "daemon/guest/base/descriptor.h"
+#include "daemon/guest/worker/changes/holes.h"
 #include "daemon/guest/worker/changes/notes.h"
 #include "protocol/memory.h"
 #include "protocol/tar_writer.h"
 
 #define PIECE_SIZE ((size_t)128 << 10)
 #define POLL_MILLISECONDS 100
-/* Holes past so many are filled. */
-#define MAX_RUNS ((size_t)1 << 20)
+#define ATTRIBUTE_LIST_SIZE 1024
 
 /* The sandbox's processes wait meanwhile, so this must not wait for ever. */
 static bool await_room(struct packer *packer, int pipe)
@@ -101,10 +101,14 @@ bool packer_add_note(struct packer *packer, struct bytes message)
 /* The label of a security module is each container's own. */
 static void check_attributes(struct packer *packer, int fd, const char *path)
 {
-    char names[sizeof("security.selinux")] = "";
-    ssize_t size = flistxattr(fd, names, sizeof(names));
+    char list[ATTRIBUTE_LIST_SIZE];
+    ssize_t size = flistxattr(fd, list, sizeof(list));
+    struct bytes names = {(const uint8_t *)list, (size_t)MAX(size, 0)};
+    bool has_any = size < 0 && errno == ERANGE;
 
-    if (size < 0 ? errno == ERANGE : size > 0 && strcmp(names, "security.selinux") != 0)
+    for (const char *name; (name = bytes_take_string(&names));)
+        has_any |= strcmp(name, "security.selinux") != 0;
+    if (has_any)
         losses_add(&packer->losses, LOSS_ATTRIBUTES, path);
 }
 
@@ -146,34 +150,6 @@ bool packer_add_names(struct packer *packer, int folder, const char *path)
 
 /* Regular files. */
 
-static void add_run(struct buffer *runs, off_t start, off_t end)
-{
-    const struct data_run run = {htole64((uint64_t)start), htole64((uint64_t)(end - start))};
-
-    if (end > start)
-        buffer_append(runs, &run, sizeof(run));
-}
-
-static void find_runs(int file, off_t length, struct buffer *runs)
-{
-    /* FUSE knows nothing of what was written until some descriptor of the file is closed. */
-    close(dup(file));
-    for (off_t at = 0; at < length;) {
-        off_t start = lseek(file, at, SEEK_DATA);
-
-        if (start < 0 && errno == ENXIO)
-            return;
-
-        off_t end = start < at ? -1 : lseek(file, start, SEEK_HOLE);
-        if (end <= start || runs->size / sizeof(struct data_run) == MAX_RUNS) {
-            add_run(runs, at, length);
-            return;
-        }
-        add_run(runs, start, MIN(end, length));
-        at = end;
-    }
-}
-
 static bool add_content(struct packer *packer, int file, uint64_t offset, uint64_t size)
 {
     for (uint64_t end = offset + size; offset < end;) {
@@ -200,10 +176,12 @@ static bool add_regular(struct packer *packer, const struct packed *item, int fi
     AUTO_BUFFER struct buffer found = {0}, note = {0};
     uint64_t size = 0;
 
-    if (item->status->st_blocks * DEV_BSIZE < length)
-        find_runs(file, length, &found);
-    else
-        add_run(&found, 0, length);
+    if (!holes_find_runs(file, item->status, &found)) {
+        if (errno == ETIMEDOUT)
+            packer->cause =
+                "it is too long to be searched for holes on this file system; remove it";
+        return false;
+    }
 
     const struct data_run *runs = (const struct data_run *)found.data;
     size_t count = found.size / sizeof(*runs);
