@@ -22,6 +22,7 @@ ON_EVERY_BACKEND = {
     "test_commands",
     "test_discovery",
     "test_files",
+    "test_fork",
     "test_hardening",
     "test_interruption",
     "test_leftovers",

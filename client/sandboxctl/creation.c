@@ -6,7 +6,7 @@
 #include "client/sandboxctl/report.h"
 #include "client/sandboxctl/settings_flags.h"
 
-static void show_warnings(const json_t *params, const json_t *sandbox)
+void creation_show_warnings(const json_t *params, const json_t *sandbox)
 {
     size_t index;
     const json_t *item;
@@ -30,6 +30,6 @@ int creation_run(struct invocation *invocation, json_t *params, json_t **sandbox
     struct relay relay = {"create", params, .output = ENDPOINT_STDERR};
     int status = relay_run(invocation, &relay, sandbox);
     if (!status)
-        show_warnings(params, *sandbox);
+        creation_show_warnings(params, *sandbox);
     return status;
 }

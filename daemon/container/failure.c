@@ -15,6 +15,7 @@ static enum error_kind kind_of(uint64_t failure)
 {
     switch (failure) {
     case FAILURE_UNSUPPORTED:
+    case FAILURE_READ_ONLY:
         return ERROR_UNSUPPORTED;
     case FAILURE_CAPACITY:
         return ERROR_CAPACITY;

@@ -103,6 +103,9 @@ static struct error *check_result(struct bytes result)
     AUTO_ERROR struct error *error = failure_from_result(result);
     uint64_t number = message_number(result, FIELD_ERRNO, 0);
 
+    /* The archive is no parameter of the call. */
+    if (error && error->kind == ERROR_INVALID_PARAMS)
+        return error_new(ERROR_INTERNAL, "the new sandbox refused its files: %s", error->message);
     if (!error || (number != ENOSPC && number != EDQUOT))
         return TAKE(error);
 

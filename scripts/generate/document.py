@@ -12,7 +12,14 @@ WIDTH = 160
 Json: TypeAlias = dict[str, Any]
 
 # The extensions, and their keys. A misspelt one would silently leave a default in force.
-METHOD_KEYS = {"x-timeout", "x-settings", "x-always-admitted", "x-passes-timeout-on", "x-is-binary"}
+METHOD_KEYS = {
+    "x-timeout",
+    "x-settings",
+    "x-settings-except",
+    "x-always-admitted",
+    "x-passes-timeout-on",
+    "x-is-binary",
+}
 SETTING_KEYS = {"kind", "default", "fixed", "untrusted"}
 OPTIONAL_SETTING_KEYS = {"merge", "tightest", "reported", "shown", "field"}
 FLAG_KEYS = {"type", "letter", "alias", "value", "help"}
@@ -113,7 +120,10 @@ class Protocol:
 
     def _complete_method(self, method: Json) -> None:
         shared = "contentDescriptors"
-        settings = [reference(shared, setting["name"]) for setting in self.settings]
+        names = [setting["name"] for setting in self.settings]
+        settings = [
+            reference(shared, n) for n in names if n not in method.get("x-settings-except", [])
+        ]
         timeout = reference(shared, "timeout")
         params = [param for param in method.get("params", []) if param != timeout]
         if method.get("x-settings"):

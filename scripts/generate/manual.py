@@ -85,7 +85,8 @@ def _param_rows(protocol: Protocol, method: Json) -> Iterator[list[str]]:
         mark = " (required)" if param.get("required") else ""
         yield [f"`{param['name']}`{mark}", _type(protocol, schema), meaning]
     if method.get("x-settings"):
-        yield ["any [setting](settings.md)", "", "Overrides the profile."]
+        but = ", ".join(f"`{name}`" for name in method.get("x-settings-except", []))
+        yield ["any [setting](settings.md)" + (but and f" but {but}"), "", "Overrides the profile."]
 
 
 def _method(protocol: Protocol, method: Json) -> Iterator[str]:

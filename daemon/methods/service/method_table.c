@@ -78,6 +78,15 @@ static const struct method rows[] = {
         {"until", PARAM_CHOICE, .choices = CHOICES("exit", "output")},
         {"stream", PARAM_BOOLEAN},
         PARAM_ENCODING)},
+    {"fork", .handle = method_fork, .further = settings_name_at, .timeout = 600, .params = PARAMS(
+        {"task_id", PARAM_NAME, .required = true},
+        {"task_ids", PARAM_STRINGS},
+        {"count", PARAM_COUNT},
+        {"paths", PARAM_STRINGS},
+        {"exclude", PARAM_STRINGS},
+        {"profile", PARAM_NAME},
+        {"cleanup_on_disconnect", PARAM_BOOLEAN},
+        {"queue", PARAM_BOOLEAN})},
     {"input", .handle = method_input, .always_admitted = true, .params = PARAMS(
         {"request", PARAM_REQUEST},
         {"task_id", PARAM_NAME},

@@ -18,6 +18,7 @@ method_fn method_disk_usage;
 method_fn method_events;
 method_fn method_exec;
 method_fn method_follow;
+method_fn method_fork;
 method_fn method_input;
 method_fn method_inspect;
 method_fn method_list;

@@ -6,6 +6,7 @@
 #include "daemon/container/warm/warm_group.h"
 #include "daemon/policy/mounts.h"
 #include "daemon/policy/policy.h"
+#include "daemon/snapshot/fork_settings.h"
 #include "daemon/snapshot/warnings.h"
 
 static struct error *unknown_profile(const struct config *config, const char *name)
@@ -127,6 +128,23 @@ static void on_mounts_examined(void *context, const struct error *refusal, const
         call_fail(requested->call, error);
 }
 
+static struct error *examine_mounts(const struct service *service, struct call *call,
+                                    const struct profile *profile, const struct settings *settings,
+                                    struct requested_settings *requested,
+                                    struct error *(*proceed)(void *context), void *context)
+{
+    requested->check =
+        policy_mounts_examine(service->mount_checks, call_caller(call), profile->settings, settings,
+                              on_mounts_examined, requested);
+    if (!requested->check)
+        return proceed(context);
+    requested->call = call;
+    requested->proceed = proceed;
+    requested->context = context;
+    call_keep_turn(call, true);
+    return NULL;
+}
+
 struct error *requested_settings_from_call(const struct service *service, struct call *call,
                                            struct requested_settings *requested,
                                            struct error *(*proceed)(void *context), void *context)
@@ -149,16 +167,34 @@ struct error *requested_settings_from_call(const struct service *service, struct
                      : settings_apply(profile->settings, requested->layer, &requested->settings);
     if (error || (error = check_policy(config, call_caller(call), profile, requested)))
         return error;
-    requested->check =
-        policy_mounts_examine(service->mount_checks, call_caller(call), profile->settings,
-                              requested->settings, on_mounts_examined, requested);
-    if (!requested->check)
-        return proceed(context);
-    requested->call = call;
-    requested->proceed = proceed;
-    requested->context = context;
-    call_keep_turn(call, true);
-    return NULL;
+    return examine_mounts(service, call, profile, requested->settings, requested, proceed, context);
+}
+
+struct error *requested_settings_for_fork(const struct service *service, struct call *call,
+                                          const struct lease *source,
+                                          struct requested_settings *requested,
+                                          struct error *(*proceed)(void *context), void *context)
+{
+    const struct config *config = service->config;
+    const char *name = call_string(call, "profile", source->profile);
+    const struct profile *profile = config_profile(config, name);
+    AUTO_SETTINGS const struct settings *defaults = NULL;
+    AUTO_SETTINGS const struct settings *judged = NULL;
+    struct error *error;
+
+    if (!profile)
+        return unknown_profile(config, name);
+    requested->profile = xstrdup(name);
+    /* A copy's files are the caller's own, so the policy is shown it as a snapshot. */
+    if ((error = settings_layer_from_params(call_params(call), &requested->layer)) ||
+        (error = fork_settings(source, profile, call_has(call, "paths"), &defaults)) ||
+        (error = settings_apply(defaults, requested->layer, &requested->settings)) ||
+        (error = snapshot_settings(requested->settings, "sandboxd-snapshot/fork", &judged)) ||
+        (error = check_snapshot_policy(
+             config, call_caller(call), profile,
+             &(struct requested_settings){.layer = requested->layer, .settings = judged})))
+        return error;
+    return examine_mounts(service, call, profile, judged, requested, proceed, context);
 }
 
 json_t *requested_settings_note(const struct requested_settings *requested)

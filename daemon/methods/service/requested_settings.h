@@ -28,6 +28,14 @@ struct error *requested_settings_from_call(const struct service *service, struct
                                            struct requested_settings *requested,
                                            struct error *(*proceed)(void *context), void *context)
     MUST_USE;
+
+/* The same for a fork's copies, whose defaults are those of `source`. */
+struct error *requested_settings_for_fork(const struct service *service, struct call *call,
+                                          const struct lease *source,
+                                          struct requested_settings *requested,
+                                          struct error *(*proceed)(void *context), void *context)
+    MUST_USE;
+
 void requested_settings_clear(struct requested_settings *requested);
 
 /* A new object, with which requested_settings_check_again() asks a later policy. */

@@ -72,6 +72,8 @@ def test_a_running_sandbox_keeps_its_files_sessions_and_processes(new_daemon, re
         box.call("follow", process=process, until="output")
     with refused("unsupported", "older sandboxd"):
         box.call("read_archive", path=".")
+    with refused("unsupported", "older sandboxd"):
+        box.call("fork")
     assert box.exec("sleep 60", timeout=0.1)["reason"] == "timeout"
     box.write("new", "written")
     assert box.read("new") == "written"

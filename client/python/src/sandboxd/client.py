@@ -10,6 +10,7 @@ from sandboxd._methods import (
     commands,
     download,
     files,
+    forks,
     plain,
     repositories,
     sandboxes,
@@ -33,6 +34,7 @@ class _Client:
 
     call = method(sandboxes.call_any)
     create = method(sandboxes.create)
+    fork = method(forks.fork)
     list = method(sandboxes.list_sandboxes)
     put = method(upload.put)
     get = method(download.get)

@@ -158,6 +158,12 @@ class Prewarmed:
 
 
 @dataclass
+class Fork:
+    sandboxes: list[SandboxInfo]
+    size: int
+
+
+@dataclass
 class Snapshot:
     name: str
     size: int

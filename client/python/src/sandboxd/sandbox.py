@@ -1,7 +1,7 @@
 """One task's sandbox."""
 
 import secrets
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Sequence
 from typing import Any, TypeVar
 
 from sandboxd._binding import Awaiting, Blocking, task_method, task_stream
@@ -14,6 +14,7 @@ from sandboxd._methods import (
     commands,
     download,
     files,
+    forks,
     plain,
     repositories,
     sandboxes,
@@ -22,6 +23,7 @@ from sandboxd._methods import (
 from sandboxd._owner_connection import Tie
 from sandboxd.results import SandboxInfo, load
 
+_B = TypeVar("_B", bound="_Sandbox")
 _S = TypeVar("_S", bound="Sandbox")
 _A = TypeVar("_A", bound="AsyncSandbox")
 
@@ -30,6 +32,7 @@ class _Sandbox:
     task_id: str
     # As of the last create, or of attach().
     info: SandboxInfo
+    _is_copy = False
 
     def _prepare(
         self, task_id: str | None, socket: StrPath | None, settings: dict[str, Any] | None
@@ -64,11 +67,33 @@ class _Sandbox:
 
     def _revive(self) -> Plan[SandboxInfo]:
         settings = self._settings or {}
+        if self._is_copy:
+            # This raises if it is gone: a new one would lack its files, and its protections.
+            yield from plain.inspect(self._link, self.task_id)
         if not self._tie:
             return (yield from self._create({**settings, "if_exists": "reuse"}))
         answer = yield from self._tie.revive(given(settings), settings.get("on_output"))
         self.info = load(SandboxInfo, answer)
         return self.info
+
+    def _fork(self: _B, params: dict[str, Any]) -> Plan[list[_B]]:
+        copies: list[_B] = []
+
+        def tie_for(info: SandboxInfo) -> Plan[Tie]:
+            yield from ()
+            copy = type(self).__new__(type(self))
+            copy._prepare(info.task_id, self.socket, {})
+            copy.info, copy._is_copy = info, True
+            copies.append(copy)
+            assert copy._tie
+            return copy._tie
+
+        if "cleanup_on_disconnect" in params:
+            raise TypeError("a Sandbox sets cleanup_on_disconnect itself: see its keep()")
+        if tie := self._tie:
+            yield from tie.mend()
+        yield from forks.fork_tied(self._link, forks.params_of(self.task_id, params), tie_for)
+        return copies
 
     def _keep(self) -> Plan[None]:
         if self._tie and hasattr(self, "info"):
@@ -153,6 +178,19 @@ class Sandbox(_Sandbox, Blocking):
         run(self._open())
         return self
 
+    def fork(
+        self: _S,
+        count: int | None = None,
+        *,
+        task_ids: Sequence[str] | None = None,
+        paths: Sequence[StrPath] | None = None,
+        exclude: Sequence[str] | None = None,
+        **settings: Any,
+    ) -> list[_S]:
+        """Makes copies, or with `paths`, fresh sandboxes that get only those."""
+        named = {"count": count, "task_ids": task_ids, "paths": paths, "exclude": exclude}
+        return run(self._fork(named | settings))
+
     def keep(self) -> None:
         """Lets the sandbox outlive the block and the program."""
         run(self._keep())
@@ -191,6 +229,19 @@ class AsyncSandbox(_Sandbox, Awaiting):
         self = cls.__new__(cls)
         self._prepare(task_id, socket, None)
         return self
+
+    async def fork(
+        self: _A,
+        count: int | None = None,
+        *,
+        task_ids: Sequence[str] | None = None,
+        paths: Sequence[StrPath] | None = None,
+        exclude: Sequence[str] | None = None,
+        **settings: Any,
+    ) -> list[_A]:
+        """Makes copies, or with `paths`, fresh sandboxes that get only those."""
+        named = {"count": count, "task_ids": task_ids, "paths": paths, "exclude": exclude}
+        return await run_async(self._fork(named | settings))
 
     async def keep(self) -> None:
         """Lets the sandbox outlive the block and the program."""

@@ -43,11 +43,15 @@ def _sweep_ties(link: Link) -> Plan[None]:
             link.ties.pop(task_id, None)
 
 
-def _create_tied(link: Link, params: Message, on_output: OnOutput | None) -> Plan[Message]:
+def tie_of(link: Link, task_id: str) -> Plan[Tie]:
     if len(link.ties) % _TIES_PER_SWEEP == _TIES_PER_SWEEP - 1:
         yield from _sweep_ties(link)
     # With a link of its own there is no cycle, so that it ends as soon as the client is dropped.
-    tie = link.ties.setdefault(params["task_id"], Tie(link.copy(), params["task_id"]))
+    return link.ties.setdefault(task_id, Tie(link.copy(), task_id))
+
+
+def _create_tied(link: Link, params: Message, on_output: OnOutput | None) -> Plan[Message]:
+    tie = yield from tie_of(link, params["task_id"])
     with (yield from tie.turn()):
         return (yield from tie.ask("create", params, on_output))
 
