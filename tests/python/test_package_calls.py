@@ -25,8 +25,9 @@ from sandboxd import AsyncSandbox, Client, Sandbox, SandboxError, errors, result
 
 DOCUMENT = json.loads((ROOT / "protocol/openrpc.json").read_text())
 # The package does these by itself, from the arguments' types and the way that it is called.
-IMPLIED = {"stream", "stream_input", "request", "cleanup_on_disconnect"}
+IMPLIED = {"stream", "stream_input", "request", "size", "cleanup_on_disconnect"}
 TAKES_BYTES_AS_THEY_ARE = {"write_file", "spawn", "input", "apply_patch"}
+TAKES_BYTES_AS_THEY_ARE |= {"write_archive", "read_archive"}
 
 
 def resolve(item):

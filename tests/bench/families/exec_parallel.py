@@ -48,4 +48,4 @@ def measure(rig: Rig) -> Result:
 
     turns = {"sandboxd": repeat(1, through_sandboxd), "floor": repeat(1, at_the_floor)}
     ours, floor = series = interleave(2 * rig.few_rounds, turns)
-    return Result(series, [faster(ours, floor, 0.8)])
+    return Result(series, [faster(ours, floor, 0.95)])

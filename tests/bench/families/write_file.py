@@ -34,4 +34,4 @@ def measure(rig: Rig) -> Result:
 
     turns = {"sandboxd": repeat(25, through_sandboxd), "engine": repeat(3, through_engine)}
     ours, engine = series = interleave(rig.rounds, turns)
-    return Result(series, [faster(ours, engine, 100)])
+    return Result(series, [faster(ours, engine, 150)])

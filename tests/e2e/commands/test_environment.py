@@ -94,7 +94,9 @@ def test_no_value_is_shown_or_stored_outside_a_command(forwarding, env_file, eng
         "ps": subprocess.check_output(["ps", "-e", "-ww", "-o", "args="], errors="replace"),
         "ps inside": "".join(box.processes()),
         "the log": daemon.log(),
-        "the state": "".join(p.read_text() for p in daemon.state_dir.rglob("*") if p.is_file()),
+        "the state": "".join(
+            p.read_text("latin-1") for p in daemon.state_dir.rglob("*") if p.is_file()
+        ),
     }
     call.cancel()
     assert "FILED" in places["the state"]

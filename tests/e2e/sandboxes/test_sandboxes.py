@@ -50,8 +50,9 @@ def test_a_new_sandbox_has_the_standard_settings(new_container, engine, daemon):
 
 def test_every_volume_of_a_sandbox_carries_the_instance_s_label(new_container, engine, daemon):
     mounts = engine.inspect(new_container().container_id)["Mounts"]
-    assert mounts
-    assert {mount["Name"] for mount in mounts} <= engine.volumes(daemon.label)
+    volumes = {mount["Name"] for mount in mounts if mount["Type"] == "volume"}
+    assert volumes
+    assert volumes <= engine.volumes(daemon.label)
 
 
 def test_a_task_id_is_opaque_and_case_sensitive(new_container, busybox, engine):
