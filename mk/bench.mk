@@ -1,6 +1,7 @@
 # The benchmark, on the release build. `make bench BENCH_ARGS=--help` lists its options.
 
 BENCH_FLOOR := $(BUILD)/bench/floor
+BENCH_SWEREX := $(BUILD)/bench/swerex
 
 .PHONY: bench
 
@@ -8,7 +9,14 @@ $(BENCH_FLOOR): tests/bench/floor.c | build-packages
 	@mkdir -p $(@D)
 	$(call say,CC)$(GUEST_CC) $(LANGUAGE) $(WARNINGS) -O2 -static -s -o $@ $<
 
-bench: all image releases venv $(BENCH_FLOOR) ## measure speed and memory beside the engine, with BENCH_ARGS
+# Here, because a run with ENGINE has no network.
+$(BENCH_SWEREX): $(VENV_READY)
+	@rm -rf $@
+	@$(UV) pip install --quiet --python $(VENV) --python-version 3.11 --target $@ \
+		--constraint tests/requirements.txt swe-rex
+
+bench: all image releases venv $(BENCH_FLOOR) $(BENCH_SWEREX) ## measure speed and memory beside the engine, with BENCH_ARGS
 	@SANDBOXD_BIN_DIR=$(abspath $(BUILD)/bin) PYTHONPATH=tests \
 		$(ON_ENGINE) $(VENV)/bin/python -m bench \
-		--floor $(BENCH_FLOOR) --json $(BUILD)/bench/results.json $(BENCH_ARGS)
+		--floor $(BENCH_FLOOR) --swerex $(BENCH_SWEREX) \
+		--json $(BUILD)/bench/results.json $(BENCH_ARGS)

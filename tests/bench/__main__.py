@@ -21,6 +21,7 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("--check", action="store_true", help="exit 1 if a target is missed")
     parser.add_argument("--json", type=Path, required=True, help="where to write the figures")
     parser.add_argument("--floor", type=Path, required=True, help="the built floor.c")
+    parser.add_argument("--swerex", type=Path, required=True, help="SWE-ReX's installed packages")
     options = parser.parse_args()
     if unknown := [name for name in options.family if name not in FAMILIES]:
         parser.error(f"there is no family {unknown[0]}; choose from {', '.join(FAMILIES)}")
@@ -38,7 +39,7 @@ def main() -> int:
     for name in options.family or FAMILIES:
         family = importlib.import_module(f"{families.__name__}.{name}")
         print(f"\n{name}: {family.__doc__}", flush=True)
-        with Rig(options.rounds, options.floor) as rig:
+        with Rig(options.rounds, options.floor, options.swerex) as rig:
             results[name] = family.measure(rig)
         print(report.result_text(results[name]), flush=True)
 

@@ -1,14 +1,9 @@
 """The other ways that agents run a command in a container, each through its own package."""
 
 import asyncio
-import importlib.metadata
 import logging
 import os
-import subprocess
-import sys
-import tempfile
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 from bench.rig import Rig
@@ -17,23 +12,18 @@ from bench.timing import Stopwatch
 os.environ["MSWEA_SILENT_STARTUP"] = "1"
 os.environ["SWE_REX_LOG_STREAM_LEVEL"] = "ERROR"
 
-# The default image's.
+# The default image's, for which mk/bench.mk installs SWE-ReX.
 PYTHON_VERSION = "3.11"
 
 
 def image_with_swerex(rig: Rig) -> str:
     """The default image, with SWE-ReX's server on the PATH."""
-    with tempfile.TemporaryDirectory() as folder:
-        install = [Path(sys.executable).with_name("uv"), "pip", "install", "-q", "--target", folder]
-        versions = ["--python", sys.executable, "--python-version", PYTHON_VERSION]
-        wanted = f"swe-rex=={importlib.metadata.version('swe-rex')}"
-        subprocess.run([*install, *versions, wanted], check=True)
-        top = f"/usr/local/lib/python{PYTHON_VERSION}/dist-packages"
-        files = {
-            f"{top}/{path.relative_to(folder)}": path.read_bytes()
-            for path in Path(folder).rglob("*")
-            if path.is_file()
-        }
+    top = f"/usr/local/lib/python{PYTHON_VERSION}/dist-packages"
+    files = {
+        f"{top}/{path.relative_to(rig.swerex)}": path.read_bytes()
+        for path in rig.swerex.rglob("*")
+        if path.is_file()
+    }
     launcher = b"#!/usr/bin/python3\nfrom swerex.server import main\nmain()\n"
     return rig.images.derived({**files, "/usr/local/bin/swerex-remote": launcher})
 

@@ -21,9 +21,10 @@ def time_program(*argv: object) -> float:
 
 
 class Rig(contextlib.ExitStack):
-    def __init__(self, rounds: int, floor_program: Path) -> None:
+    def __init__(self, rounds: int, floor_program: Path, swerex: Path) -> None:
         super().__init__()
         self.rounds = rounds
+        self.swerex = swerex
         self.engine = Engine()
         self.api = self.enter_context(contextlib.closing(EngineApi(self.engine)))
         self._floor_program = floor_program
