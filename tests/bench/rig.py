@@ -2,7 +2,9 @@
 
 import contextlib
 import secrets
+import shutil
 import subprocess
+import tempfile
 from pathlib import Path
 
 from bench.engine_api import EngineApi, body, exec_body
@@ -27,7 +29,9 @@ class Rig(contextlib.ExitStack):
         self.swerex = swerex
         self.engine = Engine()
         self.api = self.enter_context(contextlib.closing(EngineApi(self.engine)))
-        self._floor_program = floor_program
+        # Another engine sees TMPDIR, but not the checkout.
+        folder = self.enter_context(tempfile.TemporaryDirectory())
+        self._floor_program = shutil.copy(floor_program, folder)
         self._name = secrets.token_hex(6)
         self.label = f"{PEER_LABEL}={self._name}"
         self.images = self.enter_context(Images(self.engine))
@@ -66,7 +70,7 @@ class Rig(contextlib.ExitStack):
             Labels={PEER_LABEL: self._name},
             HostConfig={
                 **container["HostConfig"],
-                "Binds": [f"{self._floor_program.absolute()}:/floor:ro"],
+                "Binds": [f"{self._floor_program}:/floor:ro"],
                 "Mounts": None,
             },
         )
