@@ -1,4 +1,5 @@
 #include <getopt.h>
+#include <malloc.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -97,6 +98,9 @@ int main(int argc, char **argv)
     parse_arguments(argc, argv, &arguments);
     log_open();
     json_set_alloc_funcs(xmalloc, free);
+    /* By default, each piece of a bulk transfer would get new pages from the kernel. */
+    mallopt(M_MMAP_THRESHOLD, 1 << 20);
+    mallopt(M_TRIM_THRESHOLD, 4 << 20);
     if (arguments.verbose)
         log_set_level(LOG_DEBUG);
     else if (arguments.check)
