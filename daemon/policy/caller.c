@@ -40,16 +40,14 @@ const struct caller *caller_ref(const struct caller *caller)
     return caller;
 }
 
-void caller_unref(const struct caller *shared)
+void caller_unref(const struct caller *caller)
 {
-    struct caller *caller = (struct caller *)shared;
-
-    if (!caller || --caller->references > 0)
+    if (!caller || --((struct caller *)caller)->references > 0)
         return;
     free(caller->name);
     free(caller->title);
     free(caller->user);
-    free(caller);
+    free((struct caller *)caller);
 }
 
 void caller_unref_at(const struct caller **caller)

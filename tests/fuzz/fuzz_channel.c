@@ -83,24 +83,24 @@ static void hear_frame(struct byte_stream *link, const struct frame *frame)
     }
 }
 
-void byte_stream_write(struct byte_stream *link, struct bytes bytes)
+void byte_stream_write(struct byte_stream *stream, struct bytes bytes)
 {
-    link->unacknowledged += bytes.size;
-    for (struct frame frame; frame_reader_next(&link->reader, &bytes, &frame);)
-        hear_frame(link, &frame);
-    REQUIRE(link->reader.skipped == 0 && link->unacknowledged <= FRAME_INPUT_WINDOW);
+    stream->unacknowledged += bytes.size;
+    for (struct frame frame; frame_reader_next(&stream->reader, &bytes, &frame);)
+        hear_frame(stream, &frame);
+    REQUIRE(stream->reader.skipped == 0 && stream->unacknowledged <= FRAME_INPUT_WINDOW);
 }
 
-void byte_stream_start(struct byte_stream *link, const struct byte_stream_handler *handler,
+void byte_stream_start(struct byte_stream *stream, const struct byte_stream_handler *handler,
                        void *context)
 {
-    link->handler = handler;
-    link->context = context;
+    stream->handler = handler;
+    stream->context = context;
 }
 
-void byte_stream_free(struct byte_stream *link)
+void byte_stream_free(struct byte_stream *stream)
 {
-    frame_reader_clear(&link->reader);
+    frame_reader_clear(&stream->reader);
 }
 
 /* What the owners hear. */

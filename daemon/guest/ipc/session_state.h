@@ -17,7 +17,7 @@
 struct session_state {
     const char *folder;       /* what `pwd` printed, with its newline */
     const char *declarations; /* what `declare -p` printed */
-    const char *lent; /* see session_loans.h */
+    const char *lent;         /* see session_loans.h */
     const char *definitions;  /* a script: options, umask, aliases, directory stack and functions */
 };
 

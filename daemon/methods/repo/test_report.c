@@ -6,9 +6,9 @@
 
 /* What a status is good enough for. */
 enum merit {
-    MERIT_FIXED = 1 << 0, /* fail_to_pass */
-    MERIT_KEPT = 1 << 1,  /* pass_to_pass */
-    MERIT_GREEN = 1 << 2, /* all_passed */
+    MERIT_FIXED = 1 << 0,  /* fail_to_pass */
+    MERIT_KEPT = 1 << 1,   /* pass_to_pass */
+    MERIT_GREEN = 1 << 2,  /* all_passed */
     MERIT_STRICT = 1 << 3, /* any of those in a strict run */
 };
 

@@ -10,7 +10,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#define NEXT(name) ((__typeof__(&name))dlsym(RTLD_NEXT, #name))
+#define NEXT(name) ((__typeof__(&(name)))dlsym(RTLD_NEXT, #name))
 
 /* Waits for as long as the file $HANG holds `name`, and adds a byte to $HUNG if it does. */
 static void hang(const char *name)
@@ -32,6 +32,7 @@ static void hang(const char *name)
     }
 }
 
+/* NOLINTBEGIN(readability-inconsistent-declaration-parameter-name): libc's are reserved */
 int open(const char *path, int flags, ...)
 {
     va_list more;
@@ -86,3 +87,4 @@ int fexecve(int program, char *const words[], char *const variables[])
     pthread_mutex_lock(&lock);
     return NEXT(fexecve)(program, words, variables);
 }
+/* NOLINTEND(readability-inconsistent-declaration-parameter-name) */

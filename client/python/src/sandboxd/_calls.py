@@ -142,7 +142,7 @@ class _Text:
 
 
 def _can_be_raw(method: str, params: Message) -> bool:
-    """Other text is left to the daemon, which checks a file's and keeps a cursor off a character."""
+    """Other text is left to the daemon: it checks a file's, and keeps cursors off characters."""
     if params.get("encoding") == "base64":
         return method in _RAW_OUTPUT
     return method == "exec" and params.get("encoding", "utf-8") == "utf-8" and "stdin" not in params
@@ -187,7 +187,7 @@ def exchange(
     return answer
 
 
-def decode(params: Message, data: str | bytes) -> str | bytes:
+def decode(params: Message, data: str | bytes) -> Any:
     is_encoded = isinstance(data, str) and params.get("encoding") in ("base64", "raw")
     return base64.b64decode(data) if is_encoded else data
 

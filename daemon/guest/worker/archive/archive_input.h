@@ -1,4 +1,5 @@
-/* A tar archive, as it comes through a pipe. A failure is a fault of the reader's, or else errno. */
+/* A tar archive, as it comes through a pipe. A failure is a fault of the reader's, or else errno.
+ */
 #pragma once
 
 #include "protocol/tar_reader.h"

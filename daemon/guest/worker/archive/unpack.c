@@ -237,7 +237,8 @@ static bool make_link(struct unpacking *unpacking, const struct tar_entry *entry
         return false;
 
     bool is_new = link_at(unpacking->folder, name, entry->type, target);
-    if ((!is_new && (errno != EEXIST || !replace_with_link(unpacking, name, entry->type, target))) ||
+    if ((!is_new &&
+         (errno != EEXIST || !replace_with_link(unpacking, name, entry->type, target))) ||
         !link_guard_note(&unpacking->guard, unpacking->folder, name) ||
         (entry->type == TAR_SYMLINK &&
          !last_touches_set_time(unpacking->folder, name, AT_SYMLINK_NOFOLLOW, entry)))

@@ -74,7 +74,7 @@ static void reply_with_variables(struct work *work, struct bytes login)
         variables_collect(buffer_bytes(&both), (const char *[]){path, NULL});
     for (char **variable = variables; *variable; variable++)
         if (!defaults_include(work->request, *variable))
-        message_put_string(&work->reply, FIELD_VARIABLE, *variable);
+            message_put_string(&work->reply, FIELD_VARIABLE, *variable);
 }
 
 /* Returns what is wrong with the answer, or NULL. */

@@ -23,8 +23,7 @@ static void run_first_shell(struct work *work, char *shell, const char *search_p
 {
     AUTO_FREE char *kept_path = xasprintf(LOGIN_KEPT_PATH "=%s", search_path ? search_path : "");
     AUTO_FREE char *lent = loans_list_first(work->request);
-    AUTO_FREE char **variables =
-        defaults_collect(work->request, (const char *[]){kept_path, NULL});
+    AUTO_FREE char **variables = defaults_collect(work->request, (const char *[]){kept_path, NULL});
     AUTO_FREE char *script = session_script_start();
     char *workdir = (char *)message_string(work->request, FIELD_WORKDIR);
     char *options = message_has(work->request, FIELD_LOGIN) ? "-lc" : "-c";
