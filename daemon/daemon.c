@@ -18,14 +18,13 @@ enum phase {
     PHASE_FINISHING,  /* calls in flight may still end by themselves */
     PHASE_CANCELLING, /* the rest are cancelled, and their answers sent */
     PHASE_REMOVING,
+    PHASE_FLUSHING, /* the audit log */
     PHASE_STOPPED,
 };
 
 static const double phase_seconds[] = {
-    [PHASE_ADOPTING] = 2,
-    [PHASE_FINISHING] = 2,
-    [PHASE_CANCELLING] = 8,
-    [PHASE_REMOVING] = 60,
+    [PHASE_ADOPTING] = 2,  [PHASE_FINISHING] = 2, [PHASE_CANCELLING] = 8,
+    [PHASE_REMOVING] = 60, [PHASE_FLUSHING] = 3,
 };
 
 static const int signal_numbers[] = {SIGTERM, SIGINT, SIGHUP};
@@ -103,6 +102,9 @@ static void enter_phase(struct daemon *daemon, enum phase phase)
         server_free(TAKE(service->server));
         pool_stop(service->pool, end_phase);
         break;
+    case PHASE_FLUSHING:
+        audit_log_flush(service->audit_log, end_phase, daemon);
+        break;
     case PHASE_STOPPED:
         event_base_loopbreak(daemon->base);
         break;
@@ -148,6 +150,8 @@ static void reload(struct daemon *daemon)
         service_reconfigure(&daemon->service);
         log_info("the configuration was reloaded");
     }
+    /* Whatever became of the rest: the file may have been rotated. */
+    audit_log_reopen(daemon->service.audit_log, daemon->config->audit_log);
     if (daemon->phase == PHASE_SERVING)
         service_manager_ready(daemon->manager);
 }

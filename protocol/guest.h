@@ -82,7 +82,8 @@ enum operation {
     OPERATION_WRITE_FILE = 7,
 
     /*
-     * PROCESS [TIMEOUT GRACE] [CLOSE], and the fields of OPERATION_EXEC but MAX_OUTPUT -> [ERRNO]
+     * PROCESS [TIMEOUT GRACE] [CLOSE] [NOTE], and the fields of OPERATION_EXEC but MAX_OUTPUT
+     *     -> [ERRNO]
      *
      * Starts a background process, which belongs to the guest and outlives the channel. If the
      * guest already has one by that name, running or not, it does nothing. With INPUT, the process
@@ -93,7 +94,7 @@ enum operation {
     OPERATION_SPAWN = 8,
 
     /*
-     * PROCESS STDOUT_BYTES STDERR_BYTES [WAIT] [LIVE] [TEXT] [UNTIL_OUTPUT]
+     * PROCESS STDOUT_BYTES STDERR_BYTES [WAIT] [LIVE] [TEXT] [UNTIL_OUTPUT] [BRIEF]
      *     -> STDOUT_BYTES STDERR_BYTES DROPPED
      *        (RUNNING | [EXIT_CODE | SIGNAL | ERRNO] [KILLED] LIMITS [PROCESS])
      *
@@ -103,7 +104,8 @@ enum operation {
      * sends only then, and at most GUEST_KEPT_OUTPUT of each stream. With TEXT, what it sends
      * neither starts nor, while the process runs, ends inside a UTF-8 character. KILLED is by its
      * TIMEOUT. With UNTIL_OUTPUT, the wait also ends once there is something to send. PROCESS is as
-     * for OPERATION_EXEC.
+     * for OPERATION_EXEC. With BRIEF, from version 2, it sends no output, and the process's NOTE is
+     * dropped once its end has been told.
      */
     OPERATION_FOLLOW = 9,
 
@@ -121,7 +123,11 @@ enum operation {
     /* PROCESS SIGNAL -> nothing. It goes to the process's whole tree. */
     OPERATION_SIGNAL = 12,
 
-    /* nothing -> ENTRY*, oldest first, each PROCESS COMMAND [RUNNING]. A long COMMAND is cut. */
+    /*
+     * [BRIEF] -> ENTRY*, oldest first, each PROCESS COMMAND [RUNNING]. A long COMMAND is cut.
+     *
+     * With BRIEF, from version 2, it lists those that have a NOTE, with that in place of COMMAND.
+     */
     OPERATION_LIST_PROCESSES = 13,
 
     /* nothing -> [WAIT, if it had to], as soon as no background process with a TIMEOUT runs */
@@ -306,8 +312,9 @@ enum field {
     FIELD_IDENTITY = 78,       /* bytes */
     FIELD_STATE = 79,          /* bytes */
     FIELD_OWN = 80,            /* flag */
-    FIELD_BRIEF = 74,          /* flag */
-    FIELD_NOTE = 75,           /* string: the daemon's own, which the guest only keeps */
+
+    FIELD_BRIEF = 81,         /* flag */
+    FIELD_NOTE = 82,          /* bytes: the daemon's own, which the guest only keeps */
 };
 
 /* Each comes with MESSAGE. */

@@ -19,6 +19,7 @@ BACKENDS = ["docker", "local"]
 # In these files, a test that takes `box` or `new_box` runs once on each back end. A file must ask
 # for that, since the local back end holds no limit: a fork bomb there would be the host's.
 ON_EVERY_BACKEND = {
+    "test_command_events",
     "test_commands",
     "test_discovery",
     "test_files",

@@ -54,6 +54,7 @@ static void fill_daemon(struct config *config, const json_t *values)
     const json_t *allow_private = json_object_get(values, "allow_private");
 
     config->docker_host = text_or(values, "docker_host", from_environment("DOCKER_HOST"));
+    config->audit_log = text_or(values, "audit_log", NULL);
     config->env_file = text_or(values, "env_file", NULL);
     config->persist_dir = text_or(values, "persist_dir", NULL);
     config->default_profile = text_or(values, "default_profile", "standard");
@@ -155,6 +156,7 @@ void config_free(struct config *config)
     free(config->socket);
     free(config->state_dir);
     free(config->docker_host);
+    free(config->audit_log);
     free(config->env_file);
     free(config->persist_dir);
     free(config->default_profile);

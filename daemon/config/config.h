@@ -17,6 +17,7 @@ struct config {
     char *docker_host; /* NULL leaves the search to the back end */
     char *env_file;    /* or NULL */
     char *persist_dir; /* or NULL */
+    char *audit_log;   /* or NULL */
     char *default_profile;
     char *instance;
     const char *backend; /* its name */

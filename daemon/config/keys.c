@@ -141,6 +141,7 @@ const struct key *keys_of_daemon(size_t index)
         {"docker_host", &engine},
         {"env_file", &path_on_host},
         {"persist_dir", &path_on_host},
+        {"audit_log", &path_on_host},
         {"default_profile", &value_name},
         {"allow_private", &ranges},
         {"instance", &value_name},

@@ -50,6 +50,7 @@ struct error *reload_config(struct config *config, const struct config_flags *fl
     SWAP(config, fresh, profile_count);
     SWAP(config, fresh, default_profile);
     SWAP(config, fresh, policy);
+    SWAP(config, fresh, audit_log);
     SWAP(config, fresh, allow_private);
     SWAP(config, fresh, max_sandboxes);
     SWAP(config, fresh, max_warm);

@@ -240,6 +240,11 @@ void stream_free(struct stream *stream)
     stream_set_paused(stream, false);
 }
 
+bool stream_is_open(const struct stream *stream)
+{
+    return stream && stream->channel;
+}
+
 size_t stream_room(struct stream *stream)
 {
     size_t room = stream->channel && backlog(stream->channel) < MAX_BACKLOG ? stream->credit : 0;

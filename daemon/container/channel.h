@@ -58,6 +58,9 @@ struct stream *stream_open(struct channel *channel, struct bytes request,
 /* Work that has not finished is cancelled, and its output discarded. Accepts NULL. */
 void stream_free(struct stream *stream);
 
+/* False once it has finished, or its channel is gone. Accepts NULL. */
+bool stream_is_open(const struct stream *stream);
+
 /* How many bytes stream_write() may be given now. */
 size_t stream_room(struct stream *stream);
 void stream_write(struct stream *stream, struct bytes bytes);

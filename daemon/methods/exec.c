@@ -66,6 +66,7 @@ static void begin(struct sequence *sequence, void *state)
 
     if (!request.streams)
         message_put_number(&request.message, FIELD_MAX_OUTPUT, request.max_output);
+    command_record_call(sequence);
     command_send(sequence, &request, finish, state);
 }
 

@@ -23,10 +23,13 @@ static struct error *keep_warm(void *context)
 {
     struct prewarm *prewarm = context;
     json_auto_t *request = requested_settings_note(&prewarm->requested);
+    struct error *error = warm_pool_keep(
+        pool_warm(prewarm->pool), call_caller(prewarm->call), prewarm->requested.settings, request,
+        call_number(prewarm->call, "count", 1), on_warm, prewarm, &prewarm->wait);
 
-    return warm_pool_keep(pool_warm(prewarm->pool), call_caller(prewarm->call),
-                          prewarm->requested.settings, request,
-                          call_number(prewarm->call, "count", 1), on_warm, prewarm, &prewarm->wait);
+    if (!error && call_boolean(prewarm->call, "cleanup_on_disconnect", false))
+        warm_wait_tie(prewarm->wait, call_watch_connection(prewarm->call));
+    return error;
 }
 
 static void release(void *state)

@@ -18,7 +18,10 @@ static uint64_t microseconds_of(double seconds)
 
 static void finish_spawn(struct sequence *sequence, void *name, const struct outcome *outcome)
 {
+    struct command_record record = sequence_take_record(sequence);
+
     (void)outcome;
+    spawned_watch(sequence_sandbox(sequence), name, &record);
     if (call_seconds(sequence_call(sequence), "timeout", 0) > 0)
         sandbox_wait_for_timed(sequence_sandbox(sequence));
     sequence_answer(sequence, json_pack("{ss}", "process", name));
@@ -41,6 +44,7 @@ static void begin_spawn(struct sequence *sequence, void *name)
             &request.message, FIELD_GRACE,
             microseconds_of(call_seconds(call, "kill_grace", COMMAND_DEFAULT_GRACE)));
     }
+    spawned_put_note(&request.message, command_record_call(sequence));
     command_send(sequence, &request, finish_spawn, name);
 }
 

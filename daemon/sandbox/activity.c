@@ -31,11 +31,13 @@ void activity_created(struct sandbox *sandbox)
 void activity_adopted(struct sandbox *sandbox)
 {
     sandbox->activity.is_known = sandbox->activity.is_adopted = true;
+    sandbox->activity.spawned.has_unknown = true;
 }
 
 void activity_lost(struct sandbox *sandbox)
 {
     activity_emit(sandbox, "lost", json_pack("{ss}", "cause", failure_cause(sandbox->loss)));
+    spawned_end_all(sandbox, ERROR_SANDBOX_LOST);
 }
 
 /* The end. */
@@ -111,6 +113,7 @@ void activity_removed(struct sandbox *sandbox)
     if (!activity->is_known)
         return;
     stop_asking(sandbox);
+    spawned_end_all(sandbox, ERROR_CANCELLED);
     count_commands(activity);
     activity_emit(sandbox, "removed",
                   json_pack("{ss sO}", "cause", activity->cause ? activity->cause : "cleanup",
@@ -119,6 +122,7 @@ void activity_removed(struct sandbox *sandbox)
 
 void activity_clear(struct activity *activity)
 {
+    spawned_clear(&activity->spawned);
     json_decref(activity->usage);
     stream_free(activity->asking);
     timer_free(activity->patience);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "daemon/container/channel.h"
+#include "daemon/sandbox/spawned.h"
 
 struct sandbox;
 
@@ -22,6 +23,7 @@ struct activity {
     bool is_adopted;   /* so its earlier commands were not counted */
     const char *cause; /* of its removal; NULL is "cleanup" */
     uint64_t commands;
+    struct spawned spawned;
     json_t *usage;
     struct stream *asking; /* its guest, for the last figures */
     struct timer *patience;

@@ -268,6 +268,7 @@ static void begin_work(struct sandbox *sandbox)
         holds_tell_staged(&sandbox->holds, sandbox);
         break;
     case SANDBOX_READY:
+        spawned_attach(sandbox);
         if (!sandbox->origin.created)
             sandbox_wait_for_timed(sandbox);
         break;

@@ -172,6 +172,7 @@ void pool_each(const struct pool *pool, void (*visit)(void *context, struct sand
 void pool_disconnect(struct pool *pool, uint64_t connection)
 {
     sandbox_end_tied(&pool->shared, connection);
+    warm_pool_disconnect(pool->shared.warm, connection);
 }
 
 struct backend *pool_backend(const struct pool *pool)

@@ -58,7 +58,7 @@ struct error *pool_purge(struct pool *pool, const struct caller *owner, const ch
 void pool_each(const struct pool *pool, void (*visit)(void *context, struct sandbox *sandbox),
                void *context);
 
-/* Ends the sandboxes that are tied to this connection. */
+/* Ends the sandboxes and the prewarms that are tied to this connection. */
 void pool_disconnect(struct pool *pool, uint64_t connection);
 
 size_t pool_sandbox_count(const struct pool *pool);

@@ -18,7 +18,7 @@ struct proxy *sandbox_proxy(struct sandbox *sandbox)
 
     if (!sandbox->proxy)
         sandbox->proxy = proxy_new(shared->registry->base, sandbox->container, &sandbox->lease,
-                                   shared->config, &shared->proxy_connections);
+                                   shared->config, shared->history, &shared->proxy_connections);
     return sandbox->proxy;
 }
 

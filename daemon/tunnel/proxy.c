@@ -24,6 +24,8 @@
 
 #define LOG_BURST 10
 #define LOG_PERIOD_SECONDS 60.0
+/* In that period. Refusals cost a sandbox nothing, and would push all others' events out. */
+#define REFUSAL_EVENTS 1000
 
 enum client_state {
     CLIENT_WAITING,
@@ -54,6 +56,7 @@ struct proxy {
     const struct container *container;
     const struct lease *lease;
     const struct config *config;
+    struct history *history;
     size_t *in_all;
     struct blocking_pool *resolver; /* its own, so that slow names delay no other sandbox */
     LIST_HEAD(, proxy_pass) passes;
@@ -122,14 +125,18 @@ static void end_log_period(void *context)
     log_refusal(proxy, what);
 }
 
-static void on_forbidden(void *context, const char *sentence)
+static void on_judged(void *context, const struct destination *destination, const char *refusal)
 {
     struct proxy *proxy = ((struct client *)context)->proxy;
 
-    if (proxy->refusals++ == 0)
+    if (refusal && proxy->refusals++ == 0)
         timer_set(proxy->period, LOG_PERIOD_SECONDS);
-    if (proxy->refusals <= LOG_BURST)
-        log_refusal(proxy, sentence);
+    if (refusal && proxy->refusals <= LOG_BURST)
+        log_refusal(proxy, refusal);
+    if (!refusal || proxy->refusals <= REFUSAL_EVENTS)
+        history_add(proxy->history, proxy->lease, "egress",
+                    json_pack("{ss si sb}", "host", destination->host, "port", destination->port,
+                              "allowed", !refusal));
 }
 
 /* Clients: each is an accept that the guest was asked for, and then a connection. */
@@ -198,7 +205,7 @@ static void on_closed(void *context)
 static bool add_client(struct proxy *proxy)
 {
     static const struct proxy_connection_handler handler = {on_heard, admits_host, admits_address,
-                                                            on_forbidden, on_closed};
+                                                            on_judged, on_closed};
     struct channel *channel = container_channel(proxy->container);
     struct client *client = xmalloc(sizeof(*client));
 
@@ -229,7 +236,8 @@ static void refill(void *context)
 }
 
 struct proxy *proxy_new(struct event_base *base, const struct container *container,
-                        const struct lease *lease, const struct config *config, size_t *in_all)
+                        const struct lease *lease, const struct config *config,
+                        struct history *history, size_t *in_all)
 {
     struct proxy *proxy = xmalloc(sizeof(*proxy));
 
@@ -238,6 +246,7 @@ struct proxy *proxy_new(struct event_base *base, const struct container *contain
         .container = container,
         .lease = lease,
         .config = config,
+        .history = history,
         .in_all = in_all,
         .resolver = blocking_pool_new(base),
         .refill = timer_new(base, refill, proxy),

@@ -7,6 +7,7 @@
 
 #include "daemon/config/config.h"
 #include "daemon/container/container.h"
+#include "daemon/events/history.h"
 #include "daemon/settings/host_pattern.h"
 #include "daemon/state/lease.h"
 
@@ -45,7 +46,8 @@ void proxy_pass_free(struct proxy_pass *pass);
  * container is no longer ready. `in_all` counts the connections of all the proxies.
  */
 struct proxy *proxy_new(struct event_base *base, const struct container *container,
-                        const struct lease *lease, const struct config *config, size_t *in_all);
+                        const struct lease *lease, const struct config *config,
+                        struct history *history, size_t *in_all);
 void proxy_free(struct proxy *proxy); /* accepts NULL */
 
 /* How programs in the sandbox name a proxy on this port. The caller frees it. */

@@ -44,6 +44,7 @@ struct proxy_connection {
     struct tunnel *tunnel;
     struct timer *deadline;
     size_t searched;
+    bool owes_verdict;
     struct proxy_request request;
     struct addresses admitted;
     struct job *lookup;
@@ -55,8 +56,16 @@ static struct bytes bytes_of(const char *text)
     return (struct bytes){(const uint8_t *)text, strlen(text)};
 }
 
+static void tell_verdict(struct proxy_connection *connection, const char *refusal)
+{
+    if (TAKE_LEAVING(connection->owes_verdict, false))
+        connection->handler->judged(connection->context, &connection->request.destination, refusal);
+}
+
+/* A look-up has left the host even if nothing came of it, so it counts as allowed. */
 static void stop_reaching(struct proxy_connection *connection)
 {
+    tell_verdict(connection, NULL);
     job_cancel(TAKE(connection->lookup));
     dial_free(TAKE(connection->dial));
 }
@@ -75,12 +84,12 @@ static void refuse(struct proxy_connection *connection, enum status status, cons
     AUTO_FREE char *response = xasprintf("HTTP/1.1 %d %s\r\nContent-Type: text/plain\r\n"
                                          "Content-Length: %zu\r\nConnection: close\r\n\r\n%s",
                                          status, sentence, strlen(body), body);
+    if (status == STATUS_FORBIDDEN)
+        tell_verdict(connection, sentence);
     stop_reaching(connection);
     connection->phase = PHASE_REFUSED;
     timer_set(connection->deadline, LINGER_SECONDS);
     tunnel_reply(connection->tunnel, bytes_of(response), true);
-    if (status == STATUS_FORBIDDEN)
-        connection->handler->forbidden(connection->context, sentence);
 }
 
 static void fail_to_connect(struct proxy_connection *connection, int failure)
@@ -141,6 +150,7 @@ static void judge(struct proxy_connection *connection, struct bytes head)
     const char *problem = proxy_request_parse(head, request);
     AUTO_BUFFER struct buffer forward = TAKE_LEAVING(request->forward, (struct buffer){0});
 
+    connection->owes_verdict = !problem;
     if (problem) {
         refuse(connection, STATUS_BAD_REQUEST, "%s", problem);
     } else if (!connection->handler->admits_host(connection->context, destination)) {

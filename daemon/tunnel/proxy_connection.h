@@ -14,8 +14,8 @@ struct proxy_connection_handler {
     bool (*admits_host)(void *context, const struct destination *destination);
     bool (*admits_address)(void *context, const struct destination *destination,
                            const struct in6_addr *address);
-    /* It has been told 403, for the reason in `sentence`. */
-    void (*forbidden)(void *context, const char *sentence);
+    /* Once for a request that was understood. `refusal` is why it was told 403, or else NULL. */
+    void (*judged)(void *context, const struct destination *destination, const char *refusal);
     void (*closed)(void *context);
 };
 

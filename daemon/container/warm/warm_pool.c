@@ -16,6 +16,7 @@
 struct warm_wait {
     struct target *target; /* NULL once it has been called back */
     uint64_t earlier_count;
+    uint64_t earlier_connection;
     warm_done_fn *done;
     void *context;
     TAILQ_ENTRY(warm_wait) entry;
@@ -27,6 +28,7 @@ struct target {
     struct warm_group group;
     uint64_t configured; /* what the profiles ask for */
     json_t *request;     /* of the call that set the count, if one did */
+    uint64_t connection; /* with which that count ends, or 0 */
     TAILQ_HEAD(, warm_wait) waits;
     TAILQ_ENTRY(target) entry;
 };
@@ -111,8 +113,10 @@ static void serve_waits(struct target *target)
 
     if (!wait || (!error && ready < target->group.wanted))
         return;
-    if (error)
+    if (error) {
         warm_group_resize(&target->group, wait->earlier_count, false);
+        target->connection = wait->earlier_connection;
+    }
     end_waits(target, error, ready);
 }
 
@@ -189,7 +193,8 @@ struct error *warm_pool_keep(struct warm_pool *warm, const struct caller *caller
         return error;
     json_decref(TAKE_LEAVING(target->request, json_incref(request)));
     *wait = xmalloc(sizeof(**wait));
-    **wait = (struct warm_wait){target, target->group.wanted, done, context};
+    **wait = (struct warm_wait){target, target->group.wanted, target->connection, done, context};
+    target->connection = 0;
     TAILQ_INSERT_TAIL(&target->waits, *wait, entry);
     warm_group_resize(&target->group, count, true);
     warm_demand_drop_kind(warm->demand, target->owner, settings);
@@ -201,6 +206,27 @@ void warm_wait_drop(struct warm_wait *wait)
     if (wait && wait->target)
         TAILQ_REMOVE(&wait->target->waits, wait, entry);
     free(wait);
+}
+
+void warm_wait_tie(const struct warm_wait *wait, uint64_t connection)
+{
+    wait->target->connection = connection;
+}
+
+void warm_pool_disconnect(struct warm_pool *warm, uint64_t connection)
+{
+    struct target *target;
+    struct warm_wait *wait;
+
+    TAILQ_FOREACH(target, &warm->targets, entry) {
+        TAILQ_FOREACH(wait, &target->waits, entry)
+            if (wait->earlier_connection == connection)
+                wait->earlier_count = target->configured;
+        if (target->connection != connection)
+            continue;
+        warm_group_resize(&target->group, target->configured, false);
+        json_decref(TAKE(target->request));
+    }
 }
 
 /* Takes `error`, and does nothing if that is NULL. */

@@ -33,6 +33,12 @@ struct error *warm_pool_keep(struct warm_pool *warm, const struct caller *caller
                              warm_done_fn *done, void *context, struct warm_wait **wait) MUST_USE;
 void warm_wait_drop(struct warm_wait *wait); /* accepts NULL */
 
+/* Ties the count that `wait` has just set to a connection, by id. Every new count starts untied. */
+void warm_wait_tie(const struct warm_wait *wait, uint64_t connection);
+
+/* Takes each count that is tied to this connection back to what the profiles ask for. */
+void warm_pool_disconnect(struct warm_pool *warm, uint64_t connection);
+
 /* Counts a create that has succeeded as demand, if its profile and settings follow that. */
 void warm_pool_note_create(struct warm_pool *warm, const struct lease *lease,
                            const struct image *image, bool was_warm);

@@ -35,6 +35,7 @@ void background_free(struct background *process)
     drop_input(process);
     buffer_clear(&process->request);
     buffer_clear(&process->result);
+    buffer_clear(&process->note);
     free(process->name);
     free(process->command);
     free(process);
@@ -241,6 +242,8 @@ void background_spawn(struct guest *guest, struct list *table, struct stream *st
         .timeout = message_number(fields, FIELD_TIMEOUT, 0),
         .grace = message_number(fields, FIELD_GRACE, 0),
     };
+    for (struct bytes rest = fields, note; message_next_bytes(&rest, FIELD_NOTE, &note);)
+        buffer_append(&process->note, note.data, note.size);
     list_init(&process->watchers);
     list_append(table, &process->link);
     stream_attach(stream, &handler, process);

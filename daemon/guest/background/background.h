@@ -15,7 +15,8 @@ struct background {
     struct guest *guest;
     struct list link; /* in the table, until it is freed or its spawn is given up */
     char *name;
-    char *command; /* to show */
+    char *command;      /* to show */
+    struct buffer note; /* the daemon's, until it has heard of the end */
     loop_fn *ended;
 
     /* Until the spawn has its answer. */

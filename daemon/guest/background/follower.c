@@ -21,6 +21,7 @@ struct follower {
     bool waits;
     bool until_output;
     bool is_text;
+    bool is_brief;
     bool cancelled;
 
     bool closing;     /* the spans' ends are final */
@@ -92,6 +93,8 @@ static void finish(struct follower *follower)
         message_put_number(&result, FIELD_RUNNING, 1);
     else
         buffer_append(&result, ending->data, ending->size);
+    if (follower->is_brief && !follower->was_running && !follower->cancelled)
+        buffer_clear(&follower->process->note);
     stream_finish(follower->watcher.stream, buffer_bytes(&result));
     list_remove(&follower->watcher.link);
     free(follower);
@@ -111,7 +114,7 @@ static void look_again(struct follower *follower)
     if (!follower->closing && !follower->watcher.live)
         return;
     for (size_t i = 0; i < BACKGROUND_OUTPUTS; i++)
-        if (follower->spans[i].output)
+        if (follower->spans[i].output && !follower->is_brief)
             update(follower, &follower->spans[i]);
     if (follower->until_output && has_news(follower))
         follower->closing = true;
@@ -163,6 +166,7 @@ void follower_start(struct background *process, struct stream *stream, struct by
         .until_output = until_output,
         .waits = message_has(request, FIELD_WAIT),
         .is_text = message_has(request, FIELD_TEXT),
+        .is_brief = message_has(request, FIELD_BRIEF),
         .spans = {span_from(process->outputs[0], FRAME_DATA,
                             message_number(request, FIELD_STDOUT_BYTES, 0)),
                   span_from(process->outputs[1], FRAME_STDERR,

@@ -181,12 +181,15 @@ void process_table_signal(struct guest *guest, struct stream *stream, struct buf
     stream_finish(stream, (struct bytes){0});
 }
 
-static void put_entry(struct buffer *result, const struct background *process)
+static void put_entry(struct buffer *result, const struct background *process, bool is_brief)
 {
     AUTO_BUFFER struct buffer entry = {0};
 
     message_put_string(&entry, FIELD_PROCESS, process->name);
-    message_put_string(&entry, FIELD_COMMAND, process->command);
+    if (is_brief)
+        message_put_bytes(&entry, FIELD_NOTE, buffer_bytes(&process->note));
+    else
+        message_put_string(&entry, FIELD_COMMAND, process->command);
     if (!background_has_ended(process))
         message_put_number(&entry, FIELD_RUNNING, 1);
     message_put_bytes(result, FIELD_ENTRY, buffer_bytes(&entry));
@@ -195,10 +198,10 @@ static void put_entry(struct buffer *result, const struct background *process)
 void process_table_list(struct guest *guest, struct stream *stream, struct buffer *request)
 {
     AUTO_BUFFER struct buffer result = {0};
+    bool is_brief = message_has(buffer_bytes(request), FIELD_BRIEF);
 
-    (void)request;
     LIST_FOREACH(process, &table_of(guest)->all, struct background, link)
-        if (!process->spawner)
-            put_entry(&result, process);
+        if (!process->spawner && (!is_brief || process->note.size > 0))
+            put_entry(&result, process, is_brief);
     stream_finish(stream, buffer_bytes(&result));
 }

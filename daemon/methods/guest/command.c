@@ -1,6 +1,5 @@
 #include "daemon/methods/guest/command.h"
 
-#include <errno.h>
 #include <inttypes.h>
 #include <string.h>
 
@@ -10,15 +9,6 @@
 #include "protocol/utf8.h"
 
 #define MAX_GRACE 3600.0
-
-/* As timeout(1) and the shells have them. */
-enum {
-    EXIT_TIMEOUT = 124,
-    EXIT_CANNOT_RUN = 126,
-    EXIT_MISSING = 127,
-    EXIT_SIGNALED = 128,
-    EXIT_CANCELLED = 130,
-};
 
 struct error *command_check(const struct call *call)
 {
@@ -84,6 +74,15 @@ static void put_command(struct buffer *request, const struct call *call, const j
         message_put_number(request, FIELD_LOGIN, 1);
 }
 
+const struct command_record *command_record_call(struct sequence *sequence)
+{
+    const struct call *call = sequence_call(sequence);
+    struct command_record *record = sequence_record(sequence, call_string(call, "command", ""));
+
+    command_record_add_words(record, json_object_get(call_params(call), "argv"));
+    return record;
+}
+
 void command_send(struct sequence *sequence, struct guest_request *request, sequence_next *next,
                   void *state)
 {
@@ -108,50 +107,12 @@ void command_send(struct sequence *sequence, struct guest_request *request, sequ
     sequence_send(sequence, request, next, state);
 }
 
-static json_t *ending(int exit_code, const char *reason)
-{
-    return json_pack("{si ss}", "exit_code", exit_code, "reason", reason);
-}
-
-json_t *command_ending(struct bytes result, enum call_interrupt why)
-{
-    if (message_has(result, FIELD_ERRNO)) {
-        int number = (int)message_number(result, FIELD_ERRNO, 0);
-        json_t *object = ending(number == ENOENT ? EXIT_MISSING : EXIT_CANNOT_RUN, "not_started");
-
-        json_object_set_new(object, "errno", json_string(error_errno_name(number)));
-        return object;
-    }
-    if (message_has(result, FIELD_KILLED))
-        return why == CALL_DEADLINE ? ending(EXIT_TIMEOUT, "timeout")
-                                    : ending(EXIT_CANCELLED, "cancelled");
-    if (message_has(result, FIELD_SIGNAL))
-        return ending(EXIT_SIGNALED + (int)(message_number(result, FIELD_SIGNAL, 0) & 0x7f),
-                      "signaled");
-    return ending((int)(message_number(result, FIELD_EXIT_CODE, UINT8_MAX) & UINT8_MAX), "exited");
-}
-
 void command_put_process(json_t *answer, struct bytes result)
 {
     const char *name = message_string(result, FIELD_PROCESS);
 
     if (name)
         json_object_set_new(answer, "process", text_to_json(name));
-}
-
-json_t *command_limits_hit(struct bytes result)
-{
-    static const struct {
-        enum limit bit;
-        const char *name;
-    } limits[] = {{LIMIT_MEMORY, "memory"}, {LIMIT_PIDS, "pids"}, {LIMIT_DISK, "disk"}};
-    uint64_t hit = message_number(result, FIELD_LIMITS, 0);
-    json_t *names = json_array();
-
-    for (size_t i = 0; i < COUNT_OF(limits); i++)
-        if (hit & limits[i].bit)
-            json_array_append_new(names, json_string(limits[i].name));
-    return names;
 }
 
 static bool is_continuation(uint8_t byte)

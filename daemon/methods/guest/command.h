@@ -1,27 +1,22 @@
-/* For methods that run a command: builds the guest's request, and describes how it ended. */
+/* For methods that run a command: builds the guest's request, and parts of the answer. */
 #pragma once
 
 #include "daemon/methods/guest/sequence.h"
+#include "daemon/sandbox/command_result.h"
 
 /* What can be told without the sandbox: that the parameters make sense together. */
 struct error *command_check(const struct call *call) MUST_USE;
+
+/* Starts the record of the call's `command` or `argv`. */
+const struct command_record *command_record_call(struct sequence *sequence);
 
 /* Adds what to run, where, as whom and with which variables. Then as sequence_send(), if allowed.
  */
 void command_send(struct sequence *sequence, struct guest_request *request, sequence_next *next,
                   void *state);
 
-/*
- * A new object with `exit_code`, `reason`, and `errno` if it did not start. `why` says what it
- * means if the command was killed.
- */
-json_t *command_ending(struct bytes result, enum call_interrupt why);
-
 /* Adds `process` to `answer`, if the command left something running. */
 void command_put_process(json_t *answer, struct bytes result);
-
-/* A new array of names. */
-json_t *command_limits_hit(struct bytes result);
 
 /*
  * Appends the two halves that were `kept` of `written` bytes, with a line between them, and without

@@ -28,6 +28,7 @@ struct sequence {
     struct buffer forwarded;
     struct job *reading; /* of `env_file` */
     struct file_turn turn;
+    struct command_record record;
 
     struct guest_request request;
     sequence_next *next; /* NULL unless it waits for `request` */
@@ -76,6 +77,17 @@ static const char *cause_of_cancel(const struct sequence *sequence)
     return sandbox_has_expired(sequence->sandbox) ? "lifetime" : "cleanup";
 }
 
+static void end_record(struct sequence *sequence)
+{
+    if (sequence->record.started_at == 0 || !sequence->has_sent)
+        command_record_clear(&sequence->record);
+    else if (sequence->answer && !sequence->error)
+        command_record_end(&sequence->record, sequence->sandbox, sequence->answer);
+    else
+        command_record_fail(&sequence->record, sequence->sandbox,
+                            sequence->error ? sequence->error->kind : ERROR_CANCELLED);
+}
+
 /* Answers the call if it is still there, and frees the sequence. */
 static void conclude(struct sequence *sequence)
 {
@@ -85,9 +97,10 @@ static void conclude(struct sequence *sequence)
     if (call && sequence->error && sequence->error->kind == ERROR_CANCELLED)
         error_with(sequence->error, "cause", json_string(cause_of_cancel(sequence)));
     if (call && sequence->error)
-        call_fail(call, TAKE(sequence->error));
+        call_fail(call, error_copy(sequence->error));
     else if (call)
-        call_answer(call, TAKE(sequence->answer));
+        call_answer(call, json_incref(sequence->answer));
+    end_record(sequence);
     LIST_REMOVE(&sequence->job, link);
     guest_request_clear(&sequence->request);
     guest_request_clear(&sequence->scratch_removal);
@@ -549,6 +562,17 @@ struct call_status sequence_start_file(struct call *call, struct service *servic
     static const struct sequence_kind kind = {begin_single, .takes_file_turn = true};
 
     return start_single(call, service, &kind, request, finish);
+}
+
+struct command_record *sequence_record(struct sequence *sequence, const char *text)
+{
+    sequence->record = command_record_start(text, call_string(sequence->call, "user", NULL));
+    return &sequence->record;
+}
+
+struct command_record sequence_take_record(struct sequence *sequence)
+{
+    return TAKE_LEAVING(sequence->record, (struct command_record){0});
 }
 
 struct call *sequence_call(const struct sequence *sequence)

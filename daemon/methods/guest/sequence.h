@@ -57,6 +57,14 @@ uint64_t sequence_guest_version(const struct sequence *sequence);
 /* The variables of `forward_env`, as fields that go before a command's own. */
 struct bytes sequence_forwarded(const struct sequence *sequence);
 
+/*
+ * From `begin`: makes the call a command, whose answer or error ends in a `command` event unless no
+ * request was sent. The method may add to the record's `text`, or take the record and its event
+ * over.
+ */
+struct command_record *sequence_record(struct sequence *sequence, const char *text);
+struct command_record sequence_take_record(struct sequence *sequence);
+
 /* Takes `request`. `next` gets `state`. */
 void sequence_send(struct sequence *sequence, struct guest_request *request, sequence_next *next,
                    void *state);

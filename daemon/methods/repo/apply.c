@@ -288,6 +288,7 @@ static void on_checked(struct sequence *sequence, void *state, const struct outc
 
 static void begin(struct sequence *sequence, void *state)
 {
+    sequence_record(sequence, "apply_patch");
     read_and_check(sequence, state, is_fuzzy(sequence) ? PATCH_REPAIRED : PATCH_EXACT);
 }
 

@@ -198,7 +198,11 @@ static void begin(struct sequence *sequence, void *state)
 {
     struct clone *clone = state;
     const char *workdir = container_info(sandbox_container(sequence_sandbox(sequence)))->workdir;
+    struct command_record *record = sequence_record(sequence, "clone_repo");
+    AUTO_FREE char *shown = clone_source_show(&clone->source);
 
+    command_record_add_word(record, shown);
+    command_record_add_word(record, clone->commit);
     clone->sequence = sequence;
     clone->copy = xasprintf("%s/copy", sequence_scratch(sequence, NULL));
     if (*clone->source.location == '.') {

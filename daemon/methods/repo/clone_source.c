@@ -41,3 +41,16 @@ bool clone_source_parse(const char *repo, struct clone_source *source)
     source->location = TAKE(location);
     return true;
 }
+
+char *clone_source_show(const struct clone_source *source)
+{
+    const char *url = source->location;
+
+    if (!source->is_remote)
+        return xstrdup(url);
+
+    const char *authority = strstr(url, "://") + strlen("://");
+    const char *at = memrchr(authority, '@', strcspn(authority, "/?#"));
+    const char *host = at ? at + 1 : authority;
+    return xasprintf("%.*s%.*s", (int)(authority - url), url, (int)strcspn(host, "?#"), host);
+}

@@ -10,3 +10,6 @@ struct clone_source {
 };
 
 bool clone_source_parse(const char *repo, struct clone_source *source);
+
+/* A new string: its location without a URL's user, password and query, which may be secret. */
+char *clone_source_show(const struct clone_source *source);

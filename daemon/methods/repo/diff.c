@@ -63,6 +63,7 @@ static void begin(struct sequence *sequence, void *state)
 {
     struct comparison *comparison = state;
 
+    sequence_record(sequence, "diff");
     comparison->warnings = xcheck(json_array());
     comparison->index = temp_index_fill(sequence, on_index_filled, comparison);
 }

@@ -169,7 +169,13 @@ static void put_plugin(struct sequence *sequence, void *state, const struct outc
 
 static void begin(struct sequence *sequence, void *state)
 {
-    (void)state;
+    const struct test_run *run = state;
+    struct command_record *record = sequence_record(sequence, "pytest");
+
+    command_record_add_words(record, json_object_get(call_params(sequence_call(sequence)), "args"));
+    command_record_add_words(record, run->ids.tests);
+    command_record_add_words(record, run->ids.fail_to_pass);
+    command_record_add_words(record, run->ids.pass_to_pass);
     put(sequence, LAUNCHER, pytest_launcher_text(), put_plugin);
 }
 

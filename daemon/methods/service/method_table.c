@@ -18,6 +18,7 @@ static const struct method rows[] = {
         {"request", PARAM_REQUEST, .required = true})},
     {"cleanup", .handle = method_cleanup, .always_admitted = true, .params = PARAMS(
         {"task_id", PARAM_NAME, .required = true},
+        {"container_id", PARAM_STRING},
         {"purge", PARAM_BOOLEAN},
         {"wait", PARAM_BOOLEAN})},
     {"clone_repo", .handle = method_clone_repo, .timeout = 600, .params = PARAMS(
@@ -130,7 +131,8 @@ static const struct method rows[] = {
     {"prewarm", .handle = method_prewarm, .further = settings_name_at, .timeout = 600, .params = PARAMS(
         {"profile", PARAM_NAME},
         {"snapshot", PARAM_NAME},
-        {"count", PARAM_COUNT})},
+        {"count", PARAM_COUNT},
+        {"cleanup_on_disconnect", PARAM_BOOLEAN})},
     {"read_archive", .handle = method_read_archive, .is_binary = true, .params = PARAMS(
         {"task_id", PARAM_NAME, .required = true},
         {"path", PARAM_PATH, .required = true},

@@ -64,6 +64,8 @@ struct error *service_open(struct service *service, struct event_base *base,
     service->mount_checks = blocking_pool_new(base);
     service->stats = call_stats_new();
     if ((error = pool_new(base, config, settled, context, &service->pool)) ||
+        (error = audit_log_open(base, pool_history(service->pool), config->audit_log,
+                                &service->audit_log)) ||
         (error = snapshot_catalog_new(base, service->pool, &service->snapshots)))
         return error;
     service->snapshot_queue =
@@ -88,6 +90,7 @@ void service_close(struct service *service)
         blocking_pool_free(service->mount_checks);
     snapshot_queue_free(service->snapshot_queue);
     snapshot_catalog_free(service->snapshots);
+    audit_log_free(service->audit_log);
     pool_free(service->pool);
     call_stats_free(service->stats);
 }

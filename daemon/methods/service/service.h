@@ -2,6 +2,7 @@
 #pragma once
 
 #include "daemon/base/job.h"
+#include "daemon/events/audit_log.h"
 #include "daemon/methods/service/call_stats.h"
 #include "daemon/methods/service/method_table.h"
 #include "daemon/rpc/call.h"
@@ -20,6 +21,7 @@ struct service_job {
 struct service {
     const struct config *config;
     struct pool *pool;
+    struct audit_log *audit_log;
     struct snapshot_catalog *snapshots;
     struct snapshot_queue *snapshot_queue;
     struct port_table *ports;

@@ -1,10 +1,12 @@
 """`events`: a sandbox's life, and how a caller reads it."""
 
+import json
 import os
+import subprocess
 
 import pytest
 
-from harness import BASE_IMAGE, Box, refused, wait_until
+from harness import BASE_IMAGE, Box, WebServer, refused, wait_until
 
 ALICE, BOB = 61001, 61002
 
@@ -99,3 +101,75 @@ def test_a_caller_sees_only_its_own_events(new_daemon):
     assert [each["owner"] for each in root.call("events", all=True)["events"]] == [ALICE, BOB]
     with refused("forbidden", param="all"):
         alice.call("events", all=True)
+
+
+def test_events_come_in_pages_and_are_chosen_by_label(new_box):
+    box, other = new_box(labels={"paged": "yes", "more": "1"}), new_box(labels={"paged": "no"})
+    for number in range(4):
+        box.run(f": {number}")
+        other.run("true")
+    pages, cursor = [], None
+    for _ in range(4):
+        page = box.client.call("events", labels={"paged": "yes"}, limit=2, cursor=cursor)
+        pages.append([each.get("command") for each in page["events"]])
+        cursor = page["cursor"]
+        assert page["dropped"] == 0
+    assert pages == [[None, ": 0"], [": 1", ": 2"], [": 3"], []]
+
+
+def test_an_answer_has_a_bounded_size_however_large_the_labels(new_box):
+    box = new_box(labels={f"label{number}": "x" * 8000 for number in range(30)})
+    for _ in range(24):
+        box.run(["true"])
+    first = box.call("events")
+    rest = box.call("events", cursor=first["cursor"])
+    assert len(json.dumps(first)) < 5 << 20
+    assert len(first["events"]) + len(rest["events"]) == 25
+
+
+def test_a_cursor_and_a_spawned_process_outlast_a_restart(new_daemon):
+    daemon = new_daemon("[daemon]\non_stop = keep")
+    box = Box(daemon.connect()).create()
+    box.call("follow", **box.call("spawn", command="echo told already"))
+    box.call("spawn", argv=["sh", "-c", "until [ -e go ]; do sleep 0.02; done; exit 3"], user="0")
+    cursor = box.call("events")["cursor"]
+    daemon.restart()
+    box.client = daemon.connect()
+    box.write("go", "")
+    page = box.call("events", cursor=cursor, wait=True)
+    assert page["dropped"] == 1
+    assert [(each["command"], each["user"], each["exit_code"]) for each in page["events"]] == [
+        ("sh -c 'until [ -e go ]; do sleep 0.02; done; exit 3'", "0", 3)
+    ]
+    assert box.call("events", cursor=page["cursor"])["dropped"] == 0
+    assert box.call("cleanup")["usage"]["commands"] is None
+
+
+def test_a_lost_sandbox_takes_its_commands_with_it_and_can_come_back(new_container):
+    box = new_container()
+    box.call("spawn", command="sleep 600")
+    running = box.running("sleep 601")
+    subprocess.run(["docker", "kill", box.container_id], check=True, capture_output=True)
+    with refused("sandbox_lost"):
+        running.result()
+    box.create()
+    assert [(each["type"], each.get("cause") or each.get("error")) for each in events_of(box)] == [
+        ("created", None),
+        ("lost", "died"),
+        ("command", "sandbox_lost"),
+        ("command", "sandbox_lost"),
+        ("resumed", None),
+    ]
+
+
+def test_each_request_to_the_proxy_is_an_event_without_its_path(new_daemon, tmp_path):
+    daemon = new_daemon("[daemon]\nallow_private = 127.0.0.1")
+    with WebServer(tmp_path) as server, WebServer(tmp_path) as other:
+        box = Box(daemon.connect()).create(allow_hosts=[server.host])
+        for url in (server.url, other.url):
+            box.run('curl -s --noproxy "" "$URL"', env={"URL": f"{url}/?token=secret"})
+    assert [(each["host"], each["port"], each["allowed"]) for each in events_of(box, "egress")] == [
+        ("localhost", server.server_port, True),
+        ("localhost", other.server_port, False),
+    ]
+    assert "secret" not in json.dumps(events_of(box))

@@ -320,7 +320,7 @@ def test_cleanup_ends_a_commit(new_daemon, engine, busybox):
     box.run("dd if=/dev/zero of=large bs=1M count=200")
     snapshot = start_snapshot(box, "s")
     wait_until(lambda: engine.inspect(box.container_id)["State"]["Paused"], "the commit has begun")
-    assert box.call("cleanup") == {"removed": True}
+    assert box.call("cleanup")["removed"]
     assert not daemon.containers()
     if "error" in snapshot.outcome():
         with refused("cancelled", "cleaned up"):

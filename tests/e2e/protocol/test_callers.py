@@ -89,7 +89,7 @@ def test_two_users_may_have_the_same_task_id(new_daemon):
     assert trusted.call("list")["sandboxes"] == []
     assert {s["owner"] for s in trusted.call("list", all=True)["sandboxes"]} == {ALICE, BOB}
 
-    assert bob.call("cleanup") == {"removed": True}
+    assert bob.call("cleanup")["removed"]
     assert bob.call("cleanup") == {"removed": False}
     with refused("task_not_found"):
         bob.read("file")

@@ -55,7 +55,7 @@ def test_a_sandbox_that_is_lost_while_idle_can_be_cleaned_up(new_container, engi
     box = new_container()
     engine.kill(box.container_id)
     wait_for_loss(box)
-    assert box.call("cleanup") == {"removed": True}
+    assert box.call("cleanup")["removed"]
     assert box.container_id not in daemon.containers()
 
 

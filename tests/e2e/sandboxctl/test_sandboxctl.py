@@ -1,6 +1,7 @@
 import json
 import random
 import signal
+from unittest.mock import ANY
 
 import pytest
 
@@ -166,7 +167,7 @@ def test_sandboxes_are_made_listed_and_removed_by_label(own_daemon):
     assert outcome(ctl("cleanup", "--label", "run=2")) == (0, b"b\\x1b\n", b"")
     done = ctl("cleanup", "--json", "a", "c")
     assert [json.loads(line) for line in done.stdout.splitlines()] == [
-        {"task_id": "a", "removed": True},
+        {"task_id": "a", "removed": True, "usage": ANY},
         {"task_id": "c", "removed": False},
     ]
     assert not own_daemon.containers()

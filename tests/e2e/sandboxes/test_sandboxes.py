@@ -266,7 +266,7 @@ def test_a_command_counts_as_use_but_inspect_and_list_do_not(box, new_box):
 
 def test_cleanup_answers_when_the_container_is_gone_and_is_safe_to_repeat(new_container, daemon):
     box = new_container()
-    assert box.call("cleanup") == {"removed": True}
+    assert box.call("cleanup")["removed"]
     assert box.container_id not in daemon.containers()
     assert box.call("cleanup") == box.call("cleanup", purge=True) == {"removed": False}
     with refused("task_not_found"):
@@ -286,7 +286,7 @@ def test_cleanup_cancels_the_task_s_calls(new_box):
 def test_cleanup_without_waiting_frees_the_id_at_once(new_container, daemon):
     box = new_container()
     old = box.container_id
-    assert box.call("cleanup", wait=False) == {"removed": True}
+    assert box.call("cleanup", wait=False)["removed"]
     assert box.create(if_exists="error").container_id != old
     wait_until(lambda: old not in daemon.containers(), "the old container is gone")
 

@@ -76,8 +76,17 @@ class SandboxInfo:
 
 
 @dataclass
+class TotalUsage:
+    cpu: float | None
+    peak_memory: int | None
+    commands: int | None
+    lifetime: float | None
+
+
+@dataclass
 class Removal:
     removed: bool
+    usage: TotalUsage | None = _added()
 
 
 @dataclass
@@ -111,14 +120,6 @@ class DiskUsage:
     snapshots: list[DiskEntry]
     persistent: list[DiskEntry]
     images: list[DiskEntry]
-
-
-@dataclass
-class TotalUsage:
-    cpu: float | None
-    peak_memory: int | None
-    commands: int | None
-    lifetime: float | None
 
 
 @dataclass

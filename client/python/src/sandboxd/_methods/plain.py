@@ -11,6 +11,7 @@ def cleanup(
     link: Link,
     task_id: str,
     *,
+    container_id: str | None = None,
     purge: bool | None = None,
     wait: bool | None = None,
     timeout: float | None = None,
