@@ -313,8 +313,8 @@ enum field {
     FIELD_STATE = 79,          /* bytes */
     FIELD_OWN = 80,            /* flag */
 
-    FIELD_BRIEF = 81,         /* flag */
-    FIELD_NOTE = 82,          /* bytes: the daemon's own, which the guest only keeps */
+    FIELD_BRIEF = 81, /* flag */
+    FIELD_NOTE = 82,  /* bytes: the daemon's own, which the guest only keeps */
 };
 
 /* Each comes with MESSAGE. */

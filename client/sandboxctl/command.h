@@ -33,10 +33,10 @@ struct command {
 };
 
 extern const struct command command_apply, command_call, command_cleanup, command_clone,
-    command_create, command_df, command_snapshot, command_diff, command_exec, command_fork,
-    command_get, command_inspect, command_kill, command_list, command_logs, command_port,
-    command_ps, command_put, command_run, command_shell, command_spawn, command_status,
-    command_test;
+    command_create, command_df, command_snapshot, command_diff, command_events, command_exec,
+    command_fork, command_get, command_inspect, command_kill, command_list, command_logs,
+    command_port, command_ps, command_put, command_run, command_shell, command_spawn, command_stats,
+    command_status, command_test;
 
 extern const struct command *const command_table[]; /* ends with NULL */
 extern const struct flag command_global_flags[];

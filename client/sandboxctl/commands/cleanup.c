@@ -11,6 +11,7 @@ static const struct flag selection_flags[] = {
 };
 
 static const struct flag flags[] = {
+    {"container-id", 0, FLAG_TEXT, "ID", "do nothing unless it has this container"},
     {"purge", 0, FLAG_ON, NULL, "delete persistent files too"},
     {"no-wait", 0, FLAG_ON, NULL, "return once the id is free, not the container gone"},
     COMMAND_TIMEOUT_FLAG,
@@ -71,7 +72,9 @@ static void show(const struct invocation *invocation, json_t *task, json_t *resu
     } else if (json_is_true(json_object_get(result, "removed"))) {
         puts(name);
     } else {
-        report_note("the task `%s` has no sandbox", name);
+        report_note("the task `%s` has no sandbox%s", name,
+                    json_object_get(invocation->values, "container_id") ? " with that container"
+                                                                        : "");
     }
 }
 

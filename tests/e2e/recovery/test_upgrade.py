@@ -10,6 +10,7 @@ import pytest
 from harness import Box, program, refused
 from harness.releases import RELEASES, in_history, release_tree
 from harness.trees import check_exclude
+from sandboxd import Sandbox
 
 PYTHON_PROGRAM = """
 import sys
@@ -138,6 +139,26 @@ def test_our_sandboxctl_moves_bytes_through_its_daemon_and_its_guest(new_daemon,
     check(random.Random(1).randbytes(2 << 20))
     upgrade(daemon)
     check(random.Random(2).randbytes(2 << 20))
+
+
+def test_our_package_closes_only_its_own_sandbox_on_its_daemon(new_daemon, release):
+    daemon = new_daemon(program=release / "build/bin/sandboxd", check=False)
+    with Sandbox("same", socket=daemon.socket):
+        later = Sandbox("same", socket=daemon.socket, if_exists="replace")
+    assert later.exec("true").exit_code == 0
+    later.close()
+    assert not daemon.containers()
+
+
+@has_an_earlier_sandbox
+def test_its_guest_still_has_events_and_usage(new_daemon, release):
+    old = release / "build/bin/sandboxd"
+    daemon = new_daemon("[daemon]\non_stop = keep", program=old, check=False)
+    task_id = Box(daemon.connect()).create().task_id
+    box = Box(upgrade(daemon), task_id)
+    box.call("spawn", command="seq 200000; exit 3")
+    assert [each["exit_code"] for each in box.call("events", wait=True)["events"]] == [3]
+    assert box.call("cleanup")["usage"]["lifetime"] > 0
 
 
 def test_its_python_package_works(release, daemon):

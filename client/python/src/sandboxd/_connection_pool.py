@@ -64,6 +64,8 @@ class Link:
         self.paths = _candidates(path)
         # A client's sandboxes that have `cleanup_on_disconnect`, by task.
         self.ties: dict[str, Tie] = {}
+        # The connections that hold its prewarms with `cleanup_on_disconnect`, by their settings.
+        self.pools: dict[str, Connection] = {}
         # These two are for _sharing.py. A forked child has other keys, and so starts afresh.
         self.shared: weakref.WeakValueDictionary[object, Any] = weakref.WeakValueDictionary()
         self.locks: dict[int, threading.Lock] = {}
@@ -133,6 +135,8 @@ class Link:
 
     def close(self) -> None:
         self.ties.clear()
+        while self.pools:
+            self.pools.popitem()[1].close()
         while connection := self._take_idle():
             connection.close()
 

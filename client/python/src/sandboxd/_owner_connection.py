@@ -23,6 +23,8 @@ class Tie:
         self.turns = 0
         # This tells the sandbox from a later one with its id. A revival and a restart keep it.
         self._created_at: str | None = None
+        # So does this, and the daemon can check it in the step that removes the sandbox.
+        self._container_id: str | None = None
         # An interrupted revival may have made a sandbox whose `created_at` never came.
         self._is_unsure = False
 
@@ -36,6 +38,18 @@ class Tie:
             (each["task_id"], each["created_at"]) == (self._task_id, self._created_at)
             for each in listing["sandboxes"]
         )
+
+    def clean_up(self) -> Plan[None]:
+        """Removes the sandbox that was tied, and never a later one with its id."""
+        params = {"task_id": self._task_id}
+        if self._container_id is None:
+            return
+        try:
+            yield from call(self._link, "cleanup", {**params, "container_id": self._container_id})
+        except errors.InvalidParamsError:
+            # An older daemon has no such condition.
+            if (yield from self.is_current()):
+                yield from call(self._link, "cleanup", params)
 
     def ask(self, method: str, params: Message, on_output: OnOutput | None = None) -> Plan[Message]:
         """Makes a `create` or an `update` on a new connection, which then holds the sandbox."""
@@ -58,6 +72,7 @@ class Tie:
             self.release()
             self._connections = [connection]
             self._created_at, self._is_unsure = answer["result"]["created_at"], False
+            self._container_id = answer["result"]["container_id"] or self._container_id
             _restarts.watch(connection, self._identity())
         elif connection in self._connections:
             self._connections.remove(connection)

@@ -103,8 +103,8 @@ class _Sandbox:
     def _close(self) -> Plan[None]:
         tie, self._tie = self._tie, None
         try:
-            if tie and (yield from tie.is_current()):
-                yield from plain.cleanup(self._link, self.task_id)
+            if tie:
+                yield from tie.clean_up()
         finally:
             if tie:
                 tie.close()
@@ -117,6 +117,7 @@ class _Sandbox:
 
     put = task_method(upload.put)
     get = task_method(download.get)
+    events = task_method(sandboxes.events_of)
 
     # make generate: methods
     cleanup = task_method(plain.cleanup)

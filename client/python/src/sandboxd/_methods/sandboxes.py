@@ -2,7 +2,7 @@ import os
 from typing import Any
 
 from sandboxd import results
-from sandboxd._calls import OnOutput, call, given
+from sandboxd._calls import OnOutput, call, exchange, given, result_of
 from sandboxd._connection import Message, Plan
 from sandboxd._connection_pool import Link
 from sandboxd._owner_connection import Tie
@@ -86,9 +86,42 @@ def list_sandboxes(
     return load(results.SandboxList, (yield from call(link, "list", given(locals()))))
 
 
+def events_of(
+    link: Link,
+    task_id: str,
+    *,
+    cursor: str | None = None,
+    wait: bool | None = None,
+    limit: int | None = None,
+    timeout: float | None = None,
+) -> Plan[results.EventList]:
+    """What this task's sandboxes have done since `cursor`, oldest first."""
+    return load(results.EventList, (yield from call(link, "events", given(locals()))))
+
+
+def _prewarm_tied(link: Link, params: Message) -> Plan[Message]:
+    """On a connection that no other call borrows, since to interrupt that would close it."""
+    kind = repr(sorted(each for each in params.items() if each[0] not in ("count", "timeout")))
+    connection = yield from link.connect()
+    try:
+        answer = result_of((yield from exchange(connection, "prewarm", params)))
+    except BaseException:
+        connection.close()
+        raise
+    earlier, link.pools[kind] = link.pools.get(kind), connection
+    if earlier:
+        earlier.close()
+    return answer
+
+
 def prewarm(link: Link, /, count: int | None = None, **settings: Any) -> Plan[results.Prewarmed]:
-    """Keeps `count` containers with these settings ready."""
+    """
+    Keeps `count` containers with these settings ready. With `cleanup_on_disconnect`, that ends when
+    this client is closed, or the program ends.
+    """
     params = given({"count": count, **with_absolute_paths(settings)})
+    if params.get("cleanup_on_disconnect") is True:
+        return load(results.Prewarmed, (yield from _prewarm_tied(link, params)))
     return load(results.Prewarmed, (yield from call(link, "prewarm", params)))
 
 
