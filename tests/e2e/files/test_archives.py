@@ -279,3 +279,10 @@ def test_what_cannot_be_read_or_written_is_named(container):
         unpack(container, path, tar(entry("a"), entry("shut/b")), user="nobody")
     with refused("file_error", errno="ENOTDIR"):
         pack(container, f"{path}/a")
+
+
+def test_files_that_do_not_tell_their_size_are_packed_whole(container):
+    with tarfile.open(fileobj=io.BytesIO(pack(container, "/proc/sys/fs/mqueue"))) as archive:
+        packed = archive.extractfile("msgsize_max").read().decode()
+
+    assert packed == container.run("cat /proc/sys/fs/mqueue/msgsize_max")

@@ -68,7 +68,9 @@ static bool add_small_file(struct packing *packing, int file, struct tar_entry *
 
     content->size = 0;
 
-    ssize_t size = read(file, buffer_reserve(content, entry->size + 1), entry->size + 1);
+    /* A number in /proc/sys comes in the first read, or is cut short. */
+    size_t most = LARGEST_DOUBTFUL_SIZE + 1;
+    ssize_t size = read(file, buffer_reserve(content, most), most);
     if (size < 0)
         return false;
     content->size = (size_t)size;
