@@ -42,7 +42,8 @@ void archive_call_cancel(struct archive_call *call)
 /* An older guest; or a bound, such as --timeout, that each file may be within. */
 static bool spares_single_files(const struct sandboxd_error *error)
 {
-    static const char *const kinds[] = {"unsupported", "too_large", "timeout", "cancelled"};
+    static const char *const kinds[] = {"unsupported", "too_large", "deadline_exceeded",
+                                        "cancelled"};
 
     for (size_t index = 0; index < COUNT_OF(kinds); index++) {
         if (strcmp(sandboxd_error_kind(error), kinds[index]) == 0)

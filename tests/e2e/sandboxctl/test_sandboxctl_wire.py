@@ -496,6 +496,17 @@ def test_put_sends_a_folder_in_one_call(peer, tmp_path):
         assert archive.getnames() == [".", "file"]
 
 
+@pytest.mark.parametrize("kind", ["unsupported", "too_large", "deadline_exceeded"])
+def test_get_starts_over_file_by_file_if_only_the_archive_is_refused(peer, tmp_path, kind):
+    peer.status = {"features": ["archive"]}
+    peer.answer(peer.start("get", "t", "tree", tmp_path), {"type": "dir", "mode": "755"})
+    peer.refuse(peer.receive(), kind)
+    request = peer.receive()
+    peer.answer(request, {"entries": []})
+
+    assert (request["method"], peer.finish()) == ("list_dir", (0, b"", ""))
+
+
 def test_a_second_ctrl_c_does_not_wait_for_the_daemon(peer):
     peer.start("exec", "t", "true")
     peer.process.send_signal(signal.SIGINT)
