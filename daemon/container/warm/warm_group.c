@@ -13,9 +13,9 @@
 #define REFILL_DELAY 0.025
 
 /* Few, so that a large group does not stand before the others in the engine's queue. */
-#define MAX_RETRIES 8
 #define MAX_STARTING 4
 
+#define MAX_RETRIES 8
 #define FIRST_RETRY_INTERVAL 1.0
 #define LAST_RETRY_INTERVAL 300.0
 
