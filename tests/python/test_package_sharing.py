@@ -3,8 +3,10 @@
 import asyncio
 import functools
 import gc
+import json
 import os
 import signal
+import socket
 import subprocess
 import sys
 import threading
@@ -193,3 +195,25 @@ async def test_a_bad_line_fails_its_own_call_and_a_restart_only_those_in_flight(
     for call in calls:
         with pytest.raises(errors.ConnectionLostError):
             await call
+
+
+@pytest.mark.asyncio
+async def test_a_cancel_after_a_hang_up_costs_no_other_call_its_answer(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with socket.socket(socket.AF_UNIX) as listener:
+        listener.bind("socket")
+        listener.listen()
+        client = AsyncClient("/proc/self/cwd/socket")
+        given_up, kept = (asyncio.create_task(client.call("list")) for _ in range(2))
+        await asyncio.sleep(0)
+        with listener.accept()[0] as peer, peer.makefile("rb") as lines:
+            requests = [json.loads(lines.readline())["id"] for _ in range(2)]
+            # Both run in the loop's next turn, before it reads the answers.
+            late = asyncio.create_task(client.call("list"))
+            given_up.cancel()
+            for request in requests:
+                peer.sendall(b'{"id":%d,"result":{"is":"whole"}}\n' % request)
+
+        assert await kept == {"is": "whole"}
+        late.cancel()
+        await asyncio.wait([given_up, late])

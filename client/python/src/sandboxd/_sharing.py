@@ -73,10 +73,11 @@ class _Shared:
                 self._connection.close()
             else:
                 self._link.give_back(self._connection)
-        elif request in self._owed and not self._is_broken:
+        elif request in self._owed:
             self._owed[request] = None
-            self._owed[self._connection.send("cancel", {"request": request})] = None
-            self._connection.write()
+            if not self._is_broken:
+                self._owed[self._connection.send("cancel", {"request": request})] = None
+                self._connection.write()
 
     def _retire(self) -> None:
         if self._link.shared.get(self._key) is self:
