@@ -53,6 +53,17 @@ def test_large_and_streamed_bytes_travel_raw(sandbox, sent):
     assert [method for method, _ in sent].count("status") == 1
 
 
+def test_raw_pieces_fit_the_daemons_limit(new_daemon):
+    with Client(new_daemon("[daemon]\nmax_request_size = 100k").socket) as client:
+        client.create("task")
+        move_bytes(client, "task")
+
+
+def test_a_bare_call_cannot_announce_bytes_that_never_come(sandbox):
+    with Client() as client, pytest.raises(ValueError, match="`size`"):
+        client.call("input", task_id=sandbox.task_id, process="1", size=3)
+
+
 def test_a_small_call_asks_nothing_first(sandbox, sent):
     with Client() as client:
         client.write_file(sandbox.task_id, "small", b"x")

@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 from sandboxd import errors
 from sandboxd._connection import Connection, Errand, Message, Plan
 from sandboxd._connection_pool import Link
-from sandboxd._input_sources import Source, pieces_of
+from sandboxd._input_sources import PIECE_SIZE, Source, at_most, cut, pieces_of
 
 # It gets the stream's name, and the data.
 OnOutput: TypeAlias = Callable[[str, Any], object]
@@ -48,7 +48,10 @@ def _features(connection: Connection) -> Plan[list[str]]:
     """The connection must have no call in flight."""
     if connection.features is None:
         answer = yield from exchange(connection, "status", {"timeout": _STATUS_TIMEOUT})
-        connection.features = result_of(answer).get("features", [])
+        status = result_of(answer)
+        connection.features = status.get("features", [])
+        if "raw" in connection.features:
+            connection.max_raw = status["limits"]["max_request_size"]
     return connection.features
 
 
@@ -59,12 +62,12 @@ def require(link: Link, feature: str) -> Plan[None]:
         raise errors.UnsupportedError(f"this daemon lacks the feature `{feature}`: upgrade it")
 
 
-def _send_input(connection: Connection, params: Message, piece: memoryview) -> int:
-    if "raw" not in (connection.features or ()):
-        return connection.send("input", {**params, "encoding": "base64", "data": to_base64(piece)})
-    request = connection.send("input", {**params, "size": len(piece)})
-    connection.queue(piece)
-    return request
+def _send_input(connection: Connection, params: Message, piece: memoryview) -> None:
+    if connection.max_raw:
+        connection.send("input", {**params, "size": len(piece)})
+        connection.queue(piece)
+    else:
+        connection.send("input", {**params, "encoding": "base64", "data": to_base64(piece)})
 
 
 def _learn_features_for(connection: Connection, source: Source) -> Plan[None]:
@@ -75,8 +78,10 @@ def _learn_features_for(connection: Connection, source: Source) -> Plan[None]:
 def feed_process(link: Link, params: Message, piece: memoryview) -> Plan[None]:
     with link.using((yield from link.acquire())) as connection:
         yield from _learn_features_for(connection, piece)
-        _send_input(connection, params, piece)
-        answer = yield from connection.receive()
+        for part in cut(piece, connection.max_raw or PIECE_SIZE):
+            _send_input(connection, params, part)
+            if "error" in (answer := (yield from connection.receive())):
+                break
     result_of(answer)
 
 
@@ -90,7 +95,7 @@ class _Feed:
         self.unanswered = 0
         self._connection = connection
         self._params = {"request": request, "timeout": 0}
-        self._pieces = pieces_of(source)
+        self._pieces = at_most(pieces_of(source), connection.max_raw or PIECE_SIZE)
         self._ended = False
 
     def fill(self) -> int | None:

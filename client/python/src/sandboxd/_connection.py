@@ -68,6 +68,8 @@ class Connection:
         self._headline: Message | None = None
         # Not the link's: after a restart, a new connection may reach an older daemon.
         self.features: list[str] | None = None
+        # The most raw bytes in one `input`, once `features` has shown that there can be any.
+        self.max_raw: int | None = None
 
     def close(self) -> None:
         """The daemon cancels the calls in flight."""

@@ -1,5 +1,6 @@
 """Reading the bytes that a call sends, without ever waiting for them."""
 
+import contextlib
 import contextvars
 import io
 import os
@@ -38,11 +39,20 @@ def pieces_of(source: Source) -> Pieces:
     return _relayed(_parts_of(source))
 
 
+def cut(piece: memoryview, size: int) -> Iterator[memoryview]:
+    return (piece[start : start + size] for start in range(0, len(piece), size))
+
+
+def at_most(pieces: Pieces, size: int) -> Pieces:
+    with contextlib.closing(pieces):
+        for piece in pieces:
+            yield from [piece] if isinstance(piece, int) else cut(piece, size)
+
+
 def _split(parts: Iterable[Any]) -> Generator[memoryview, None, None]:
     for part in parts:
         view = memoryview(part.encode() if isinstance(part, str) else part).cast("B")
-        for start in range(0, len(view), PIECE_SIZE):
-            yield view[start : start + PIECE_SIZE]
+        yield from cut(view, PIECE_SIZE)
 
 
 def _reads(read: Callable[[int], Any]) -> Iterator[Any]:

@@ -58,6 +58,9 @@ def _create_tied(link: Link, params: Message, on_output: OnOutput | None) -> Pla
 
 def call_any(link: Link, method: str, /, **params: Any) -> Plan[Message]:
     """Calls any method, and returns its result as it came."""
+    if method == "input" and params.get("size") is not None:
+        # The daemon would wait for the bytes for ever.
+        raise ValueError("`input` cannot have `size` here: give `data`, or use input()")
     return call(link, method, params)
 
 
