@@ -7,11 +7,13 @@ import stat
 import sys
 import tarfile
 import time
+from pathlib import Path
 
 import pytest
 
 from harness.trees import describe, plant
 from sandboxd import AsyncSandbox, _progress, errors, results
+from sandboxd._local_tree import LocalTree
 from sandboxd._methods import archives, download, files, upload
 
 
@@ -219,6 +221,68 @@ def test_a_lying_archive_changes_nothing_outside(sandbox, tmp_path, monkeypatch,
     after = describe(tmp_path)
     assert after.items() >= before.items()
     assert after.keys() - before.keys() <= {"target/d", "target/way", "target/new"}
+
+
+def test_get_leaves_out_what_is_excluded_even_if_the_sandbox_sends_it(
+    sandbox, tmp_path, monkeypatch
+):
+    def disobey(*arguments, exclude, honest=archives.read_archive, **keywords):
+        return honest(*arguments, **keywords)
+
+    sandbox.exec("mkdir -p sly/.git/hooks; cd sly; echo x | tee .git/hooks/run a a.o; ln a b.o")
+    (tmp_path / ".git/hooks").mkdir(parents=True)
+    monkeypatch.setattr(archives, "read_archive", disobey)
+
+    sandbox.get("sly", tmp_path, exclude=[Path(".git"), "*.o"])
+
+    assert set(describe(tmp_path)) == {".git", ".git/hooks", "a"}
+
+
+def test_get_copies_a_folder_whose_file_shrinks_meanwhile(sandbox, tmp_path, monkeypatch):
+    shrunk = []
+
+    def shrink(_, size):
+        if size and not shrunk:
+            shrunk.append(sandbox.exec("echo short >logs/log").exit_code)
+
+    sandbox.exec("mkdir logs; truncate -s 64M logs/log")
+    monkeypatch.setattr(_progress.Progress, "advance", shrink)
+
+    sandbox.get("logs", tmp_path)
+
+    assert describe(tmp_path) == {"log": ("-rw-r--r--", b"short\n")}
+
+
+def test_get_can_write_in_a_folder_that_it_left_read_only(sandbox, tmp_path, monkeypatch):
+    """The modes are looked at, since root can write anywhere."""
+    modes = []
+
+    def new_file(*arguments, real=LocalTree.new_file):
+        modes.append(stat.S_IMODE((tmp_path / "locked").stat().st_mode))
+        return real(*arguments)
+
+    sandbox.exec("mkdir -p again/locked; touch again/locked/file; chmod 555 again/locked")
+    monkeypatch.setattr(LocalTree, "new_file", new_file)
+
+    for _ in range(2):
+        sandbox.get("again", tmp_path)
+
+    assert modes == [0o700, 0o755]
+    assert describe(tmp_path)["locked"] == ("dr-xr-xr-x", None)
+
+
+def test_folders_without_end_are_refused_in_bounded_memory(sandbox, tmp_path, monkeypatch):
+    sandbox.exec("mkdir many; cd many; mkdir $(seq 100)")
+    monkeypatch.setattr(download, "_MAX_HELD", 1000)
+
+    with pytest.raises(errors.TooLargeError):
+        sandbox.get("many", tmp_path)
+
+
+def test_one_pattern_needs_no_list(sandbox):
+    sandbox.exec("mkdir one; touch one/a one/b")
+
+    assert sandbox.read_archive("one", exclude="a").entries == 1
 
 
 @pytest.mark.asyncio

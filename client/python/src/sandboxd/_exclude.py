@@ -14,7 +14,7 @@ def _fnmatch() -> Callable[[bytes, bytes, int], int]:
 
 
 def patterns_of(exclude: Sequence[str] | None) -> list[str]:
-    patterns = [exclude] if isinstance(exclude, str) else list(exclude or ())
+    patterns = [exclude] if isinstance(exclude, str) else list(map(os.fspath, exclude or ()))
     if any("\0" in pattern for pattern in patterns):
         raise ValueError("a pattern in `exclude` has a NUL")
     return patterns
@@ -34,3 +34,12 @@ def _matches(pattern: str, path: str, is_folder: bool) -> bool:
 def is_excluded(patterns: Sequence[str], path: str, is_folder: bool) -> bool:
     """`path` is relative to the folder that is copied."""
     return any(_matches(pattern, path, is_folder) for pattern in patterns)
+
+
+def is_in_excluded(patterns: Sequence[str], path: str, is_folder: bool) -> bool:
+    """Whether it, or a folder above it, is excluded."""
+    while patterns and path:
+        if is_excluded(patterns, path, is_folder):
+            return True
+        path, is_folder = path.rpartition("/")[0], True
+    return False

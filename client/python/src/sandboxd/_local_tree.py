@@ -6,6 +6,7 @@ name at a time, and no link below the top is ever followed.
 import contextlib
 import os
 import secrets
+import stat
 from collections.abc import Iterator
 from typing import IO
 
@@ -69,7 +70,10 @@ class LocalTree:
         folder, name = self._locate(path)
         with contextlib.suppress(FileExistsError):
             os.mkdir(name, 0o700, dir_fd=folder)
-        self._enter(path.split("/"))
+        inner = self._enter(path.split("/"))
+        # An earlier copy may have left it read-only.
+        if ~(present := os.fstat(inner).st_mode) & stat.S_IRWXU:
+            os.fchmod(inner, present | stat.S_IRWXU)
         self._modes.append((path, mode))
 
     def set_modes(self) -> None:

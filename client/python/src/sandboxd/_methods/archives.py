@@ -5,6 +5,7 @@ from sandboxd import results
 from sandboxd._calls import OnOutput, call, given, require
 from sandboxd._connection import Plan
 from sandboxd._connection_pool import Link, StrPath
+from sandboxd._exclude import patterns_of
 from sandboxd._input_sources import Source
 from sandboxd.results import load
 
@@ -36,6 +37,7 @@ def read_archive(
     on_output: OnOutput | None = None,
 ) -> Plan[results.Archive]:
     """Packs a folder of any size as an uncompressed tar."""
+    exclude = patterns_of(exclude) or None
     params = given(locals()) | {"encoding": "base64"}
     yield from require(link, "archive")
     pieces: list[Any] = []

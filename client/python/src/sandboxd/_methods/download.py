@@ -10,7 +10,7 @@ from typing import IO
 from sandboxd import _tar, errors
 from sandboxd._connection import Plan
 from sandboxd._connection_pool import Link, StrPath
-from sandboxd._exclude import is_excluded, patterns_of
+from sandboxd._exclude import is_excluded, is_in_excluded, patterns_of
 from sandboxd._local_tree import LocalTree, check_name
 from sandboxd._methods import archives, files, plain
 from sandboxd._progress import Progress
@@ -18,8 +18,9 @@ from sandboxd.results import Entry, Stat
 
 _MAX_LINKS = 40
 _MAX_ENTRIES = 10_000_000
-# Of the paths that are held until the end.
+# Of the paths that are held until the end, and about what each takes beside its text.
 _MAX_HELD = 256 << 20
+_HELD_OVERHEAD = 128
 
 
 def _mode(status: Stat) -> int:
@@ -79,7 +80,11 @@ class _Folder:
     def receive(self) -> Plan[None]:
         try:
             skipped = yield from self._unpack()
-        except errors.UnsupportedError:
+        except (errors.UnsupportedError, errors.FileError) as error:
+            # A file that shrinks, as a log may, spoils an archive but can be read by itself.
+            if isinstance(error, errors.FileError) and error.errno != "EAGAIN":
+                raise
+            self._entries = 0
             yield from self._walk(copies=True)
             return
         # Each name becomes a file of its own, so nothing that is already here can be linked to.
@@ -92,7 +97,7 @@ class _Folder:
 
     def _count(self, entries: int = 1, held: str = "") -> None:
         self._entries += entries
-        self._held += len(held)
+        self._held += len(held) + _HELD_OVERHEAD if held else 0
         if self._entries > _MAX_ENTRIES or self._held > _MAX_HELD:
             raise errors.TooLargeError(f"{self._remote} has too many entries", limit=_MAX_ENTRIES)
 
@@ -118,7 +123,7 @@ class _Folder:
                 download.link,
                 download.task_id,
                 self._remote,
-                exclude=self._exclude or None,
+                exclude=self._exclude,
                 user=download.user,
                 timeout=0,
                 on_output=feed,
@@ -129,6 +134,11 @@ class _Folder:
 
     def _take(self, member: _tar.Member) -> _tar.Step:
         name = member.name.removesuffix(b"/") if member.type == _tar.FOLDER else member.name
+        # The sandbox was given the patterns, but need not have kept to them.
+        if is_in_excluded(self._exclude, os.fsdecode(name), member.type == _tar.FOLDER):
+            self._count()
+            yield from self._reader.content(member.size, len)
+            return
         try:
             path, target = name.decode(), member.target.decode()
         except UnicodeDecodeError:
