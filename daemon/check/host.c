@@ -105,6 +105,20 @@ static void check_env_file(struct check_report *report, const char *path)
         check_report_add(report, CHECK_OK, "env_file: %s", path);
 }
 
+/* It is not opened: that would make it, perhaps for another user than the daemon's. */
+static void check_audit_log(struct check_report *report, const char *path)
+{
+    AUTO_FREE char *folder = parent_of(path);
+
+    if (access(path, W_OK) == 0 || (errno == ENOENT && access(folder, W_OK | X_OK) == 0))
+        check_report_add(report, CHECK_OK, "audit_log: %s", path);
+    else
+        check_report_add(
+            report, CHECK_ERROR,
+            "audit_log: cannot write %s (%s): make its folder, and give that to the daemon's user",
+            path, strerror(errno));
+}
+
 static void check_forwarding(struct check_report *report, const struct config *config,
                              const struct profile *profile)
 {
@@ -175,6 +189,8 @@ void check_host(struct check_report *report, const struct config *config)
     if (config->persist_dir)
         check_folder(report, persists ? CHECK_ERROR : CHECK_WARNING, "persist_dir",
                      config->persist_dir);
+    if (config->audit_log)
+        check_audit_log(report, config->audit_log);
     if (config->env_file)
         check_env_file(report, config->env_file);
     for (size_t i = 0; i < config->profile_count; i++)

@@ -119,6 +119,13 @@ static void on_news(void *context)
         schedule(log, GATHER_SECONDS);
 }
 
+static const char *explain(int failure)
+{
+    if (failure == EAGAIN || failure == ENXIO || failure == EPIPE)
+        return "nothing reads it";
+    return failure ? strerror(failure) : NULL;
+}
+
 static void note_outcome(struct audit_log *log, const char *problem)
 {
     if (problem && !log->is_failing)
@@ -138,7 +145,7 @@ static void on_written(void *context, const struct error *error, const json_t *r
     if (!error)
         log->fd = (int)json_integer_value(json_object_get(result, "fd"));
     drop_from_batch(log, (size_t)json_integer_value(json_object_get(result, "written")));
-    note_outcome(log, error ? error->message : failure ? strerror(failure) : NULL);
+    note_outcome(log, error ? error->message : explain(failure));
 
     if (log->reopens)
         schedule(log, 0);

@@ -173,3 +173,10 @@ def test_each_request_to_the_proxy_is_an_event_without_its_path(new_daemon, tmp_
         ("localhost", other.server_port, False),
     ]
     assert "secret" not in json.dumps(events_of(box))
+
+
+def test_a_flood_of_refusals_does_not_push_other_events_out(new_container):
+    box = new_container(allow_hosts=["localhost:1"])
+    box.run("curl -s --noproxy '' 'http://localhost:2/[1-1010]' >/dev/null")
+    page = box.call("events", limit=2000)
+    assert [each["type"] for each in page["events"]].count("egress") == 1000

@@ -129,6 +129,15 @@ def test_a_bad_env_file_is_named_by_line_and_no_value_is_shown(unstarted, tmp_pa
     assert "hunter2" not in str(findings)
 
 
+def test_an_audit_log_that_could_not_be_opened_is_an_error(unstarted, tmp_path):
+    daemon = unstarted(f"[daemon]\naudit_log = {tmp_path}/logs/audit")
+    assert "audit_log: cannot write" in check(daemon)[1]["error"]
+    (tmp_path / "logs").mkdir()
+    code, findings = check(daemon)
+    assert code == 0, findings
+    assert not (tmp_path / "logs/audit").exists()
+
+
 def test_a_limit_that_the_engine_drops_is_one_warning_with_a_remedy(unstarted, proxy):
     def without_pids(request):
         return Reply(200, json.loads(proxy.forward(request).body) | {"PidsLimit": False})

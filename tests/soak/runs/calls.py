@@ -118,10 +118,22 @@ class Load:
             self.wrong.append(f"expected {expected!r:.100}, but got {answer!r:.300}")
 
 
+def fill_history(client: Client) -> None:
+    """The daemon grows until it keeps all the events that it may, and only then must stay flat."""
+    while client.call("events", limit=1)["dropped"] == 0:
+        calls = []
+        for _ in range(PIPELINE // 2):
+            calls.append(client.start("update", **TASK, labels={"run": "calls"}))
+            calls.append(client.start("exec", **TASK, argv=["echo", "hi"]))
+        for call in calls:
+            call.result()
+
+
 def run(rig: Rig) -> Iterator[Figure]:
     daemon = rig.start(Daemon(rig.config(), check=False))
     client = daemon.connect()
     Box(client, TASK["task_id"]).create().write("text", TEXT)
+    fill_history(client)
     load = Load(daemon, rig.random("calls"))
 
     memory, descriptors = [], []
