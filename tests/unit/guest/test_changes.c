@@ -58,7 +58,7 @@ static int remove_folder(void **state)
 {
     AUTO_FREE char *folder = *state;
 
-    return nftw(folder, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
+    return folder ? nftw(folder, remove_entry, 8, FTW_DEPTH | FTW_PHYS) : -1;
 }
 
 static struct buffer call(work_fn *handler, const char *workdir, const char *path, int archive)
@@ -195,7 +195,8 @@ static void no_entry_changes_what_is_outside_or_excluded(void **state)
         tar_writer_end(&archive);
         assert_int_equal(apply(*state, buffer_bytes(&archive)), cases[i].failure);
         assert_no_harm();
-        assert_int_equal(remove_folder(state) | enter_new_folder(state), 0);
+        assert_int_equal(remove_folder(state), 0);
+        assert_int_equal(enter_new_folder(state), 0);
     }
 }
 
