@@ -5,11 +5,12 @@ import struct
 import pytest
 
 from harness import Box, Daemon, EngineProxy, refused, wait_until
+from harness.images import archive
 from harness.marks import attaches_again
 
 ATTACH = "POST /containers/.*/attach"
 # As in protocol/frame.h.
-WELCOME, ACK, PART, REQUEST, DATA, CREDIT, STOPPED = 2, 3, 4, 5, 7, 10, 12
+WELCOME, ACK, PART, REQUEST, RESULT, DATA, CREDIT, STOPPED = 2, 3, 4, 5, 6, 7, 10, 12
 FULL = bytes(32 << 10)
 
 
@@ -97,6 +98,24 @@ def test_garbage_loses_only_its_own_sandbox(victim, tunnel, forge):
     answer_next_request(tunnel, forge)
     with refused("sandbox_lost", "make no sense", cause="unresponsive"):
         victim.exec("true")
+
+
+@pytest.mark.parametrize("paths", [None, ["src"]])
+def test_a_forged_archive_fails_the_fork_and_leaves_no_copy(rig, paths):
+    proxy, daemon, _, neighbour = rig
+    source = Box(daemon.connect()).create()
+    forged = archive({"/bin/sh": "forged", "../escaped": ""})
+    answer_next_request(
+        proxy.attach(source.container_id),
+        lambda marker, stream: frame(marker, stream, DATA, forged) + frame(marker, stream, RESULT),
+    )
+    with refused("internal", "refused its files"):
+        source.call("fork", task_ids=["copy"], paths=paths)
+    proxy.restore()
+    source.call("cleanup")
+    with refused("task_not_found"):
+        source.client.call("inspect", task_id="copy")
+    assert neighbour.run("echo unharmed") == "unharmed\n"
 
 
 def test_output_past_its_credit_loses_the_sandbox(rig, victim, tunnel):
