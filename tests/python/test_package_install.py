@@ -100,6 +100,14 @@ def test_the_orchestrator_runs_its_tasks(tmp_path):
     assert output == "50 tasks, whose answers add up to 40425\n"
 
 
+def test_the_rollouts_reward_only_the_true_fix(tmp_path, tasks):
+    before = tasks()
+    output = succeed(sys.executable, ROOT / "examples/rollouts.py", cwd=tmp_path)
+
+    assert re.findall(r"reward (\d), commands 1,", output) == list("1000" * 4)
+    assert tasks() == before
+
+
 def test_the_version_and_the_flags_are_those_of_sandboxctl():
     flags = set(
         re.findall(r"^ .{5}--([a-z-]+)", run("sandboxctl", "create", "-h").stdout.decode(), re.M)
