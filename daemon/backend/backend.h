@@ -88,7 +88,8 @@ typedef void backend_sizes_fn(void *context, const struct error *error, const js
 /* What a snapshot's image is made from. */
 struct commit_spec {
     const char *container;
-    const char *key; /* lower-case hexadecimal that no other snapshot has */
+    const char *key;   /* lower-case hexadecimal that no other snapshot has */
+    bool is_unchanged; /* the container's own image will do, so long as it is kept */
 };
 
 struct commit_facts {

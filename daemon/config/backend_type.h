@@ -8,7 +8,7 @@
 struct backend;
 struct backend_options;
 
-/* Snapshots and ports are declared by having their operations: see `struct backend_ops`. */
+/* Images and ports are declared by having their operations: see `struct backend_ops`. */
 struct backend_type {
     const char *name;
     /* An engine that is away is no failure: it may come later. */

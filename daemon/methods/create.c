@@ -19,14 +19,23 @@ struct create {
 
 static struct error *attempt(void *context);
 
+/* The lease of an earlier release shows its snapshot only by its image. */
+static bool started_from(const struct lease *lease, const json_t *start)
+{
+    const char *key = json_string_value(json_object_get(start, "key"));
+    const char *own =
+        lease_snapshot_key(lease) ? lease_snapshot_key(lease) : lease->settings->image;
+
+    return own && strstr(own, key);
+}
+
 /* The name of a parameter that asks for something else than the sandbox has, or NULL. */
 static const char *find_difference(const struct create *create, const struct sandbox *sandbox)
 {
     const struct lease *lease = sandbox_lease(sandbox);
     const struct requested_settings *requested = &create->requested;
-    const char *image = lease->settings->image;
 
-    if (requested->snapshot && (!image || strcmp(image, requested->settings->image) != 0))
+    if (requested->snapshot && !started_from(lease, requested->start))
         return "snapshot";
     if (call_has(create->call, "profile") && strcmp(requested->profile, lease->profile) != 0)
         return "profile";
@@ -124,6 +133,7 @@ static struct error *make(struct create *create)
         .profile = xstrdup(create->requested.profile),
         .settings = settings_ref(create->requested.settings),
         .warnings = json_copy(create->requested.warnings),
+        .snapshot = json_incref(create->requested.start),
         .created_at = timer_wall_clock(),
     };
     struct error *error =

@@ -117,8 +117,9 @@ static void add_snapshot(void *context, const struct snapshot *snapshot)
     const struct report *report = context;
 
     if (!report->owner || caller_same(snapshot->owner, report->owner))
-        add_entry(report, "snapshots", snapshot->name, snapshot->owner,
-                  json_integer((json_int_t)snapshot->size));
+        add_entry(
+            report, "snapshots", snapshot->name, snapshot->owner,
+            json_integer((json_int_t)snapshot_catalog_size(report->service->snapshots, snapshot)));
 }
 
 static void on_files_measured(void *context, const struct error *error, const json_t *sizes)

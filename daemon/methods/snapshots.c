@@ -31,10 +31,9 @@ struct call_status method_snapshot(struct call *call, void *context)
     static const struct call_handler handler = {.release = release};
     const struct service *service = context;
     struct sandbox *sandbox;
-    struct error *error;
+    struct error *error = service_find_sandbox(service, call, &sandbox);
 
-    if ((error = service_check_snapshots(service)) ||
-        (error = service_find_sandbox(service, call, &sandbox)))
+    if (error)
         return call_fail(call, error);
 
     struct taking *taking = xmalloc(sizeof(*taking));

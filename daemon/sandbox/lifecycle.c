@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "daemon/backend/scratch.h"
 #include "daemon/base/log.h"
 #include "daemon/base/state_table.h"
 #include "daemon/base/timer.h"
@@ -28,8 +29,10 @@ static const struct state_row states[] = {
                                TO(SANDBOX_CLAIMING) | TO(SANDBOX_REPLACING) | OR_END},
     [SANDBOX_CLAIMING] = {"claiming", TO(SANDBOX_REPLACING) | OR_END},
     [SANDBOX_REPLACING] = {"replacing", TO(SANDBOX_CONNECTING) | OR_END},
-    [SANDBOX_CONNECTING] = {"connecting", TO(SANDBOX_CONFIGURING) | TO(SANDBOX_FINDING_IMAGE) |
-                                              TO(SANDBOX_LOST) | OR_END},
+    [SANDBOX_CONNECTING] = {"connecting", TO(SANDBOX_RESTORING) | TO(SANDBOX_CONFIGURING) |
+                                              TO(SANDBOX_FINDING_IMAGE) | TO(SANDBOX_LOST) |
+                                              OR_END},
+    [SANDBOX_RESTORING] = {"restoring", TO(SANDBOX_CONFIGURING) | TO(SANDBOX_CONNECTING) | OR_END},
     [SANDBOX_CONFIGURING] = {"configuring", TO(SANDBOX_STAGED) | TO(SANDBOX_READY) |
                                                 TO(SANDBOX_CONNECTING) | OR_END},
     [SANDBOX_STAGED] = {"staged", TO(SANDBOX_READY) | TO(SANDBOX_FINDING_IMAGE) | OR_END},
@@ -122,7 +125,34 @@ static void on_image(void *context, const struct error *error, const struct imag
 
 static bool is_from_snapshot(const struct lease *lease)
 {
-    return lease->settings->image && image_name_is_snapshot(lease->settings->image);
+    return lease->snapshot ||
+           (lease->settings->image && image_name_is_snapshot(lease->settings->image));
+}
+
+static bool wants_archive(const struct lease *lease)
+{
+    return lease_snapshot_key(lease) && !lease->skips_archive &&
+           (json_is_true(json_object_get(lease->snapshot, "archive")) ||
+            scratch_in_memory(lease->settings));
+}
+
+/* An archive would replace the persistent files that a task already has. */
+static bool takes_archive(const struct sandbox *sandbox)
+{
+    return wants_archive(&sandbox->lease) && !sandbox->recorded &&
+           (!sandbox->files || persistent_is_unfilled(sandbox->files));
+}
+
+static void on_restored(void *context, const struct error *error)
+{
+    struct sandbox *sandbox = context;
+
+    sandbox->lookup = NULL;
+    sandbox->is_restored = !error;
+    if (error)
+        sandbox_fail(sandbox, error_copy(error));
+    else
+        sandbox_proceed(sandbox);
 }
 
 static void claim_files(void *context, const struct error *failure)
@@ -130,17 +160,24 @@ static void claim_files(void *context, const struct error *failure)
     struct sandbox *sandbox = context;
     struct persistent *persistent = sandbox->shared->persistent;
     struct lease *lease = &sandbox->lease;
+    bool is_new = !persistent_has(persistent, lease);
     struct error *error =
         failure ? error_copy(failure)
                 : persistent_check_room(persistent, lease, sandbox->shared->config->policy);
 
     sandbox->lookup = NULL;
-    if (is_from_snapshot(lease) && persistent_has(persistent, lease))
+    if (!error)
+        error = persistent_claim(persistent, lease, &sandbox->files);
+    if (!error && is_new && wants_archive(lease))
+        error = persistent_set_unfilled(persistent, sandbox->files, true);
+    if (!error && !is_new && is_from_snapshot(lease) &&
+        !(wants_archive(lease) && persistent_is_unfilled(sandbox->files)))
         json_array_append_new(
             lease->warnings,
-            json_string("the task's persistent files hide the snapshot's in the "
-                        "workdir and the home; purge them to have the snapshot's"));
-    if (error || (error = persistent_claim(persistent, lease, &sandbox->files)))
+            json_sprintf("the task's persistent files hide the snapshot's in the workdir and the "
+                         "home%s; purge them to have the snapshot's",
+                         wants_archive(lease) ? ", and the rest of its archive is left out" : ""));
+    if (error)
         sandbox_fail(sandbox, error);
     else
         sandbox_proceed(sandbox);
@@ -210,6 +247,7 @@ static bool lease_or_create_container(struct sandbox *sandbox)
     if (!sandbox->container)
         sandbox->container = container_create(sandbox->shared->registry, &spec);
     container_set_owner(sandbox->container, on_container_changed, sandbox);
+    sandbox->is_restored = false;
     if (files && lease->batch && sandbox->stages)
         record_files_of_batch(sandbox);
     return true;
@@ -253,6 +291,9 @@ static void begin_work(struct sandbox *sandbox)
     case SANDBOX_CONNECTING:
         if (!TAILQ_EMPTY(&sandbox->holds.active))
             timer_set(sandbox->timer, LOSS_CAUSE_SECONDS);
+        break;
+    case SANDBOX_RESTORING:
+        sandbox->lookup = shared->restore(shared->restorer, sandbox, on_restored, sandbox);
         break;
     case SANDBOX_CONFIGURING:
         sandbox->env_changed = false;
@@ -390,7 +431,10 @@ static bool step_connecting(struct sandbox *sandbox)
 
         holds_fail_waiting(&sandbox->holds, error, NULL);
     }
-    return state == CONTAINER_READY && set_state(sandbox, SANDBOX_CONFIGURING);
+    return state == CONTAINER_READY &&
+           set_state(sandbox, takes_archive(sandbox) && !sandbox->is_restored
+                                  ? SANDBOX_RESTORING
+                                  : SANDBOX_CONFIGURING);
 }
 
 static bool become_ready(struct sandbox *sandbox)
@@ -402,13 +446,17 @@ static bool become_ready(struct sandbox *sandbox)
         warm_pool_note_create(sandbox->shared->warm, lease, sandbox->image, sandbox->origin.warm);
         lease->created_at = sandbox->last_used_at = timer_wall_clock();
 
-        struct error *error = store_save(sandbox->shared->store, lease, info, sandbox->room);
+        struct error *error =
+            persistent_set_unfilled(sandbox->shared->persistent, sandbox->files, false);
+        if (!error)
+            error = store_save(sandbox->shared->store, lease, info, sandbox->room);
         store_release(sandbox->shared->store, TAKE(sandbox->room));
         if (error) {
             sandbox_fail(sandbox, error);
             return true;
         }
         sandbox->recorded = true;
+        lease->skips_archive = false;
         timer_wake(sandbox->expiry);
 
         AUTO_FREE char *what = xasprintf("was created, in %s", info->name);
@@ -432,6 +480,8 @@ static bool step_attached(struct sandbox *sandbox)
 {
     if (container_state(sandbox->container) != CONTAINER_READY)
         return set_state(sandbox, SANDBOX_CONNECTING);
+    if (sandbox->state == SANDBOX_RESTORING)
+        return sandbox->finished && set_state(sandbox, SANDBOX_CONFIGURING);
     if (sandbox->state == SANDBOX_CONFIGURING)
         return sandbox->finished &&
                (sandbox->stages ? set_state(sandbox, SANDBOX_STAGED) : become_ready(sandbox));
@@ -510,6 +560,7 @@ static bool step(struct sandbox *sandbox)
                set_state(sandbox, SANDBOX_CONNECTING);
     case SANDBOX_CONNECTING:
         return step_connecting(sandbox);
+    case SANDBOX_RESTORING:
     case SANDBOX_CONFIGURING:
     case SANDBOX_READY:
         return step_attached(sandbox);

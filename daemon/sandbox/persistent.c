@@ -167,6 +167,20 @@ struct error *persistent_claim(struct persistent *persistent, const struct lease
     return store_save_files(persistent->store, record);
 }
 
+bool persistent_is_unfilled(const struct persistent_files *files)
+{
+    return files->record.is_unfilled;
+}
+
+struct error *persistent_set_unfilled(struct persistent *persistent, struct persistent_files *files,
+                                      bool is_unfilled)
+{
+    if (!files || files->record.is_unfilled == is_unfilled)
+        return NULL;
+    files->record.is_unfilled = is_unfilled;
+    return store_save_files(persistent->store, &files->record);
+}
+
 void persistent_touch(struct persistent_files *files, double last_used_at)
 {
     if (files)

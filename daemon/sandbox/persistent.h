@@ -32,6 +32,14 @@ struct error *persistent_check_room(const struct persistent *persistent, const s
 struct error *persistent_claim(struct persistent *persistent, const struct lease *lease,
                                struct persistent_files **files) MUST_USE;
 
+/*
+ * New files are unfilled until a snapshot's archive is all in them, so that a start which was cut
+ * short is done again. The second accepts NULL for `files`.
+ */
+bool persistent_is_unfilled(const struct persistent_files *files);
+struct error *persistent_set_unfilled(struct persistent *persistent, struct persistent_files *files,
+                                      bool is_unfilled) MUST_USE;
+
 /* Both accept NULL for `files`. */
 void persistent_touch(struct persistent_files *files, double last_used_at);
 void persistent_release(struct persistent *persistent, struct persistent_files *files);

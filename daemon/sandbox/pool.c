@@ -175,6 +175,17 @@ void pool_disconnect(struct pool *pool, uint64_t connection)
     warm_pool_disconnect(pool->shared.warm, connection);
 }
 
+void pool_set_restorer(struct pool *pool, sandbox_restore_fn *restore, void *restorer)
+{
+    pool->shared.restore = restore;
+    pool->shared.restorer = restorer;
+}
+
+struct container_registry *pool_registry(const struct pool *pool)
+{
+    return pool->shared.registry;
+}
+
 struct backend *pool_backend(const struct pool *pool)
 {
     return pool->backend;

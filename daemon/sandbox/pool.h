@@ -30,6 +30,10 @@ void pool_reconfigure(struct pool *pool);
 /* Leaves every container as it is. Accepts NULL. */
 void pool_free(struct pool *pool);
 
+/* Before the loop first runs. `restorer` must outlive the pool. */
+void pool_set_restorer(struct pool *pool, sandbox_restore_fn *restore, void *restorer);
+
+struct container_registry *pool_registry(const struct pool *pool);
 struct backend *pool_backend(const struct pool *pool);
 struct history *pool_history(const struct pool *pool);
 struct persistent *pool_persistent(const struct pool *pool);

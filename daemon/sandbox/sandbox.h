@@ -17,6 +17,10 @@
 #include "daemon/state/store.h"
 #include "daemon/tunnel/proxy.h"
 
+/* Puts the archive of the lease's snapshot into the sandbox's container, which is new and ready. */
+typedef struct job *sandbox_restore_fn(void *restorer, const struct sandbox *sandbox,
+                                       job_done_fn *done, void *context);
+
 /* What every sandbox draws on. It outlives them. */
 struct sandbox_shared {
     const struct config *config;
@@ -27,6 +31,8 @@ struct sandbox_shared {
     struct history *history;
     struct persistent *persistent;
     struct blocking_pool *env_file_reads;
+    sandbox_restore_fn *restore;
+    void *restorer;
     size_t proxy_connections;
     void *tied; /* a tree of the sandboxes that end with a connection */
 };
@@ -37,6 +43,7 @@ enum sandbox_state {
     SANDBOX_CLAIMING,  /* its persistent files, if it may have them */
     SANDBOX_REPLACING, /* its task's earlier sandboxes must go first; then it may wait for a turn */
     SANDBOX_CONNECTING,  /* its container is starting, or being attached to again */
+    SANDBOX_RESTORING,   /* it takes in its snapshot's archive */
     SANDBOX_CONFIGURING, /* see guest_setup.h */
     SANDBOX_STAGED,      /* its maker is putting files in it */
     SANDBOX_READY,

@@ -25,6 +25,7 @@ struct sandbox {
     unsigned retries;
     struct turn *turn; /* while its container is made or removed, or waits to be */
     bool removal_begun;
+    bool is_restored; /* its present container has taken in its snapshot's archive */
     bool env_changed;
     uint64_t connection;
     double last_used_at;

@@ -2,8 +2,10 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #include "daemon/base/log.h"
+#include "daemon/settings/image_name.h"
 #include "daemon/snapshot/reaper.h"
 
 #define MAX_SNAPSHOTS_PER_USER 64
@@ -55,6 +57,16 @@ void snapshot_catalog_each(const struct snapshot_catalog *catalog,
         visit(context, &item->snapshot);
 }
 
+uint64_t snapshot_catalog_size(const struct snapshot_catalog *catalog,
+                               const struct snapshot *snapshot)
+{
+    AUTO_FREE char *path = store_archive_path(catalog->store, snapshot->key);
+    struct stat status;
+    bool was_extracted = !snapshot->has_archive && stat(path, &status) == 0;
+
+    return snapshot->size + (was_extracted ? (uint64_t)status.st_size : 0);
+}
+
 struct error *snapshot_catalog_check_room(const struct snapshot_catalog *catalog,
                                           const struct caller *owner, const char *name)
 {
@@ -102,7 +114,8 @@ static struct error *retire(struct snapshot_catalog *catalog, const struct snaps
 
     if (error)
         return error;
-    warm_pool_drain(catalog->warm, snapshot->settings->image);
+    if (image_name_is_snapshot(snapshot->settings->image))
+        warm_pool_drain(catalog->warm, snapshot->settings->image);
     snapshot_reaper_add(catalog->reaper, snapshot->key, false);
     return NULL;
 }
@@ -172,7 +185,7 @@ static void on_confirmed(void *context, const struct error *failure)
 
     if (!error) {
         log_info("snapshot \"%s\" of %s was taken, as %s", snapshot->name,
-                 caller_title(snapshot->owner), snapshot->settings->image);
+                 caller_title(snapshot->owner), snapshot->key);
         admit(keeping->catalog, snapshot);
     }
     chain_finish(keeping, error);
@@ -253,7 +266,6 @@ struct error *snapshot_catalog_new(struct event_base *base, struct pool *pool,
 {
     static const struct store_snapshot_visitor visitor = {admit, on_unwanted};
     struct snapshot_catalog *catalog = xmalloc(sizeof(*catalog));
-    struct error *error = NULL;
 
     *catalog = (struct snapshot_catalog){
         .store = pool_store(pool),
@@ -261,8 +273,8 @@ struct error *snapshot_catalog_new(struct event_base *base, struct pool *pool,
         .reaper = snapshot_reaper_new(base, pool),
     };
     TAILQ_INIT(&catalog->items);
-    if (pool_backend(pool)->ops->commit)
-        error = store_load_snapshots(catalog->store, &visitor, catalog);
+
+    struct error *error = store_load_snapshots(catalog->store, &visitor, catalog);
     if (error)
         snapshot_catalog_free(catalog);
     else

@@ -26,12 +26,16 @@ void snapshot_catalog_each(const struct snapshot_catalog *catalog,
                            void (*visit)(void *context, const struct snapshot *snapshot),
                            void *context);
 
+/* Its `size`, and that of any archive that has been extracted from its image since. */
+uint64_t snapshot_catalog_size(const struct snapshot_catalog *catalog,
+                               const struct snapshot *snapshot);
+
 /* `capacity` if the user may not keep a snapshot of this name. */
 struct error *snapshot_catalog_check_room(const struct snapshot_catalog *catalog,
                                           const struct caller *owner, const char *name) MUST_USE;
 
 /*
- * Before an image is made: from now on it is removed however the daemon ends, unless it is kept.
+ * Before an image is made or an archive named: they go however the daemon ends, unless kept.
  * End with snapshot_catalog_keep(), or else snapshot_catalog_abandon().
  */
 struct error *snapshot_catalog_announce(struct snapshot_catalog *catalog, const char *key) MUST_USE;
@@ -46,6 +50,6 @@ struct error *snapshot_catalog_keep(struct snapshot_catalog *catalog, struct sna
 /* `may_come` says that the engine may not have finished with the image. */
 void snapshot_catalog_abandon(struct snapshot_catalog *catalog, const char *key, bool may_come);
 
-/* The name is free at once. The image goes when nothing rests on it any longer. */
+/* The name is free at once. The image and archive go when nothing rests on it any longer. */
 struct error *snapshot_catalog_delete(struct snapshot_catalog *catalog,
                                       const struct snapshot *snapshot) MUST_USE;

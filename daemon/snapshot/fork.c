@@ -7,14 +7,12 @@
 #include "daemon/backend/scratch.h"
 #include "daemon/container/failure.h"
 #include "daemon/snapshot/delivery.h"
+#include "daemon/snapshot/warnings.h"
 #include "protocol/message.h"
-#include "protocol/text.h"
 
 #define FIRST_GUEST_THAT_FORKS 2
 /* What an archive may take beside its files. */
 #define MAX_OVERHEAD ((uint64_t)GUEST_MAX_ARCHIVE_ENTRIES * 2048)
-#define MAX_WARNINGS 8
-#define MAX_WARNING_SIZE 1024
 
 struct fork {
     struct fork_spec spec;
@@ -131,18 +129,6 @@ static bool can_commit(const struct fork *fork)
 
 /* The flow of the archive. */
 
-static void note_warnings(struct fork *fork, struct bytes result)
-{
-    const char *warning;
-
-    while (json_array_size(fork->warnings) < MAX_WARNINGS &&
-           (warning = message_next_string(&result, FIELD_WARNING))) {
-        AUTO_FREE char *start = xasprintf("%.*s", MAX_WARNING_SIZE, warning);
-
-        json_array_append_new(fork->warnings, text_to_json(start));
-    }
-}
-
 static void on_drained(void *context)
 {
     struct fork *fork = context;
@@ -167,7 +153,7 @@ static void on_delivered(void *context, const struct error *error, struct bytes 
         return;
     }
     fork->size = message_number(result, FIELD_SIZE, 0) & INT64_MAX;
-    note_warnings(fork, result);
+    snapshot_warnings_add(fork->warnings, result);
     stop_flow(fork);
     for (size_t i = 0; (copy = copies_at(fork->copies, i)); i++)
         json_array_extend(sandbox_lease(copy)->warnings, fork->warnings);
@@ -212,7 +198,7 @@ static void on_saved(void *context, struct bytes result)
         fail(fork, error);
         return;
     }
-    note_warnings(fork, result);
+    snapshot_warnings_add(fork->warnings, result);
     delivery_end(fork->delivery);
 }
 
@@ -265,6 +251,8 @@ static struct error *make_copies(struct fork *fork)
         .profile = (char *)fork->spec.profile,
         .settings = fork->spec.settings,
         .warnings = fork->warnings,
+        .snapshot = source->snapshot,
+        .skips_archive = !fork->spec.paths,
         .parent = source->task_id,
     };
     const struct copies_spec spec = {

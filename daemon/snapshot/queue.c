@@ -5,7 +5,9 @@
 
 #include "daemon/base/state_table.h"
 #include "daemon/base/timer.h"
-#include "daemon/settings/path.h"
+#include "daemon/snapshot/contents.h"
+#include "daemon/snapshot/saving.h"
+#include "daemon/snapshot/warnings.h"
 #include "daemon/state/gvisor.h"
 
 /* Commits are slow, and must leave the engine room to make and remove containers. */
@@ -14,6 +16,8 @@
 enum request_state {
     REQUEST_WAITING, /* for its sandbox to be ready */
     REQUEST_QUEUED,
+    REQUEST_SAVING, /* its archive */
+    REQUEST_SAVED,  /* and waits for its turn to commit */
     REQUEST_COMMITTING,
     REQUEST_KEEPING,   /* its record is on the way to the disk */
     REQUEST_ABANDONED, /* nobody waits, but the commit goes on */
@@ -22,7 +26,9 @@ enum request_state {
 
 static const struct state_row states[] = {
     [REQUEST_WAITING] = {"waiting", TO(REQUEST_QUEUED) | TO(REQUEST_DONE)},
-    [REQUEST_QUEUED] = {"queued", TO(REQUEST_COMMITTING) | TO(REQUEST_DONE)},
+    [REQUEST_QUEUED] = {"queued", TO(REQUEST_SAVING) | TO(REQUEST_COMMITTING) | TO(REQUEST_DONE)},
+    [REQUEST_SAVING] = {"saving", TO(REQUEST_SAVED) | TO(REQUEST_DONE)},
+    [REQUEST_SAVED] = {"saved", TO(REQUEST_COMMITTING) | TO(REQUEST_KEEPING) | TO(REQUEST_DONE)},
     [REQUEST_COMMITTING] = {"committing",
                             TO(REQUEST_KEEPING) | TO(REQUEST_ABANDONED) | TO(REQUEST_DONE)},
     [REQUEST_KEEPING] = {"keeping", TO(REQUEST_DONE)},
@@ -37,6 +43,11 @@ struct snapshot_request {
     struct hold *hold;
     struct sandbox *sandbox; /* while the hold lets it be used */
     char *key;
+    struct contents contents;
+    struct job *saving;
+    uint64_t archive_size; /* these three are for one with an archive */
+    json_t *excluded;
+    json_t *warnings;
     struct job *commit;
     struct job *keeping;
     snapshot_done_fn *done;
@@ -45,51 +56,13 @@ struct snapshot_request {
 };
 
 struct snapshot_queue {
+    struct event_base *base;
+    struct store *store;
     struct backend *backend;
     struct snapshot_catalog *catalog;
     TAILQ_HEAD(, snapshot_request) requests;
     struct timer *advance;
 };
-
-/* The workdir. */
-
-static const char *workdir_of(const struct sandbox *sandbox)
-{
-    return container_info(sandbox_container(sandbox))->workdir;
-}
-
-/* The setting that puts the workdir on a mount of its own, or NULL. */
-static const char *workdir_mounter(const struct settings *settings, const char *workdir)
-{
-    for (size_t i = 0; i < json_array_size(settings->mounts); i++)
-        if (path_within(workdir, settings_mount(settings, i).target))
-            return "`mounts`";
-    for (size_t i = 0; i < json_array_size(settings->tmpfs); i++)
-        if (path_within(workdir, settings_tmpfs(settings, i).target))
-            return "`tmpfs`";
-    if (settings->persistent)
-        return "`persistent`";
-    if (strcmp(settings->scratch, "memory") == 0)
-        return "`scratch`";
-    return settings->read_only ? "`read_only`" : NULL;
-}
-
-/* `excluded` is NULL until the back end has said, which alone knows of the image's volumes. */
-static struct error *check_workdir(const struct sandbox *sandbox, const json_t *excluded)
-{
-    const char *workdir = workdir_of(sandbox);
-    const char *cause = workdir_mounter(sandbox_lease(sandbox)->settings, workdir);
-
-    for (size_t i = 0; !cause && i < json_array_size(excluded); i++)
-        if (path_within(workdir, json_string_value(json_array_get(excluded, i))))
-            cause = "a VOLUME of the image";
-    if (!cause)
-        return NULL;
-    return error_new(ERROR_UNSUPPORTED,
-                     "a snapshot would leave out the workdir %s, which %s puts on another mount; "
-                     "use a sandbox whose workdir is on its root file system",
-                     workdir, cause);
-}
 
 /* A request's life. */
 
@@ -115,6 +88,8 @@ static void request_free(struct snapshot_request *request)
     timer_wake(request->queue->advance);
     job_cancel(request->commit);
     hold_drop(request->hold);
+    json_decref(request->excluded);
+    json_decref(request->warnings);
     free(request->name);
     free(request->key);
     free(request);
@@ -152,24 +127,28 @@ static void on_kept(void *context, const struct error *error)
            error ? NULL : snapshot_catalog_find(request->queue->catalog, owner, request->name));
 }
 
+/* `facts` is NULL where there are no images. */
 static struct error *keep(struct snapshot_request *request, const struct commit_facts *facts)
 {
     const struct lease *lease = sandbox_lease(request->sandbox);
+    const json_t *uncommitted = facts && !request->contents.has_archive ? facts->excluded : NULL;
     __attribute__((cleanup(snapshot_clear))) struct snapshot snapshot = {
         .key = xstrdup(request->key),
         .owner = caller_ref(lease->owner),
         .name = xstrdup(request->name),
         .profile = xstrdup(lease->profile),
-        .workdir = xstrdup(workdir_of(request->sandbox)),
-        .size = facts->size,
-        .excluded = xcheck(json_deep_copy(facts->excluded)),
+        .workdir = xstrdup(container_info(sandbox_container(request->sandbox))->workdir),
+        .size = (facts ? facts->size : 0) + request->archive_size,
+        .has_archive = request->contents.has_archive,
+        .warnings = json_incref(request->warnings),
+        .excluded = xcheck(json_deep_copy(uncommitted ? uncommitted : request->excluded)),
         .created_at = timer_wall_clock(),
     };
     struct error *error;
 
-    gvisor_add_excluded(container_info(sandbox_container(request->sandbox)), snapshot.excluded);
-    if ((error = check_workdir(request->sandbox, facts->excluded)) ||
-        (error = settings_to_keep(lease->settings, facts->image, &snapshot.settings)))
+    if ((error = contents_check_workdir(request->sandbox, uncommitted)) ||
+        (error = settings_to_keep(lease->settings, facts ? facts->image : lease->settings->image,
+                                  &snapshot.settings)))
         return error;
     return snapshot_catalog_keep(request->queue->catalog, &snapshot, on_kept, request,
                                  &request->keeping);
@@ -209,28 +188,93 @@ static void on_committed(void *context, const struct error *error, const struct 
     }
 }
 
-static struct error *begin(struct snapshot_request *request)
+static void commit(struct snapshot_request *request)
 {
-    struct snapshot_queue *queue = request->queue;
-    const struct caller *owner = sandbox_lease(request->sandbox)->owner;
-    struct error *error;
-
-    if ((error = gvisor_check_snapshot(container_info(sandbox_container(request->sandbox)))) ||
-        (request->name && (error = check_workdir(request->sandbox, NULL))) ||
-        (request->name &&
-         (error = snapshot_catalog_check_room(queue->catalog, owner, request->name))) ||
-        (error = snapshot_catalog_announce(queue->catalog, request->key)))
-        return error;
-
+    struct backend *backend = request->queue->backend;
     struct commit_spec spec = {
         .container = container_info(sandbox_container(request->sandbox))->name,
         .key = request->key,
+        .is_unchanged = !request->contents.root_in_commit,
     };
+
     set_state(request, REQUEST_COMMITTING);
     set_frozen(request, true);
-    request->commit = queue->backend->ops->commit(
-        queue->backend, &spec, request->name ? on_committed : on_root_committed, request);
-    return NULL;
+    request->commit = backend->ops->commit(
+        backend, &spec, request->name ? on_committed : on_root_committed, request);
+}
+
+/* Until now a crash left only a partial file, which the next start removes. */
+static void on_saved(void *context, const struct error *failure, const struct saved *saved)
+{
+    struct snapshot_request *request = context;
+    struct snapshot_queue *queue = request->queue;
+    AUTO_ERROR struct error *error =
+        failure ? error_copy(failure) : snapshot_catalog_announce(queue->catalog, request->key);
+
+    request->saving = NULL;
+    if (!failure && !error) {
+        set_state(request, REQUEST_SAVED);
+        request->archive_size = saved->size;
+        request->excluded = contents_excluded(request->sandbox, saved->result);
+        request->warnings = xcheck(json_array());
+        snapshot_warnings_add(request->warnings, saved->result);
+        error = store_name_archive(queue->store, saved->partial, request->key);
+    }
+    if (error)
+        report(request, error, NULL);
+}
+
+static struct error *save(struct snapshot_request *request)
+{
+    const struct saving_spec spec = {
+        .base = request->queue->base,
+        .store = request->queue->store,
+        .container = sandbox_container(request->sandbox),
+        .with_root = request->contents.root_in_archive,
+        .bound = sandbox_lease(request->sandbox)->settings->disk,
+    };
+
+    set_state(request, REQUEST_SAVING);
+    return saving_start(&spec, on_saved, request, &request->saving);
+}
+
+static struct error *check(const struct snapshot_request *request)
+{
+    const struct sandbox *sandbox = request->sandbox;
+
+    if (!request->name)
+        return gvisor_check_commit(container_info(sandbox_container(sandbox)));
+
+    struct error *error = contents_check_workdir(sandbox, NULL);
+    return error ? error
+                 : snapshot_catalog_check_room(request->queue->catalog,
+                                               sandbox_lease(sandbox)->owner, request->name);
+}
+
+static struct error *begin(struct snapshot_request *request)
+{
+    struct error *error = check(request);
+
+    if (error)
+        return error;
+    if (request->contents.has_archive)
+        return save(request);
+    if (!(error = snapshot_catalog_announce(request->queue->catalog, request->key)))
+        commit(request);
+    return error;
+}
+
+static struct error *go_on(struct snapshot_request *request)
+{
+    struct error *error = NULL;
+
+    if (request->state == REQUEST_QUEUED)
+        return begin(request);
+    if (request->queue->backend->ops->commit)
+        commit(request);
+    else if (!(error = keep(request, NULL)))
+        set_state(request, REQUEST_KEEPING);
+    return error;
 }
 
 static void on_ready(void *context, struct sandbox *sandbox)
@@ -238,6 +282,8 @@ static void on_ready(void *context, struct sandbox *sandbox)
     struct snapshot_request *request = context;
 
     request->sandbox = sandbox;
+    if (request->name)
+        request->contents = contents_of(request->queue->backend, sandbox);
     if (request->state == REQUEST_WAITING)
         set_state(request, REQUEST_QUEUED);
 }
@@ -263,17 +309,23 @@ static void on_ending(void *context)
 
 /* The queue. */
 
-static bool may_begin(const struct snapshot_request *request)
+/* A guest can drag its saving out, so that takes no turn from other sandboxes. */
+static bool may_go_on(const struct snapshot_request *request)
 {
+    bool commits_next = request->state == REQUEST_SAVED || !request->contents.has_archive;
     const struct snapshot_request *other;
     size_t commits = 0;
 
-    if (request->state != REQUEST_QUEUED)
+    if (request->state != REQUEST_QUEUED && request->state != REQUEST_SAVED)
         return false;
-    TAILQ_FOREACH(other, &request->queue->requests, entry)
-        if (other->commit && (other->sandbox == request->sandbox || ++commits == MAX_COMMITS))
+    TAILQ_FOREACH(other, &request->queue->requests, entry) {
+        bool is_busy = other->saving || other->state == REQUEST_SAVED || other->commit;
+
+        if (other != request && is_busy && other->sandbox == request->sandbox)
             return false;
-    return true;
+        commits += other->commit != NULL;
+    }
+    return !commits_next || commits < MAX_COMMITS;
 }
 
 static void advance(void *context)
@@ -283,7 +335,7 @@ static void advance(void *context)
 
     for (struct snapshot_request *request = TAILQ_FIRST(&queue->requests); request;
          request = next) {
-        AUTO_ERROR struct error *error = may_begin(request) ? begin(request) : NULL;
+        AUTO_ERROR struct error *error = may_go_on(request) ? go_on(request) : NULL;
 
         if (error)
             report(request, error, NULL);
@@ -307,6 +359,7 @@ struct snapshot_request *snapshot_queue_add(struct snapshot_queue *queue, struct
         .queue = queue,
         .name = xstrdup(name),
         .key = snapshot_new_key(),
+        .contents.root_in_commit = true,
         .hold = sandbox_hold(sandbox, HOLD_USE, &handler, request),
         .done = done,
         .context = context,
@@ -326,17 +379,22 @@ void snapshot_queue_cancel(struct snapshot_request *request)
 {
     if (!request)
         return;
+    job_cancel(TAKE(request->saving));
     job_cancel(TAKE(request->keeping));
+    if (request->state == REQUEST_SAVED)
+        snapshot_catalog_abandon(request->queue->catalog, request->key, false);
     set_state(request, request->commit ? REQUEST_ABANDONED : REQUEST_DONE);
 }
 
-struct snapshot_queue *snapshot_queue_new(struct event_base *base, struct backend *backend,
+struct snapshot_queue *snapshot_queue_new(struct event_base *base, struct pool *pool,
                                           struct snapshot_catalog *catalog)
 {
     struct snapshot_queue *queue = xmalloc(sizeof(*queue));
 
     *queue = (struct snapshot_queue){
-        .backend = backend,
+        .base = base,
+        .store = pool_store(pool),
+        .backend = pool_backend(pool),
         .catalog = catalog,
         .advance = timer_new(base, advance, queue),
     };

@@ -1,5 +1,5 @@
 /*
- * The snapshots that are being taken: one at a time of each sandbox, and a few at a time in all.
+ * The snapshots that are being taken: one at a time of each sandbox, and a few commits in all.
  *
  * The queue owns each request. A commit cannot be interrupted, so a cancelled request lasts until
  * the engine has finished: meanwhile the frozen guest must not be taken for a dead one.
@@ -14,8 +14,8 @@ struct snapshot_request;
 typedef void snapshot_done_fn(void *context, const struct error *error,
                               const struct snapshot *snapshot);
 
-/* Borrows `backend` and `catalog`. */
-struct snapshot_queue *snapshot_queue_new(struct event_base *base, struct backend *backend,
+/* Borrows `pool` and `catalog`. */
+struct snapshot_queue *snapshot_queue_new(struct event_base *base, struct pool *pool,
                                           struct snapshot_catalog *catalog);
 
 /* Every request must have ended or been cancelled. The next start tidies up. Accepts NULL. */

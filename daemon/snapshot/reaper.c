@@ -4,8 +4,10 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "daemon/base/delay.h"
 #include "daemon/base/log.h"
 #include "daemon/base/timer.h"
+#include "daemon/snapshot/archive_file.h"
 
 #define FIRST_ROUND_INTERVAL 0.25
 #define LAST_ROUND_INTERVAL 30.0
@@ -19,6 +21,7 @@ struct unwanted {
 };
 
 struct snapshot_reaper {
+    struct event_base *base;
     struct pool *pool;
     struct unwanted *images; /* oldest first */
     size_t count;
@@ -37,11 +40,12 @@ static void note_if_user(void *context, struct sandbox *sandbox)
 {
     struct search *search = context;
     const char *image = sandbox_lease(sandbox)->settings->image;
+    const char *key = lease_snapshot_key(sandbox_lease(sandbox));
 
-    search->found |= image && strstr(image, search->key);
+    search->found |= (image && strstr(image, search->key)) || (key && !strcmp(key, search->key));
 }
 
-/* The engine protects the image of a container, but a sandbox may still be waiting for its own. */
+/* A sandbox may still have to make a container from it: its own, or a fork's with `paths`. */
 static bool is_in_use(const struct snapshot_reaper *reaper, const char *key)
 {
     struct search search = {.key = key};
@@ -69,18 +73,30 @@ static void on_removed(void *context, const struct error *error)
     try_before(reaper, reaper->current);
 }
 
+static void on_no_image(void *context)
+{
+    on_removed(context, NULL);
+}
+
+static struct job *remove_one(struct snapshot_reaper *reaper, const char *key)
+{
+    struct backend *backend = pool_backend(reaper->pool);
+    AUTO_FREE char *archive = store_archive_path(pool_store(reaper->pool), key);
+
+    archive_file_remove(reaper->base, archive);
+    return backend->ops->uncommit ? backend->ops->uncommit(backend, key, on_removed, reaper)
+                                  : delay_start(reaper->base, 0, on_no_image, reaper);
+}
+
 /* Newest first, since an image may rest on an older one. */
 static void try_before(struct snapshot_reaper *reaper, size_t end)
 {
-    struct backend *backend = pool_backend(reaper->pool);
-
     while (end > 0 && is_in_use(reaper, reaper->images[end - 1].key))
         end--;
     reaper->job = NULL;
     if (end > 0) {
         reaper->current = end - 1;
-        reaper->job =
-            backend->ops->uncommit(backend, reaper->images[end - 1].key, on_removed, reaper);
+        reaper->job = remove_one(reaper, reaper->images[end - 1].key);
     } else if (reaper->count > 0) {
         timer_set(reaper->timer, reaper->interval);
         reaper->interval = fmin(1.5 * reaper->interval, LAST_ROUND_INTERVAL);
@@ -120,7 +136,8 @@ struct snapshot_reaper *snapshot_reaper_new(struct event_base *base, struct pool
 {
     struct snapshot_reaper *reaper = xmalloc(sizeof(*reaper));
 
-    *reaper = (struct snapshot_reaper){.pool = pool, .timer = timer_new(base, on_timer, reaper)};
+    *reaper = (struct snapshot_reaper){
+        .base = base, .pool = pool, .timer = timer_new(base, on_timer, reaper)};
     return reaper;
 }
 

@@ -1,6 +1,6 @@
 /*
- * Removes the images of snapshots that were deleted, replaced or never finished. It keeps trying
- * while sandboxes or later snapshots still rest on one.
+ * Removes the images and archives of snapshots that were deleted, replaced or never finished. It
+ * keeps trying while sandboxes or later snapshots still rest on one.
  */
 #pragma once
 

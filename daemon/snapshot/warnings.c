@@ -4,6 +4,11 @@
 
 #include "daemon/backend/scratch.h"
 #include "daemon/settings/path.h"
+#include "protocol/message.h"
+#include "protocol/text.h"
+
+#define MAX_WARNINGS 8
+#define MAX_WARNING_SIZE 1024
 
 static void warn_of_mount(json_t *warnings, const struct snapshot *snapshot, const char *setting,
                           const char *target)
@@ -28,20 +33,30 @@ json_t *snapshot_warnings(const struct snapshot *snapshot, const struct settings
                           const json_t *layer)
 {
     json_t *warnings = xcheck(json_array());
+    /* An archive's files go to the workdir wherever that is. */
+    bool copies_in = snapshot->has_archive || scratch_in_memory(settings);
 
-    if (scratch_in_memory(settings))
-        json_array_append_new(
-            warnings,
-            json_sprintf("`scratch: memory` hides the snapshot's files in %s/tmp, /var/tmp "
-                         "and /run, which start empty; use `scratch: disk` to have them",
-                         settings->persistent ? "" : "the workdir, the home, "));
+    json_array_extend(warnings, snapshot->warnings);
     for (size_t i = 0; i < json_array_size(settings->tmpfs); i++)
         warn_of_mount(warnings, snapshot, "tmpfs", settings_tmpfs(settings, i).target);
     for (size_t i = 0; i < json_array_size(settings->mounts); i++)
         warn_of_mount(warnings, snapshot, "mounts", settings_mount(settings, i).target);
-    if (!json_object_get(layer, "workdir") && moves_workdir(snapshot, settings))
+    if (!copies_in && !json_object_get(layer, "workdir") && moves_workdir(snapshot, settings))
         json_array_append_new(warnings,
                               json_sprintf("the profile's workdir is %s, but the snapshot's was %s",
                                            settings->workdir, snapshot->workdir));
     return warnings;
+}
+
+void snapshot_warnings_add(json_t *warnings, struct bytes result)
+{
+    const char *warning;
+
+    while (json_array_size(warnings) < MAX_WARNINGS &&
+           (warning = message_next_string(&result, FIELD_WARNING))) {
+        AUTO_FREE char *start = xasprintf("%.*s", MAX_WARNING_SIZE, warning);
+
+        if (json_array_append_new(warnings, text_to_json(start)) < 0)
+            return;
+    }
 }

@@ -13,8 +13,9 @@ void files_record_clear(struct files_record *files)
 json_t *files_record_to_json(const struct files_record *files)
 {
     return caller_add_to_record(
-        files->owner, xcheck(json_pack("{si ss sf}", "version", FILES_VERSION, "task_id",
-                                       files->task_id, "last_used_at", files->last_used_at)));
+        files->owner, xcheck(json_pack("{si ss sf sO*}", "version", FILES_VERSION, "task_id",
+                                       files->task_id, "last_used_at", files->last_used_at,
+                                       "unfilled", files->is_unfilled ? json_true() : NULL)));
 }
 
 struct error *files_record_from_json(json_t *record, struct files_record *files)
@@ -34,7 +35,8 @@ struct error *files_record_from_json(json_t *record, struct files_record *files)
 
     struct error *error = caller_from_record(record, &owner);
     if (!error)
-        *files = (struct files_record){caller_name_files(owner, task_id), owner, xstrdup(task_id),
-                                       last_used_at};
+        *files =
+            (struct files_record){caller_name_files(owner, task_id), owner, xstrdup(task_id),
+                                  last_used_at, json_is_true(json_object_get(record, "unfilled"))};
     return error;
 }

@@ -10,6 +10,7 @@ struct files_record {
     const struct caller *owner;
     char *task_id; /* NULL, with no `last_used_at`, for files that have no stored record */
     double last_used_at;
+    bool is_unfilled; /* see persistent_is_unfilled() */
 };
 
 /* Frees what a record holds, and leaves it empty. */

@@ -2,7 +2,6 @@
 
 #include <string.h>
 
-#include "daemon/settings/path.h"
 #include "daemon/settings/value.h"
 #include "protocol/guest.h"
 
@@ -43,8 +42,8 @@ static void note_kernel(struct container_info *info)
 
 static void note_root_overlay(struct container_info *info)
 {
-    warn(info, "gVisor keeps the sandbox's files in an overlay of its own, so `snapshot` is "
-               "unsupported, and a lost sandbox cannot be revived; " NO_OVERLAY);
+    warn(info, "gVisor keeps the sandbox's files in an overlay of its own, so a lost sandbox "
+               "cannot be revived; " NO_OVERLAY);
     if (info->settings->disk > 0)
         give_up(info, "disk",
                 "is only watched, since gVisor's overlay hides any quota; " NO_OVERLAY);
@@ -68,7 +67,7 @@ static void note_mount_overlay(struct container_info *info)
         give_up(info, "mounts", "pass no writes on under gVisor's overlay; " NO_OVERLAY);
 }
 
-static bool has_unasked_tmp(const struct container_info *info)
+bool gvisor_hides_tmp(const struct container_info *info)
 {
     const struct settings *settings = info->settings;
 
@@ -89,9 +88,9 @@ void gvisor_note(struct container_info *info, unsigned traits)
         note_root_overlay(info);
     if (news & GVISOR_MOUNT_OVERLAY)
         note_mount_overlay(info);
-    if ((news & GVISOR_MEMORY_TMP) && has_unasked_tmp(info))
+    if ((news & GVISOR_MEMORY_TMP) && gvisor_hides_tmp(info))
         warn(info, "gVisor has put /tmp in memory, so its files count towards `memory`, and no "
-                   "snapshot or revival keeps them; " FILL_TMP);
+                   "revival keeps them; " FILL_TMP);
 }
 
 bool gvisor_loses_files(const struct container_info *info)
@@ -99,24 +98,16 @@ bool gvisor_loses_files(const struct container_info *info)
     return info->gvisor & OVERLAYS;
 }
 
-struct error *gvisor_check_snapshot(const struct container_info *info)
+bool gvisor_hides_root(const struct container_info *info)
 {
-    if (info->gvisor & GVISOR_ROOT_OVERLAY)
-        return error_new(ERROR_UNSUPPORTED, "a snapshot would lack the sandbox's files, which "
-                                            "gVisor keeps in an overlay of its own; " NO_OVERLAY);
-    if (has_unasked_tmp(info) && path_within(info->workdir, TMP))
-        return error_new(ERROR_UNSUPPORTED, "a snapshot would leave out the workdir, since gVisor "
-                                            "has put /tmp in memory; " FILL_TMP);
-    return NULL;
+    return info->gvisor & GVISOR_ROOT_OVERLAY;
 }
 
-void gvisor_add_excluded(const struct container_info *info, json_t *excluded)
+struct error *gvisor_check_commit(const struct container_info *info)
 {
-    size_t place = 0;
-
-    while (place < json_array_size(excluded) &&
-           strcmp(json_string_value(json_array_get(excluded, place)), TMP) < 0)
-        place++;
-    if (has_unasked_tmp(info))
-        json_array_insert_new(excluded, place, json_string(TMP));
+    if (!gvisor_hides_root(info))
+        return NULL;
+    return error_new(ERROR_UNSUPPORTED,
+                     "changes to the root reach a read-only one only by the engine's commit, which "
+                     "cannot see into gVisor's overlay; " NO_OVERLAY);
 }

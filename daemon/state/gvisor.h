@@ -10,7 +10,9 @@ void gvisor_note(struct container_info *info, unsigned traits);
 /* Whether files on its disk end when it stops. */
 bool gvisor_loses_files(const struct container_info *info);
 
-struct error *gvisor_check_snapshot(const struct container_info *info) MUST_USE;
+/* Whether the engine cannot see the changes to its root, or to a /tmp that should be on that. */
+bool gvisor_hides_root(const struct container_info *info);
+bool gvisor_hides_tmp(const struct container_info *info);
 
-/* Adds to a snapshot's sorted paths the tmpfs that the engine does not know of. */
-void gvisor_add_excluded(const struct container_info *info, json_t *excluded);
+/* `unsupported` if a commit would lack the changes to its root. */
+struct error *gvisor_check_commit(const struct container_info *info) MUST_USE;

@@ -21,6 +21,11 @@ double lease_time_left(const struct lease *lease, double last_used_at, double no
     return fmin(idle, life);
 }
 
+const char *lease_snapshot_key(const struct lease *lease)
+{
+    return json_string_value(json_object_get(lease->snapshot, "key"));
+}
+
 struct lease lease_like(const struct lease *model, const char *task_id)
 {
     return (struct lease){
@@ -30,6 +35,8 @@ struct lease lease_like(const struct lease *model, const char *task_id)
         .settings = settings_ref(model->settings),
         .warnings = json_copy(model->warnings),
         .parent = xstrdup(model->parent),
+        .snapshot = json_incref(model->snapshot),
+        .skips_archive = model->skips_archive,
     };
 }
 
@@ -42,5 +49,6 @@ void lease_clear(struct lease *lease)
     free(lease->batch);
     settings_unref(lease->settings);
     json_decref(lease->warnings);
+    json_decref(lease->snapshot);
     *lease = (struct lease){0};
 }

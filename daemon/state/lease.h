@@ -11,8 +11,10 @@ struct lease {
     const struct settings *settings; /* as asked for: the container settles what these leave open */
     json_t *warnings;                /* sentences about what was asked for, or NULL */
     double created_at;
-    char *parent; /* the task that it was forked from, or NULL */
-    char *batch;  /* see store_begin_batch(); or NULL */
+    char *parent;       /* the task that it was forked from, or NULL */
+    json_t *snapshot;   /* from snapshot_to_start(), if it starts from one; else NULL */
+    bool skips_archive; /* that snapshot's, until it is first ready: its files come from a fork */
+    char *batch;        /* see store_begin_batch(); or NULL */
 };
 
 /*
@@ -20,6 +22,9 @@ struct lease {
  * never. Once none are left, `*why` completes "the task ...", and the caller frees it.
  */
 double lease_time_left(const struct lease *lease, double last_used_at, double now, char **why);
+
+/* The key of the snapshot that it starts from, or NULL. */
+const char *lease_snapshot_key(const struct lease *lease);
 
 /* A new lease for another task, with no time and no batch. */
 struct lease lease_like(const struct lease *model, const char *task_id);

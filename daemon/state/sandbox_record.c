@@ -14,11 +14,11 @@ json_t *record_to_json(const struct lease *lease, const struct container_info *i
     if (info->origin)
         json_object_set_new(container, "origin", json_integer((json_int_t)info->origin));
     return caller_add_to_record(
-        lease->owner,
-        json_pack("{si ss ss sf so so sO* ss* ss*}", "version", RECORD_VERSION, "task_id",
-                  lease->task_id, "profile", lease->profile, "created_at", lease->created_at,
-                  "settings", settings_to_json(lease->settings), "container", container, "warnings",
-                  lease->warnings, "parent", lease->parent, "batch", lease->batch));
+        lease->owner, json_pack("{si ss ss sf so so sO* ss* ss* sO*}", "version", RECORD_VERSION,
+                                "task_id", lease->task_id, "profile", lease->profile, "created_at",
+                                lease->created_at, "settings", settings_to_json(lease->settings),
+                                "container", container, "warnings", lease->warnings, "parent",
+                                lease->parent, "batch", lease->batch, "snapshot", lease->snapshot));
 }
 
 static struct error *container_from_json(json_t *container, struct container_info *info)
@@ -88,6 +88,7 @@ struct error *record_from_json(json_t *record, struct lease *lease, struct conta
         .warnings = json_incref(json_object_get(record, "warnings")),
         .created_at = created_at,
         .parent = xstrdup(json_string_value(json_object_get(record, "parent"))),
+        .snapshot = json_incref(json_object_get(record, "snapshot")),
         .batch = xstrdup(json_string_value(json_object_get(record, "batch"))),
     };
     return NULL;

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "daemon/settings/image_name.h"
 #include "protocol/units.h"
 
 void snapshot_clear(struct snapshot *snapshot)
@@ -16,6 +17,7 @@ void snapshot_clear(struct snapshot *snapshot)
     free(snapshot->workdir);
     settings_unref(snapshot->settings);
     json_decref(snapshot->excluded);
+    json_decref(snapshot->warnings);
     *snapshot = (struct snapshot){0};
 }
 
@@ -43,15 +45,27 @@ json_t *snapshot_describe(const struct snapshot *snapshot)
                             json_deep_copy(snapshot->excluded)));
 }
 
+json_t *snapshot_to_start(const struct snapshot *snapshot)
+{
+    static const char *const names[] = {"image", "user", "workdir", "scratch"};
+    json_t *start =
+        xcheck(json_pack("{ss sb}", "key", snapshot->key, "archive", snapshot->has_archive));
+
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        json_object_set(start, names[i], (json_t *)settings_value(snapshot->settings, names[i]));
+    return start;
+}
+
 json_t *snapshot_to_record(const struct snapshot *snapshot)
 {
     return caller_add_to_record(
         snapshot->owner,
-        json_pack("{si ss sI ss sf sI sO so ss*}", "version", SNAPSHOT_VERSION, "name",
+        json_pack("{si ss sI ss sf sI sO so ss* sb sO*}", "version", SNAPSHOT_VERSION, "name",
                   snapshot->name, "generation", (json_int_t)snapshot->generation, "profile",
                   snapshot->profile, "created_at", snapshot->created_at, "size",
                   (json_int_t)snapshot->size, "excluded", snapshot->excluded, "settings",
-                  settings_to_json(snapshot->settings), "workdir", snapshot->workdir));
+                  settings_to_json(snapshot->settings), "workdir", snapshot->workdir, "archive",
+                  snapshot->has_archive, "warnings", snapshot->warnings));
 }
 
 struct error *snapshot_from_record(const char *key, json_t *record, struct snapshot *snapshot)
@@ -59,6 +73,7 @@ struct error *snapshot_from_record(const char *key, json_t *record, struct snaps
     AUTO_SETTINGS const struct settings *settings = NULL;
     AUTO_CALLER const struct caller *owner = NULL;
     json_int_t version = json_integer_value(json_object_get(record, "version"));
+    bool has_archive = json_is_true(json_object_get(record, "archive"));
     json_int_t generation, size;
     json_t *excluded, *stored_settings;
     const char *name, *profile;
@@ -78,7 +93,8 @@ struct error *snapshot_from_record(const char *key, json_t *record, struct snaps
     struct error *error = caller_from_record(record, &owner);
     if (error || (error = settings_from_json(stored_settings, &settings)))
         return error;
-    if (!settings->image || !strstr(settings->image, key))
+    if (!settings->image || (!strstr(settings->image, key) &&
+                             (!has_archive || image_name_is_snapshot(settings->image))))
         return error_new(ERROR_INTERNAL, "it names another snapshot's image");
     *snapshot = (struct snapshot){
         .key = xstrdup(key),
@@ -89,7 +105,9 @@ struct error *snapshot_from_record(const char *key, json_t *record, struct snaps
         .settings = TAKE(settings),
         .workdir = xstrdup(json_string_value(json_object_get(record, "workdir"))),
         .size = (uint64_t)size,
+        .has_archive = has_archive,
         .excluded = json_incref(excluded),
+        .warnings = json_incref(json_object_get(record, "warnings")),
         .created_at = created_at,
     };
     return NULL;

@@ -12,10 +12,12 @@ struct snapshot {
     char *name;
     uint64_t generation; /* higher than that of any that it has replaced */
     char *profile;
-    const struct settings *settings; /* `image` is the snapshot's own, and `env` is empty */
+    const struct settings *settings; /* `env` is empty; `image` is its own, if there are images */
     char *workdir;                   /* as it was in force; NULL if the record does not say */
     uint64_t size;
+    bool has_archive; /* which every start needs; else its image has it all */
     json_t *excluded;
+    json_t *warnings; /* of what its archive lacks, or NULL */
     double created_at;
 };
 
@@ -31,6 +33,9 @@ struct error *snapshot_settings(const struct settings *base, const char *image,
 
 /* A new object: the snapshot as callers see it. */
 json_t *snapshot_describe(const struct snapshot *snapshot);
+
+/* A new object for a lease's `snapshot`: all that a start needs, even once the record is gone. */
+json_t *snapshot_to_start(const struct snapshot *snapshot);
 
 /* A new object. */
 json_t *snapshot_to_record(const struct snapshot *snapshot);

@@ -24,6 +24,8 @@
 #define IMAGES_VERSION 1
 #define RECORD_SUFFIX ".json"
 #define UNWANTED_SUFFIX ".unwanted"
+#define ARCHIVE_SUFFIX ".tar"
+#define PARTIAL_SUFFIX ".partial"
 #define DAMAGED_SUFFIX ".damaged"
 #define PREVIOUS_SUFFIX ".previous"
 #define RESERVED_SUFFIX ".reserved"
@@ -515,6 +517,44 @@ void store_forget_snapshot(struct store *store, const char *key)
     remove_file(store, SNAPSHOTS, key, UNWANTED_SUFFIX);
 }
 
+char *store_archive_path(const struct store *store, const char *key)
+{
+    return xasprintf("%s/" SNAPSHOTS "/%s" ARCHIVE_SUFFIX, store->path, key);
+}
+
+char *store_partial_path(const struct store *store)
+{
+    AUTO_FREE char *id = new_id();
+
+    return xasprintf("%s/" SNAPSHOTS "/%s" PARTIAL_SUFFIX, store->path, id);
+}
+
+struct error *store_name_archive(struct store *store, const char *partial, const char *key)
+{
+    AUTO_FREE char *after = xasprintf("%s" ARCHIVE_SUFFIX, key);
+
+    if (renameat(AT_FDCWD, partial, store->snapshots, after) < 0)
+        return store_error(store, "write to");
+    syncer_add(store->syncer, SNAPSHOTS, after);
+    return NULL;
+}
+
+/* An archive is nobody's if its record was damaged and then removed, or lost in a power cut. */
+static bool is_leftover(const struct store *store, const char *file)
+{
+    static const char *const suffixes[] = {RECORD_SUFFIX, UNWANTED_SUFFIX, DAMAGED_SUFFIX};
+    AUTO_FREE char *partial = json_file_stem(file, PARTIAL_SUFFIX);
+    AUTO_FREE char *key = json_file_stem(file, ARCHIVE_SUFFIX);
+
+    for (size_t i = 0; key && i < COUNT_OF(suffixes); i++) {
+        AUTO_FREE char *name = xasprintf("%s%s", key, suffixes[i]);
+
+        if (faccessat(store->snapshots, name, F_OK, 0) == 0 || errno != ENOENT)
+            return false;
+    }
+    return partial || key;
+}
+
 static void load_snapshot_file(struct store *store, const char *file,
                                const struct store_snapshot_visitor *visitor, void *context)
 {
@@ -523,6 +563,8 @@ static void load_snapshot_file(struct store *store, const char *file,
     json_auto_t *record = NULL;
     struct snapshot snapshot = {0};
 
+    if (is_leftover(store, file))
+        unlinkat(store->snapshots, file, 0);
     if (unwanted && *unwanted)
         visitor->unwanted(context, unwanted);
     if (!key)

@@ -8,6 +8,8 @@
  *     sandboxes/RANDOM.unfinished   a batch whose records do not count yet
  *     sandboxes/NAME.damaged        a record that could not be read; its container is kept
  *     snapshots/KEY.json            the record of a snapshot
+ *     snapshots/KEY.tar             its archive, if it has one
+ *     snapshots/RANDOM.partial      an archive that is being written
  *     snapshots/KEY.unwanted        an image that is not finished, or is still to be removed
  *     snapshots/KEY.damaged         a record that could not be read; its image is kept
  *     persistent/FILES.json         whose persistent files go by the name FILES
@@ -78,7 +80,15 @@ struct error *store_draft_snapshot(struct store *store, const struct snapshot *s
 struct error *store_confirm_snapshot(struct store *store, const char *key) MUST_USE;
 struct error *store_retire_snapshot(struct store *store, const char *key) MUST_USE;
 
-/* For an unwanted one whose image is gone. */
+/* The caller frees these. The second is a new path, which the next start removes. */
+char *store_archive_path(const struct store *store, const char *key);
+char *store_partial_path(const struct store *store);
+
+/* Makes a partial file, which must have been synced, the archive of an announced or kept key. */
+struct error *store_name_archive(struct store *store, const char *partial, const char *key)
+    MUST_USE;
+
+/* For an unwanted one whose image and archive are gone. */
 void store_forget_snapshot(struct store *store, const char *key);
 
 struct store_snapshot_visitor {

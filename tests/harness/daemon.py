@@ -1,6 +1,7 @@
 """A daemon of a test's own: its instance name, configuration, state and socket are private."""
 
 import fcntl
+import json
 import os
 import re
 import secrets
@@ -182,6 +183,16 @@ class Daemon:
             return {folder.name for folder in self.state_dir.glob("local/sandboxes/*")}
         return self.engine.containers(self.label)
 
+    def snapshot_tags(self) -> list[str]:
+        """Some are only a second name of an image, which has no label of the daemon's."""
+        try:
+            owner = json.loads((self.state_dir / "id").read_text())["id"]
+        except (OSError, ValueError, LookupError, TypeError):
+            return []
+        prefix = f"sandboxd-snapshot/{owner}"
+        listed = self.engine.get("/images/json", filters=json.dumps({"reference": [prefix]}))
+        return [tag for image in listed for tag in image["RepoTags"] or [] if prefix in tag]
+
     def bubblewrap(self, container: str) -> int | None:
         """The process that holds a local sandbox, if it runs."""
         layout = "hhqqi4x"
@@ -229,5 +240,7 @@ class Daemon:
                     os.kill(pid, signal.SIGKILL)
             else:
                 self.engine.remove_labelled(self.label)
+                for tag in self.snapshot_tags():
+                    self.engine.delete(f"/images/{tag}", noprune=1)
         finally:
             shutil.rmtree(self.directory)

@@ -29,10 +29,7 @@ static struct error *find_snapshot(const struct service *service, const struct c
 {
     static const char *const sources[] = {"image", "dockerfile_dir"};
     const char *name = call_string(call, "snapshot", NULL);
-    struct error *error = service_check_snapshots(service);
 
-    if (error)
-        return error;
     for (size_t i = 0; i < COUNT_OF(sources); i++)
         if (call_has(call, sources[i]))
             return error_param(ERROR_INVALID_PARAMS, sources[i],
@@ -74,6 +71,7 @@ static struct error *apply_to_snapshot(struct requested_settings *requested,
                            "a snapshot is never pulled; leave out `pull`");
     json_object_del(requested->layer, "pull");
     requested->snapshot = xstrdup(snapshot->name);
+    requested->start = snapshot_to_start(snapshot);
 
     struct error *error = snapshot_defaults(snapshot, profile, &defaults);
     if (error || (error = settings_apply(defaults, requested->layer, &requested->settings)))
@@ -229,6 +227,10 @@ struct error *requested_settings_explain(const struct requested_settings *reques
 {
     if (!requested->snapshot || error->kind != ERROR_IMAGE_NOT_FOUND)
         return error_copy(error);
+    if (json_object_get(error->data, "param"))
+        return error_param(ERROR_IMAGE_NOT_FOUND, "snapshot",
+                           "the snapshot \"%s\" is damaged (%s); take it again, or delete it",
+                           requested->snapshot, error->message);
     return error_param(ERROR_IMAGE_NOT_FOUND, "snapshot",
                        "the image of the snapshot \"%s\" was removed from the engine; take the "
                        "snapshot again, or delete it",
@@ -240,6 +242,7 @@ void requested_settings_clear(struct requested_settings *requested)
     job_cancel(requested->check);
     free(requested->profile);
     free(requested->snapshot);
+    json_decref(requested->start);
     json_decref(requested->layer);
     json_decref(requested->warnings);
     settings_unref(requested->settings);

@@ -9,6 +9,7 @@
 struct requested_settings {
     char *profile;
     char *snapshot; /* its name, or NULL */
+    json_t *start;  /* that snapshot, as a lease has it */
     json_t *layer;  /* what the call itself names */
     const struct settings *settings;
     json_t *warnings; /* sentences for the sandbox, or NULL */

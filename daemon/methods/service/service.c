@@ -10,15 +10,6 @@ struct error *service_find_sandbox(const struct service *service, const struct c
     return pool_find(service->pool, call_caller(call), call_string(call, "task_id", NULL), sandbox);
 }
 
-struct error *service_check_snapshots(const struct service *service)
-{
-    if (pool_backend(service->pool)->ops->commit)
-        return NULL;
-    return error_param(ERROR_UNSUPPORTED, "snapshot",
-                       "the %s back end has no snapshots; use a daemon with `backend = docker`",
-                       service->config->backend);
-}
-
 static void on_disconnected(void *context, uint64_t connection)
 {
     struct service *service = context;
@@ -68,8 +59,8 @@ struct error *service_open(struct service *service, struct event_base *base,
                                 &service->audit_log)) ||
         (error = snapshot_catalog_new(base, service->pool, &service->snapshots)))
         return error;
-    service->snapshot_queue =
-        snapshot_queue_new(base, pool_backend(service->pool), service->snapshots);
+    service->snapshot_queue = snapshot_queue_new(base, service->pool, service->snapshots);
+    service->restorer = restorer_new(base, service->pool);
     service->ports = port_table_new(base, service->pool);
     return NULL;
 }
@@ -92,6 +83,7 @@ void service_close(struct service *service)
     snapshot_catalog_free(service->snapshots);
     audit_log_free(service->audit_log);
     pool_free(service->pool);
+    restorer_free(service->restorer);
     call_stats_free(service->stats);
 }
 

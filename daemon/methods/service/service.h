@@ -10,6 +10,7 @@
 #include "daemon/sandbox/pool.h"
 #include "daemon/sandbox/port_table.h"
 #include "daemon/snapshot/queue.h"
+#include "daemon/snapshot/restorer.h"
 
 /* Work that may outlive its call, and is cancelled when the service closes. */
 struct service_job {
@@ -24,6 +25,7 @@ struct service {
     struct audit_log *audit_log;
     struct snapshot_catalog *snapshots;
     struct snapshot_queue *snapshot_queue;
+    struct restorer *restorer;
     struct port_table *ports;
     struct blocking_pool *mount_checks;
     struct server *server;
@@ -36,9 +38,6 @@ struct service {
 /* The sandbox that the call's `task_id` names, or else `task_not_found`. */
 struct error *service_find_sandbox(const struct service *service, const struct call *call,
                                    struct sandbox **sandbox) MUST_USE;
-
-/* A new `unsupported` if the back end has no snapshots; else NULL. */
-struct error *service_check_snapshots(const struct service *service) MUST_USE;
 
 /* Fills in `service`, which starts as zeros, but for the server. `settled` is as for pool_new(). */
 struct error *service_open(struct service *service, struct event_base *base,

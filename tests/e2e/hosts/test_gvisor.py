@@ -35,11 +35,19 @@ def lose(engine, box):
     wait_until(lambda: box.call("inspect")["state"] == "lost", "the sandbox is lost")
 
 
-def test_a_snapshot_that_would_be_empty_is_refused_with_the_remedy(make):
-    box = make("overlaid")
-    with refused("unsupported", "gVisor", REMEDY):
-        box.call("snapshot", name=box.task_id)
-    assert warned(box, "`snapshot`", REMEDY)
+@pytest.mark.parametrize("runtime", ["overlaid", "all-overlaid"])
+def test_a_snapshot_has_the_files_in_the_overlay(make, new_container, engine, runtime):
+    box = make(runtime)
+    box.run("echo a > here; echo b > /tmp/there; echo c > /etc/also; rm /bin/yes")
+    assert box.call("snapshot", name=box.task_id)["excluded"] == []
+    copy = new_container(snapshot=box.task_id)
+    with refused("unsupported", "read_only"):
+        new_container(snapshot=box.task_id, profile="strict")
+    box.client.call("delete_snapshot", name=box.task_id)
+    for _ in range(2):
+        assert copy.run("cat here /tmp/there /etc/also; test ! -e /bin/yes") == "a\nb\nc\n"
+        lose(engine, copy)
+        assert copy.create().created["created"]
 
 
 def test_a_sandbox_whose_files_ended_with_it_is_made_anew_by_the_next_daemon_too(
@@ -71,11 +79,13 @@ def test_without_the_overlay_a_revival_and_a_snapshot_have_every_file(make, new_
     box.client.call("delete_snapshot", name=box.task_id)
 
 
-def test_a_tmp_that_gvisor_puts_in_memory_is_named(make, images):
+def test_a_tmp_that_gvisor_puts_in_memory_is_named_and_saved(make, new_container, images):
     no_tmp = images.scratch({"/bin": None, "/bin/sh": busybox_program().read_bytes()})
     box = make("direct", image=no_tmp)
     assert warned(box, "/tmp in memory")
-    assert box.call("snapshot", name=box.task_id)["excluded"] == ["/tmp"]
+    box.write("/tmp/there", "kept")
+    assert box.call("snapshot", name=box.task_id)["excluded"] == []
+    assert new_container(snapshot=box.task_id).read("/tmp/there") == "kept"
     box.client.call("delete_snapshot", name=box.task_id)
 
 

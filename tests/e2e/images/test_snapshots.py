@@ -166,8 +166,7 @@ def test_paths_on_other_mounts_are_excluded(new_container, images, name, tmp_pat
 @pytest.mark.parametrize(
     ("settings", "cause"),
     [
-        ({"profile": "strict"}, "scratch"),
-        ({"read_only": True}, "read_only"),
+        ({"profile": "strict", "tmpfs": ["/workspace"]}, "tmpfs"),
         ({"tmpfs": ["/srv"], "workdir": "/srv/below"}, "tmpfs"),
         ({"workdir": "/volume/below"}, "VOLUME"),
     ],
@@ -387,7 +386,7 @@ def test_whatever_hides_its_files_is_warned_of(new_daemon, busybox, tmp_path):
         ("sealed", {"read_only": True}, None),
         ("unused", {"persistent": True}, None),
         ("used", {"persistent": True}, "persistent files hide"),
-        ("strict", {"profile": "strict"}, "`scratch: memory` hides"),
+        ("strict", {"profile": "strict"}, None),
         ("tmpfs", {"tmpfs": ["/workspace"]}, "`tmpfs` hides"),
         ("mounts", {"mounts": [f"{tmp_path}:/workspace"]}, "`mounts` hides"),
         ("moved", {"profile": "moved"}, "the snapshot's was /workspace"),
@@ -396,4 +395,4 @@ def test_whatever_hides_its_files_is_warned_of(new_daemon, busybox, tmp_path):
         assert box.exec("cat file")["stdout"] == ("" if words else "kept"), task_id
         assert [words in each for each in warnings(box.created)] == ([True] if words else [])
     daemon.restart()
-    assert warnings(daemon.connect().call("inspect", task_id="strict"))
+    assert warnings(daemon.connect().call("inspect", task_id="tmpfs"))

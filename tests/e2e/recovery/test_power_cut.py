@@ -124,6 +124,57 @@ def test_a_snapshot_is_on_the_disk_before_its_answer_and_before_the_old_one_goes
     assert disk.saw(("named", new.with_suffix(".unwanted")), ("synced", new.parent))
 
 
+def test_a_snapshot_s_archive_is_on_the_disk_before_its_record(daemon, disk):
+    Box(daemon.connect()).create(profile="strict").call("snapshot", name="s")
+    record = only(daemon, "snapshots/*.json")
+    [partial] = {path for _, path in disk.events() if path.suffix == ".partial"}
+    assert disk.saw(
+        ("synced", partial),
+        ("named", record.with_suffix(".tar")),
+        ("synced", record.parent),
+        ("named", record),
+    )
+
+
+@pytest.mark.parametrize("backend", ["docker", "local"])
+def test_an_archive_that_is_cut_short_leaves_nothing_and_its_source_running(
+    new_daemon, disk, backend
+):
+    def stored():
+        return list((daemon.state_dir / "snapshots").iterdir())
+
+    def begin():
+        call = box.client.start("snapshot", task_id=box.task_id, name="s")
+        wait_until(lambda: any(path.stat().st_size for path in stored()), "the archive flows")
+        return call
+
+    def assert_is_as_before():
+        assert (stored(), box.client.call("list_snapshots")["snapshots"]) == ([], [])
+        ticks = box.read("/dev/shm/ticks")
+        wait_until(lambda: box.read("/dev/shm/ticks") != ticks, "its processes run")
+
+    daemon = new_daemon(f"[daemon]\nbackend = {backend}", env=disk.env)
+    box = Box(daemon.connect()).create(profile="strict")
+    box.call("spawn", command="while :; do echo >> /dev/shm/ticks; sleep 0.02; done")
+    box.run("yes | head -c 96M > big")
+    # However fast the archive flows, it cannot be finished.
+    disk.stall.touch()
+    try:
+        call = begin()
+        call.cancel()
+        with refused("cancelled"):
+            call.result()
+        assert_is_as_before()
+        begin()
+        daemon.kill()
+    finally:
+        disk.stall.unlink()
+    (daemon.state_dir / "snapshots" / "of-a-lost-record.tar").touch()
+    daemon.start()
+    box = Box(daemon.connect(), box.task_id)
+    assert_is_as_before()
+
+
 @pytest.mark.parametrize("ending", ["failure", "cleanup"])
 def test_a_snapshot_that_does_not_reach_the_disk_leaves_the_old_one(daemon, disk, ending):
     def is_drafted():

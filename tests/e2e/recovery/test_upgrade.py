@@ -95,6 +95,8 @@ def test_snapshots_and_persistent_files_open(new_daemon, release):
     assert client.call("list_snapshots")["snapshots"] == [snapshot]
     child = Box(client).create(snapshot="old")
     assert (child.read("file"), child.created["settings"]["pids"]) == (source.task_id, 99)
+    strict = Box(client).create(snapshot="old", profile="strict")
+    assert strict.run("cat file; stat -c ' %u' file") == f"{source.task_id} 1000\n"
     assert [task["owner"] for task in client.call("list_persistent")["tasks"]] == [os.geteuid()]
     assert Box(client, lasting.task_id).create(persistent=True).read("file") == lasting.task_id
     assert [task["task_id"] for task in client.call("list_persistent")["tasks"]] == [

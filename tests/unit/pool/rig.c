@@ -222,7 +222,7 @@ static void open_pool(void)
     rig.settled = false;
     assert_no_error(pool_new(rig.base, rig.config, on_settled, &rig, &rig.pool));
     assert_no_error(snapshot_catalog_new(rig.base, rig.pool, &rig.catalog));
-    rig.snapshots = snapshot_queue_new(rig.base, pool_backend(rig.pool), rig.catalog);
+    rig.snapshots = snapshot_queue_new(rig.base, rig.pool, rig.catalog);
     run();
 }
 

@@ -1,5 +1,5 @@
 /*
- * gVisor hides an empty /tmp under a tmpfs, which no snapshot, revival or `disk` would cover. A
+ * gVisor hides an empty /tmp under a tmpfs, which no commit, revival or `disk` would cover. A
  * file in the folder prevents that. Where this fails, the guest finds the tmpfs and says so.
  */
 #pragma once

@@ -89,6 +89,7 @@ struct commit {
     char *container;
     char *key;
     char *image;
+    bool is_unchanged;
     json_t *excluded;
     backend_commit_fn *done;
 };
@@ -138,11 +139,21 @@ static void on_committed(void *context, const struct engine_reply *reply)
         look_up(commit, "/images/{}/json", commit->image, on_measured);
 }
 
+/* Taking a second name away again leaves an image as it was. Taking its only one deletes it. */
+static bool has_tag(const json_t *image)
+{
+    return json_array_size(json_object_get(image, "RepoTags")) > 0;
+}
+
 static void on_origin_inspected(void *context, const struct engine_reply *reply)
 {
     struct commit *commit = context;
     AUTO_FREE char *repository = name_repository(commit->docker);
     json_auto_t *config = own_configuration(commit->docker, reply->json);
+    const struct engine_request tagging = {
+        ENGINE_FOREGROUND, "POST", "/images/{}/tag?repo={}&tag={}",
+        .names = {reply_string(reply->json, "Id"), repository, commit->key}};
+    bool tags = commit->is_unchanged && has_tag(reply->json);
     const struct engine_request request = {ENGINE_FOREGROUND,
                                            "POST",
                                            "/commit?pause=1&container={}&repo={}&tag={}",
@@ -153,7 +164,8 @@ static void on_origin_inspected(void *context, const struct engine_reply *reply)
     if (reply->error)
         commit_finish(commit, reply->error, NULL);
     else
-        commit->chain.step = engine_call(commit->docker->engine, &request, on_committed, commit);
+        commit->chain.step =
+            engine_call(commit->docker->engine, tags ? &tagging : &request, on_committed, commit);
 }
 
 static struct error *check_container(const struct commit *commit, const struct engine_reply *reply)
@@ -191,6 +203,7 @@ struct job *commit_sandbox(struct backend *backend, const struct commit_spec *sp
     commit->container = chain_own(commit, xstrdup(spec->container));
     commit->key = chain_own(commit, xstrdup(spec->key));
     commit->image = chain_own(commit, name_image(docker_of(backend), spec->key));
+    commit->is_unchanged = spec->is_unchanged;
     commit->done = done;
     look_up(commit, "/containers/{}/json", commit->container, on_container_inspected);
     return &commit->chain.job;
@@ -219,20 +232,29 @@ static bool has_name(const json_t *listed, const char *name)
 }
 
 /* Of an image that has children, the engine would remove only the name, and leave it for ever. */
-static struct error *check_removable(const json_t *images, const char *name)
+static struct error *check_removable(const struct docker *docker, const json_t *images,
+                                     const char *name)
 {
-    const char *id = NULL;
+    const json_t *found = NULL, *image;
+    size_t i;
 
     if (!json_is_array(images))
         return reply_lacks("the list of images");
-    for (size_t i = 0; i < json_array_size(images); i++)
-        if (has_name(json_array_get(images, i), name))
-            id = reply_string(json_array_get(images, i), "Id");
-    if (!id)
+    json_array_foreach(images, i, image) {
+        if (has_name(image, name))
+            found = image;
+    }
+    if (!found)
         return error_new(ERROR_NOT_FOUND, "the engine has no image %s", name);
-    for (size_t i = 0; i < json_array_size(images); i++)
-        if (strcmp(reply_string(json_array_get(images, i), "ParentId"), id) == 0)
+    if (json_array_size(json_object_get(found, "RepoTags")) > 1)
+        return NULL;
+    json_array_foreach(images, i, image) {
+        const char *owner = reply_string(json_object_get(image, "Labels"), OWNERSHIP_OWNER_LABEL);
+
+        if (strcmp(reply_string(image, "ParentId"), reply_string(found, "Id")) == 0 &&
+            strcmp(owner, docker->ownership.owner) == 0)
             return error_new(ERROR_CONFLICT, "another image rests on %s", name);
+    }
     return NULL;
 }
 
@@ -245,7 +267,8 @@ static void on_listed(void *context, const struct engine_reply *reply)
 {
     struct removal *removal = context;
     AUTO_ERROR struct error *error =
-        reply->error ? error_copy(reply->error) : check_removable(reply->json, removal->image);
+        reply->error ? error_copy(reply->error)
+                     : check_removable(removal->docker, reply->json, removal->image);
 
     /* Pruning would also take a parent that has no name, which need not be this daemon's. */
     if (error)
@@ -260,9 +283,8 @@ struct job *commit_remove(struct backend *backend, const char *key, backend_done
 {
     struct docker *docker = docker_of(backend);
     struct removal *removal = chain_new(sizeof(*removal), NULL, done, context);
-    AUTO_FREE char *filter = ownership_filter(&docker->ownership);
-    const struct engine_request request = {ENGINE_BACKGROUND, "GET", "/images/json?filters={}",
-                                           .names = {filter}};
+    /* One that was only given a second name has no labels to filter by. */
+    const struct engine_request request = {ENGINE_BACKGROUND, "GET", "/images/json"};
 
     removal->docker = docker;
     removal->image = chain_own(removal, name_image(docker, key));

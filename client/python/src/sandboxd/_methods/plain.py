@@ -72,7 +72,7 @@ def update(
 def snapshot(
     link: Link, task_id: str, name: str, *, timeout: float | None = None
 ) -> Plan[results.Snapshot]:
-    """Save a sandbox's root file system, to start others from."""
+    """Save a sandbox's files, to start others from."""
     return load(results.Snapshot, (yield from call(link, "snapshot", given(locals()))))
 
 
