@@ -5,3 +5,5 @@ import pytest
 attaches_again = pytest.mark.not_on(
     "podman", reason="it ends a container's input with its attach, as `warnings` says"
 )
+
+has_an_earlier_sandbox = pytest.mark.not_on("podman", reason="no release could create on it")

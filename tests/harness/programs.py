@@ -33,6 +33,12 @@ def environment(extra: dict[str, str] | None = None) -> dict[str, str]:
     return {"UBSAN_OPTIONS": "print_stacktrace=1", **inherited, **(extra or {})}
 
 
+def online(*words: str | Path) -> list[str | Path]:
+    """A command that installs packages. With ENGINE, the tests' own network leads nowhere."""
+    network = os.environ.get("SANDBOXD_HOST_NETWORK")
+    return ["nsenter", f"--net={network}", *words] if network else [*words]
+
+
 def check_sanitizers(log: str) -> None:
     if report := SANITIZER_REPORT.search(log):
         start = log.rfind("\n", 0, report.start()) + 1

@@ -10,7 +10,7 @@ import pytest
 
 import sandboxd
 from harness import ROOT, Repository
-from harness.programs import run
+from harness.programs import online, run
 from sandboxd._flags import _SETTINGS
 
 UV = Path(sys.executable).with_name("uv")
@@ -21,7 +21,7 @@ def examples(page):
 
 
 def succeed(*words, cwd):
-    done = subprocess.run(words, cwd=cwd, capture_output=True, text=True, check=False)
+    done = subprocess.run(online(*words), cwd=cwd, capture_output=True, text=True, check=False)
     assert done.returncode == 0, done.stderr
     return done.stdout
 

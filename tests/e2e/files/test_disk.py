@@ -152,7 +152,10 @@ def test_persistent_files_count_in_the_next_sandbox(watched):
     "fill",
     [
         "head -c 200M /dev/zero >{}/fill",
-        "for ((i = 0; i < 200000; i++)); do : >{}/fill$i || exit; done",
+        pytest.param(
+            "for ((i = 0; i < 200000; i++)); do : >{}/fill$i || exit; done",
+            marks=pytest.mark.not_on("podman", reason="no limit on files, as `warnings` says"),
+        ),
     ],
     ids=["data", "empty files"],
 )

@@ -5,6 +5,7 @@ import subprocess
 import pytest
 
 from harness import Box, Daemon, program
+from harness.marks import has_an_earlier_sandbox
 from harness.programs import environment, run
 from harness.releases import RELEASES, in_history, release_tree
 
@@ -66,7 +67,7 @@ def test_a_context_that_cannot_be_used_is_named(context, env, tmp_path, endpoint
     assert words in done.stderr.decode()
 
 
-@pytest.mark.parametrize("release", [None, RELEASES[0]])
+@pytest.mark.parametrize("release", [None, pytest.param(RELEASES[0], marks=has_an_earlier_sandbox)])
 def test_a_state_directory_keeps_its_engine_while_it_has_sandboxes(
     proxy, context, env, tmp_path, release
 ):
@@ -95,6 +96,7 @@ def test_a_state_directory_keeps_its_engine_while_it_has_sandboxes(
         context("third", proxy.host)
 
 
+@has_an_earlier_sandbox
 def test_the_first_releases_persistent_files_keep_their_engine(proxy, context, env, tmp_path):
     if not in_history(RELEASES[0]):
         pytest.skip(f"this checkout's history lacks {RELEASES[0]}")

@@ -197,7 +197,12 @@ def test_sandboxes_outlive_their_snapshots_and_the_images_go_last(new_daemon, bu
     daemon.kill()
     daemon.start()
     last = Box(daemon.connect(), boxes[-1].task_id)
-    assert (names(last.client), last.read("file"), len(images_of(daemon))) == ([], "new", 2)
+    assert (names(last.client), last.read("file")) == ([], "new")
+    if daemon.engine.kinds["podman"]:
+        # There, an image does not need the one that it was committed from.
+        wait_until(lambda: len(images_of(daemon)) == 1, "the older image is gone")
+    else:
+        assert len(images_of(daemon)) == 2
     last.call("cleanup")
     wait_until_nothing_is_left(daemon)
 

@@ -8,6 +8,7 @@ import sys
 import pytest
 
 from harness import Box, program, refused
+from harness.marks import has_an_earlier_sandbox
 from harness.releases import RELEASES, in_history, release_tree
 from harness.trees import check_exclude
 from sandboxd import Sandbox
@@ -23,8 +24,6 @@ with Sandbox(socket=sys.argv[1], memory="256m") as box:
     except errors.SandboxError as error:
         print(box.exec("cat a.txt").stdout, error.code)
 """
-
-has_an_earlier_sandbox = pytest.mark.not_on("podman", reason="no release could create on it")
 
 
 @pytest.fixture(scope="module", params=RELEASES)

@@ -6,6 +6,8 @@ from xml.etree import ElementTree
 
 import pytest
 
+from harness.programs import online
+
 PROJECTS = {"inflection": "0.5.1", "six": "1.17.0", "toolz": "1.0.0"}
 
 
@@ -27,7 +29,7 @@ def junit_name(test):
 def test_each_status_agrees_with_junit(container, sandboxctl, tmp_path, project):
     download = [sys.executable, "-m", "pip", "download", "--quiet", "--no-deps", "--dest", tmp_path]
     subprocess.run(
-        [*download, "--no-binary", project, f"{project}=={PROJECTS[project]}"], check=True
+        online(*download, "--no-binary", project, f"{project}=={PROJECTS[project]}"), check=True
     )
     [source] = tmp_path.iterdir()
     path = f"{project}-{PROJECTS[project]}"

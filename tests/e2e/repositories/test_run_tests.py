@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from harness import refused
+from harness.programs import online
 from harness.suites import (
     EVERY_STATUS,
     EXCUSES,
@@ -43,7 +44,8 @@ def with_xdist(tmp_path_factory):
     root = tmp_path_factory.mktemp("xdist")
     install = [Path(sys.executable).with_name("uv"), "pip", "install", "-q", "--target", root]
     subprocess.run(
-        [*install, "--python", sys.executable, "pytest==9.0.2", "pytest-xdist==3.8.0"], check=True
+        online(*install, "--python", sys.executable, "pytest==9.0.2", "pytest-xdist==3.8.0"),
+        check=True,
     )
     return root
 
