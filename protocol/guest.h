@@ -149,10 +149,11 @@ enum operation {
     OPERATION_REMOVE = 19,    /* PATH [USER] [RECURSIVE] -> nothing */
 
     /*
-     * PORT -> nothing
+     * PORT [UNTIL_CLOSED] -> nothing
      *
      * Connects to that TCP port on the sandbox's loopback, and carries its bytes as FRAME_DATA both
-     * ways. Each side's FRAME_END is a half-close, and the result follows the second one.
+     * ways. Each side's FRAME_END is a half-close, and the result follows the second one. With
+     * UNTIL_CLOSED, from version 2, it also follows once the server has closed or reset its socket.
      */
     OPERATION_CONNECT = 20,
 
@@ -224,6 +225,13 @@ enum operation {
      * else changes, whatever the archive says.
      */
     OPERATION_APPLY_CHANGES = 26,
+
+    /*
+     * PATH TARGET [USER] -> nothing. From version 2.
+     *
+     * Renames PATH to TARGET. A failure with EXDEV also has TARGET, made absolute.
+     */
+    OPERATION_MOVE = 30,
 };
 
 /* Numbers, unless they say otherwise. A flag is 1, or absent. */
@@ -315,6 +323,8 @@ enum field {
 
     FIELD_BRIEF = 81, /* flag */
     FIELD_NOTE = 82,  /* bytes: the daemon's own, which the guest only keeps */
+
+    FIELD_UNTIL_CLOSED = 100, /* flag */
 };
 
 /* Each comes with MESSAGE. */

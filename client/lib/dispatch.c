@@ -72,8 +72,27 @@ static bool deliver_raw(struct sandboxd *client)
     return true;
 }
 
+static struct sandboxd_request *find_notified(const struct sandboxd *client, const json_t *params)
+{
+    return sandboxd_request_find(client, json_integer_value(json_object_get(params, "request")));
+}
+
+static void handle_notification(const struct sandboxd *client, const char *method,
+                                const json_t *params)
+{
+    const struct sandboxd_request *request = find_notified(client, params);
+    if (request && request->notification)
+        request->notification(request->context, method, params);
+}
+
 static void handle_output(struct sandboxd *client, json_t *params)
 {
+    if (json_is_true(json_object_get(params, "eof"))) {
+        const struct sandboxd_request *request = find_notified(client, params);
+        if (request && request->output)
+            request->output(request->context, "socket", "", 0);
+        return;
+    }
     if (json_object_get(params, "size")) {
         expect_raw(client, params);
         return;
@@ -143,8 +162,10 @@ static void handle_message(struct sandboxd *client, const json_t *message)
         handle_result(client, id, result);
     else if (!method)
         fail_protocol(client, "a line that is not JSON-RPC");
-    else if (strcmp(method, "output") == 0) /* a newer daemon may have other notifications */
+    else if (strcmp(method, "output") == 0)
         handle_output(client, json_object_get(message, "params"));
+    else
+        handle_notification(client, method, json_object_get(message, "params"));
 }
 
 /* False if there is none. */

@@ -18,6 +18,16 @@ static bool is_text(const json_t *value, const char *text)
     return json_is_string(value) && strcmp(json_string_value(value), text) == 0;
 }
 
+static bool is_method(const char *method, const char *name)
+{
+    return method && strcmp(method, name) == 0;
+}
+
+static bool streams(const char *method, const json_t *params, const char *flag)
+{
+    return is_method(method, "connect") || json_is_true(json_object_get(params, flag));
+}
+
 struct sandboxd_request *sandboxd_request_find(const struct sandboxd *client, json_int_t id)
 {
     struct sandboxd_request *request;
@@ -73,19 +83,13 @@ static struct sandboxd_error *queue_fastest(struct sandboxd *client,
                                             struct sandboxd_request *request, const char *method,
                                             const json_t *params)
 {
-    if (!client->features.raw || !request->base64 ||
-        !json_is_true(json_object_get(params, "stream")))
+    if (!client->features.raw || !request->base64 || !streams(method, params, "stream"))
         return queue_call(client, request, method, params);
 
     json_auto_t *raw = json_copy((json_t *)params);
     if (json_object_set_new(raw, "encoding", json_string("raw")) < 0)
         return sandboxd_error_no_memory();
     return queue_call(client, request, method, raw);
-}
-
-static bool is_method(const char *method, const char *name)
-{
-    return method && strcmp(method, name) == 0;
 }
 
 static struct sandboxd_error *check_call(const char *method, const json_t *params)
@@ -122,7 +126,7 @@ struct sandboxd_error *sandboxd_start(struct sandboxd *client, const char *metho
         return sandboxd_error_no_memory();
 
     const json_t *encoding = json_object_get(params, "encoding");
-    bool takes_input = json_is_true(json_object_get(params, "stream_input"));
+    bool takes_input = streams(method, params, "stream_input");
     *request = (struct sandboxd_request){
         .id = ++client->last_id,
         .output = output,
@@ -141,6 +145,12 @@ struct sandboxd_error *sandboxd_start(struct sandboxd *client, const char *metho
     sandboxd_transport_send(&client->transport);
     *started = request;
     return NULL;
+}
+
+void sandboxd_request_on_notification(struct sandboxd_request *request,
+                                      sandboxd_notification_callback *notification)
+{
+    request->notification = notification;
 }
 
 static void send_piece(struct sandboxd_request *target, const void *data, size_t size, bool eof)
@@ -308,5 +318,6 @@ void sandboxd_request_free(struct sandboxd_request *request)
         return;
     }
     request->output = NULL;
+    request->notification = NULL;
     request->unowned = true;
 }

@@ -25,6 +25,7 @@ struct sandboxd_request {
     bool is_status;
 
     sandboxd_output_callback *output;
+    sandboxd_notification_callback *notification;
     void *context;
     bool base64;
 

@@ -66,8 +66,8 @@ struct sandboxd_error *sandboxd_call(struct sandboxd *client, const char *method
 
 /*
  * Receives the output of a call that has `stream: true`, decoded: with `encoding: "base64"`, the
- * exact bytes, cut anywhere. `stream` is "stdout", "stderr", "content" or "progress". Both pointers
- * are borrowed.
+ * exact bytes, cut anywhere. `stream` is "stdout", "stderr", "content", "progress" or, for
+ * `connect`, "socket", whose end is a call with a `size` of 0. Both pointers are borrowed.
  *
  * It runs inside sandboxd_process(), sandboxd_request_wait() and sandboxd_call(), and must not call
  * those, or sandboxd_close(), on the same client.
@@ -79,6 +79,15 @@ typedef void sandboxd_output_callback(void *context, const char *stream, const v
 struct sandboxd_error *sandboxd_start(struct sandboxd *client, const char *method,
                                       const json_t *params, sandboxd_output_callback *output,
                                       void *context, struct sandboxd_request **started);
+
+/*
+ * Receives a call's other notifications, such as the `change` of a `watch`, with the `context` that
+ * it was started with. It runs as an output callback does. Set it before the client next waits.
+ */
+typedef void sandboxd_notification_callback(void *context, const char *method,
+                                            const json_t *params);
+void sandboxd_request_on_notification(struct sandboxd_request *request,
+                                      sandboxd_notification_callback *notification);
 
 /*
  * Waits up to `timeout` milliseconds (0 is not at all, -1 is for ever) for traffic or a signal,
@@ -100,10 +109,10 @@ bool sandboxd_request_done(const struct sandboxd_request *request);
 struct sandboxd_error *sandboxd_request_wait(struct sandboxd_request *request, json_t **result);
 
 /*
- * Input, for a call that has `stream_input: true`. A write takes as many bytes as there is room
- * for, and returns that count. Room comes back in sandboxd_process() as the sandbox takes the
- * bytes, and there is none once the input or the call has ended. If the daemon refuses any input,
- * the call is cancelled and ends with that error.
+ * Input, for `connect` or a call that has `stream_input: true`. A write takes as many bytes as
+ * there is room for, and returns that count. Room comes back in sandboxd_process() as the sandbox
+ * takes the bytes, and there is none once the input or the call has ended. If the daemon refuses
+ * any input, the call is cancelled and ends with that error.
  */
 size_t sandboxd_request_room(const struct sandboxd_request *request);
 size_t sandboxd_request_write(struct sandboxd_request *request, const void *data, size_t size);

@@ -79,10 +79,18 @@ static void on_output(void *context, const char *stream, const void *data, size_
     struct pump *pump = context;
     if (pump->status)
         return;
-    bool is_main = strcmp(stream, "stdout") == 0 || strcmp(stream, "content") == 0;
+    bool is_main = strcmp(stream, "stderr") != 0 && strcmp(stream, "progress") != 0;
     struct endpoint to = is_main ? pump->relay->output : ENDPOINT_STDERR;
     pump->status = write_all(pump, to, (struct bytes){data, size});
     count_progress(pump, size);
+}
+
+static void on_notification(void *context, const char *method, const json_t *params)
+{
+    struct pump *pump = context;
+    (void)method;
+    if (!pump->status && pump->relay->notified)
+        pump->status = pump->relay->notified(pump->relay->context, params);
 }
 
 static void forward_input(struct pump *pump)
@@ -188,6 +196,7 @@ int relay_run(struct invocation *invocation, const struct relay *relay, json_t *
     if (report_error(sandboxd_start(pump.client, relay->method, relay->params, on_output, &pump,
                                     &pump.request)))
         return STATUS_FAILED;
+    sandboxd_request_on_notification(pump.request, on_notification);
 
     /* A closed pipe still ends the program, but only after the call has ended. */
     sighandler_t on_broken_pipe = signal(SIGPIPE, SIG_IGN);

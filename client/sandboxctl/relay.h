@@ -17,14 +17,17 @@ struct endpoint {
 struct relay {
     const char *method;
     const json_t *params;
-    struct endpoint input;  /* read if `params` has `stream_input` */
-    struct endpoint output; /* for `stdout` and `content`; the other streams go to standard error */
+    struct endpoint input;  /* read if the call takes input */
+    struct endpoint output; /* but `stderr` and `progress` go to standard error */
     bool reads_only;        /* the call changes nothing, so its cancel need not be confirmed */
     /* Optional, in place of report_error(). */
     int (*report)(struct sandboxd_error *error);
     /* The call's `tty` follows the user's window, and input from a terminal is read raw. */
     bool joins_terminal;
     struct progress *progress; /* optional: it counts and shows the bytes, in either direction */
+    /* Optional: gets the call's other notifications. An exit status other than 0 ends the call. */
+    int (*notified)(void *context, const json_t *params);
+    void *context;
 };
 
 /* Returns an exit status, having reported any failure. With 0, the caller owns `*result`. */

@@ -61,7 +61,7 @@ struct call_status method_read_archive(struct call *call, void *context)
     struct guest_request request = {
         .message = guest_file_message(OPERATION_READ_ARCHIVE, call),
         .streams = call_boolean(call, "stream", false),
-        .is_content = true,
+        .name = CALL_CONTENT,
         .max_output = MAX_UNSTREAMED,
         .not_text = not_text,
     };

@@ -42,7 +42,7 @@ static json_t *describe_config(const struct config *config, const struct caller 
 
 static json_t *list_features(void)
 {
-    return json_pack("[s s s s]", "raw", "archive", "events", "fork");
+    return json_pack("[s s s s s]", "raw", "archive", "events", "fork", "connect");
 }
 
 static void answer_status(struct status *status, const struct backend_status *engine)

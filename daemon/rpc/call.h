@@ -94,10 +94,17 @@ enum call_stream {
     CALL_STDERR,
     CALL_CONTENT,
     CALL_PROGRESS,
+    CALL_SOCKET,
 };
 
 /* Sends an `output` notification. An unfinished character waits for its rest, or for the answer. */
 void call_emit(struct call *call, enum call_stream stream, struct bytes bytes);
+
+/* Sends one with `eof`, for a stream that ends before its call does. */
+void call_emit_end(struct call *call, enum call_stream stream);
+
+/* Sends another kind of notification, in order with the output. Takes `params`, a filled object. */
+void call_notify(struct call *call, const char *method, json_t *params);
 
 /*
  * Output that is already on its way cannot be held back. This is a `capacity`, to end the call with

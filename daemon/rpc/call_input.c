@@ -12,6 +12,11 @@ bool call_input_is_feed(const struct method *method)
     return method->always_admitted && param_find_bytes(method);
 }
 
+static bool streams_input(const struct call *call)
+{
+    return call->method->streams_input || call_boolean(call, "stream_input", false);
+}
+
 static size_t waiting_size(const struct call *call)
 {
     return call->input.bytes ? evbuffer_get_length(call->input.bytes) : 0;
@@ -67,7 +72,7 @@ static struct error *receive(struct call *target, const struct call *source, enu
 struct error *call_input_start(struct call *call)
 {
     charge(call);
-    if (call_boolean(call, "stream_input", false)) {
+    if (streams_input(call)) {
         call->input.state = CALL_INPUT_OPEN;
         TAILQ_INSERT_TAIL(&call->list->open, call, input.open_link);
     }
@@ -148,7 +153,7 @@ static struct error *check_open(const struct call *target)
         return error_param(ERROR_INVALID_PARAMS, "request",
                            "that `%s` call has lost earlier input, and is being cancelled",
                            target->method->name);
-    if (call_boolean(target, "stream_input", false))
+    if (streams_input(target))
         return error_param(ERROR_INVALID_PARAMS, "request",
                            "that `%s` call has had its `eof`, and takes no more input",
                            target->method->name);

@@ -6,10 +6,8 @@
 #include "protocol/utf8.h"
 
 static const char *const stream_names[CALL_STREAM_COUNT] = {
-    [CALL_STDOUT] = "stdout",
-    [CALL_STDERR] = "stderr",
-    [CALL_CONTENT] = "content",
-    [CALL_PROGRESS] = "progress",
+    [CALL_STDOUT] = "stdout",     [CALL_STDERR] = "stderr", [CALL_CONTENT] = "content",
+    [CALL_PROGRESS] = "progress", [CALL_SOCKET] = "socket",
 };
 
 void call_attach_bytes(struct call *call, const char *field, struct bytes bytes)
@@ -78,6 +76,27 @@ void call_emit(struct call *call, enum call_stream stream, struct bytes bytes)
         else
             emit_text(call, stream, piece);
     }
+}
+
+void call_notify(struct call *call, const char *method, json_t *params)
+{
+    struct outbox *outbox = call->list->options.outbox;
+
+    if (call->id && !call->has_ended) {
+        reply_notification(outbox_buffer(outbox), call->id, method, params);
+        outbox_end_notification(outbox);
+    }
+    json_decref(params);
+}
+
+void call_emit_end(struct call *call, enum call_stream stream)
+{
+    bool is_raw = call->params.encoding == ENCODING_RAW;
+
+    notify_character(call, stream);
+    call_notify(call, "output",
+                json_pack("{ss so sb}", "stream", stream_names[stream], is_raw ? "size" : "data",
+                          is_raw ? json_integer(0) : json_string(""), "eof", true));
 }
 
 void call_output_finish(struct call *call)

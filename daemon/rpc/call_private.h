@@ -8,7 +8,7 @@
 #include "daemon/rpc/message/params.h"
 #include "daemon/rpc/payload.h"
 
-#define CALL_STREAM_COUNT (CALL_PROGRESS + 1)
+#define CALL_STREAM_COUNT (CALL_SOCKET + 1)
 
 TAILQ_HEAD(call_queue, call);
 

@@ -99,6 +99,13 @@ struct evbuffer *outbox_buffer(struct outbox *outbox)
     return outbox->buffer;
 }
 
+void outbox_end_notification(struct outbox *outbox)
+{
+    evbuffer_add(outbox->buffer, "\n", 1);
+    charge(outbox);
+    outbox->wake(outbox->owner);
+}
+
 void outbox_end_answer(struct outbox *outbox)
 {
     size_t before = outbox->size;

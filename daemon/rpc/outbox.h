@@ -23,9 +23,10 @@ struct outbox_source {
 struct outbox *outbox_new(struct quota *quota, void (*wake)(void *owner), void *owner);
 void outbox_free(struct outbox *outbox);
 
-/* Append the text of one answer to the buffer, and then end it. */
+/* Append the text of one answer or notification to the buffer, and then end it. */
 struct evbuffer *outbox_buffer(struct outbox *outbox);
 void outbox_end_answer(struct outbox *outbox);
+void outbox_end_notification(struct outbox *outbox);
 
 /*
  * Adds up to OUTBOX_MAX_OUTPUT bytes of streamed output: whole characters, if they are text. They

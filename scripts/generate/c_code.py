@@ -22,6 +22,14 @@ PARAM_TYPES = {
     "Variables": "VARIABLES",
 }
 PLAIN_TYPES = {"boolean": "BOOLEAN", "string": "STRING", "integer": "COUNT", "number": "SECONDS"}
+METHOD_KEYS = [
+    "timeout",
+    "always-admitted",
+    "passes-timeout-on",
+    "is-binary",
+    "streams",
+    "streams-input",
+]
 FIELD_TYPES = {"TEXT": "const char *", "FLAG": "bool ", "WHOLE": "uint64_t ", "NUMBER": "double "}
 
 
@@ -70,7 +78,7 @@ def _method_row(protocol: Protocol, method: Json) -> str:
     cells = [_string(method["name"]), f".handle = {_handler(method)}"]
     if method.get("x-settings"):
         cells.append(".further = settings_name_at")
-    for key in ("timeout", "always-admitted", "passes-timeout-on", "is-binary"):
+    for key in METHOD_KEYS:
         if f"x-{key}" in method:
             cells.append(f".{key.replace('-', '_')} = {json.dumps(method[f'x-{key}'])}")
     if rows := [f"\n        {_param_row(protocol, param)}" for param in protocol.params(method)]:

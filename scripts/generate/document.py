@@ -19,6 +19,8 @@ METHOD_KEYS = {
     "x-always-admitted",
     "x-passes-timeout-on",
     "x-is-binary",
+    "x-streams",
+    "x-streams-input",
 }
 SETTING_KEYS = {"kind", "default", "fixed", "untrusted"}
 OPTIONAL_SETTING_KEYS = {"merge", "tightest", "reported", "shown", "field"}

@@ -62,6 +62,8 @@ class Call:
         self.answer: dict[str, Any] | None = None
         self.pieces: defaultdict[str, list[str]] = defaultdict(list)
         self.raw_pieces: defaultdict[str, list[bytes]] = defaultdict(list)
+        # The parameters of each notification that carries no bytes.
+        self.notes: list[dict[str, Any]] = []
         self._base64 = request["params"].get("encoding") == "base64"
 
     def outcome(self) -> dict[str, Any]:
@@ -192,7 +194,9 @@ class Client:
         if "method" in message:
             params = message["params"]
             call = self._calls.get(params["request"])
-            if call and "size" in params:
+            if call and (message["method"] != "output" or "eof" in params):
+                call.notes.append(params)
+            elif call and "size" in params:
                 call.raw_pieces[params["stream"]].append(behind)
             elif call:
                 call.pieces[params["stream"]].append(params["data"])

@@ -107,7 +107,9 @@ def check_notification(request: dict[str, Any] | None, message: dict[str, Any]) 
     _require(message["jsonrpc"] == "2.0", "wrong version", message)
     _require(message["method"] in NOTIFICATIONS, "unknown notification", message)
     _validate(_notification_validator(message["method"]), message["params"])
-    streaming = request is not None and bool(request["params"].get("stream"))
+    streaming = request is not None and bool(
+        request["params"].get("stream") or METHODS[request["method"]].get("x-streams")
+    )
     _require(streaming, "no such call is streaming", message)
     if request is not None and message["method"] == "output":
         carrier = "size" if request["params"].get("encoding") == "raw" else "data"

@@ -3,12 +3,15 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 #include <sys/socket.h>
 
 #include "daemon/guest/base/failure.h"
 #include "daemon/guest/tunnel/tunnel_socket.h"
 
 #define MAX_TUNNELS 1024
+#define FIRST_LOOK MILLISECOND
+#define LONGEST_LOOK SECOND
 #define ACCEPT_REST (100 * MILLISECOND)
 
 struct tunnels {
@@ -34,11 +37,17 @@ struct tunnel {
     bool written; /* all of that has gone to the socket, and its end too */
     bool read;    /* the socket's end has gone to the daemon */
     int write_error;
+
+    /* No event tells that a peer closes a socket which it has shut down, so this looks. */
+    bool until_closed;
+    struct timer look;
+    uint64_t look_interval;
 };
 
 static void finish(struct tunnel *tunnel, struct bytes result)
 {
     loop_close(tunnel->tunnels->loop, &tunnel->socket);
+    loop_stop_timer(&tunnel->look);
     list_remove(&tunnel->link);
     tunnel->tunnels->count--;
     stream_finish(tunnel->stream, result);
@@ -122,15 +131,29 @@ static int read_socket(struct tunnel *tunnel)
     return tunnel->read ? tunnel->write_error : 0;
 }
 
+static void look_for_close(void *context)
+{
+    struct tunnel *tunnel = context;
+
+    if (!tunnel_socket_peer_reads(tunnel->socket.fd)) {
+        finish(tunnel, (struct bytes){0});
+        return;
+    }
+    tunnel->look_interval = MIN(2 * tunnel->look_interval + FIRST_LOOK, LONGEST_LOOK);
+    loop_set_timer(tunnel->tunnels->loop, &tunnel->look, loop_now() + tunnel->look_interval);
+}
+
 static void carry(struct tunnel *tunnel)
 {
     write_queue(tunnel);
 
     int error = read_socket(tunnel);
-    if (error)
+    if (error && !tunnel->until_closed)
         fail(tunnel, error);
-    else if (tunnel->read && tunnel->written)
+    else if (error || (tunnel->read && tunnel->written))
         finish(tunnel, (struct bytes){0});
+    else if (tunnel->read && tunnel->until_closed && !loop_timer_is_set(&tunnel->look))
+        look_for_close(tunnel);
 }
 
 /* Connecting. */
@@ -219,7 +242,12 @@ static struct tunnel *tunnel_new(struct tunnels *tunnels, struct stream *stream)
     }
     struct tunnel *tunnel = xmalloc(sizeof(*tunnel));
     *tunnel = (struct tunnel){
-        .tunnels = tunnels, .stream = stream, .socket = {advance, tunnel, -1}, .family = AF_INET};
+        .tunnels = tunnels,
+        .stream = stream,
+        .socket = {advance, tunnel, -1},
+        .family = AF_INET,
+        .look = {look_for_close, tunnel},
+    };
     tunnels->count++;
     stream_attach(stream, &handler, tunnel);
     return tunnel;
@@ -291,6 +319,7 @@ void tunnel_connect(struct guest *guest, struct stream *stream, struct buffer *r
     if (!tunnel)
         return;
     tunnel->port = port_of(request);
+    tunnel->until_closed = message_has(buffer_bytes(request), FIELD_UNTIL_CLOSED);
     advance(tunnel);
 }
 

@@ -16,3 +16,9 @@ void tunnel_socket_end(int fd);
 
 /* A new listener on 127.0.0.1, or -1. A `port` of 0 is any, and is replaced. */
 int tunnel_socket_listen(uint16_t *port);
+
+/*
+ * Whether a process still has the other end, after that has ended its output: a half-close. False
+ * if the kernel does not say.
+ */
+bool tunnel_socket_peer_reads(int fd);

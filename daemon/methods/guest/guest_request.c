@@ -113,13 +113,22 @@ static void on_data(void *context, bool is_stderr, struct bytes bytes)
     } else if ((error = check_output(request, is_stderr, bytes))) {
         request->handler->refused(request->context, error);
     } else if (request->streams) {
-        enum call_stream out = request->is_content ? CALL_CONTENT : CALL_STDOUT;
-
-        call_emit(call, is_stderr ? CALL_STDERR : out, bytes);
+        call_emit(call, is_stderr ? CALL_STDERR : request->name, bytes);
         stream_set_paused(request->stream, !request->never_pauses && call_is_congested(call));
     } else {
         buffer_append(&request->kept[is_stderr], bytes.data, bytes.size);
     }
+}
+
+static void on_socket_ended(void *context)
+{
+    struct guest_request *request = context;
+
+    if (!request->call || TAKE_LEAVING(request->has_ended, true))
+        return;
+    call_emit_end(request->call, CALL_SOCKET);
+    if (request->ends_input && TAKE_LEAVING(request->takes_call_input, false))
+        stream_end_input(request->stream);
 }
 
 static uint64_t count_written(struct bytes result, enum field field, uint64_t received)
@@ -158,10 +167,12 @@ static void on_finished(void *context, struct bytes result)
 bool guest_request_start(struct guest_request *request, struct channel *channel, struct call *call,
                          const struct guest_request_handler *handler, void *context)
 {
-    static const struct stream_handler stream_handler = {on_data, on_writable, on_finished};
+    static const struct stream_handler plain = {on_data, on_writable, on_finished};
+    static const struct stream_handler socket = {on_data, on_writable, on_finished,
+                                                 on_socket_ended};
 
-    request->stream =
-        stream_open(channel, buffer_bytes(&request->message), &stream_handler, request);
+    request->stream = stream_open(channel, buffer_bytes(&request->message),
+                                  request->name == CALL_SOCKET ? &socket : &plain, request);
     if (!request->stream)
         return false;
     request->call = call;

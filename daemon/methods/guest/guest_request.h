@@ -38,9 +38,10 @@ struct guest_request {
     struct evbuffer *input; /* owned: all of the input, or NULL */
     bool takes_call_input;  /* in place of that */
     bool streams;           /* output goes to the client as it comes, and is not kept */
-    bool is_content;        /* and is called `content` there, not `stdout` */
+    enum call_stream name;  /* of the standard output there */
     uint64_t max_output;    /* what the guest may send of each stream, unless it streams */
     double grace;           /* seconds between SIGTERM and SIGKILL */
+    bool ends_input;        /* when a socket's output ends */
     /* Optional: makes the error for output that is not UTF-8, in a call that is not in base64. */
     struct error *(*not_text)(const struct call *call);
 
@@ -58,6 +59,7 @@ struct guest_request {
     struct buffer kept[2]; /* standard output and error */
     uint64_t received[2];
     bool never_pauses;
+    bool has_ended;        /* a socket's output */
     uint8_t unfinished[4]; /* the start of a character, where output must be text */
     size_t unfinished_size;
 };

@@ -30,6 +30,10 @@ static const struct method rows[] = {
         {"task_id", PARAM_NAME, .required = true},
         {"port", PARAM_ANY, .required = true},
         {"host_port", PARAM_COUNT})},
+    {"connect", .handle = method_connect, .streams = true, .streams_input = true, .params = PARAMS(
+        {"task_id", PARAM_NAME, .required = true},
+        {"port", PARAM_SHORT, .required = true},
+        PARAM_ENCODING)},
     {"create", .handle = method_create, .further = settings_name_at, .timeout = 600, .params = PARAMS(
         {"task_id", PARAM_NAME, .required = true},
         {"profile", PARAM_NAME},
@@ -124,6 +128,11 @@ static const struct method rows[] = {
         {"user", PARAM_NAME},
         {"target", PARAM_PATH, .required = true})},
     {"metrics", .handle = method_metrics, .always_admitted = true},
+    {"move", .handle = method_move, .params = PARAMS(
+        {"task_id", PARAM_NAME, .required = true},
+        {"path", PARAM_PATH, .required = true},
+        {"to", PARAM_PATH, .required = true},
+        {"user", PARAM_NAME})},
     {"open_port", .handle = method_open_port, .params = PARAMS(
         {"task_id", PARAM_NAME, .required = true},
         {"port", PARAM_ANY, .required = true},

@@ -72,6 +72,8 @@ struct method {
     bool passes_timeout_on;
     /* Its bytes are never text, so `encoding` is base64 by default. */
     bool is_binary;
+    /* It always acts as if it had `stream`, or `stream_input`. */
+    bool streams, streams_input;
     method_fn *handle;
 };
 

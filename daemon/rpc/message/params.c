@@ -187,7 +187,7 @@ static struct error *check_raw(const struct params *params, const struct method 
         if (params->encoding != ENCODING_RAW && json_object_get(params->values, "encoding"))
             return invalid("encoding", "must be \"raw\", or left out, beside `size`");
     }
-    if (params->encoding != ENCODING_RAW || is_set(params, "stream") ||
+    if (params->encoding != ENCODING_RAW || method->streams || is_set(params, "stream") ||
         is_set(params, "stream_input") || param_find(method, "size"))
         return NULL;
     return invalid("encoding", "can be \"raw\" only with `stream` or `stream_input`: use base64");

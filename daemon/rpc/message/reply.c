@@ -121,3 +121,14 @@ void reply_output(struct evbuffer *out, const char *id, const char *stream, enum
         put(out, "\"}}\n");
     }
 }
+
+void reply_notification(struct evbuffer *out, const char *id, const char *method,
+                        const json_t *params)
+{
+    AUTO_FREE char *text = xcheck(reply_print(params));
+
+    evbuffer_add_printf(out, "{\"jsonrpc\":\"2.0\",\"method\":\"%s\",\"params\":{\"request\":%s,",
+                        method, id);
+    put(out, text + strlen("{"));
+    put(out, "}");
+}

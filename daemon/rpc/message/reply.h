@@ -26,3 +26,7 @@ void reply_data(struct evbuffer *data, struct bytes bytes, enum encoding encodin
 /* An `output` notification, with its newline. It empties `data`. */
 void reply_output(struct evbuffer *out, const char *id, const char *stream, enum encoding encoding,
                   struct evbuffer *data);
+
+/* Any other notification, without its newline. `params` is an object that is not empty. */
+void reply_notification(struct evbuffer *out, const char *id, const char *method,
+                        const json_t *params);

@@ -21,7 +21,9 @@ _PIECES_IN_FLIGHT = 4
 _WORTH_ASKING = 16 << 10
 # `status` waits this long for the engine, whose answer is not needed.
 _STATUS_TIMEOUT = 0.005
-_RAW_OUTPUT = frozenset({"exec", "follow", "read_file", "read_archive"})
+_RAW_OUTPUT = frozenset({"exec", "follow", "read_file", "read_archive", "connect"})
+# These stream without being told to, and take no `stream` or `stream_input`.
+_ALWAYS_STREAM = frozenset({"connect", "watch"})
 
 
 def to_base64(data: bytes | bytearray | memoryview) -> str:
@@ -163,13 +165,13 @@ def exchange(
 ) -> Plan[Message]:
     """Returns the whole answer, once nothing is in flight on the connection."""
     if on_output:
-        params = {**params, "stream": True}
+        params = {**params} if method in _ALWAYS_STREAM else {**params, "stream": True}
         if _can_be_raw(method, params) and "raw" in (yield from _features(connection)):
             on_output = on_output if params.get("encoding") == "base64" else _Text(on_output)
             params["encoding"] = "raw"
     if source is not None:
         yield from _learn_features_for(connection, source)
-        params = {**params, "stream_input": True}
+        params = params if method in _ALWAYS_STREAM else {**params, "stream_input": True}
     request = connection.send(method, params)
     feed = None if source is None else _Feed(connection, request, source, on_sent)
     answer = None
@@ -184,6 +186,8 @@ def exchange(
                 feed.take_answer(message)
             elif on_output and message.get("method") == "output":
                 on_output(message["params"]["stream"], decode(params, message["params"]["data"]))
+            elif on_output and message.get("method") in ("change", "result"):
+                on_output(message["method"], message["params"])
     finally:
         if feed:
             feed.close()

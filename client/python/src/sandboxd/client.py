@@ -12,6 +12,7 @@ from sandboxd._methods import (
     files,
     forks,
     plain,
+    ports,
     repositories,
     sandboxes,
     upload,
@@ -66,11 +67,14 @@ class _Client:
     list_processes = method(plain.list_processes)
     open_port = method(plain.open_port)
     close_port = method(plain.close_port)
+    connect = method(ports.connect)
+    connect_stream = stream(ports.connect)
     stat = method(plain.stat)
     list_dir = method(files.list_dir)
     make_dir = method(files.make_dir)
     make_link = method(plain.make_link)
     remove = method(plain.remove)
+    move = method(plain.move)
     clone_repo = method(repositories.clone_repo)
     apply_patch = method(repositories.apply_patch)
     diff = method(repositories.diff)

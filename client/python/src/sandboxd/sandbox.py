@@ -16,6 +16,7 @@ from sandboxd._methods import (
     files,
     forks,
     plain,
+    ports,
     repositories,
     sandboxes,
     upload,
@@ -140,11 +141,14 @@ class _Sandbox:
     list_processes = task_method(plain.list_processes)
     open_port = task_method(plain.open_port)
     close_port = task_method(plain.close_port)
+    connect = task_method(ports.connect)
+    connect_stream = task_stream(ports.connect)
     stat = task_method(plain.stat)
     list_dir = task_method(files.list_dir)
     make_dir = task_method(files.make_dir)
     make_link = task_method(plain.make_link)
     remove = task_method(plain.remove)
+    move = task_method(plain.move)
     clone_repo = task_method(repositories.clone_repo)
     apply_patch = task_method(repositories.apply_patch)
     diff = task_method(repositories.diff)

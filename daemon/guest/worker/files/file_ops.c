@@ -2,6 +2,8 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -77,12 +79,35 @@ static void make_link(struct work *work)
         failure_set_file(&work->reply, "make the link", path, errno, NULL);
 }
 
+static void move_path(struct work *work)
+{
+    AUTO_FREE char *from = path_in_request(work->request, FIELD_PATH);
+    AUTO_FREE char *to = path_in_request(work->request, FIELD_TARGET);
+    AUTO_FREE char *place = path_of_folder_in_request(work->request, FIELD_TARGET);
+    struct stat status;
+
+    if (!worker_shared_set_phase(work->shared, PHASE_COMMITTED)) {
+        failure_set_cancelled(&work->reply);
+        return;
+    }
+    if (lstat(from, &status) == 0 &&
+        (rename(from, to) == 0 ||
+         (errno == ENOENT && path_make_parents(place) && rename(from, to) == 0)))
+        return;
+
+    int error = errno;
+    AUTO_FREE char *cause = xasprintf("%s, on the way to %s", strerror(error), to);
+    failure_set_file(&work->reply, "move", from, error, cause);
+    if (error == EXDEV)
+        message_put_string(&work->reply, FIELD_TARGET, to);
+}
+
 void file_ops_handle(struct work *work)
 {
     static work_fn *const handlers[] = {
         [OPERATION_STAT] = stat_path,     [OPERATION_LIST_DIR] = list_dir,
         [OPERATION_MAKE_DIR] = make_dir,  [OPERATION_MAKE_LINK] = make_link,
-        [OPERATION_REMOVE] = remove_path,
+        [OPERATION_REMOVE] = remove_path, [OPERATION_MOVE] = move_path,
     };
 
     handlers[message_number(work->request, FIELD_OPERATION, 0)](work);

@@ -157,6 +157,19 @@ def remove(
     yield from call(link, "remove", given(locals()))
 
 
+def move(
+    link: Link,
+    task_id: str,
+    path: StrPath,
+    to: StrPath,
+    *,
+    user: str | None = None,
+    timeout: float | None = None,
+) -> Plan[None]:
+    """Move or rename a file, a link or a folder."""
+    yield from call(link, "move", given(locals()))
+
+
 def status(link: Link, *, timeout: float | None = None) -> Plan[results.Status]:
     """Describe the daemon and its engine. It answers even when the engine does not."""
     return load(results.Status, (yield from call(link, "status", given(locals()))))

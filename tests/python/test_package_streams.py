@@ -1,0 +1,28 @@
+"""The calls that stream without being told to, and `run_code`."""
+
+import asyncio
+
+from sandboxd import AsyncSandbox
+
+REVERSE = """
+import os, socket
+server = socket.create_server(("127.0.0.1", 7200))
+if os.fork():
+    os._exit(0)
+while True:
+    peer = server.accept()[0]
+    peer.sendall(peer.makefile("rb").read()[::-1])
+    peer.close()
+"""
+
+
+def test_connect_returns_the_bytes_of_the_server(sandbox):
+    sandbox.exec(["python3", "-c", REVERSE])
+    data = bytes(range(256)) * 4096
+    assert sandbox.connect(7200, data) == data[::-1]
+
+    async def main():
+        async with AsyncSandbox.attach(sandbox.task_id) as box:
+            return [output.data async for output in box.connect_stream(7200, [b"a", b"b"])]
+
+    assert asyncio.run(main()) == [b"ba", b""]
