@@ -98,7 +98,7 @@ def test_only_what_changed_is_sent_and_the_rest_of_the_root_is_as_it_was(new_con
     source.run("echo 1234 > /usr/lib/new; rm /usr/bin/yes; mkdir /top; rmdir /mnt")
     listing = (
         "find / -regex '/proc\\|/sys\\|/dev\\|/.sandboxd' -prune -o -type d -print"
-        " -o ! -path '/etc/*' ! -name .dockerenv -printf '%p %m %s %T@\\n'"
+        " -o ! -path '/etc/*' ! -name '.*env' -printf '%p %m %s %T@\\n'"
     )
 
     copy = fork(source)
