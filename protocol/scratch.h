@@ -9,3 +9,6 @@
 
 /* A file in a call's scratch folder, with the warning to give if the call never ends. */
 #define SCRATCH_WARNING "unfinished"
+
+/* A file that stays, so that gVisor does not put a tmpfs over the folder. */
+#define SCRATCH_KEEPER ".sandboxd-keep"

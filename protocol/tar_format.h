@@ -53,6 +53,14 @@ static inline size_t tar_padding(uint64_t size)
     return (TAR_BLOCK_SIZE - size % TAR_BLOCK_SIZE) % TAR_BLOCK_SIZE;
 }
 
+/* For a time before 1970, gVisor gives negative nanoseconds, in 32 bits. */
+static inline struct timespec tar_mend_time(struct timespec time)
+{
+    long fraction = (int32_t)time.tv_nsec;
+
+    return fraction < 0 ? (struct timespec){time.tv_sec - 1, fraction + TAR_NANOSECONDS} : time;
+}
+
 /* The field for the sum itself counts as spaces. */
 static inline unsigned tar_checksum(const struct tar_header *header)
 {

@@ -89,8 +89,9 @@ void tar_writer_add_entry(struct buffer *archive, const struct tar_entry *entry)
 
     if (slashed)
         written.name = slashed;
-    if (entry->has_time && (entry->modified.tv_nsec != 0 || entry->modified.tv_sec < 0))
-        add_exact_time(archive, entry->modified);
+    written.modified = tar_mend_time(entry->modified);
+    if (written.has_time && (written.modified.tv_nsec != 0 || written.modified.tv_sec < 0))
+        add_exact_time(archive, written.modified);
     add_if_long(archive, TAR_LONG_TARGET, written.target);
     add_if_long(archive, TAR_LONG_NAME, written.name);
     add_header(archive, &written);

@@ -111,7 +111,7 @@ def test_only_what_changed_is_sent_and_the_rest_of_the_root_is_as_it_was(new_con
 
 
 @pytest.mark.parametrize("profile", ["standard", "strict"])
-def test_holes_stay_holes(new_container, fork, profile):
+def test_holes_stay_holes(new_container, fork, engine, profile):
     source = new_container(profile=profile)
     source.run("truncate -s 64M holes; echo a | dd of=holes bs=1M seek=5 conv=notrunc status=none")
 
@@ -119,7 +119,8 @@ def test_holes_stay_holes(new_container, fork, profile):
 
     assert copy.size < 1 << 20
     size, blocks = copy.run("stat -c '%s %b' holes").split()
-    assert (int(size), int(blocks) < 2048) == (64 << 20, True)
+    assert int(size) == 64 << 20
+    assert int(blocks) < 2048 or engine.kinds["gvisor"]  # which counts holes too
     assert copy.run("dd if=holes bs=1 skip=5M count=3 status=none") == "a\n\0"
 
 
@@ -133,6 +134,7 @@ def test_a_tree_deeper_than_any_path_is_copied(new_container, fork):
     assert fork(source).run(["python3", "-c", descend + "print(open('file').read())"]) == "deep\n"
 
 
+@pytest.mark.not_on("gvisor", reason="its overlay loses the files of a container that stops")
 def test_a_revived_source_has_the_changes_of_both_its_lives(new_daemon, engine, busybox):
     daemon = new_daemon()
     with daemon.connect() as client:

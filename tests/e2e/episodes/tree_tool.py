@@ -17,6 +17,11 @@ MODES = [0o644, 0o755, 0o755, 0o700, 0o555, 0o300, 0o600, 0o000, 0o4755, 0o2755,
 TIMES = [0, 1, 981173106_123456789, -86400_000000001, 2**33 * 10**9 + 1]
 
 
+def names_in(folder):
+    """Less the file that the daemon itself puts in /tmp under gVisor."""
+    return sorted(set(os.listdir(folder)) - {b".sandboxd-keep"})
+
+
 class Shuffler:
     def __init__(self, seed, tops):
         self.random = random.Random(seed)
@@ -25,8 +30,8 @@ class Shuffler:
     def old(self):
         """Something below one of the tops."""
         path = self.random.choice(self.tops)
-        while os.path.isdir(path) and not os.path.islink(path) and os.listdir(path):
-            path = os.path.join(path, self.random.choice(sorted(os.listdir(path))))
+        while os.path.isdir(path) and not os.path.islink(path) and names_in(path):
+            path = os.path.join(path, self.random.choice(names_in(path)))
             if self.random.random() < 0.4:
                 break
         if path in self.tops:
@@ -113,7 +118,7 @@ def describe(path, found, first_names):
     found[os.fsdecode(path)] = about
     if stat.S_ISDIR(mode):
         with unlocked(path, mode):
-            for name in sorted(os.listdir(path)):
+            for name in names_in(path):
                 describe(os.path.join(path, name), found, first_names)
         return
     about.append(first_names.setdefault((status.st_dev, status.st_ino), os.fsdecode(path)))

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "daemon/backend/docker/spec/guest_archive.h"
+#include "protocol/scratch.h"
 
 /* A shim, such as io.containerd.runsc.v1, has no path. */
 bool gvisor_tmp_is_at_risk(const struct engine_features *features, const char *runtime)
@@ -18,7 +19,7 @@ struct job *gvisor_tmp_keep(struct engine *engine, enum engine_lane lane, const 
 {
     static const uint8_t note[] = "This file keeps gVisor from putting /tmp in memory.\n";
     AUTO_BUFFER struct buffer tar = guest_archive_pack_files(
-        (const char *[]){".sandboxd-keep", NULL}, (struct bytes){note, sizeof(note) - 1});
+        (const char *[]){SCRATCH_KEEPER, NULL}, (struct bytes){note, sizeof(note) - 1});
     const struct engine_request request = {lane, "PUT", "/containers/{}/archive?path={}",
                                            .names = {container, "/tmp"}, .tar = buffer_bytes(&tar)};
 

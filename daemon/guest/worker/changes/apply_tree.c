@@ -62,9 +62,7 @@ static bool push(struct applying *applying, struct tree_cursor *cursor, int fd,
     if (folder < 0 || fstat(folder, &status) < 0)
         return false;
 
-    const struct tar_entry as_it_is = {TAR_FOLDER, .mode = status.st_mode & PERMISSION_BITS,
-                                       .modified = status.st_mtim, .uid = status.st_uid,
-                                       .gid = status.st_gid};
+    const struct tar_entry as_it_is = restore_describe(&status);
     const struct level level = {entry ? *entry : as_it_is, applying->path.size, status.st_dev,
                                 status.st_ino,
                                 status.st_mode & S_ISGID ? status.st_gid : applying->gid};

@@ -7,6 +7,7 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "daemon/guest/system/gvisor.h"
 #include "daemon/guest/worker/changes/notes.h"
 #include "protocol/memory.h"
 
@@ -71,6 +72,9 @@ bool holes_find_runs(int file, const struct stat *status, struct buffer *runs)
 {
     off_t length = status->st_size;
 
+    /* gVisor counts holes among a file's blocks. */
+    if (length >= READ_SIZE && gvisor_is_kernel())
+        return find_by_reading(file, length, runs);
     if (status->st_blocks * DEV_BSIZE >= length || length < BLOCK) {
         add_run(runs, 0, length);
         return true;

@@ -29,6 +29,19 @@ bool restore_take_space(struct applying *applying, int folder, uint64_t size)
 
 /* Metadata. */
 
+struct tar_entry restore_describe(const struct stat *status)
+{
+    return (struct tar_entry){
+        .type = S_ISDIR(status->st_mode)   ? TAR_FOLDER
+                : S_ISLNK(status->st_mode) ? TAR_SYMLINK
+                                           : TAR_FILE,
+        .mode = status->st_mode & PERMISSION_BITS,
+        .modified = tar_mend_time(status->st_mtim),
+        .uid = status->st_uid,
+        .gid = status->st_gid,
+    };
+}
+
 /* EINVAL is an id that the user namespace lacks. */
 static bool lose(struct applying *applying, enum loss loss)
 {
@@ -218,16 +231,34 @@ static bool make_duplicate(struct applying *applying, const struct spot *spot,
     return size == 0 && close(TAKE_FD(file)) == 0 && finish_new(applying, spot, entry);
 }
 
+/* gVisor's overlay gives a file to whoever links to it, which also clears the set-id bits. */
+static bool keep_owner(struct applying *applying, const struct spot *spot,
+                       const struct stat *before)
+{
+    const struct tar_entry as_it_was = restore_describe(before);
+    struct stat status;
+
+    if (fstatat(spot->folder, spot->name, &status, AT_SYMLINK_NOFOLLOW) < 0)
+        return false;
+    if (status.st_uid != before->st_uid || status.st_gid != before->st_gid)
+        status.st_mode &= PLAIN_BITS;
+    return restore_metadata(applying, spot->folder, spot->name, &status, &as_it_was);
+}
+
 static bool make_hard_link(struct applying *applying, const struct spot *spot,
                            const struct tar_entry *entry)
 {
     AUTO_CLOSE int target = unlock_open_path(entry->target);
-    AUTO_FREE char *original = target < 0 ? NULL : descriptor_path(target);
+    struct stat status;
+
+    if (target < 0 || fstat(target, &status) < 0)
+        return false;
 
     /* It follows only the link in /proc, to the very file that is open. */
-    return original &&
-           (linkat(AT_FDCWD, original, spot->folder, spot->name, AT_SYMLINK_FOLLOW) == 0 ||
-            (errno == EXDEV && make_duplicate(applying, spot, entry, original)));
+    AUTO_FREE char *original = descriptor_path(target);
+    if (linkat(AT_FDCWD, original, spot->folder, spot->name, AT_SYMLINK_FOLLOW) == 0)
+        return keep_owner(applying, spot, &status);
+    return errno == EXDEV && make_duplicate(applying, spot, entry, original);
 }
 
 static bool make(struct applying *applying, const struct spot *spot, const struct tar_entry *entry,

@@ -21,6 +21,9 @@ bool restore_file(struct applying *applying, const struct spot *spot,
 bool restore_metadata(struct applying *applying, int folder, const char *name,
                       const struct stat *status, const struct tar_entry *entry);
 
+/* An entry with no name, for restore_metadata() to put a file back as it is now. */
+struct tar_entry restore_describe(const struct stat *status);
+
 /* Takes room for an entry with `size` bytes of content from the sandbox's `disk`. */
 bool restore_take_space(struct applying *applying, int folder, uint64_t size);
 

@@ -11,7 +11,14 @@
 
 /* Whether or not they are mounts, which depends on the engine and the network. */
 static const char *const foreign_paths[] = {
-    "/proc", "/sys", "/dev", "/.sandboxd", "/etc/hosts", "/etc/hostname", "/etc/resolv.conf",
+    "/proc",
+    "/sys",
+    "/dev",
+    "/.sandboxd",
+    "/etc/hosts",
+    "/etc/hostname",
+    "/etc/resolv.conf",
+    (SCRATCH_FOLDER "/" SCRATCH_KEEPER),
 };
 
 /* Follows the links in as much of `path` as exists. */
