@@ -14,7 +14,9 @@ mkdir -p src/empty && echo work > src/file && echo home > ~/.note && echo tmp > 
 chmod 640 src/file && touch -d '2001-02-03 04:05:06' src/file
 ln src/file src/hard && ln -s src soft
 """
-LOOK = "cat soft/file ~/.note /tmp/note; stat -c '%a %y' src/hard; ls src; [ src/hard -ef src/file ]"
+LOOK = (
+    "cat soft/file ~/.note /tmp/note; stat -c '%a %y' src/hard; ls src; [ src/hard -ef src/file ]"
+)
 OWNERS = "stat -c %u . src/file ~/.note /tmp/note | sort -u"
 # Its count grows for as long as the sandbox is not frozen.
 TICK = "while :; do echo >> /dev/shm/ticks; sleep 0.02; done"
@@ -97,6 +99,7 @@ def test_it_has_the_changes_to_a_writable_root_too(rig, settings):
 def test_what_is_set_up_under_standard_rolls_out_under_strict(rig, shared):
     expected = saved(rig).run(LOOK)
     [before] = rig.call("disk_usage")["snapshots"]
+    had_archive = bool(stored(shared, "*.tar"))
     ids = [f"rollout-{number}" for number in range(3)]
     calls = [rig.start("create", task_id=each, snapshot="s", profile="strict") for each in ids]
     for call, task_id in zip(calls, ids, strict=True):
@@ -108,7 +111,7 @@ def test_what_is_set_up_under_standard_rolls_out_under_strict(rig, shared):
 
     [archive] = stored(shared, "*.tar")
     [after] = rig.call("disk_usage")["snapshots"]
-    assert after["size"] == archive.stat().st_size + (0 if shared.is_local else before["size"])
+    assert after["size"] == before["size"] + (0 if had_archive else archive.stat().st_size)
     assert not box.call("create", snapshot="s")["created"]
     with refused("conflict", param="snapshot"):
         Box(rig).create().create(snapshot="s")

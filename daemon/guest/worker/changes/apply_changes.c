@@ -1,8 +1,10 @@
 #include "daemon/guest/worker/changes/apply_changes.h"
 
 #include <errno.h>
+#include <libgen.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/statvfs.h>
 #include <unistd.h>
 
 #include "daemon/guest/base/descriptor.h"
@@ -225,6 +227,20 @@ static bool take_all(struct reading *reading)
            (reading->has_begun || applying_refuse(applying, "it is empty")) && end_tree(reading);
 }
 
+/* gVisor says EACCES where Linux says EROFS, if the folder is another user's too. Keeps errno. */
+static bool failed_as_read_only(const char *path)
+{
+    int error = errno;
+    AUTO_FREE char *copy = xstrdup(path);
+    struct statvfs folder;
+    bool is_read_only =
+        error == EROFS ||
+        (error == EACCES && statvfs(dirname(copy), &folder) == 0 && (folder.f_flag & ST_RDONLY));
+
+    errno = error;
+    return is_read_only;
+}
+
 static void explain_failure(const struct applying *applying, struct buffer *reply)
 {
     const char *damage = tar_reader_fault(applying->input.reader);
@@ -237,7 +253,7 @@ static void explain_failure(const struct applying *applying, struct buffer *repl
                     applying->fault);
     } else if (errno == ECANCELED) {
         failure_set_cancelled(reply);
-    } else if (errno == EROFS) {
+    } else if (failed_as_read_only(path)) {
         AUTO_FREE char *shown = xstrndup(path, PATH_MAX);
 
         failure_set(reply, FAILURE_READ_ONLY, "the source has changed %s, which is read-only here",
