@@ -33,8 +33,8 @@ def has(engine):
     return lambda name: bool(engine.get("/images/json", filters=json.dumps({"reference": [name]})))
 
 
-def room_for(count):
-    return f"[daemon]\nimage_cache = {int((count + 0.5) * IMAGE_SIZE)}"
+def room_for(count, size=IMAGE_SIZE):
+    return f"[daemon]\nimage_cache = {int((count + 0.5) * size)}"
 
 
 def use(daemon, image, **params):
@@ -47,13 +47,16 @@ def listed(daemon):
 
 def test_the_least_recently_used_image_goes_even_after_a_restart(publish, has, new_daemon):
     first, second, third = publish(), publish(), publish()
-    daemon = new_daemon(room_for(2))
+    daemon = new_daemon()
     for image in (first, second, first):
         use(daemon, image)
     assert listed(daemon).keys() == {f"{first}:latest", f"{second}:latest"}
-    assert all(IMAGE_SIZE <= size < 1.2 * IMAGE_SIZE for size in listed(daemon).values())
+    size = listed(daemon)[f"{first}:latest"]
+    # The containerd image store keeps the compressed layers too.
+    assert IMAGE_SIZE <= size < 2 * IMAGE_SIZE
     assert daemon.connect(uid=4321).call("disk_usage")["images"] == []
 
+    daemon.configure(room_for(2, size))
     daemon.restart()
     use(daemon, third)
     wait_until(lambda: not has(second), "the oldest image is removed")
@@ -89,6 +92,7 @@ def test_an_image_that_is_needed_or_is_not_the_daemons_stays(
     assert listed(daemon).keys() == {f"{tagged}:latest"}
 
 
+@pytest.mark.not_on("podman", reason="it does not say which images are the steps of a build")
 def test_a_build_goes_with_its_steps_but_not_with_its_base(engine, busybox, tmp_path, new_daemon):
     def image_ids():
         return {image["Id"] for image in engine.get("/images/json", all=1)}

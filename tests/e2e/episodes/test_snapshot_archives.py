@@ -236,10 +236,12 @@ def test_a_snapshot_keeps_its_image_and_leaves_that_as_it_was(new_daemon, engine
     client = daemon.connect()
     if not named:
         images.retag(images.busybox(), tag)
+    tags = engine.get(f"/images/{image}/json")["RepoTags"]
     saved(client, image=image, profile="strict").call("cleanup")
     client.call("delete_snapshot", name="s")
     wait_until_nothing_is_left(daemon)
-    assert engine.get(f"/images/{image}/json")["RepoTags"] == [f"{tag}:latest"] * named
+    wait_until(lambda: engine.get(f"/images/{image}/json")["RepoTags"] == tags, "it is as before")
+    assert len(tags or []) == named
 
 
 def test_a_full_disk_leaves_nothing(new_daemon, busybox):

@@ -9,6 +9,8 @@
 
 #define OWNERSHIP_INSTANCE_LABEL "sandboxd.instance"
 #define OWNERSHIP_OWNER_LABEL "sandboxd.owner"
+/* On a commit: the id of the image that it rests on, which Podman does not report. */
+#define OWNERSHIP_PARENT_LABEL "sandboxd.parent"
 
 struct ownership {
     char *instance;

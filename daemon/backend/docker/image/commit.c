@@ -78,6 +78,8 @@ static json_t *own_configuration(const struct docker *docker, const json_t *imag
     if (!json_is_array(json_object_get(config, "Entrypoint")))
         json_object_set_new(config, "Entrypoint", json_array());
     json_object_set_new(config, "Labels", ownership_labels(&docker->ownership));
+    json_object_set_new(json_object_get(config, "Labels"), OWNERSHIP_PARENT_LABEL,
+                        json_string(reply_string(image, "Id")));
     return config;
 }
 

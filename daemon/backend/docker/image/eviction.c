@@ -53,7 +53,10 @@ static void on_removed(void *context, const struct engine_reply *reply)
         json_object_set_new(eviction->spared, id, json_true());
     }
     json_array_foreach(reply->json, i, item) {
-        if (strcmp(reply_string(item, "Deleted"), id) == 0)
+        const char *deleted = reply_string(item, "Deleted");
+
+        /* Podman leaves `sha256:` out. */
+        if (*deleted && strstr(id, deleted))
             fetched_images_forget(eviction->docker->fetched_images, id);
     }
     list_images(eviction);

@@ -71,6 +71,14 @@ static json_int_t size_in(const json_t *image, const char *key)
     return size > 0 ? size : 0;
 }
 
+static const char *parent_in(const json_t *listed)
+{
+    const char *parent = reply_string(listed, "ParentId");
+
+    return *parent ? parent
+                   : reply_string(json_object_get(listed, "Labels"), OWNERSHIP_PARENT_LABEL);
+}
+
 static const char *parent_of(const json_t *index, const char *id)
 {
     return reply_string(json_object_get(index, id), "parent");
@@ -90,8 +98,7 @@ json_t *fetched_images_index(const struct engine_reply *reply)
         if (*reply_string(image, "Id"))
             json_object_set_new(index, reply_string(image, "Id"),
                                 json_pack("{so ss sI}", "names", names_of(image), "parent",
-                                          reply_string(image, "ParentId"), "whole",
-                                          size_in(image, "Size")));
+                                          parent_in(image), "whole", size_in(image, "Size")));
     }
     json_object_foreach(index, id, image) {
         const json_t *parent = json_object_get(index, parent_of(index, id));
@@ -132,18 +139,8 @@ static void add_one(struct fetched_images *fetched, const char *id, const json_t
 void fetched_images_add(struct fetched_images *fetched, const char *id, const json_t *before,
                         const json_t *after)
 {
-    const char *each;
-    json_t *value;
-    void *next;
+    const char *each = id;
 
-    /* Those that somebody else has removed; not a recent one, which the lists may predate. */
-    json_object_foreach_safe(fetched->images, next, each, value) {
-        if (!json_object_get(after, each) && !json_object_get(before, each) &&
-            json_number_value(json_object_get(value, "used_at")) <
-                timer_wall_clock() - FIRST_USE_SECONDS)
-            json_object_del(fetched->images, each);
-    }
-    each = id;
     /* The count ends a circle of parents, which only a broken engine would report. */
     for (size_t left = json_object_size(after); left > 0 && json_object_get(after, each); left--) {
         if (json_object_get(before, each) && !json_object_get(fetched->images, each))
@@ -153,6 +150,20 @@ void fetched_images_add(struct fetched_images *fetched, const char *id, const js
     }
     set_use(fetched, id, timer_wall_clock() + FIRST_USE_SECONDS);
     save(fetched);
+}
+
+void fetched_images_forget_missing(struct fetched_images *fetched, const json_t *index,
+                                   double asked_at)
+{
+    const char *id;
+    json_t *image;
+    void *next;
+
+    json_object_foreach_safe(fetched->images, next, id, image) {
+        if (!json_object_get(index, id) &&
+            json_number_value(json_object_get(image, "used_at")) < asked_at)
+            json_object_del(fetched->images, id);
+    }
 }
 
 void fetched_images_use(struct fetched_images *fetched, const char *id)
@@ -235,6 +246,20 @@ struct measurement {
     backend_sizes_fn *done;
 };
 
+/* The one that it was fetched by, if it still has that. NULL if it has none. */
+static const char *name_of(const struct fetched_images *fetched, const json_t *index,
+                           const char *id)
+{
+    const char *name;
+    json_t *value;
+
+    json_object_foreach(names_in(index, id), name, value) {
+        if (json_object_get(names_in(fetched->images, id), name))
+            return name;
+    }
+    return json_object_iter_key(json_object_iter(names_in(index, id)));
+}
+
 /* The steps of a build have no names. Each is counted once, with an image that rests on it. */
 static json_t *sizes_by_name(const struct fetched_images *fetched, const json_t *index)
 {
@@ -247,7 +272,7 @@ static json_t *sizes_by_name(const struct fetched_images *fetched, const json_t 
     /* Those that have a name or nothing on them come first, and so take the steps below them. */
     for (int pass = 0; pass < 2; pass++) {
         json_object_foreach((json_t *)index, id, image) {
-            const char *name = json_object_iter_key(json_object_iter(names_in(index, id)));
+            const char *name = name_of(fetched, index, id);
             json_int_t size = 0;
             const char *step = id;
 

@@ -23,6 +23,10 @@ json_t *fetched_images_index(const struct engine_reply *reply);
 void fetched_images_add(struct fetched_images *fetched, const char *id, const json_t *before,
                         const json_t *after);
 
+/* Forgets those that somebody else has removed. The index was asked for at that wall-clock time. */
+void fetched_images_forget_missing(struct fetched_images *fetched, const json_t *index,
+                                   double asked_at);
+
 /* Both accept the id of any image. */
 void fetched_images_use(struct fetched_images *fetched, const char *id);
 void fetched_images_forget(struct fetched_images *fetched, const char *id);

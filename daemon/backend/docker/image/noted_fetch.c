@@ -3,12 +3,14 @@
 #include "daemon/backend/docker/image/eviction.h"
 #include "daemon/backend/docker/image/fetched_images.h"
 #include "daemon/base/log.h"
+#include "daemon/base/timer.h"
 
 struct noted_fetch {
     struct chain chain;
     struct docker *docker;
     struct blocking_pool *blocking;
     struct fetch_spec spec;
+    double began_at;
     json_t *before;
     char *id;
 };
@@ -72,6 +74,9 @@ static void on_listed_before(void *context, const struct engine_reply *reply)
 
     spec.logged = on_logged;
     fetch->before = fetched_images_index(reply);
+    if (fetch->before)
+        fetched_images_forget_missing(fetch->docker->fetched_images, fetch->before,
+                                      fetch->began_at);
     if (reply->error && reply->error->kind == ERROR_ENGINE_UNAVAILABLE)
         chain_finish(fetch, reply->error);
     else
@@ -86,6 +91,7 @@ struct job *noted_fetch_start(struct docker *docker, struct blocking_pool *block
     fetch->docker = docker;
     fetch->blocking = blocking;
     fetch->spec = *spec;
+    fetch->began_at = timer_wall_clock();
     fetch->chain.step = fetched_images_ask(docker, ENGINE_FOREGROUND, on_listed_before, fetch);
     return &fetch->chain.job;
 }
