@@ -227,6 +227,16 @@ enum operation {
     OPERATION_APPLY_CHANGES = 26,
 
     /*
+     * nothing -> nothing, and nothing -> [WARNING]. From version 2.
+     *
+     * Stops every process but the guest's own until OPERATION_RESUME, also while no daemon is
+     * there. Deadlines that pass meanwhile take effect then. Either may be repeated. WARNING says
+     * that processes were killed because they would not stay stopped.
+     */
+    OPERATION_PAUSE = 27,
+    OPERATION_RESUME = 28,
+
+    /*
      * PATH TARGET [USER] -> nothing. From version 2.
      *
      * Renames PATH to TARGET. A failure with EXDEV also has TARGET, made absolute.

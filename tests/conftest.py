@@ -29,6 +29,7 @@ ON_EVERY_BACKEND = {
     "test_interruption",
     "test_leftovers",
     "test_move",
+    "test_parking",
     "test_ports",
     "test_processes",
     "test_sandboxes",

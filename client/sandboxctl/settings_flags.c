@@ -36,6 +36,7 @@ const struct flag settings_flags[] = {
     {"idle-timeout", 0, FLAG_NUMBER, "SECONDS", "end the sandbox once it is idle this long"},
     {"max-lifetime", 0, FLAG_NUMBER, "SECONDS", "end the sandbox at this age"},
     {"labels", 'l', FLAG_LABELS, "KEY=VALUE", "tag the sandbox", "label"},
+    {"on-idle", 0, FLAG_TEXT, "ACTION", "once it is idle: remove, pause or stop"},
     /* end of flags */
     {0},
 };

@@ -22,6 +22,7 @@ struct backend_status {
     const struct error *problem; /* NULL while the engine is available */
     const char *version;         /* these two may be NULL while it is not */
     const char *api_version;
+    bool cannot_pause;
 };
 
 struct container_spec {
@@ -132,6 +133,13 @@ struct backend_ops {
     /* Where on 127.0.0.1 one of a container's `ports` is now. NULL where `ports` is refused. */
     struct job *(*find_port)(struct backend *backend, const char *name, struct port port,
                              backend_port_fn *done, void *context);
+
+    /*
+     * Freezes or thaws every process, the guest too, and succeeds if that is so already. NULL where
+     * only the guest can hold the others.
+     */
+    struct job *(*set_paused)(struct backend *backend, const char *name, bool paused,
+                              backend_done_fn *done, void *context);
 
     /* Close the stream before either. Both succeed if there is nothing to do. `stop` keeps files.
      */

@@ -168,6 +168,7 @@ const struct key *keys_of_policy(size_t index)
         {"clone_hosts", &host_pattern_policy_list},
         {"max_sandboxes_per_user", &sandboxes},
         {"max_persistent_per_user", &tasks},
+        {"max_parked", &value_seconds},
     };
 
     return index < COUNT_OF(keys) ? &keys[index] : NULL;

@@ -9,6 +9,7 @@
 #define DEFAULT_CLONE_HOSTS "[\"github.com\", \"gitlab.com\", \"codeberg.org\", \"bitbucket.org\"]"
 #define DEFAULT_SANDBOXES_PER_USER 64
 #define DEFAULT_PERSISTENT_PER_USER 1024
+#define DEFAULT_PARKED_SECONDS 86400
 
 static json_t *list_or(const json_t *values, const char *key, const char *fallback)
 {
@@ -55,6 +56,7 @@ static json_t *list_profile_images(const struct config *config)
 struct error *policy_section_read(const struct document *document, struct config *config)
 {
     const json_t *values = document->policy.values;
+    const json_t *max_parked = json_object_get(values, "max_parked");
 
     config->policy = xmalloc(sizeof(*config->policy));
     *config->policy = (struct policy){
@@ -68,6 +70,7 @@ struct error *policy_section_read(const struct document *document, struct config
             count_or(values, "max_sandboxes_per_user", DEFAULT_SANDBOXES_PER_USER),
         .max_persistent_per_user =
             count_or(values, "max_persistent_per_user", DEFAULT_PERSISTENT_PER_USER),
+        .max_parked = max_parked ? json_number_value(max_parked) : DEFAULT_PARKED_SECONDS,
         .trusted_only = !config->backend_type->separates_users,
     };
     config->policy->profile_images = list_profile_images(config);

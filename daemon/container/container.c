@@ -11,7 +11,8 @@
 #include "daemon/base/log.h"
 #include "daemon/base/state_table.h"
 #include "daemon/base/timer.h"
-#include "daemon/container/container_watch.h"
+#include "daemon/container/container_parking.h"
+#include "daemon/container/container_private.h"
 #include "daemon/container/failure.h"
 #include "protocol/message.h"
 #include "protocol/text.h"
@@ -25,53 +26,29 @@
 #define MAX_FAILED_ATTACHES 5
 #define MAX_GUEST_WARNINGS 16
 
-struct container {
-    struct container_registry *registry;
-    struct container_info info;
-    json_t *guest_warnings;
-    void (*changed)(void *context);
-    void *context;
-
-    enum container_state state;
-    enum backend_open opening; /* how the present link was, or is being, opened */
-    const char *channel_kind;
-    char *why_attach;
-    bool ends_with_link;
-    bool remove_wanted;
-    bool is_new;             /* it was made by this daemon, and no guest has been set up in it */
-    bool maybe_created_late; /* the engine never answered the create */
-    unsigned attaches;       /* since it was last ready */
-    double retry_interval;
-    double paused_since; /* 0 unless an attach has found it paused since it was last ready */
-    struct container_watch *watch;
-    struct container_sighting seen;
-
-    /* The present state's work, and its outcome. */
-    struct job *job;
-    struct channel *channel;
-    struct stream *setup;
-    struct timer *timer;
-    struct timer *advance;
-    bool finished;
-    bool link_closed;
-    bool exit_examined;
-    struct error *outcome;
-
-    struct error *error;
-};
-
 #define OR_END (TO(CONTAINER_LOST) | TO(CONTAINER_REMOVING))
+#define OR_RETRY (TO(CONTAINER_ATTACHING) | TO(CONTAINER_DETACHED))
+#define OR_UNFREEZE (TO(CONTAINER_THAWING) | TO(CONTAINER_STOPPING))
 
 static const struct state_row states[] = {
     [CONTAINER_CREATING] = {"creating", TO(CONTAINER_STARTING) | TO(CONTAINER_ATTACHING) | OR_END},
-    [CONTAINER_STARTING] = {"starting", TO(CONTAINER_GREETING) | OR_END},
+    [CONTAINER_STARTING] = {"starting", TO(CONTAINER_GREETING) | TO(CONTAINER_DETACHED) | OR_END},
     [CONTAINER_ATTACHING] = {"attaching", TO(CONTAINER_GREETING) | TO(CONTAINER_DETACHED) |
-                                              TO(CONTAINER_PAUSED) | OR_END},
+                                              TO(CONTAINER_PAUSED) | TO(CONTAINER_FROZEN) |
+                                              TO(CONTAINER_STOPPED) | OR_END},
     [CONTAINER_DETACHED] = {"detached", TO(CONTAINER_ATTACHING) | TO(CONTAINER_REMOVING)},
     [CONTAINER_PAUSED] = {"paused", TO(CONTAINER_ATTACHING) | TO(CONTAINER_REMOVING)},
     [CONTAINER_GREETING] = {"greeting", TO(CONTAINER_PREPARING) | TO(CONTAINER_ATTACHING) | OR_END},
     [CONTAINER_PREPARING] = {"preparing", TO(CONTAINER_READY) | TO(CONTAINER_ATTACHING) | OR_END},
-    [CONTAINER_READY] = {"ready", TO(CONTAINER_ATTACHING) | OR_END},
+    [CONTAINER_READY] = {"ready",
+                         TO(CONTAINER_FREEZING) | OR_UNFREEZE | TO(CONTAINER_ATTACHING) | OR_END},
+    [CONTAINER_FREEZING] = {"freezing",
+                            TO(CONTAINER_FROZEN) | TO(CONTAINER_THAWING) | OR_RETRY | OR_END},
+    [CONTAINER_FROZEN] = {"frozen",
+                          TO(CONTAINER_FREEZING) | OR_UNFREEZE | TO(CONTAINER_ATTACHING) | OR_END},
+    [CONTAINER_THAWING] = {"thawing", TO(CONTAINER_READY) | OR_RETRY | OR_END},
+    [CONTAINER_STOPPING] = {"stopping", TO(CONTAINER_STOPPED) | OR_RETRY | OR_END},
+    [CONTAINER_STOPPED] = {"stopped", TO(CONTAINER_STARTING) | OR_END},
     [CONTAINER_LOST] = {"lost", TO(CONTAINER_STARTING) | TO(CONTAINER_REMOVING)},
     [CONTAINER_REMOVING] = {"removing", TO(CONTAINER_GONE) | TO(CONTAINER_STUCK)},
     [CONTAINER_STUCK] = {"stuck", TO(CONTAINER_REMOVING)},
@@ -85,8 +62,8 @@ static bool has_cause(const struct error *error, const char *cause)
 
 /* Callbacks. */
 
-/* Takes `error`. The first failure stands, and overrides a success that was not yet acted on. */
-static void finish(struct container *container, struct error *error)
+/* The first failure stands, and overrides a success that was not yet acted on. */
+void container_finish(struct container *container, struct error *error)
 {
     container->finished = true;
     if (container->outcome)
@@ -96,12 +73,12 @@ static void finish(struct container *container, struct error *error)
     timer_wake(container->advance);
 }
 
-static void on_job_done(void *context, const struct error *error)
+void container_finish_job(void *context, const struct error *error)
 {
     struct container *container = context;
 
     container->job = NULL;
-    finish(container, error ? error_copy(error) : NULL);
+    container_finish(container, error ? error_copy(error) : NULL);
 }
 
 static void on_stopped(void *context, const struct error *error)
@@ -128,20 +105,24 @@ static void on_created(void *context, const struct error *error,
         json_array_extend(container->info.unenforced, (json_t *)facts->unenforced);
         json_array_extend(container->info.warnings, (json_t *)facts->warnings);
     }
-    on_job_done(container, error);
+    container_finish_job(container, error);
 }
 
 static void on_greeted(void *context)
 {
-    finish(context, NULL);
+    container_finish(context, NULL);
 }
 
 static void on_channel_ended(void *context, enum channel_end how, const char *detail)
 {
     struct container *container = context;
 
+    /* A refusal would lead back to this channel. */
+    if (container->state == CONTAINER_FREEZING)
+        error_free(TAKE(container->outcome));
     container->link_closed = how == CHANNEL_CLOSED;
-    finish(container, failure_of_sandbox(container->link_closed ? "died" : "unresponsive", detail));
+    container_finish(container,
+                     failure_of_sandbox(container->link_closed ? "died" : "unresponsive", detail));
 }
 
 static void on_opened(void *context, const struct error *error, struct backend_link link)
@@ -156,14 +137,21 @@ static void on_opened(void *context, const struct error *error, struct backend_l
         container->channel_kind = link.why_attach ? "attach" : "direct";
         free(TAKE_LEAVING(container->why_attach, xstrdup(link.why_attach)));
     }
-    on_job_done(container, error);
+    container_finish_job(container, error);
+}
+
+void container_add_warnings(struct container *container, struct bytes result)
+{
+    const char *warning;
+
+    while (json_array_size(container->guest_warnings) < MAX_GUEST_WARNINGS &&
+           (warning = message_next_string(&result, FIELD_WARNING)))
+        json_array_append_new(container->guest_warnings, text_to_json(warning));
 }
 
 static void on_set_up(void *context, struct bytes result)
 {
     struct container *container = context;
-    struct bytes cursor = result;
-    const char *warning;
 
     container_info_add_setup(&container->info, result);
     json_array_clear(container->guest_warnings);
@@ -171,10 +159,8 @@ static void on_set_up(void *context, struct bytes result)
         json_array_append_new(container->guest_warnings,
                               json_string("this engine ends the sandbox when the daemon stops, or "
                                           "loses its connection to the engine"));
-    while (json_array_size(container->guest_warnings) < MAX_GUEST_WARNINGS &&
-           (warning = message_next_string(&cursor, FIELD_WARNING)))
-        json_array_append_new(container->guest_warnings, text_to_json(warning));
-    finish(container, failure_from_result(result));
+    container_add_warnings(container, result);
+    container_finish(container, failure_from_result(result));
 }
 
 static void on_timer(void *context)
@@ -182,17 +168,23 @@ static void on_timer(void *context)
     struct container *container = context;
 
     if (container->state == CONTAINER_PREPARING)
-        finish(container,
-               failure_of_sandbox("unresponsive", "its guest did not finish setting up"));
+        container_finish(container,
+                         failure_of_sandbox("unresponsive", "its guest did not finish setting up"));
+    else if (container->request)
+        container_finish(container,
+                         failure_of_sandbox("unresponsive", "its guest did not pause or resume"));
     else
-        finish(container, NULL);
+        container_finish(container, NULL);
 }
 
-static bool expects_pause(void *context)
+static enum expected_pause expects_pause(void *context)
 {
     const struct container *container = context;
 
-    return container->channel && channel_is_frozen(container->channel);
+    if (container->state == CONTAINER_FROZEN)
+        return EXPECTED_LASTING;
+    return container->channel && channel_is_frozen(container->channel) ? EXPECTED_BRIEF
+                                                                       : EXPECTED_NONE;
 }
 
 static struct error *loss_for(enum backend_condition condition)
@@ -237,10 +229,12 @@ static void on_seen(void *context, const struct backend_examination *found)
     struct container *container = context;
     enum backend_condition condition = found->condition;
 
+    if (container_parking_explains(container, condition))
+        return;
     note(container, found);
-    if (container->state == CONTAINER_READY ? condition != BACKEND_RUNNING
-                                            : condition == BACKEND_REMOVED)
-        finish(container, loss_for(condition));
+    if (container->state == CONTAINER_LOST ? condition == BACKEND_REMOVED
+                                           : condition != BACKEND_RUNNING)
+        container_finish(container, loss_for(condition));
 }
 
 /* The work of each state. */
@@ -271,7 +265,8 @@ static void send_setup(struct container *container)
     container_info_put_setup(&container->info, &request);
     if (TAKE_LEAVING(container->is_new, false))
         message_put_number(&request, FIELD_NEW, 1);
-    container->setup = stream_open(container->channel, buffer_bytes(&request), &handler, container);
+    container->request =
+        stream_open(container->channel, buffer_bytes(&request), &handler, container);
     timer_set(container->timer, SETUP_SECONDS);
 }
 
@@ -297,6 +292,7 @@ static void begin_work(struct container *container)
 
     switch (container->state) {
     case CONTAINER_STARTING:
+        container->maybe_frozen = false;
         open_link(container, container->opening);
         break;
     case CONTAINER_ATTACHING:
@@ -323,7 +319,16 @@ static void begin_work(struct container *container)
         container->paused_since = 0;
         container->retry_interval = FIRST_RETRY_INTERVAL;
         break;
+    case CONTAINER_FREEZING:
+    case CONTAINER_FROZEN:
+    case CONTAINER_THAWING:
+    case CONTAINER_STOPPING:
+    case CONTAINER_STOPPED:
+        container_parking_begin_work(container);
+        break;
     case CONTAINER_LOST:
+        container->parking = PARKING_NONE;
+        container->is_restarting = false;
         if (container->seen.lost_at == 0)
             container->seen.lost_at = timer_wall_clock();
         container->opening = BACKEND_RESTART;
@@ -331,7 +336,7 @@ static void begin_work(struct container *container)
         break;
     case CONTAINER_REMOVING:
         container->job =
-            backend->ops->remove(backend, container->info.name, on_job_done, container);
+            backend->ops->remove(backend, container->info.name, container_finish_job, container);
         break;
     case CONTAINER_GONE:
 
@@ -344,25 +349,31 @@ static void begin_work(struct container *container)
     }
 }
 
-static bool has_channel(enum container_state state)
+static bool may_have_channel(enum container_state state)
 {
-    return state == CONTAINER_GREETING || state == CONTAINER_PREPARING || state == CONTAINER_READY;
+    return TO(state) & (TO(CONTAINER_GREETING) | TO(CONTAINER_PREPARING) | TO(CONTAINER_READY) |
+                        TO(CONTAINER_FREEZING) | TO(CONTAINER_FROZEN) | TO(CONTAINER_THAWING));
+}
+
+static bool is_watched(enum container_state state)
+{
+    return TO(state) & (TO(CONTAINER_READY) | TO(CONTAINER_FROZEN) | TO(CONTAINER_STOPPED) |
+                        TO(CONTAINER_LOST));
 }
 
 static void set_state(struct container *container, enum container_state state)
 {
     state_table_check(states, "container", container->info.name, container->state, state);
-    if (!has_channel(state))
+    if (!may_have_channel(state))
         channel_free(TAKE(container->channel));
     job_cancel(TAKE(container->job)); /* only a stop can still be under way */
-    stream_free(TAKE(container->setup));
+    stream_free(TAKE(container->request));
     timer_clear(container->timer);
     error_free(container->error);
     container->error = TAKE(container->outcome);
     container->finished = container->link_closed = container->exit_examined = false;
     container->state = state;
-    container_watch_set_enabled(container->watch,
-                                state == CONTAINER_READY || state == CONTAINER_LOST);
+    container_watch_set_enabled(container->watch, is_watched(state));
 
     begin_work(container);
     if (container->changed)
@@ -382,9 +393,13 @@ static const enum container_state after_success[COUNT_OF(states)] = {
 /* The end of a link is not the end of the guest, unless that never got as far as being ready. */
 static bool may_attach_again(struct container *container)
 {
-    if (!container->link_closed)
+    bool is_new_link =
+        container->state == CONTAINER_GREETING || container->state == CONTAINER_PREPARING;
+
+    /* An earlier daemon's pause may have taken effect only after the attach. */
+    if (!container->link_closed && !(is_new_link && container->maybe_frozen))
         return false;
-    if (container->state != CONTAINER_READY && container->opening != BACKEND_ATTACH)
+    if (is_new_link && container->opening != BACKEND_ATTACH)
         return false;
     return ++container->attaches <= MAX_FAILED_ATTACHES;
 }
@@ -415,7 +430,26 @@ static bool has_just_died(const struct container *container)
 {
     return container->state == CONTAINER_ATTACHING && container->outcome &&
            has_cause(container->outcome, "died") && !container->exit_examined &&
-           !container->remove_wanted;
+           !container->remove_wanted && container->parking != PARKING_STOPPED;
+}
+
+static enum container_state after_work(struct container *container)
+{
+    enum container_state next;
+
+    if (container_parking_concludes(container, &next))
+        return next;
+    return container->outcome ? after_failure(container) : after_success[container->state];
+}
+
+/* At once, so that its owner never finds it at rest in a state that is not the wanted one. */
+static void follow_parking(struct container *container)
+{
+    enum container_state next = container_parking_next(container);
+
+    if (next != container->state && !container->job && !container->finished &&
+        !container->remove_wanted)
+        set_state(container, next);
 }
 
 static void advance(void *context)
@@ -433,8 +467,15 @@ static void advance(void *context)
         (states[container->state].next & TO(CONTAINER_REMOVING)))
         set_state(container, CONTAINER_REMOVING);
     else if (container->finished)
-        set_state(container,
-                  container->outcome ? after_failure(container) : after_success[container->state]);
+        set_state(container, after_work(container));
+    follow_parking(container);
+}
+
+void container_park(struct container *container, enum parking parking)
+{
+    container->parking = parking;
+    error_free(TAKE(container->refusal));
+    follow_parking(container);
 }
 
 void container_recover(struct container *container)
@@ -505,10 +546,13 @@ struct container *container_create(struct container_registry *registry,
     return container;
 }
 
-struct container *container_adopt(struct container_registry *registry, struct container_info *info)
+struct container *container_adopt(struct container_registry *registry, struct container_info *info,
+                                  enum parking parking)
 {
     struct container *container = container_new(registry, info);
 
+    container->parking = parking;
+    container->maybe_frozen = parking != PARKING_NONE;
     set_state(container, CONTAINER_ATTACHING);
     return container;
 }
@@ -520,11 +564,12 @@ void container_free(struct container *container)
     job_cancel(container->job);
     container_watch_free(container->watch);
     channel_free(container->channel);
-    stream_free(container->setup);
+    stream_free(container->request);
     timer_free(container->timer);
     timer_free(container->advance);
     error_free(container->outcome);
     error_free(container->error);
+    error_free(container->refusal);
     json_decref(container->guest_warnings);
     free(container->seen.address);
     free(container->why_attach);

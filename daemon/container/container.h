@@ -21,6 +21,11 @@ enum container_state {
     CONTAINER_GREETING,
     CONTAINER_PREPARING, /* the guest makes the workdir, and takes the login variables */
     CONTAINER_READY,
+    CONTAINER_FREEZING, /* these five are for container_park() */
+    CONTAINER_FROZEN,   /* it keeps its channel, if it had one */
+    CONTAINER_THAWING,
+    CONTAINER_STOPPING,
+    CONTAINER_STOPPED,
     CONTAINER_LOST, /* has an error, which changes if the container is then removed */
     CONTAINER_REMOVING,
     CONTAINER_STUCK, /* the removal failed; it will be tried again. Has an error */
@@ -39,8 +44,10 @@ struct container_sighting {
 struct container *container_create(struct container_registry *registry,
                                    const struct container_spec *spec);
 
-/* One that an earlier daemon left. Takes what `info` holds. */
-struct container *container_adopt(struct container_registry *registry, struct container_info *info);
+/* One that an earlier daemon left, or was about to leave, with that `parking`. Takes what `info`
+ * holds. */
+struct container *container_adopt(struct container_registry *registry, struct container_info *info,
+                                  enum parking parking);
 
 /* Forgets the container, and leaves it as it is. Accepts NULL. */
 void container_free(struct container *container);
@@ -60,10 +67,25 @@ const json_t *container_guest_warnings(const struct container *container);
 const char *container_channel_kind(const struct container *container);
 const char *container_why_attach(const struct container *container);
 
-/* While it is ready. */
+/* While it is ready. From a pause to its end, NULL if the link has dropped. */
 struct channel *container_channel(const struct container *container);
 
 /* Starts a lost container again, or asks at once after a detached one. */
 void container_recover(struct container *container);
+
+/*
+ * Makes for CONTAINER_FROZEN, CONTAINER_STOPPED or CONTAINER_READY, and back to it after a dropped
+ * link. It must not be lost.
+ */
+void container_park(struct container *container, enum parking parking);
+
+/*
+ * What it makes for. That becomes PARKING_NONE if it is lost, or if parking it fails, and
+ * PARKING_STOPPED again if it cannot be started.
+ */
+enum parking container_parking(const struct container *container);
+
+/* Why it could not be parked, since the last container_park(); else NULL. */
+const struct error *container_refusal(const struct container *container);
 
 void container_remove(struct container *container);

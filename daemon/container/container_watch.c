@@ -29,9 +29,11 @@ static void check_after(struct container_watch *watch, double seconds)
 
 static bool pause_has_lasted(struct container_watch *watch)
 {
-    if (watch->handler->expects_pause(watch->context)) {
+    enum expected_pause expected = watch->handler->expects_pause(watch->context);
+
+    if (expected != EXPECTED_NONE) {
         watch->paused_since = 0;
-        return false;
+        return expected == EXPECTED_LASTING;
     }
     if (watch->paused_since == 0)
         watch->paused_since = timer_now();

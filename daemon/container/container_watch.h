@@ -8,11 +8,18 @@
 
 struct container_watch;
 
+/* Whether the daemon itself has had the container paused. */
+enum expected_pause {
+    EXPECTED_NONE,
+    EXPECTED_BRIEF, /* it is checked until it ends */
+    EXPECTED_LASTING,
+};
+
 /* Neither may free the watch. */
 struct container_watch_handler {
-    /* Whether the daemon itself has had the container paused. */
-    bool (*expects_pause)(void *context);
-    /* BACKEND_PAUSED comes only for a pause that is not expected, and has lasted. */
+    enum expected_pause (*expects_pause)(void *context);
+    /* BACKEND_PAUSED comes at once if that is expected to last, and else only if it is not
+     * expected, and has lasted. */
     void (*seen)(void *context, const struct backend_examination *found);
 };
 

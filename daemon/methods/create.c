@@ -85,7 +85,7 @@ static void on_ready(void *context, struct sandbox *sandbox)
 
     if (conflict)
         call_fail(create->call, conflict);
-    else if (unset && !create->renewed)
+    else if (sandbox_parked(sandbox) || (unset && !create->renewed))
         try_again(create);
     else
         answer(create, sandbox);
@@ -152,7 +152,7 @@ static struct error *reuse(struct create *create, struct sandbox *sandbox)
 {
     AUTO_ERROR struct error *conflict = check_agreement(create, sandbox);
     enum sandbox_state state = sandbox_state(sandbox);
-    bool is_known = state == SANDBOX_READY || state == SANDBOX_LOST;
+    bool is_known = sandbox_knows_env(sandbox);
 
     if (conflict && is_known)
         return TAKE(conflict);

@@ -24,8 +24,12 @@ static void finish_inspect(struct sequence *sequence, void *state, const struct 
 
 static void begin_inspect(struct sequence *sequence, void *state)
 {
-    struct guest_request request = {guest_message(OPERATION_USAGE), .survives_interrupt = true};
+    if (sandbox_parked(sequence_sandbox(sequence))) {
+        sequence_answer(sequence, describe_without_usage(sequence_sandbox(sequence)));
+        return;
+    }
 
+    struct guest_request request = {guest_message(OPERATION_USAGE), .survives_interrupt = true};
     sequence_send(sequence, &request, finish_inspect, state);
 }
 

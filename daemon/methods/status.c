@@ -40,9 +40,10 @@ static json_t *describe_config(const struct config *config, const struct caller 
                      problem ? text_to_json(problem) : NULL);
 }
 
-static json_t *list_features(void)
+static json_t *list_features(const struct backend_status *engine)
 {
-    return json_pack("[s s s s s]", "raw", "archive", "events", "fork", "connect");
+    return json_pack("[s s s s s s* s]", "raw", "archive", "events", "fork", "connect",
+                     engine->cannot_pause ? NULL : "pause", "stop");
 }
 
 static void answer_status(struct status *status, const struct backend_status *engine)
@@ -60,7 +61,7 @@ static void answer_status(struct status *status, const struct backend_status *en
                           (json_int_t)warm_pool_ready_count(pool_warm(pool)), "limits",
                           limits_of(status->service, call_caller(status->call)), "config",
                           describe_config(status->service->config, call_caller(status->call)),
-                          "features", list_features()));
+                          "features", list_features(engine)));
 }
 
 static void answer_metrics(struct status *status, const struct backend_status *engine)

@@ -89,6 +89,6 @@ struct call_status method_update(struct call *call, void *context)
 
     struct update *update = xmalloc(sizeof(*update));
     *update = (struct update){call, context, TAKE(layer)};
-    update->hold = sandbox_hold(sandbox, HOLD_USE, &hold_handler, update);
+    update->hold = sandbox_hold(sandbox, HOLD_LOOK, &hold_handler, update);
     return call_defer(call, &call_handler, update);
 }

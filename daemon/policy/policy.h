@@ -15,6 +15,7 @@ struct policy {
     json_t *clone_hosts;
     uint64_t max_sandboxes_per_user;
     uint64_t max_persistent_per_user;
+    double max_parked; /* seconds; 0 is no bound */
     bool trusted_only; /* the back end cannot keep users apart */
 };
 

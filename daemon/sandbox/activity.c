@@ -2,6 +2,7 @@
 
 #include <math.h>
 #include <stdlib.h>
+#include <sys/param.h>
 
 #include "daemon/container/failure.h"
 #include "daemon/sandbox/description.h"
@@ -23,6 +24,7 @@ void activity_created(struct sandbox *sandbox)
     activity->is_known = true;
     activity->is_adopted = false;
     activity->commands = 0;
+    json_decref(TAKE(activity->carried));
     activity_emit(sandbox, "created",
                   json_pack("{ss? sb ss*}", "image", sandbox->lease.settings->image, "warm",
                             sandbox->origin.warm, "parent", sandbox->lease.parent));
@@ -51,12 +53,33 @@ static void stop_asking(void *context)
     timer_wake(sandbox->advance);
 }
 
+/* What is not known of one part is not known of the whole. */
+static void add_carried(json_t *figures, const json_t *carried)
+{
+    const json_t *cpu[] = {json_object_get(figures, "cpu"), json_object_get(carried, "cpu")};
+    const json_t *peak[] = {json_object_get(figures, "peak_memory"),
+                            json_object_get(carried, "peak_memory")};
+
+    json_object_set_new(figures, "cpu",
+                        json_is_real(cpu[0]) && json_is_real(cpu[1])
+                            ? json_real(json_real_value(cpu[0]) + json_real_value(cpu[1]))
+                            : json_null());
+    json_object_set_new(
+        figures, "peak_memory",
+        json_is_integer(peak[0]) && json_is_integer(peak[1])
+            ? json_integer(MAX(json_integer_value(peak[0]), json_integer_value(peak[1])))
+            : json_null());
+}
+
 static void on_usage(void *context, struct bytes result)
 {
     struct sandbox *sandbox = context;
-    json_auto_t *figures = description_usage(sandbox, result);
+    struct activity *activity = &sandbox->activity;
 
-    json_object_update_existing(sandbox->activity.usage, figures);
+    activity->measured = description_usage(sandbox, result);
+    if (activity->carried)
+        add_carried(activity->measured, activity->carried);
+    json_object_update_existing(activity->usage, activity->measured);
     stop_asking(sandbox);
 }
 
@@ -68,6 +91,10 @@ static void ask_guest(struct sandbox *sandbox)
     struct channel *channel = is_ready ? container_channel(sandbox->container) : NULL;
     AUTO_BUFFER struct buffer request = {0};
 
+    /* A parked one has used nothing since it was measured. */
+    if (activity->asking || (!channel && sandbox->lease.parking && sandbox->state != SANDBOX_LOST))
+        return;
+    json_decref(TAKE(activity->measured));
     if (!channel || channel_is_frozen(channel))
         return;
     message_put_number(&request, FIELD_OPERATION, OPERATION_USAGE);
@@ -76,6 +103,19 @@ static void ask_guest(struct sandbox *sandbox)
         return;
     activity->patience = timer_new(sandbox->shared->registry->base, stop_asking, sandbox);
     timer_set(activity->patience, USAGE_SECONDS);
+}
+
+void activity_parking(struct sandbox *sandbox)
+{
+    ask_guest(sandbox);
+}
+
+void activity_stopped(struct sandbox *sandbox)
+{
+    struct activity *activity = &sandbox->activity;
+
+    json_decref(activity->carried);
+    activity->carried = activity->measured ? json_incref(activity->measured) : json_object();
 }
 
 static void count_commands(struct activity *activity)
@@ -99,6 +139,7 @@ void activity_ending(struct sandbox *sandbox)
     json_object_set_new(activity->usage, "lifetime", json_real(round(lifetime * 1e3) / 1e3));
     count_commands(activity);
     ask_guest(sandbox);
+    json_object_update_existing(activity->usage, activity->measured);
 }
 
 json_t *activity_usage(const struct sandbox *sandbox)
@@ -124,6 +165,8 @@ void activity_clear(struct activity *activity)
 {
     spawned_clear(&activity->spawned);
     json_decref(activity->usage);
+    json_decref(activity->measured);
+    json_decref(activity->carried);
     stream_free(activity->asking);
     timer_free(activity->patience);
 }

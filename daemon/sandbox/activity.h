@@ -25,6 +25,8 @@ struct activity {
     uint64_t commands;
     struct spawned spawned;
     json_t *usage;
+    json_t *measured; /* its guest's last figures, with `carried` added; or NULL */
+    json_t *carried;  /* those from before its last stop, which set the counters back; or NULL */
     struct stream *asking; /* its guest, for the last figures */
     struct timer *patience;
 };
@@ -32,6 +34,10 @@ struct activity {
 void activity_created(struct sandbox *sandbox);
 void activity_adopted(struct sandbox *sandbox);
 void activity_lost(struct sandbox *sandbox);
+
+/* It is about to be parked, when its guest can say nothing. Waits as activity_ending() does. */
+void activity_parking(struct sandbox *sandbox);
+void activity_stopped(struct sandbox *sandbox);
 
 /* It is bound to end. Asks its guest what it has used, and wakes it once `patience` is NULL. */
 void activity_ending(struct sandbox *sandbox);

@@ -47,7 +47,9 @@ static json_t *warnings_of(const struct sandbox *sandbox)
     }
     if (sandbox->warning)
         json_array_append_new(warnings, json_string(sandbox->warning));
-    if (unset && sandbox->state == SANDBOX_READY)
+    if (sandbox->idle_warning)
+        json_array_append_new(warnings, json_string(sandbox->idle_warning));
+    if (unset && (sandbox->state == SANDBOX_READY || sandbox->parked == PARKING_STOPPED))
         json_array_append_new(
             warnings, json_sprintf("these variables of env are unset, since their values ended "
                                    "with the container; give them to create again: %s",
@@ -55,11 +57,19 @@ static json_t *warnings_of(const struct sandbox *sandbox)
     return warnings;
 }
 
+/* Until it is parked, it still runs. */
+static bool counts_as_ready(const struct sandbox *sandbox)
+{
+    return sandbox->state == SANDBOX_READY || sandbox->state == SANDBOX_PARKING;
+}
+
 const char *description_state(const struct sandbox *sandbox)
 {
     if (sandbox->state == SANDBOX_LOST)
         return "lost";
-    return sandbox->state == SANDBOX_READY ? "ready" : "starting";
+    if (sandbox->parked)
+        return lease_parking_name(sandbox->parked);
+    return counts_as_ready(sandbox) ? "ready" : "starting";
 }
 
 /* A new object of the fields that only some states have. */
@@ -80,7 +90,7 @@ json_t *description_of(const struct sandbox *sandbox)
     const struct container_info *info = info_of(sandbox);
     const struct lease *lease = sandbox_lease(sandbox);
     const struct error *loss = sandbox->state == SANDBOX_LOST ? sandbox->loss : NULL;
-    bool is_starting = !info || (!loss && sandbox->state != SANDBOX_READY);
+    bool is_starting = !info || (!loss && !sandbox->parked && !counts_as_ready(sandbox));
 
     json_t *description = xcheck(json_pack(
         "{ss sI ss ss* ss? ss? ss so so so so so}", "task_id", lease->task_id, "owner",

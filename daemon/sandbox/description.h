@@ -9,7 +9,7 @@ json_t *description_of(const struct sandbox *sandbox);
 /* The same, as `create` answers. */
 json_t *description_of_created(const struct sandbox *sandbox, struct sandbox_origin origin);
 
-/* "starting", "ready" or "lost". */
+/* "starting", "ready", "paused", "stopped" or "lost". */
 const char *description_state(const struct sandbox *sandbox);
 
 /*

@@ -72,9 +72,26 @@ struct hold *holds_add(struct holds *holds, enum hold_kind kind, const struct ho
     return hold;
 }
 
-bool holds_grant_next(struct holds *holds, struct sandbox *sandbox)
+static struct hold *find(const struct hold_queue *queue, unsigned kinds)
 {
-    struct hold *hold = TAILQ_FIRST(&holds->waiting);
+    struct hold *hold;
+
+    TAILQ_FOREACH(hold, queue, entry)
+        if (HOLDS(hold->kind) & kinds)
+            break;
+    return hold;
+}
+
+enum hold_kind holds_first(const struct hold_queue *queue, unsigned kinds)
+{
+    const struct hold *hold = find(queue, kinds);
+
+    return hold ? hold->kind : HOLD_KINDS;
+}
+
+bool holds_grant_next(struct holds *holds, unsigned kinds, struct sandbox *sandbox)
+{
+    struct hold *hold = find(&holds->waiting, kinds);
 
     if (!hold || holds->keeps_turn)
         return false;
@@ -99,6 +116,18 @@ static void fail_all(struct hold_queue *queue, const struct error *error,
 void holds_fail_waiting(struct holds *holds, const struct error *error, const struct error *others)
 {
     fail_all(&holds->waiting, error, others);
+}
+
+void holds_refuse(struct holds *holds, unsigned kinds, const struct error *error)
+{
+    struct hold_queue refused = TAILQ_HEAD_INITIALIZER(refused);
+
+    for (struct hold *hold = TAILQ_FIRST(&holds->waiting), *next; hold; hold = next) {
+        next = TAILQ_NEXT(hold, entry);
+        if (HOLDS(hold->kind) & kinds)
+            move_to(hold, &refused);
+    }
+    fail_all(&refused, error, NULL);
 }
 
 void holds_fail_active(struct holds *holds, const struct error *error)

@@ -16,11 +16,20 @@ struct hold;
 struct sandbox;
 
 enum hold_kind {
-    HOLD_CREATE, /* a sandbox that is being made is given up when it has none of these left */
-    HOLD_USE,    /* keeps the sandbox from being idle */
-    HOLD_LOOK,   /* does neither */
+    HOLD_CREATE,     /* a sandbox that is being made is given up when it has none of these left */
+    HOLD_USE,        /* keeps the sandbox from being idle, and resumes a parked one */
+    HOLD_CONNECTION, /* the same, but parking does not wait for it: it fails */
+    HOLD_LOOK,  /* is ready while the sandbox is parked too, which then has no use of its channel */
+    HOLD_WATCH, /* the same, but parking does not wait for it: it fails */
+    HOLD_PAUSE, /* these two park the sandbox, and are ready once it is */
+    HOLD_STOP,
     HOLD_KINDS,
 };
+
+/* Sets of kinds. */
+#define HOLDS(kind) (1U << (kind))
+#define HOLDS_USING (HOLDS(HOLD_CREATE) | HOLDS(HOLD_USE) | HOLDS(HOLD_CONNECTION))
+#define HOLDS_PARKING (HOLDS(HOLD_PAUSE) | HOLDS(HOLD_STOP))
 
 /* All come from the loop, and may drop the hold. */
 struct hold_handler {
@@ -60,11 +69,16 @@ void holds_init(struct holds *holds, struct timer *granting,
 struct hold *holds_add(struct holds *holds, enum hold_kind kind, const struct hold_handler *handler,
                        void *context);
 
-/* Tells the hold that has waited longest that the sandbox is ready. False if none waits. */
-bool holds_grant_next(struct holds *holds, struct sandbox *sandbox);
+/* The kind of the oldest in `queue` among `kinds`, or HOLD_KINDS if there is none. */
+enum hold_kind holds_first(const struct hold_queue *queue, unsigned kinds);
+
+/* Tells the one of `kinds` that has waited longest that the sandbox is ready. False if none does.
+ */
+bool holds_grant_next(struct holds *holds, unsigned kinds, struct sandbox *sandbox);
 
 /* Holds that are added meanwhile stay. `others`, if set, is for all but creates. */
 void holds_fail_waiting(struct holds *holds, const struct error *error, const struct error *others);
+void holds_refuse(struct holds *holds, unsigned kinds, const struct error *error);
 void holds_fail_active(struct holds *holds, const struct error *error);
 
 void holds_tell_ending(struct holds *holds);

@@ -11,6 +11,7 @@
 #include "daemon/base/timer.h"
 #include "daemon/container/failure.h"
 #include "daemon/sandbox/guest_setup.h"
+#include "daemon/sandbox/parking.h"
 #include "daemon/sandbox/sandbox_private.h"
 #include "daemon/settings/image_name.h"
 #include "daemon/state/gvisor.h"
@@ -24,19 +25,24 @@
 #define OR_END TO(SANDBOX_DRAINING)
 
 static const struct state_row states[] = {
-    [SANDBOX_QUEUED] = {"queued", TO(SANDBOX_FINDING_IMAGE) | TO(SANDBOX_CONNECTING) | OR_END},
+    [SANDBOX_QUEUED] = {"queued", TO(SANDBOX_FINDING_IMAGE) | TO(SANDBOX_CONNECTING) |
+                                      TO(SANDBOX_PARKING) | OR_END},
     [SANDBOX_FINDING_IMAGE] = {"finding image",
                                TO(SANDBOX_CLAIMING) | TO(SANDBOX_REPLACING) | OR_END},
     [SANDBOX_CLAIMING] = {"claiming", TO(SANDBOX_REPLACING) | OR_END},
     [SANDBOX_REPLACING] = {"replacing", TO(SANDBOX_CONNECTING) | OR_END},
     [SANDBOX_CONNECTING] = {"connecting", TO(SANDBOX_RESTORING) | TO(SANDBOX_CONFIGURING) |
-                                              TO(SANDBOX_FINDING_IMAGE) | TO(SANDBOX_LOST) |
-                                              OR_END},
+                                              TO(SANDBOX_FINDING_IMAGE) | TO(SANDBOX_PARKING) |
+                                              TO(SANDBOX_LOST) | OR_END},
     [SANDBOX_RESTORING] = {"restoring", TO(SANDBOX_CONFIGURING) | TO(SANDBOX_CONNECTING) | OR_END},
     [SANDBOX_CONFIGURING] = {"configuring", TO(SANDBOX_STAGED) | TO(SANDBOX_READY) |
                                                 TO(SANDBOX_CONNECTING) | OR_END},
     [SANDBOX_STAGED] = {"staged", TO(SANDBOX_READY) | TO(SANDBOX_FINDING_IMAGE) | OR_END},
-    [SANDBOX_READY] = {"ready", TO(SANDBOX_CONFIGURING) | TO(SANDBOX_CONNECTING) | OR_END},
+    [SANDBOX_READY] = {"ready", TO(SANDBOX_CONFIGURING) | TO(SANDBOX_CONNECTING) |
+                                    TO(SANDBOX_PARKING) | OR_END},
+    [SANDBOX_PARKING] = {"parking",
+                         TO(SANDBOX_PARKED) | TO(SANDBOX_CONFIGURING) | TO(SANDBOX_LOST) | OR_END},
+    [SANDBOX_PARKED] = {"parked", TO(SANDBOX_PARKING) | TO(SANDBOX_CONNECTING) | OR_END},
     [SANDBOX_LOST] = {"lost", TO(SANDBOX_CONNECTING) | TO(SANDBOX_FINDING_IMAGE) | OR_END},
     [SANDBOX_DRAINING] = {"draining", TO(SANDBOX_REMOVING)},
     [SANDBOX_REMOVING] = {"removing", TO(SANDBOX_GONE)},
@@ -51,8 +57,7 @@ void sandbox_proceed(void *context)
     timer_wake(sandbox->advance);
 }
 
-static void log_event(const struct sandbox *sandbox, int priority, const char *method,
-                      const char *what)
+void sandbox_log(const struct sandbox *sandbox, int priority, const char *method, const char *what)
 {
     const struct lease *lease = &sandbox->lease;
     struct log_subject subject = {caller_uid(lease->owner), lease->task_id, method};
@@ -73,7 +78,7 @@ void sandbox_end(struct sandbox *sandbox, const char *why)
         container_remove(sandbox->container);
     if (sandbox->ending)
         return;
-    log_event(sandbox, LOG_INFO, sandbox->failure ? "create" : "cleanup", why);
+    sandbox_log(sandbox, LOG_INFO, sandbox->failure ? "create" : "cleanup", why);
     sandbox->ending = xstrdup(why);
     activity_ending(sandbox);
     forget_record(sandbox);
@@ -337,7 +342,7 @@ static bool set_state(struct sandbox *sandbox, enum sandbox_state state)
     job_cancel(TAKE(sandbox->lookup));
     guest_setup_free(TAKE(sandbox->setup));
     stream_free(TAKE(sandbox->timed_wait));
-    if (state != SANDBOX_CONFIGURING && state != SANDBOX_STAGED && state != SANDBOX_READY)
+    if (state == SANDBOX_FINDING_IMAGE || state == SANDBOX_DRAINING)
         proxy_free(TAKE(sandbox->proxy));
     timer_clear(sandbox->timer);
     sandbox->finished = false;
@@ -387,7 +392,7 @@ static bool lose_container(struct sandbox *sandbox)
         return true;
     }
     AUTO_FREE char *what = xasprintf("is out of service: %s", error->message);
-    log_event(sandbox, LOG_WARNING, NULL, what);
+    sandbox_log(sandbox, LOG_WARNING, NULL, what);
     /* A revival that the engine could not carry out does not change how the sandbox was lost. */
     if (cause || !sandbox->reviving) {
         error_free(sandbox->loss);
@@ -397,6 +402,8 @@ static bool lose_container(struct sandbox *sandbox)
         activity_lost(sandbox);
     sandbox->reviving = false;
     sandbox->origin = (struct sandbox_origin){0};
+    sandbox->parked = PARKING_NONE;
+    sandbox->parking_due = false;
     set_state(sandbox, SANDBOX_LOST);
     holds_fail_active(&sandbox->holds, sandbox->loss);
     holds_fail_waiting(&sandbox->holds, error, sandbox->loss);
@@ -415,6 +422,15 @@ static void fail_interrupted_calls(struct sandbox *sandbox)
     holds_fail_active(&sandbox->holds, error);
 }
 
+static void fail_if_detached(struct sandbox *sandbox)
+{
+    if (container_state(sandbox->container) != CONTAINER_DETACHED)
+        return;
+
+    AUTO_ERROR struct error *error = error_copy(container_error(sandbox->container));
+    holds_fail_waiting(&sandbox->holds, error, NULL);
+}
+
 static bool step_connecting(struct sandbox *sandbox)
 {
     enum container_state state = container_state(sandbox->container);
@@ -425,12 +441,9 @@ static bool step_connecting(struct sandbox *sandbox)
         return lose_container(sandbox);
     if (state == CONTAINER_READY || state == CONTAINER_DETACHED || sandbox->finished)
         fail_interrupted_calls(sandbox);
-
-    if (state == CONTAINER_DETACHED) {
-        AUTO_ERROR struct error *error = error_copy(container_error(sandbox->container));
-
-        holds_fail_waiting(&sandbox->holds, error, NULL);
-    }
+    fail_if_detached(sandbox);
+    if (container_parking(sandbox->container))
+        return set_state(sandbox, SANDBOX_PARKING);
     return state == CONTAINER_READY &&
            set_state(sandbox, takes_archive(sandbox) && !sandbox->is_restored
                                   ? SANDBOX_RESTORING
@@ -442,12 +455,14 @@ static bool become_ready(struct sandbox *sandbox)
     const struct container_info *info = container_info(sandbox->container);
     struct lease *lease = &sandbox->lease;
 
+    parking_note_ready(sandbox);
     if (!sandbox->recorded) {
         warm_pool_note_create(sandbox->shared->warm, lease, sandbox->image, sandbox->origin.warm);
         lease->created_at = sandbox->last_used_at = timer_wall_clock();
 
-        struct error *error =
-            persistent_set_unfilled(sandbox->shared->persistent, sandbox->files, false);
+        struct error *error = parking_check_on_idle(sandbox, lease->settings);
+        if (!error)
+            error = persistent_set_unfilled(sandbox->shared->persistent, sandbox->files, false);
         if (!error)
             error = store_save(sandbox->shared->store, lease, info, sandbox->room);
         store_release(sandbox->shared->store, TAKE(sandbox->room));
@@ -460,7 +475,7 @@ static bool become_ready(struct sandbox *sandbox)
         timer_wake(sandbox->expiry);
 
         AUTO_FREE char *what = xasprintf("was created, in %s", info->name);
-        log_event(sandbox, LOG_INFO, "create", what);
+        sandbox_log(sandbox, LOG_INFO, "create", what);
         activity_created(sandbox);
     } else if (sandbox->reviving) {
         /* The runtime's overlay was switched on meanwhile, which the next revival must know. */
@@ -469,11 +484,16 @@ static bool become_ready(struct sandbox *sandbox)
 
         if (error)
             log_warning("the record of task %s is out of date: %s", sandbox->title, error->message);
-        log_event(sandbox, LOG_INFO, "create", "was revived");
+        sandbox_log(sandbox, LOG_INFO, "create", "was revived");
         activity_emit(sandbox, "resumed", NULL);
     }
     sandbox->reviving = false;
     return set_state(sandbox, SANDBOX_READY);
+}
+
+static bool grant_next(struct sandbox *sandbox)
+{
+    return holds_grant_next(&sandbox->holds, parking_served_kinds(sandbox), sandbox);
 }
 
 static bool step_attached(struct sandbox *sandbox)
@@ -485,8 +505,46 @@ static bool step_attached(struct sandbox *sandbox)
     if (sandbox->state == SANDBOX_CONFIGURING)
         return sandbox->finished &&
                (sandbox->stages ? set_state(sandbox, SANDBOX_STAGED) : become_ready(sandbox));
-    return sandbox->env_changed ? set_state(sandbox, SANDBOX_CONFIGURING)
-                                : holds_grant_next(&sandbox->holds, sandbox);
+    if (sandbox->env_changed)
+        return set_state(sandbox, SANDBOX_CONFIGURING);
+    return parking_begin(sandbox) ? set_state(sandbox, SANDBOX_PARKING) : grant_next(sandbox);
+}
+
+static bool is_at_rest(const struct container *container)
+{
+    return container_state(container) ==
+           (container_parking(container) == PARKING_STOPPED ? CONTAINER_STOPPED : CONTAINER_FROZEN);
+}
+
+static bool step_parking(struct sandbox *sandbox)
+{
+    const struct container *container = sandbox->container;
+
+    if (container_state(container) == CONTAINER_LOST)
+        return lose_container(sandbox);
+    if (sandbox->activity.patience)
+        return false;
+    if (TAKE_LEAVING(sandbox->parking_due, false))
+        container_park(sandbox->container, sandbox->lease.parking);
+    if (container_state(container) == CONTAINER_READY && container_refusal(container)) {
+        parking_note_refused(sandbox, container_refusal(container));
+        return set_state(sandbox, SANDBOX_CONFIGURING);
+    }
+    fail_if_detached(sandbox);
+    if (!is_at_rest(container))
+        return false;
+    parking_note_parked(sandbox);
+    return set_state(sandbox, SANDBOX_PARKED);
+}
+
+static bool step_parked(struct sandbox *sandbox)
+{
+    if (!is_at_rest(sandbox->container))
+        return set_state(sandbox, SANDBOX_PARKING);
+    if (parking_begin(sandbox))
+        return set_state(sandbox, SANDBOX_PARKING);
+    return parking_begin_resume(sandbox) ? set_state(sandbox, SANDBOX_CONNECTING)
+                                         : grant_next(sandbox);
 }
 
 /* There is no second try, since what was to be put in it may have gone by. */
@@ -544,6 +602,9 @@ static bool step(struct sandbox *sandbox)
         sandbox_fail(sandbox, error_new(ERROR_CANCELLED, "its create was cancelled"));
     if (sandbox->ending && (states[sandbox->state].next & TO(SANDBOX_DRAINING)))
         return set_state(sandbox, SANDBOX_DRAINING);
+    /* Its connections outlast a pause. */
+    if (sandbox->proxy && !container_channel(sandbox->container))
+        proxy_free(TAKE(sandbox->proxy));
 
     switch (sandbox->state) {
     case SANDBOX_QUEUED:
@@ -566,6 +627,10 @@ static bool step(struct sandbox *sandbox)
         return step_attached(sandbox);
     case SANDBOX_STAGED:
         return step_staged(sandbox);
+    case SANDBOX_PARKING:
+        return step_parking(sandbox);
+    case SANDBOX_PARKED:
+        return step_parked(sandbox);
     case SANDBOX_LOST:
         return step_lost(sandbox);
     case SANDBOX_DRAINING:
@@ -594,10 +659,11 @@ void sandbox_adopt(struct sandbox *sandbox, struct container_info *info)
     if (unrecorded)
         log_warning("the persistent files of task %s have no record: %s", sandbox->title,
                     unrecorded->message);
-    sandbox->container = container_adopt(sandbox->shared->registry, info);
+    sandbox->container = container_adopt(sandbox->shared->registry, info, sandbox->lease.parking);
     container_set_owner(sandbox->container, on_container_changed, sandbox);
     activity_adopted(sandbox);
     sandbox->recorded = true;
+    sandbox->parked = sandbox->lease.parking;
     timer_wake(sandbox->expiry);
-    set_state(sandbox, SANDBOX_CONNECTING);
+    set_state(sandbox, sandbox->parked ? SANDBOX_PARKING : SANDBOX_CONNECTING);
 }

@@ -257,6 +257,14 @@ void pool_stop(struct pool *pool, void (*stopped)(void *context))
     wake(pool);
 }
 
+/* `max_parked` may have changed. */
+static void review_expiry(void *context, struct sandbox *sandbox)
+{
+    (void)context;
+    if (sandbox->recorded)
+        timer_wake(sandbox->expiry);
+}
+
 void pool_reconfigure(struct pool *pool)
 {
     struct task *task;
@@ -264,6 +272,7 @@ void pool_reconfigure(struct pool *pool)
     if (pool->backend->ops->reconfigure)
         pool->backend->ops->reconfigure(pool->backend, pool->shared.config);
     warm_pool_reconfigure(pool->shared.warm);
+    pool_each(pool, review_expiry, NULL);
     TAILQ_FOREACH(task, &pool->queue, entry)
         admission_update(&pool->admission, &task->ticket, task->ticket.counts, true);
     wake(pool);

@@ -65,7 +65,7 @@ void port_connection_start(struct port_connections *list, struct event_base *bas
         .base = base,
         .port = port,
         .fd = fd,
-        .hold = sandbox_hold(sandbox, HOLD_USE, &handler, connection),
+        .hold = sandbox_hold(sandbox, HOLD_CONNECTION, &handler, connection),
         .over = over,
         .context = context,
     };

@@ -125,10 +125,11 @@ static void hold(struct group *group, struct sandbox *sandbox)
         return;
     timer_clear(group->hold_again);
     group->sandbox = sandbox;
-    group->hold = sandbox_hold(sandbox, HOLD_LOOK, &handler, group);
+    group->hold = sandbox_hold(sandbox, HOLD_WATCH, &handler, group);
 }
 
-/* A hold also fails when only the stream to the guest was dropped, which the ports outlive. */
+/* A hold also fails when the sandbox is parked or the stream to its guest drops, which the ports
+ * outlive. */
 static void on_failed(void *context, const struct error *error)
 {
     struct group *group = context;

@@ -7,6 +7,7 @@
 #include "daemon/config/forward_env.h"
 #include "daemon/sandbox/env.h"
 #include "daemon/sandbox/guest_setup.h"
+#include "daemon/sandbox/parking.h"
 #include "daemon/sandbox/sandbox_private.h"
 #include "protocol/message.h"
 
@@ -26,9 +27,11 @@ static void on_hold_dropped(void *context, enum hold_kind kind)
 {
     struct sandbox *sandbox = context;
 
-    if (kind == HOLD_USE)
+    if (kind == HOLD_USE || kind == HOLD_CONNECTION)
         sandbox->last_used_at = timer_wall_clock();
-    if (sandbox->state != SANDBOX_READY)
+    /* Parking may have waited for this call. */
+    if (sandbox->state != SANDBOX_READY || kind == HOLD_LOOK ||
+        !TAILQ_EMPTY(&sandbox->holds.waiting))
         timer_wake(sandbox->advance);
 }
 
@@ -53,18 +56,29 @@ void sandbox_wait_for_timed(struct sandbox *sandbox)
                                       &handler, sandbox);
 }
 
+bool sandbox_is_in_use(const struct sandbox *sandbox)
+{
+    const size_t *holds = sandbox->holds.count_of;
+
+    return holds[HOLD_CREATE] + holds[HOLD_USE] + holds[HOLD_CONNECTION] > 0 || sandbox->timed_wait;
+}
+
+double sandbox_last_use(const struct sandbox *sandbox, double now)
+{
+    return sandbox_is_in_use(sandbox) ? now : sandbox->last_used_at;
+}
+
 /* Use does not set this timer anew: it rings at the earliest possible time, and looks again. */
 static void on_expiry(void *context)
 {
     struct sandbox *sandbox = context;
-    const size_t *holds = sandbox->holds.count_of;
     double now = timer_wall_clock();
-    double used = holds[HOLD_CREATE] + holds[HOLD_USE] > 0 || sandbox->timed_wait
-                      ? now
-                      : sandbox->last_used_at;
+    double used = parking_prevents_idling_out(sandbox) ? INFINITY : sandbox_last_use(sandbox, now);
     AUTO_FREE char *why = NULL;
     double left = lease_time_left(&sandbox->lease, used, now, &why);
 
+    if (!why)
+        left = fmin(left, parking_time_left(sandbox, now, &why));
     if (sandbox->ending || isinf(left))
         return;
     if (why) {
@@ -124,6 +138,7 @@ void sandbox_free(struct sandbox *sandbox)
     error_free(sandbox->failure);
     free(sandbox->image_id);
     free(sandbox->warning);
+    free(sandbox->idle_warning);
     free(sandbox->ending);
     lease_clear(&sandbox->lease);
     free(sandbox);
@@ -136,7 +151,7 @@ struct hold *sandbox_hold(struct sandbox *sandbox, enum hold_kind kind,
 {
     if (sandbox->container && container_state(sandbox->container) == CONTAINER_DETACHED)
         container_recover(sandbox->container);
-    if (kind != HOLD_LOOK)
+    if (HOLDS(kind) & HOLDS_USING)
         sandbox->last_used_at = timer_wall_clock();
     timer_wake(sandbox->advance);
     return holds_add(&sandbox->holds, kind, handler, context);
@@ -154,10 +169,16 @@ void sandbox_unstage(struct sandbox *sandbox)
         sandbox_proceed(sandbox);
 }
 
+bool sandbox_knows_env(const struct sandbox *sandbox)
+{
+    return sandbox->state == SANDBOX_READY || sandbox->state == SANDBOX_LOST ||
+           (sandbox->state == SANDBOX_PARKED && sandbox->parked == PARKING_STOPPED);
+}
+
 void sandbox_renew(struct sandbox *sandbox, const json_t *env)
 {
     /* A guest that still runs knows the true values: the offer must be compared with those. */
-    if (sandbox->state == SANDBOX_READY || sandbox->state == SANDBOX_LOST)
+    if (sandbox_knows_env(sandbox))
         sandbox->env_changed |= env_fill(&sandbox->lease.settings, env);
     sandbox->reviving |= sandbox->state == SANDBOX_LOST;
     timer_wake(sandbox->advance);
@@ -168,10 +189,11 @@ struct error *sandbox_update(struct sandbox *sandbox, const struct settings *set
     struct lease updated = sandbox->lease;
 
     updated.settings = settings;
+    sandbox->last_used_at = timer_wall_clock();
 
-    struct error *error =
-        store_save(sandbox->shared->store, &updated, container_info(sandbox->container), NULL);
-    if (error)
+    struct error *error = parking_check_on_idle(sandbox, settings);
+    if (error || (error = store_save(sandbox->shared->store, &updated,
+                                     container_info(sandbox->container), NULL)))
         return error;
     sandbox->env_changed |=
         !json_equal(settings->allow_hosts, sandbox->lease.settings->allow_hosts);
@@ -240,6 +262,11 @@ const struct error *sandbox_removal_error(const struct sandbox *sandbox)
 enum sandbox_state sandbox_state(const struct sandbox *sandbox)
 {
     return sandbox->state;
+}
+
+enum parking sandbox_parked(const struct sandbox *sandbox)
+{
+    return sandbox->parked;
 }
 
 struct job *sandbox_read_env_file(const struct sandbox *sandbox, blocking_job_done_fn *done,

@@ -47,6 +47,8 @@ enum sandbox_state {
     SANDBOX_CONFIGURING, /* see guest_setup.h */
     SANDBOX_STAGED,      /* its maker is putting files in it */
     SANDBOX_READY,
+    SANDBOX_PARKING, /* see parking.h */
+    SANDBOX_PARKED,
     SANDBOX_LOST,
     SANDBOX_DRAINING, /* its calls are being cancelled */
     SANDBOX_REMOVING,
@@ -87,10 +89,14 @@ bool sandbox_has_expired(const struct sandbox *sandbox);
 struct hold *sandbox_hold(struct sandbox *sandbox, enum hold_kind kind,
                           const struct hold_handler *handler, void *context);
 
+/* False while its guest may hold values of `env` that it has yet to be asked for. */
+bool sandbox_knows_env(const struct sandbox *sandbox);
+
 /* Brings a lost sandbox back, for the holds that then wait. `env` may give values that it lacks. */
 void sandbox_renew(struct sandbox *sandbox, const json_t *env);
 
-/* While it is ready: records and applies settings that differ in none that is fixed at start. */
+/* While it is ready or parked: records and applies settings that differ in none that is fixed at
+ * start. */
 struct error *sandbox_update(struct sandbox *sandbox, const struct settings *settings) MUST_USE;
 
 /* While it is ready: it is not idle for as long as a background process with a timeout runs. */
@@ -110,6 +116,9 @@ void sandbox_set_connection(struct sandbox *sandbox, uint64_t connection);
 void sandbox_end_tied(struct sandbox_shared *shared, uint64_t connection);
 
 enum sandbox_state sandbox_state(const struct sandbox *sandbox);
+
+/* From when it is parked until it is ready again, or lost. */
+enum parking sandbox_parked(const struct sandbox *sandbox);
 
 /* As forward_variables_start(), for its `forward_env`. */
 struct job *sandbox_read_env_file(const struct sandbox *sandbox, blocking_job_done_fn *done,

@@ -32,6 +32,10 @@ struct sandbox {
     struct timer *expiry;
     struct stream *timed_wait; /* open while a background process with a timeout may be running */
     struct proxy *proxy;       /* from its first use until the attach ends */
+    enum parking parked;       /* see sandbox_parked() */
+    bool parking_due;          /* its container has yet to be told */
+    double refused_at;         /* when it last could not be parked */
+    char *idle_warning;        /* why, if that was for `on_idle` */
 
     /* The present state's work, and its outcome. */
     struct job *lookup;
@@ -63,6 +67,12 @@ void sandbox_proceed(void *context);
 
 /* Why its container could not be removed, while it is stuck so; else NULL. */
 const struct error *sandbox_removal_error(const struct sandbox *sandbox);
+
+bool sandbox_is_in_use(const struct sandbox *sandbox);
+double sandbox_last_use(const struct sandbox *sandbox, double now); /* `now`, if it is in use */
+
+/* Logs "task TITLE `what`". `method` may be NULL. */
+void sandbox_log(const struct sandbox *sandbox, int priority, const char *method, const char *what);
 
 /* The callback of `advance`. */
 void sandbox_advance(void *context);

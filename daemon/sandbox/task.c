@@ -270,7 +270,8 @@ struct task_counts task_counts(const struct task *task)
         counts.leaving += sandbox != current;
         counts.removing += sandbox->ending && !sandbox_removal_error(sandbox);
     }
-    if (current && (current->state == SANDBOX_CONNECTING || current->state == SANDBOX_CONFIGURING))
+    if (current && (current->state == SANDBOX_CONNECTING || current->state == SANDBOX_CONFIGURING ||
+                    current->state == SANDBOX_PARKING))
         counts.connecting = container_state(current->container) != CONTAINER_DETACHED &&
                             container_state(current->container) != CONTAINER_PAUSED;
     return counts;

@@ -25,6 +25,13 @@ static struct error *parse_scratch(const char *name, const json_t *value, json_t
     return value_parse_choice(name, value, choices, result);
 }
 
+static struct error *parse_on_idle(const char *name, const json_t *value, json_t **result)
+{
+    static const char *const choices[] = {"remove", "pause", "stop", NULL};
+
+    return value_parse_choice(name, value, choices, result);
+}
+
 static struct error *parse_shm_size(const char *name, const json_t *value, json_t **result)
 {
     return value_parse_size(name, value,
@@ -112,6 +119,7 @@ static struct error *parse_command(const char *name, const json_t *value, json_t
 
 const struct value_kind setting_kind_pull = {SHAPE_TEXT, parse_pull};
 const struct value_kind setting_kind_scratch = {SHAPE_TEXT, parse_scratch};
+const struct value_kind setting_kind_on_idle = {SHAPE_TEXT, parse_on_idle};
 const struct value_kind setting_kind_shm_size = {SHAPE_WHOLE, parse_shm_size};
 const struct value_kind setting_kind_security_opt = {SHAPE_SEQUENCE, parse_security_opt,
                                                      starts_security_opt};

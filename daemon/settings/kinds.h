@@ -7,6 +7,7 @@
 
 extern const struct value_kind setting_kind_pull;
 extern const struct value_kind setting_kind_scratch;
+extern const struct value_kind setting_kind_on_idle;
 extern const struct value_kind setting_kind_shm_size;
 extern const struct value_kind setting_kind_security_opt;
 extern const struct value_kind setting_kind_cpus;

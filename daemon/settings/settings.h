@@ -48,6 +48,7 @@ struct settings {
     double idle_timeout;
     double max_lifetime;
     const json_t *labels; /* names to strings */
+    const char *on_idle;
     /* end of fields */
 };
 

@@ -4,6 +4,13 @@
 #include "daemon/settings/settings.h"
 #include "protocol/buffer.h"
 
+/* How a container is set aside until it is next needed. A later one goes further. */
+enum parking {
+    PARKING_NONE,
+    PARKING_PAUSED,
+    PARKING_STOPPED,
+};
+
 struct container_info {
     char *name;
     char *id;                        /* NULL until it is created */

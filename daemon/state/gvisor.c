@@ -103,6 +103,17 @@ bool gvisor_hides_root(const struct container_info *info)
     return info->gvisor & GVISOR_ROOT_OVERLAY;
 }
 
+struct error *gvisor_check_stop(const struct container_info *info)
+{
+    if (gvisor_loses_files(info))
+        return error_new(ERROR_UNSUPPORTED, "a stop would lose the files that gVisor keeps in an "
+                                            "overlay of its own; pause it, or " NO_OVERLAY);
+    if (gvisor_hides_tmp(info))
+        return error_new(ERROR_UNSUPPORTED, "a stop would lose /tmp, which gVisor has put in "
+                                            "memory; pause it, or " FILL_TMP);
+    return NULL;
+}
+
 struct error *gvisor_check_commit(const struct container_info *info)
 {
     if (!gvisor_hides_root(info))

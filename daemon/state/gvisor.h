@@ -14,5 +14,8 @@ bool gvisor_loses_files(const struct container_info *info);
 bool gvisor_hides_root(const struct container_info *info);
 bool gvisor_hides_tmp(const struct container_info *info);
 
+/* `unsupported` if a stop would lose files. */
+struct error *gvisor_check_stop(const struct container_info *info) MUST_USE;
+
 /* `unsupported` if a commit would lack the changes to its root. */
 struct error *gvisor_check_commit(const struct container_info *info) MUST_USE;

@@ -40,6 +40,13 @@ struct lease lease_like(const struct lease *model, const char *task_id)
     };
 }
 
+const char *lease_parking_name(enum parking parking)
+{
+    static const char *const names[] = {[PARKING_PAUSED] = "paused", [PARKING_STOPPED] = "stopped"};
+
+    return names[parking];
+}
+
 void lease_clear(struct lease *lease)
 {
     caller_unref(lease->owner);

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "daemon/policy/caller.h"
-#include "daemon/settings/settings.h"
+#include "daemon/state/container_info.h"
 
 struct lease {
     const struct caller *owner;
@@ -15,6 +15,10 @@ struct lease {
     json_t *snapshot;   /* from snapshot_to_start(), if it starts from one; else NULL */
     bool skips_archive; /* that snapshot's, until it is first ready: its files come from a fork */
     char *batch;        /* see store_begin_batch(); or NULL */
+
+    /* Set before its container is parked, and cleared after: a restart finishes the job. */
+    enum parking parking;
+    double parked_at;
 };
 
 /*
@@ -28,6 +32,9 @@ const char *lease_snapshot_key(const struct lease *lease);
 
 /* A new lease for another task, with no time and no batch. */
 struct lease lease_like(const struct lease *model, const char *task_id);
+
+/* "paused" or "stopped", as records, states and events spell them; NULL for PARKING_NONE. */
+const char *lease_parking_name(enum parking parking);
 
 /* Frees what a lease holds, and leaves it empty. */
 void lease_clear(struct lease *lease);

@@ -1,5 +1,7 @@
 #include "daemon/state/sandbox_record.h"
 
+#include <string.h>
+
 json_t *record_to_json(const struct lease *lease, const struct container_info *info)
 {
     json_t *container =
@@ -13,6 +15,10 @@ json_t *record_to_json(const struct lease *lease, const struct container_info *i
         json_object_set_new(container, "gvisor", json_integer(info->gvisor));
     if (info->origin)
         json_object_set_new(container, "origin", json_integer((json_int_t)info->origin));
+    if (lease->parking)
+        json_object_update_new(container,
+                               json_pack("{ss sf}", "parking", lease_parking_name(lease->parking),
+                                         "parked_at", lease->parked_at));
     return caller_add_to_record(
         lease->owner, json_pack("{si ss ss sf so so sO* ss* ss* sO*}", "version", RECORD_VERSION,
                                 "task_id", lease->task_id, "profile", lease->profile, "created_at",
@@ -56,6 +62,16 @@ static struct error *container_from_json(json_t *container, struct container_inf
     return NULL;
 }
 
+static enum parking parking_from_json(const json_t *container)
+{
+    const char *name = json_string_value(json_object_get(container, "parking"));
+
+    for (enum parking parking = PARKING_PAUSED; name && parking <= PARKING_STOPPED; parking++)
+        if (strcmp(name, lease_parking_name(parking)) == 0)
+            return parking;
+    return PARKING_NONE;
+}
+
 struct error *record_from_json(json_t *record, struct lease *lease, struct container_info *info)
 {
     AUTO_SETTINGS const struct settings *settings = NULL;
@@ -87,6 +103,8 @@ struct error *record_from_json(json_t *record, struct lease *lease, struct conta
         .settings = TAKE(settings),
         .warnings = json_incref(json_object_get(record, "warnings")),
         .created_at = created_at,
+        .parking = parking_from_json(container),
+        .parked_at = json_number_value(json_object_get(container, "parked_at")),
         .parent = xstrdup(json_string_value(json_object_get(record, "parent"))),
         .snapshot = json_incref(json_object_get(record, "snapshot")),
         .batch = xstrdup(json_string_value(json_object_get(record, "batch"))),

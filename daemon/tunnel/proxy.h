@@ -43,7 +43,7 @@ void proxy_pass_free(struct proxy_pass *pass);
 
 /*
  * All is borrowed, and `lease` and `config` are read anew for each request. Free it as soon as the
- * container is no longer ready. `in_all` counts the connections of all the proxies.
+ * container has no channel. `in_all` counts the connections of all the proxies.
  */
 struct proxy *proxy_new(struct event_base *base, const struct container *container,
                         const struct lease *lease, const struct config *config,

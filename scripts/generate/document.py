@@ -154,7 +154,8 @@ class Protocol:
 
     def _complete_settings(self) -> None:
         properties = {setting["name"]: self._reported(setting) for setting in self.settings}
-        self.schemas["Settings"].update(required=list(properties), properties=properties)
+        # `required` stays as it is: an older daemon's answers lack the newer settings.
+        self.schemas["Settings"].update(properties=properties)
 
     def _reported(self, setting: Json) -> Json:
         """The schema of a setting's value in an answer."""

@@ -45,6 +45,7 @@ class Engine:
             "containerd": "io.containerd.snapshotter" in str(info["DriverStatus"]),
             "cgroup1": info["CgroupVersion"] == "1",
             "cgroup2": info["CgroupVersion"] == "2",
+            "no cgroups": info["CgroupDriver"] == "none",
         }
 
     def connect(self) -> socket.socket:

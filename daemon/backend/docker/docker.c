@@ -9,6 +9,7 @@
 #include "daemon/backend/docker/api/events.h"
 #include "daemon/backend/docker/api/inspect.h"
 #include "daemon/backend/docker/api/list.h"
+#include "daemon/backend/docker/api/pause.h"
 #include "daemon/backend/docker/api/remove.h"
 #include "daemon/backend/docker/api/status.h"
 #include "daemon/backend/docker/container/create.h"
@@ -140,6 +141,7 @@ static const struct backend_ops docker_ops = {
     .open = open_sandbox,
     .examine = inspect_sandbox,
     .find_port = ports_find,
+    .set_paused = pause_set,
     .stop = remove_processes,
     .remove = remove_sandbox,
     .purge = purge_files,

@@ -7,6 +7,7 @@
 #include "daemon/guest/foreground/foreground.h"
 #include "daemon/guest/init/setup.h"
 #include "daemon/guest/init/usage.h"
+#include "daemon/guest/operation/pause.h"
 #include "daemon/guest/tunnel/tunnel.h"
 
 static void set_defaults(struct guest *guest, struct bytes request)
@@ -73,6 +74,8 @@ static operation_fn *const operations[] = {
     [OPERATION_CONNECT] = tunnel_connect,
     [OPERATION_LISTEN] = tunnel_listen,
     [OPERATION_ACCEPT] = tunnel_accept,
+    [OPERATION_PAUSE] = pause_start,
+    [OPERATION_RESUME] = pause_end,
 };
 
 void dispatch_request(void *guest, struct stream *stream, struct buffer *request)

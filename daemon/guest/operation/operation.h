@@ -17,6 +17,7 @@ struct guest {
     struct process_table *processes; /* NULL until the first is used */
     struct sessions *sessions;       /* likewise */
     struct tunnels *tunnels;         /* likewise */
+    struct pause *pause;             /* likewise */
     struct mounts *mounts;           /* NULL until the first SETUP */
     struct buffer variables;         /* a message: the sandbox's `env` */
     struct buffer defaults;          /* a message: the DEFAULTs that came with it */

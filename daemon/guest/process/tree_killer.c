@@ -19,6 +19,7 @@ struct tree_killer {
     void *context;
     struct list kills;
     struct timer timer;
+    uint64_t held_since;   /* 0 unless it is held */
     struct buffer scanned; /* struct entry, by rising pid, during a scan */
 };
 
@@ -29,6 +30,7 @@ struct tree_kill {
     loop_fn *gone;
     void *context;
 
+    uint64_t began;
     uint64_t deadline;
     bool sent_sigterm; /* SIGTERM has been sent */
     bool forceful;     /* the grace is over */
@@ -205,6 +207,8 @@ static void scan(void *context)
     struct tree_killer *killer = context;
     uint64_t now = loop_now();
 
+    if (killer->held_since)
+        return;
     LIST_FOREACH(kill, &killer->kills, struct tree_kill, link) {
         if (kill->sent_sigterm && !kill->forceful && now >= kill->deadline) {
             kill->forceful = true;
@@ -225,6 +229,19 @@ static void scan(void *context)
         }
         list_remove(&kill->link);
         kill->gone(kill->context);
+    }
+}
+
+void tree_killer_hold(struct tree_killer *killer, bool held)
+{
+    uint64_t now = loop_now();
+    uint64_t since = TAKE_LEAVING(killer->held_since, held ? now : 0);
+
+    if (!since)
+        return;
+    LIST_FOREACH(kill, &killer->kills, struct tree_kill, link) {
+        kill->deadline += now - MAX(since, kill->began);
+        schedule(kill, now);
     }
 }
 
@@ -285,6 +302,7 @@ struct tree_kill *tree_kill_start(struct tree_killer *killer, const struct proce
     uint64_t now = loop_now();
 
     *kill = (struct tree_kill){killer, .tree = *tree, .gone = gone, .context = context};
+    kill->began = now;
     kill->deadline = now + grace;
     kill->interval = FIRST_INTERVAL;
     list_append(&killer->kills, &kill->link);

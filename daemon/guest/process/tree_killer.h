@@ -30,6 +30,9 @@ struct tree_killer *tree_killer_new(struct loop *loop, tree_killer_is_worker_fn 
 bool tree_killer_finds_any(struct tree_killer *killer);
 bool tree_killer_kill_all(struct tree_killer *killer);
 
+/* While it is held, kills send no signal, and their grace periods stand still. */
+void tree_killer_hold(struct tree_killer *killer, bool held);
+
 #define TREE_NO_COMMAND ((pid_t)-1)
 
 /*

@@ -1,6 +1,7 @@
 #include "daemon/guest/system/procfs.h"
 
 #include <dirent.h>
+#include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
@@ -86,6 +87,31 @@ void procfs_walk(struct procfs *procfs, procfs_visit_fn *visit, void *context)
             visit(context, &process);
     }
     procfs->reserve = fcntl(dirfd(procfs->folder), F_DUPFD_CLOEXEC, 0);
+}
+
+bool procfs_has_thread_outside(const struct procfs *procfs, pid_t pid, const char *states)
+{
+    AUTO_FREE char *path = xasprintf("/proc/%d/task", pid);
+    DIR *threads = opendir(path);
+    bool found = false;
+
+    if (!threads)
+        return errno != ENOENT && errno != ESRCH;
+    for (const struct dirent *entry; !found && (entry = readdir(threads));) {
+        struct process thread = {.pid = (pid_t)strtol(entry->d_name, NULL, 10)};
+
+        found = thread.pid > 0 && read_process(procfs, &thread) && !strchr(states, thread.state);
+    }
+    closedir(threads);
+    return found;
+}
+
+bool procfs_has_timer(const struct procfs *procfs, pid_t pid, int signal)
+{
+    AUTO_FREE char *line = xasprintf("\nsignal: %d/", signal);
+    char text[FILE_SIZE];
+
+    return read_file(procfs, pid, "timers", text) && strstr(text, line);
 }
 
 uint64_t procfs_now(void)

@@ -23,6 +23,12 @@ struct procfs *procfs_open(void);
 typedef void procfs_visit_fn(void *context, const struct process *process);
 void procfs_walk(struct procfs *procfs, procfs_visit_fn *visit, void *context);
 
+/* Whether any of its threads is in a state that is not among the letters of `states`. */
+bool procfs_has_thread_outside(const struct procfs *procfs, pid_t pid, const char *states);
+
+/* Whether one of its newest POSIX timers would send that signal, as far as the kernel tells. */
+bool procfs_has_timer(const struct procfs *procfs, pid_t pid, int signal);
+
 uint64_t procfs_now(void);
 
 /*

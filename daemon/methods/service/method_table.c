@@ -137,6 +137,8 @@ static const struct method rows[] = {
         {"task_id", PARAM_NAME, .required = true},
         {"port", PARAM_ANY, .required = true},
         {"host_port", PARAM_COUNT})},
+    {"pause", .handle = method_pause, .params = PARAMS(
+        {"task_id", PARAM_NAME, .required = true})},
     {"prewarm", .handle = method_prewarm, .further = settings_name_at, .timeout = 600, .params = PARAMS(
         {"profile", PARAM_NAME},
         {"snapshot", PARAM_NAME},
@@ -168,6 +170,8 @@ static const struct method rows[] = {
         {"process", PARAM_NAME},
         {"rows", PARAM_SHORT, .required = true},
         {"cols", PARAM_SHORT, .required = true})},
+    {"resume", .handle = method_resume, .params = PARAMS(
+        {"task_id", PARAM_NAME, .required = true})},
     {"rpc.discover", .handle = method_discover},
     {"run_tests", .handle = method_run_tests, .timeout = 600, .params = PARAMS(
         {"task_id", PARAM_NAME, .required = true},
@@ -208,6 +212,8 @@ static const struct method rows[] = {
         {"path", PARAM_PATH, .required = true},
         {"user", PARAM_NAME})},
     {"status", .handle = method_status, .always_admitted = true},
+    {"stop", .handle = method_stop, .params = PARAMS(
+        {"task_id", PARAM_NAME, .required = true})},
     {"update", .handle = method_update, .params = PARAMS(
         {"task_id", PARAM_NAME, .required = true},
         {"labels", PARAM_ANY},
@@ -215,6 +221,7 @@ static const struct method rows[] = {
         {"idle_timeout", PARAM_ANY},
         {"max_lifetime", PARAM_ANY},
         {"allow_hosts", PARAM_ANY},
+        {"on_idle", PARAM_ANY},
         {"cleanup_on_disconnect", PARAM_BOOLEAN})},
     {"write_archive", .handle = method_write_archive, .is_binary = true, .params = PARAMS(
         {"task_id", PARAM_NAME, .required = true},

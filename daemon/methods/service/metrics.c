@@ -33,7 +33,7 @@ static void count_if_in_state(void *context, struct sandbox *sandbox)
 
 static void print_pool(FILE *out, const struct service *service)
 {
-    struct state_count counts[] = {{"starting"}, {"ready"}, {"lost"}};
+    struct state_count counts[] = {{"starting"}, {"ready"}, {"paused"}, {"stopped"}, {"lost"}};
 
     print_heading(out, "sandboxd_sandboxes", "gauge", "Sandboxes, by state.");
     for (size_t i = 0; i < COUNT_OF(counts); i++) {

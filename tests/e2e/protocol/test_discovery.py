@@ -23,6 +23,7 @@ EXAMPLES = {
     "shm_size": "64m",
     "mode": "644",
     "network": "none",
+    "on_idle": "remove",
     "pids": 100,
     "profile": "standard",
     "tty": {"rows": 24, "cols": 80},

@@ -77,6 +77,15 @@ def test_a_running_sandbox_keeps_its_files_sessions_and_processes(new_daemon, re
     assert box.exec("sleep 60", timeout=0.1)["reason"] == "timeout"
     box.write("new", "written")
     assert box.read("new") == "written"
+    if backend == "local":
+        with refused("unsupported", "older sandboxd"):
+            box.call("pause")
+    elif "pause" in box.client.call("status")["features"]:
+        assert box.call("pause")["state"] == "paused"
+    assert box.run("echo $x", session="s") == "1\n"
+    if not daemon.engine.kinds["gvisor"]:
+        assert box.call("stop")["state"] == "stopped"
+        assert box.run("cat file; echo $TOKEN") == "keptsecret\n"
 
 
 @has_an_earlier_sandbox

@@ -41,6 +41,7 @@ def test_a_new_sandbox_has_the_standard_settings(new_container, engine, daemon):
         "exec_timeout": 60,
         "idle_timeout": 3600,
         "max_lifetime": 0,
+        "on_idle": "remove",
     }
     assert {name: settings[name] for name in expected} == expected
     assert box.container_id in daemon.containers()

@@ -19,6 +19,7 @@ struct memory_container {
     char *name;
     char *files;
     bool running;
+    bool paused;
     struct event *input; /* while its guest has a stream */
     struct frame_reader reader;
     TAILQ_ENTRY(memory_container) entry;
@@ -201,7 +202,7 @@ static void halt(struct memory_container *container, bool delete)
     if (!container)
         return;
     close_stream(container);
-    container->running = false;
+    container->running = container->paused = false;
     daemon_side.listener->container_changed(daemon_side.context, container->name);
     if (!delete)
         return;
@@ -209,6 +210,36 @@ static void halt(struct memory_container *container, bool delete)
     free(container->name);
     free(container->files);
     free(container);
+}
+
+enum backend_condition memory_condition(const char *name)
+{
+    const struct memory_container *container = find(name);
+
+    if (!container)
+        return BACKEND_REMOVED;
+    if (!container->running)
+        return BACKEND_STOPPED;
+    return container->paused ? BACKEND_PAUSED : BACKEND_RUNNING;
+}
+
+static void freeze(struct memory_container *container, bool paused)
+{
+    container->paused = paused;
+    daemon_side.listener->container_changed(daemon_side.context, container->name);
+}
+
+static void finish_pause(const struct pending *pending, const struct error *error)
+{
+    struct memory_container *container = find(pending->name);
+    bool is_running = container && container->running;
+    AUTO_ERROR struct error *refusal = !is_running && pending->step == STEP_PAUSE
+                                           ? error_new(ERROR_ENGINE_ERROR, "it is not running")
+                                           : NULL;
+
+    if (!error && is_running)
+        freeze(container, pending->step == STEP_PAUSE);
+    pending->done.plain(pending->context, error ? error : refusal);
 }
 
 static void finish_image(const struct pending *pending, const struct error *error)
@@ -238,13 +269,19 @@ static void finish_open(const struct pending *pending, const struct error *error
 {
     struct memory_container *container = find(pending->name);
 
-    if (error || !container || (pending->how == BACKEND_ATTACH && !container->running)) {
-        AUTO_ERROR struct error *loss = failure_of_sandbox(container ? "died" : "removed", "");
+    if (error || !container ||
+        (pending->how == BACKEND_ATTACH && memory_condition(pending->name) != BACKEND_RUNNING)) {
+        static const char *const causes[] = {[BACKEND_REMOVED] = "removed",
+                                             [BACKEND_STOPPED] = "died",
+                                             [BACKEND_PAUSED] = "unresponsive",
+                                             [BACKEND_RUNNING] = ""};
+        AUTO_ERROR struct error *loss =
+            failure_of_sandbox(causes[memory_condition(pending->name)], "");
 
         pending->done.open(pending->context, error ? error : loss, (struct backend_link){0});
         return;
     }
-    container->running = false;
+    container->running = container->paused = false;
     assert_unused(container->files);
     container->running = true;
     pending->done.open(pending->context, NULL, (struct backend_link){open_stream(container)});
@@ -289,9 +326,11 @@ static void finish(struct pending *waiting, const struct error *error)
         break;
     case STEP_EXAMINE:
         pending.done.examine(pending.context, error,
-                             &(struct backend_examination){!container           ? BACKEND_REMOVED
-                                                           : container->running ? BACKEND_RUNNING
-                                                                                : BACKEND_STOPPED});
+                             &(struct backend_examination){memory_condition(name)});
+        break;
+    case STEP_PAUSE:
+    case STEP_UNPAUSE:
+        finish_pause(&pending, error);
         break;
     case STEP_COMMIT:
         pending.done.commit(pending.context, error,
@@ -345,6 +384,11 @@ void memory_drop_stream(const char *name)
     close_stream(xcheck(find(name)));
 }
 
+void memory_unpause(const char *name)
+{
+    freeze(xcheck(find(name)), false);
+}
+
 void memory_kill(const char *name)
 {
     halt(xcheck(find(name)), false);
@@ -394,6 +438,15 @@ static struct job *examine(struct backend *backend, const char *name, backend_ex
 {
     return add(backend, name,
                (struct pending){.step = STEP_EXAMINE, .done.examine = done, .context = context});
+}
+
+static struct job *set_paused(struct backend *backend, const char *name, bool paused,
+                              backend_done_fn *done, void *context)
+{
+    return add(backend, name,
+               (struct pending){.step = paused ? STEP_PAUSE : STEP_UNPAUSE,
+                                .done.plain = done,
+                                .context = context});
 }
 
 static struct job *stop(struct backend *backend, const char *name, backend_done_fn *done,
@@ -469,6 +522,7 @@ static struct error *new_backend(const struct backend_options *options, struct b
         .create = create,
         .open = open_container,
         .examine = examine,
+        .set_paused = set_paused,
         .stop = stop,
         .remove = remove_container,
         .purge = purge,

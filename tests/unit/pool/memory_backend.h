@@ -17,6 +17,8 @@ enum step {
     STEP_SETUP,   /* its answer to OPERATION_SETUP */
     STEP_REQUEST, /* its answer to any other */
     STEP_EXAMINE,
+    STEP_PAUSE,
+    STEP_UNPAUSE,
     STEP_STOP,
     STEP_REMOVE,
     STEP_PURGE,
@@ -43,8 +45,11 @@ void memory_fail(struct pending *pending, enum error_kind kind);
 size_t memory_container_count(void);
 const char *memory_container_name(size_t index); /* oldest first */
 
+enum backend_condition memory_condition(const char *name);
+
 /* What may befall a container from outside. */
 void memory_drop_stream(const char *name);
+void memory_unpause(const char *name);
 void memory_kill(const char *name);
 void memory_delete(const char *name);
 

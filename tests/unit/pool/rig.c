@@ -94,6 +94,14 @@ static void on_usable(void *context, struct sandbox *sandbox)
 {
     (void)context;
     assert_non_null(container_channel(sandbox_container(sandbox)));
+    assert_int_not_equal(memory_condition(container_info(sandbox_container(sandbox))->name),
+                         BACKEND_PAUSED);
+}
+
+static void on_granted(void *context, struct sandbox *sandbox)
+{
+    (void)sandbox;
+    end_call(context, NULL);
 }
 
 static void on_snapshot(void *context, const struct error *error, const struct snapshot *taken)
@@ -175,6 +183,15 @@ struct test_call *use(uid_t uid, const char *task_id)
     struct test_call *call = new_call();
 
     call->hold = sandbox_hold(xcheck(sandbox_of(uid, task_id)), HOLD_USE, &handler, call);
+    return call;
+}
+
+struct test_call *ask(uid_t uid, const char *task_id, enum hold_kind kind)
+{
+    static const struct hold_handler handler = {.ready = on_granted, .failed = end_call};
+    struct test_call *call = new_call();
+
+    call->hold = sandbox_hold(xcheck(sandbox_of(uid, task_id)), kind, &handler, call);
     return call;
 }
 

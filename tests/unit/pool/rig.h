@@ -71,6 +71,7 @@ struct test_call *create_with(uid_t uid, const char *task_id, const char *profil
                               const char *params); /* JSON, as make_layer() takes it */
 struct test_call *revive(uid_t uid, const char *task_id);
 struct test_call *use(uid_t uid, const char *task_id); /* waits until the sandbox fails it */
+struct test_call *ask(uid_t uid, const char *task_id, enum hold_kind kind); /* done once granted */
 struct test_call *cleanup(uid_t uid, const char *task_id, bool purge);
 struct test_call *snapshot(uid_t uid, const char *task_id);
 void cancel(struct test_call *call);

@@ -370,7 +370,7 @@ static void call_at_random(unsigned *seed)
     uid_t uid = ALICE + (uid_t)(rand_r(seed) % 2);
     const char id[] = {(char)('a' + rand_r(seed) % 3), '\0'};
     struct sandbox *sandbox = sandbox_of(uid, id);
-    int choice = rand_r(seed) % 8;
+    int choice = rand_r(seed) % 11;
 
     if (choice == 0)
         cleanup(uid, id, rand_r(seed) % 2);
@@ -382,6 +382,8 @@ static void call_at_random(unsigned *seed)
         use(uid, id);
     else if (choice == 4)
         cancel(rig.calls);
+    else if (choice < 8)
+        ask(uid, id, (enum hold_kind[]){HOLD_PAUSE, HOLD_STOP, HOLD_USE}[choice - 5]);
     else
         revive(uid, id);
 }
@@ -389,7 +391,7 @@ static void call_at_random(unsigned *seed)
 static void disturb_at_random(unsigned *seed)
 {
     static void (*const accidents[])(const char *) = {memory_drop_stream, memory_kill,
-                                                      memory_delete};
+                                                      memory_delete, memory_unpause};
     const char *name = memory_container_name((size_t)rand_r(seed) % 8);
 
     if (name)

@@ -82,6 +82,7 @@ _SETTINGS: dict[str, tuple[Callable[[str], Any] | None, str]] = {
     "idle_timeout": (_number, ""),
     "max_lifetime": (_number, ""),
     "labels": (_label, "-l --label"),
+    "on_idle": (str, ""),
     # end of flags
 }
 

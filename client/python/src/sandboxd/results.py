@@ -56,7 +56,7 @@ class SandboxUsage:
 class SandboxInfo:
     task_id: str
     owner: int
-    state: Literal["starting", "ready", "lost"]
+    state: Literal["starting", "ready", "paused", "stopped", "lost"]
     cause: str | None
     container_id: str | None
     profile: str

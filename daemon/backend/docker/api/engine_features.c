@@ -122,6 +122,7 @@ struct error *engine_features_read_info(struct engine_features *features, const 
     features->lacks_memory_limit = json_is_false(json_object_get(info, "MemoryLimit"));
     features->lacks_swap_limit = json_is_false(json_object_get(info, "SwapLimit"));
     features->lacks_pids_limit = json_is_false(json_object_get(info, "PidsLimit"));
+    features->lacks_freezer = strcmp(reply_string(info, "CgroupDriver"), "none") == 0;
     features->drops_untagged_images = has_containerd_store(json_object_get(info, "DriverStatus"));
     features->cannot_share_sockets = why_no_sockets(info);
     features->lacks_seccomp = !has_seccomp(json_object_get(info, "SecurityOptions"));

@@ -18,6 +18,7 @@ struct engine_features {
     bool lacks_swap_limit;
     bool lacks_pids_limit;
     bool lacks_seccomp;
+    bool lacks_freezer;
     bool drops_untagged_images; /* see image/kept_images.h */
     bool lacks_read_only_paths;
     bool lacks_isolation;   /* of containers on one bridge */

@@ -25,7 +25,8 @@ static void finish(struct query *query, const struct error *problem)
     const struct engine_features *features = engine_features(query->engine);
 
     query->done(query->chain.context,
-                &(struct backend_status){problem, features->version, features->api_version});
+                &(struct backend_status){problem, features->version, features->api_version,
+                                         features->lacks_freezer});
     chain_free(query);
 }
 

@@ -1,5 +1,7 @@
 """The calls that only pass their arguments on. `make generate` writes this file."""
 
+from typing import Literal
+
 from sandboxd import results
 from sandboxd._calls import call, given
 from sandboxd._connection import Plan
@@ -63,10 +65,26 @@ def update(
     idle_timeout: float | None = None,
     max_lifetime: float | None = None,
     allow_hosts: list[str] | None = None,
+    on_idle: Literal["remove", "pause", "stop"] | None = None,
     timeout: float | None = None,
 ) -> Plan[results.SandboxInfo]:
     """Change what can be changed in a running sandbox."""
     return load(results.SandboxInfo, (yield from call(link, "update", given(locals()))))
+
+
+def pause(link: Link, task_id: str, *, timeout: float | None = None) -> Plan[results.SandboxInfo]:
+    """Freeze every process of a sandbox."""
+    return load(results.SandboxInfo, (yield from call(link, "pause", given(locals()))))
+
+
+def stop(link: Link, task_id: str, *, timeout: float | None = None) -> Plan[results.SandboxInfo]:
+    """End a sandbox's processes and sessions, and keep its files."""
+    return load(results.SandboxInfo, (yield from call(link, "stop", given(locals()))))
+
+
+def resume(link: Link, task_id: str, *, timeout: float | None = None) -> Plan[results.SandboxInfo]:
+    """Make a paused or stopped sandbox ready."""
+    return load(results.SandboxInfo, (yield from call(link, "resume", given(locals()))))
 
 
 def snapshot(
