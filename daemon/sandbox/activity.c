@@ -114,6 +114,7 @@ void activity_stopped(struct sandbox *sandbox)
 {
     struct activity *activity = &sandbox->activity;
 
+    spawned_end_all(sandbox, ERROR_CANCELLED);
     json_decref(activity->carried);
     activity->carried = activity->measured ? json_incref(activity->measured) : json_object();
 }

@@ -135,3 +135,22 @@ def test_each_call_on_a_repository_is_one_command_without_credentials(container,
         ("pytest -k 'it or not it' test_it.py", 1),
         ("diff", 0),
     ]
+
+
+@pytest.mark.not_on("gvisor", reason="a stop would lose its files")
+def test_a_spawned_process_outlasts_a_pause_and_is_cancelled_by_a_stop(backend_daemon, new_box):
+    box = new_box()
+    wait, go_on = box.gate()
+    box.call("spawn", command=wait)
+    box.call("spawn", command="sleep 600")
+    trail = Trail(box)
+    box.call("pause")
+    assert b" paused " in backend_daemon.sandboxctl("stats", box.task_id).stdout
+    go_on()
+    assert trail.one()["reason"] == "exited"
+    box.call("stop")
+    assert [each["reason"] for each in trail.all()] == ["exited", "cancelled"]
+    box.call("resume")
+    assert box.call("cleanup")["usage"]["commands"] == 2
+    kinds = [each["type"] for each in box.call("events")["events"] if each["type"] != "command"]
+    assert kinds == ["created", "paused", "resumed", "stopped", "resumed", "removed"]
