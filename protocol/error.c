@@ -149,6 +149,8 @@ const char *error_kind_name(enum error_kind kind)
         return "unsupported";
     case ERROR_GIT_ERROR:
         return "git_error";
+    case ERROR_UNAUTHENTICATED:
+        return "unauthenticated";
     case ERROR_INTERNAL:
         break;
     }

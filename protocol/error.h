@@ -33,6 +33,7 @@ enum error_kind {
     ERROR_NOT_FOUND = -32013,
     ERROR_UNSUPPORTED = -32014,
     ERROR_GIT_ERROR = -32015,
+    ERROR_UNAUTHENTICATED = -32016,
 };
 
 struct error {

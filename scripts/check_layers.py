@@ -23,6 +23,7 @@ DAEMON = [
     "daemon/tunnel",
     "daemon/sandbox",
     "daemon/snapshot",
+    "daemon/keys",
     "daemon/methods",
     "daemon/check",
     "daemon",

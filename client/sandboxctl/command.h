@@ -34,8 +34,8 @@ struct command {
 
 extern const struct command command_apply, command_call, command_cleanup, command_clone,
     command_create, command_df, command_snapshot, command_diff, command_events, command_exec,
-    command_fork, command_get, command_inspect, command_kill, command_list, command_logs,
-    command_pause, command_port, command_ps, command_put, command_resume, command_run,
+    command_fork, command_get, command_inspect, command_key, command_kill, command_list,
+    command_logs, command_pause, command_port, command_ps, command_put, command_resume, command_run,
     command_shell, command_spawn, command_stats, command_status, command_stop, command_connect_port,
     command_move, command_test;
 

@@ -165,11 +165,11 @@ void history_add(struct history *history, const struct lease *lease, const char 
 
 static json_t *describe(const struct record *record)
 {
-    json_t *event = xcheck(json_pack("{so ss ss sI sO}", "time", units_time_to_json(record->time),
-                                     "type", record->type, "task_id", record->task_id, "owner",
-                                     (json_int_t)caller_uid(record->owner), "labels",
+    json_t *event = xcheck(json_pack("{so ss ss sO}", "time", units_time_to_json(record->time),
+                                     "type", record->type, "task_id", record->task_id, "labels",
                                      record->label_set->labels));
 
+    caller_add_to_result(record->owner, event);
     if (record->packed)
         json_object_update_new(event, json_loads(record->packed, JSON_ALLOW_NUL, NULL));
     return event;

@@ -151,6 +151,7 @@ static struct error *begin(void *context)
         .pool = service->pool,
         .commits = service->snapshot_queue,
         .source = forking->source,
+        .owner = call_caller(call),
         .task_ids = forking->task_ids,
         .profile = forking->requested.profile,
         .settings = forking->requested.settings,

@@ -42,7 +42,7 @@ static json_t *describe_config(const struct config *config, const struct caller 
 
 static json_t *list_features(const struct backend_status *engine)
 {
-    return json_pack("[s s s s s s* s]", "raw", "archive", "events", "fork", "connect",
+    return json_pack("[s s s s s s s* s]", "raw", "archive", "events", "fork", "keys", "connect",
                      engine->cannot_pause ? NULL : "pause", "stop");
 }
 

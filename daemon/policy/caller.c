@@ -6,22 +6,31 @@
 #include <unistd.h>
 
 #define NO_UID ((uid_t)-1)
+#define UID_PREFIX "uid:"
 #define UID_DIGITS 8
 #define FILES_NAME_DIGITS 40
 
 struct caller {
     size_t references;
     uid_t uid;
-    char *name; /* NULL for a local user */
+    bool is_trusted;
+    char *name;
     char *title;
     char *user;
 };
 
+bool caller_has_uid(const struct caller *caller)
+{
+    return caller->uid != NO_UID;
+}
+
+/* `name` is NULL for a local user. */
 static struct caller *caller_new(uid_t uid, const char *name)
 {
     struct caller *caller = xmalloc(sizeof(*caller));
 
-    *caller = (struct caller){1, uid, xstrdup(name)};
+    *caller = (struct caller){1, uid, caller_trusts_uid(uid)};
+    caller->name = name ? xstrdup(name) : xasprintf(UID_PREFIX "%u", uid);
     caller->title = name ? xasprintf("caller %s", name) : xasprintf("uid %u", uid);
     return caller;
 }
@@ -32,6 +41,22 @@ const struct caller *caller_new_user(uid_t uid, gid_t gid)
 
     caller->user = xasprintf("%u:%u", uid, gid);
     return caller;
+}
+
+const struct caller *caller_new_named(const char *name, bool trusted)
+{
+    struct caller *caller = caller_new(NO_UID, name);
+
+    caller->is_trusted = trusted;
+    return caller;
+}
+
+const struct caller *caller_new_untrusted(const struct caller *caller)
+{
+    struct caller *copy = caller_new(caller->uid, caller_has_uid(caller) ? NULL : caller->name);
+
+    copy->is_trusted = false;
+    return copy;
 }
 
 const struct caller *caller_ref(const struct caller *caller)
@@ -55,11 +80,24 @@ void caller_unref_at(const struct caller **caller)
     caller_unref(*caller);
 }
 
+struct error *caller_check_name(const char *name)
+{
+    if (strncmp(name, UID_PREFIX, strlen(UID_PREFIX)) == 0)
+        return error_param(ERROR_INVALID_PARAMS, "caller",
+                           "a name that starts with `" UID_PREFIX "` stands for a local user; "
+                           "choose another");
+    for (const char *c = name; *c; c++)
+        if ((unsigned char)*c < ' ' || *c == 0x7f)
+            return error_param(ERROR_INVALID_PARAMS, "caller",
+                               "a caller's name must not hold a control character");
+    return NULL;
+}
+
 int caller_compare(const struct caller *one, const struct caller *other)
 {
     if (one->uid != other->uid)
         return one->uid < other->uid ? -1 : 1;
-    return one->name && other->name ? strcmp(one->name, other->name) : 0;
+    return caller_has_uid(one) ? 0 : strcmp(one->name, other->name);
 }
 
 bool caller_same(const struct caller *one, const struct caller *other)
@@ -74,12 +112,26 @@ bool caller_trusts_uid(uid_t uid)
 
 bool caller_is_trusted(const struct caller *caller)
 {
-    return caller_trusts_uid(caller->uid);
+    return caller->is_trusted;
 }
 
 uid_t caller_uid(const struct caller *caller)
 {
     return caller->uid;
+}
+
+/* The name is empty if only the name of its files has told of it. */
+json_t *caller_add_to_result(const struct caller *caller, json_t *result)
+{
+    json_object_set_new(result, "owner", json_integer(caller->uid));
+    if (*caller->name)
+        json_object_set_new(result, "caller", json_string(caller->name));
+    return result;
+}
+
+const char *caller_name(const struct caller *caller)
+{
+    return caller->name;
 }
 
 const char *caller_title(const struct caller *caller)
@@ -95,7 +147,7 @@ const char *caller_user(const struct caller *caller)
 /* Stored files go by this name, so it must never change. */
 char *caller_name_files(const struct caller *caller, const char *task_id)
 {
-    AUTO_FREE char *text = caller->name
+    AUTO_FREE char *text = !caller_has_uid(caller)
                                ? xasprintf("%zu:%s%s", strlen(caller->name), caller->name, task_id)
                                : xstrdup(task_id);
     char digest[SHA256_DIGEST_STRING_LENGTH];
@@ -120,8 +172,10 @@ const struct caller *caller_from_files_name(const char *name)
 json_t *caller_add_to_record(const struct caller *caller, json_t *record)
 {
     json_object_set_new(record, "owner", json_integer(caller->uid));
-    if (caller->name)
+    if (!caller_has_uid(caller)) {
         json_object_set_new(record, "caller", json_string(caller->name));
+        json_object_set_new(record, "trusted", json_boolean(caller->is_trusted));
+    }
     return record;
 }
 
@@ -133,6 +187,7 @@ struct error *caller_from_record(const json_t *record, const struct caller **cal
 
     if (!json_is_integer(owner) || uid != (uid_t)uid || (uid == NO_UID) != (name != NULL))
         return error_new(ERROR_INTERNAL, "its owner is no uid");
-    *caller = caller_new((uid_t)uid, name);
+    *caller = name ? caller_new_named(name, json_is_true(json_object_get(record, "trusted")))
+                   : caller_new((uid_t)uid, NULL);
     return NULL;
 }

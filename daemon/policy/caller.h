@@ -13,22 +13,34 @@ struct caller;
 #define AUTO_CALLER __attribute__((cleanup(caller_unref_at)))
 
 const struct caller *caller_new_user(uid_t uid, gid_t gid);
+/* The key that it came with says whether it is trusted. */
+const struct caller *caller_new_named(const char *name, bool trusted);
+/* The same caller, but bound by the policy whoever it is. */
+const struct caller *caller_new_untrusted(const struct caller *caller);
 const struct caller *caller_ref(const struct caller *caller);
 void caller_unref(const struct caller *caller); /* accepts NULL */
 void caller_unref_at(const struct caller **caller);
 
-/* Orders callers. 0 means that they share their tasks: a user's group does not count. */
+/* `invalid_params`, unless a key may give its caller this name. */
+struct error *caller_check_name(const char *name) MUST_USE;
+
+/* Orders callers. 0 means that they share their tasks: neither group nor trust counts. */
 int caller_compare(const struct caller *one, const struct caller *other);
 bool caller_same(const struct caller *one, const struct caller *other);
 
-/* Root and the daemon's own user are trusted: the policy does not bind them. */
+/* The policy does not bind root, the daemon's own user, or the holder of a trusted key. */
 bool caller_is_trusted(const struct caller *caller);
 bool caller_trusts_uid(uid_t uid);
 
 /* For results and the journal. A caller with only a name has (uid_t)-1. */
 uid_t caller_uid(const struct caller *caller);
+bool caller_has_uid(const struct caller *caller);
 
-/* These two are borrowed. */
+/* Adds `owner` and `caller` to a result, and returns it. */
+json_t *caller_add_to_result(const struct caller *caller, json_t *result);
+
+/* These three are borrowed. */
+const char *caller_name(const struct caller *caller);  /* its name, or "uid:1000" */
 const char *caller_title(const struct caller *caller); /* for sentences: "uid 1000" */
 const char *caller_user(const struct caller *caller);  /* "UID:GID", or NULL if it has none */
 
@@ -39,6 +51,6 @@ bool caller_is_files_name(const char *text);
 /* A new caller: as much of their owner as such a name tells. */
 const struct caller *caller_from_files_name(const char *name);
 
-/* In a stored record: `owner`, and `caller` if it has a name. A user's group is not stored. */
+/* In a stored record: `owner`, and with a name `caller` and `trusted`. No group is stored. */
 json_t *caller_add_to_record(const struct caller *caller, json_t *record); /* returns `record` */
 struct error *caller_from_record(const json_t *record, const struct caller **caller) MUST_USE;

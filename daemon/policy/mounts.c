@@ -78,6 +78,9 @@ static bool is_inherited(const struct settings *profile, const struct settings *
 static bool may_write(const struct caller *caller, const struct settings *profile,
                       const struct settings *result, size_t i)
 {
+    /* Not even the profile's: a caller that has only a name is no user of the host. */
+    if (!caller_has_uid(caller) && *settings_mount(result, i).source == '/')
+        return false;
     return runs_as_caller(result, caller) ||
            (is_inherited(profile, result, i) && runs_as_profile(result, profile));
 }

@@ -52,10 +52,14 @@ void call_start(struct call_list *list, const struct method *method, const struc
                 struct batch *batch)
 {
     struct call *call = call_new(list, method, request->id, batch);
-    struct error *error = call_lost_input_check(call, request->params);
+    struct error *error = call_rights_check_method(call);
 
     if (!error)
+        error = call_lost_input_check(call, request->params);
+    if (!error)
         error = params_parse(method, request->params, &call->params);
+    if (!error)
+        error = call_rights_check_task(call);
     call->has_bytes = call->params.bytes;
     call->payload = request->payload;
     call_deadline_start(call);
@@ -163,8 +167,10 @@ static struct error *send_result(struct call *call, const json_t *result)
 
 struct call_status call_answer(struct call *call, json_t *result)
 {
-    struct error *error = call->id && !call->has_ended ? send_result(call, result) : NULL;
+    struct error *error = call_rights_loss(call->list);
 
+    if (!error && call->id && !call->has_ended)
+        error = send_result(call, result);
     json_decref(result);
     if (error)
         return call_fail(call, error);
@@ -179,6 +185,7 @@ struct call_status call_fail(struct call *call, struct error *error)
 
     if (call->has_ended)
         return settled;
+    call_rights_fail(call);
     call_lost_input_fail(call, taken);
     if (call->id) {
         call_output_finish(call);

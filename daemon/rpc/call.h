@@ -10,7 +10,7 @@
 #include <jansson.h>
 #include <stdint.h>
 
-#include "daemon/policy/caller.h"
+#include "daemon/policy/access_key.h"
 #include "daemon/rpc/message/method.h"
 #include "protocol/buffer.h"
 #include "protocol/error.h"
@@ -18,7 +18,14 @@
 /* Who calls. */
 
 const struct caller *call_caller(const struct call *call);
+const struct access_key *call_key(const struct call *call); /* NULL if its connection has none */
 const struct method *call_method(const struct call *call);
+
+/* For `authenticate`. Any failure of that takes the rights of a connection that has no key. */
+struct error *call_check_may_authenticate(const struct call *call) MUST_USE;
+
+/* Makes the connection the key's caller, until the key ends. The error is `capacity`. */
+struct error *call_authenticate(struct call *call, struct access_key *key) MUST_USE;
 
 /* Asks for the server's `disconnected` when this call's connection closes. Returns its id, not 0.
  */
@@ -60,7 +67,8 @@ enum call_interrupt {
 
 /*
  * All are optional. None runs from inside a call_*() function on the same call, but for `release`.
- * When the client goes away or the server stops, the call ends with `release` alone.
+ * When the client goes away or loses its rights, or the server stops, the call ends with `release`
+ * alone.
  */
 struct call_handler {
     /*

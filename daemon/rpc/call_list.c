@@ -24,6 +24,7 @@ void call_list_free(struct call_list *list)
         return;
     while (call_list_has_calls(list))
         call_end(TAILQ_FIRST(&list->calls), false, NULL);
+    call_rights_clear(&list->rights);
     json_decref(list->broken_processes);
     free(list);
 }

@@ -15,7 +15,7 @@ struct call_list;
 struct call_list_options {
     struct event_base *base;
     uint64_t id;
-    const struct caller *caller;
+    const struct caller *caller; /* until it authenticates */
     struct quota *quota;
     struct outbox *outbox;
     const struct server_options *server;
@@ -44,6 +44,13 @@ void call_list_lose_line(struct call_list *list);
 
 void call_list_half_close(struct call_list *list);
 void call_list_resume_output(struct call_list *list);
+
+/* A request for `authenticate` could not be read. */
+void call_list_fail_authenticate(struct call_list *list);
+
+/* `wake` runs when it loses them. Its calls must then be ended, which runs their handlers. */
+bool call_list_has_rights(const struct call_list *list);
+void call_list_end_without_rights(struct call_list *list);
 
 bool call_list_has_calls(const struct call_list *list);
 

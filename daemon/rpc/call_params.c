@@ -1,14 +1,9 @@
-/* Who made a call, and with what parameters. */
+/* What a call asks for. */
 #include <string.h>
 
 #include "daemon/rpc/call_private.h"
 #include "daemon/rpc/message/param.h"
 #include "protocol/units.h"
-
-const struct caller *call_caller(const struct call *call)
-{
-    return call->list->options.caller;
-}
 
 const struct method *call_method(const struct call *call)
 {

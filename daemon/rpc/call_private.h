@@ -12,8 +12,17 @@
 
 TAILQ_HEAD(call_queue, call);
 
+struct call_rights {
+    const struct caller *caller;  /* once it has authenticated */
+    const struct access_key *key; /* from then, until that ends */
+    struct tie tie;
+    const char *loss; /* why it has none, or NULL */
+    bool has_acted;   /* so it is too late to authenticate */
+};
+
 struct call_list {
     struct call_list_options options;
+    struct call_rights rights;
     struct call_queue calls;     /* oldest first */
     struct call_queue congested; /* those that wait for `drained`, in turn */
     struct call_queue open;      /* those in CALL_INPUT_OPEN */
@@ -104,6 +113,13 @@ void call_input_clear(struct call *call);
 struct error *call_lost_input_check(struct call *call, const struct token *params) MUST_USE;
 void call_lost_input_interrupt(struct call *call);
 void call_lost_input_fail(struct call *call, struct error *error);
+
+/* call_rights.c: for every call, before and after its parameters are read, and as it fails. */
+struct error *call_rights_check_method(struct call *call) MUST_USE;
+struct error *call_rights_check_task(const struct call *call) MUST_USE;
+void call_rights_fail(struct call *call);
+struct error *call_rights_loss(const struct call_list *list) MUST_USE; /* NULL while it has any */
+void call_rights_clear(struct call_rights *rights);
 
 /* call_output.c */
 void call_output_finish(struct call *call);

@@ -41,7 +41,8 @@ struct connection {
 
     bool has_read_all;
     bool is_gone; /* nobody reads the answers; what the client sent before that is still served */
-    bool is_closing; /* where its next line starts is not known, so what it sends is dropped */
+    bool is_closing;    /* where its next line starts is not known, so what it sends is dropped */
+    bool has_told_loss; /* of its rights, to its owner */
     bool socket_is_full;
     bool watches_hangup;
     bool is_advancing;
@@ -257,12 +258,20 @@ static void wait_for(struct connection *connection, enum waiting waiting)
         event_add(connection->woken, &(struct timeval){0});
 }
 
+static void end_calls_without_rights(struct connection *connection)
+{
+    if (!call_list_has_rights(connection->calls))
+        call_list_end_without_rights(connection->calls);
+}
+
 static void advance(struct connection *connection)
 {
     connection->is_advancing = true;
+    end_calls_without_rights(connection);
 
     enum waiting waiting = serve(connection);
 
+    end_calls_without_rights(connection);
     if (waiting == WAITING_FOR_BYTES && connection->has_read_all && !connection->is_gone)
         call_list_half_close(connection->calls);
     connection->has_news = false;
@@ -273,6 +282,8 @@ static void advance(struct connection *connection)
         connection->options.finished(connection->options.owner);
         return;
     }
+    if (!call_list_has_rights(connection->calls) && !TAKE_LEAVING(connection->has_told_loss, true))
+        connection->options.lost_rights(connection->options.owner);
     wait_for(connection, waiting);
     connection->is_advancing = false;
 }

@@ -17,6 +17,8 @@ struct connection_options {
     uint64_t id;
     /* It is over, and its owner must free it. Runs from the loop, never from inside a call. */
     void (*finished)(void *owner);
+    /* It has lost its rights, and has sent what it could to say so. Runs once, from the loop. */
+    void (*lost_rights)(void *owner);
     void *owner;
 };
 

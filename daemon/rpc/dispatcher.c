@@ -206,6 +206,8 @@ bool dispatcher_step(struct dispatcher *dispatcher)
         refuse_request(dispatcher, request.id, error);
         if (!request.method || token_is(request.method, "input"))
             call_list_lose_line(dispatcher->calls);
+        else if (token_is(request.method, "authenticate"))
+            call_list_fail_authenticate(dispatcher->calls);
     } else if (!dispatch(dispatcher, &request)) {
         return false;
     }

@@ -1,8 +1,8 @@
 #include "daemon/rpc/quota.h"
 
+#include <search.h>
 #include <stdlib.h>
 #include <sys/param.h>
-#include <sys/queue.h>
 #include <sys/resource.h>
 #include <sys/time.h>
 
@@ -12,9 +12,7 @@
 /* A user's bytes must have room for several of the largest requests. */
 #define REQUESTS_PER_USER 8
 
-struct quota {
-    LIST_ENTRY(quota) link;
-    struct quotas *quotas;
+struct account {
     const struct caller *caller;
     size_t connections;
     size_t calls;
@@ -23,8 +21,16 @@ struct quota {
     double spent; /* in that turn */
 };
 
+struct quota {
+    struct quotas *quotas;
+    struct account *account;
+    size_t calls;
+    size_t bytes;
+};
+
 struct quotas {
-    LIST_HEAD(, quota) users;
+    void *accounts; /* a tree, by caller */
+    struct account nobody;
     size_t connections;
     size_t calls;
     size_t bytes;
@@ -114,6 +120,7 @@ json_t *quotas_limits(const struct quotas *quotas)
         {"max_batch_size", BOUND_BATCH_SIZE},
         {"max_connections", quotas->max_connections},
         {"max_connections_per_user", connection_share(quotas)},
+        {"max_connections_without_rights", BOUND_CONNECTIONS_WITHOUT_RIGHTS},
         {"max_calls", BOUND_CALLS},
         {"max_calls_per_user", BOUND_CALLS_PER_USER},
         {"max_relief_calls_per_user", BOUND_RELIEF_CALLS_PER_USER},
@@ -130,17 +137,51 @@ json_t *quotas_limits(const struct quotas *quotas)
     return limits;
 }
 
-static struct quota *find_or_add(struct quotas *quotas, const struct caller *caller)
+static int compare_accounts(const void *one, const void *other)
 {
-    struct quota *quota;
+    return caller_compare(((const struct account *)one)->caller,
+                          ((const struct account *)other)->caller);
+}
 
-    LIST_FOREACH(quota, &quotas->users, link)
-        if (caller_same(quota->caller, caller))
-            return quota;
-    quota = xmalloc(sizeof(*quota));
-    *quota = (struct quota){.quotas = quotas, .caller = caller_ref(caller)};
-    LIST_INSERT_HEAD(&quotas->users, quota, link);
-    return quota;
+/* It lasts while it has a connection, so a new one must be given one. */
+static struct account *find_or_add(struct quotas *quotas, const struct caller *caller)
+{
+    struct account **found = tfind(&(struct account){caller}, &quotas->accounts, compare_accounts);
+
+    if (found)
+        return *found;
+
+    struct account *account = xmalloc(sizeof(*account));
+    *account = (struct account){caller_ref(caller)};
+    xcheck(tsearch(account, &quotas->accounts, compare_accounts));
+    return account;
+}
+
+static void join(struct quota *quota, struct account *account)
+{
+    quota->account = account;
+    account->connections++;
+    account->calls += quota->calls;
+    account->bytes += quota->bytes;
+}
+
+static void leave(const struct quota *quota, struct account *account)
+{
+    account->calls -= quota->calls;
+    account->bytes -= quota->bytes;
+    if (--account->connections > 0 || !account->caller)
+        return;
+    tdelete(account, &quota->quotas->accounts, compare_accounts);
+    caller_unref(account->caller);
+    free(account);
+}
+
+static void move(struct quota *quota, struct account *account)
+{
+    struct account *before = quota->account;
+
+    join(quota, account);
+    leave(quota, before);
 }
 
 static struct error *at_limit(const char *holder, uint64_t limit, const char *things,
@@ -152,49 +193,76 @@ static struct error *at_limit(const char *holder, uint64_t limit, const char *th
     return error_with(error, "limit", json_integer((json_int_t)limit));
 }
 
+/* Whether `account` may have one more connection, beside `others` in all. A new one always may. */
+static struct error *check_share(const struct quotas *quotas, const struct account *account,
+                                 size_t others)
+{
+    size_t total = open_to(account->connections, quotas->max_connections);
+
+    if (account->connections >= connection_share(quotas))
+        return at_limit("this user", connection_share(quotas), "connections",
+                        "close some, or share one between calls");
+    if (others >= total)
+        return at_limit("the daemon", total, "connections", "close some, or try again later");
+    return NULL;
+}
+
 struct error *quota_connect(struct quotas *quotas, const struct caller *caller,
                             struct quota **quota)
 {
     if (quotas->connections >= quotas->max_connections)
         return at_limit("the daemon", quotas->max_connections, "connections", "try again later");
 
-    struct quota *found = find_or_add(quotas, caller);
-    size_t total = open_to(found->connections, quotas->max_connections);
+    struct account *account = find_or_add(quotas, caller);
+    struct error *error = check_share(quotas, account, quotas->connections);
 
-    if (found->connections >= connection_share(quotas))
-        return at_limit("this user", connection_share(quotas), "connections",
-                        "close some, or share one between calls");
-    if (quotas->connections >= total)
-        return at_limit("the daemon", total, "connections", "close some, or try again later");
-    found->connections++;
+    if (error)
+        return error;
+    *quota = xmalloc(sizeof(**quota));
+    **quota = (struct quota){quotas};
+    join(*quota, account);
     quotas->connections++;
-    *quota = found;
     return NULL;
 }
 
 void quota_disconnect(struct quota *quota)
 {
     quota->quotas->connections--;
-    if (--quota->connections > 0)
-        return;
-    LIST_REMOVE(quota, link);
-    caller_unref(quota->caller);
+    leave(quota, quota->account);
     free(quota);
+}
+
+struct error *quota_move(struct quota *quota, const struct caller *caller)
+{
+    struct quotas *quotas = quota->quotas;
+    struct account *account = find_or_add(quotas, caller);
+    struct error *error =
+        account == quota->account ? NULL : check_share(quotas, account, quotas->connections - 1);
+
+    if (!error)
+        move(quota, account);
+    return error;
+}
+
+void quota_disown(struct quota *quota)
+{
+    move(quota, &quota->quotas->nobody);
 }
 
 struct error *quota_start_call(struct quota *quota, bool always_admitted)
 {
     size_t limit = BOUND_CALLS_PER_USER + (always_admitted ? BOUND_RELIEF_CALLS_PER_USER : 0);
-    size_t total = open_to(quota->calls, BOUND_CALLS);
+    size_t total = open_to(quota->account->calls, BOUND_CALLS);
 
     if (quota->quotas->closed && !always_admitted)
         return error_new(ERROR_CAPACITY, "the daemon is stopping: connect again once it is back");
-    if (quota->calls >= limit)
+    if (quota->account->calls >= limit)
         return at_limit("this user", limit, "calls in flight",
                         "wait for some to end, or cancel them");
     if (quota->quotas->calls >= total && !always_admitted)
         return at_limit("the daemon", total, "calls in flight", "try again later");
     quota->calls++;
+    quota->account->calls++;
     quota->quotas->calls++;
     return NULL;
 }
@@ -202,39 +270,43 @@ struct error *quota_start_call(struct quota *quota, bool always_admitted)
 void quota_end_call(struct quota *quota)
 {
     quota->calls--;
+    quota->account->calls--;
     quota->quotas->calls--;
 }
 
 bool quota_has_time(struct quota *quota, struct timeval turn)
 {
-    if (timercmp(&quota->turn, &turn, !=))
-        quota->spent = 0;
-    quota->turn = turn;
-    return quota->spent < BOUND_TURN_SECONDS;
+    struct account *account = quota->account;
+
+    if (timercmp(&account->turn, &turn, !=))
+        account->spent = 0;
+    account->turn = turn;
+    return account->spent < BOUND_TURN_SECONDS;
 }
 
 void quota_spend(struct quota *quota, double seconds)
 {
-    quota->spent += seconds;
+    quota->account->spent += seconds;
 }
 
 void quota_charge(struct quota *quota, size_t *charged, size_t size)
 {
     quota->bytes = quota->bytes - *charged + size;
+    quota->account->bytes = quota->account->bytes - *charged + size;
     quota->quotas->bytes = quota->quotas->bytes - *charged + size;
     *charged = size;
 }
 
 size_t quota_bound(const struct quota *quota, size_t usual)
 {
-    return quota->bytes < byte_share(quota->quotas) / 2 ? usual : BOUND_ALLOWANCE;
+    return quota->account->bytes < byte_share(quota->quotas) / 2 ? usual : BOUND_ALLOWANCE;
 }
 
 struct error *quota_check_room(const struct quota *quota, size_t size)
 {
     uint64_t limit = byte_share(quota->quotas);
 
-    if (size <= BOUND_ALLOWANCE || quota->bytes < limit)
+    if (size <= BOUND_ALLOWANCE || quota->account->bytes < limit)
         return NULL;
     return at_limit("this user", limit, "buffered bytes",
                     "read the answers that wait, and send fewer large requests at once");

@@ -1,4 +1,5 @@
-/* Counts each user's connections, calls and buffered bytes, and enforces the limits in bounds.h. */
+/* Counts each caller's connections, calls and buffered bytes, and enforces the limits in bounds.h.
+ */
 #pragma once
 
 #include <jansson.h>
@@ -9,7 +10,7 @@
 #include "protocol/error.h"
 
 struct quotas;
-struct quota;
+struct quota; /* one connection's part of its caller's account */
 
 /* The bound on connections follows the limit on descriptors, as it is now. */
 struct quotas *quotas_new(uint64_t max_request_size);
@@ -29,6 +30,12 @@ json_t *quotas_limits(const struct quotas *quotas);
 struct error *quota_connect(struct quotas *quotas, const struct caller *caller,
                             struct quota **quota) MUST_USE;
 void quota_disconnect(struct quota *quota);
+
+/* Counts the connection, and all that it holds, for another caller; or returns `capacity`. */
+struct error *quota_move(struct quota *quota, const struct caller *caller) MUST_USE;
+
+/* The same, for an account that all connections without rights share. */
+void quota_disown(struct quota *quota);
 
 /* Counts a call, or returns `capacity`. */
 struct error *quota_start_call(struct quota *quota, bool always_admitted) MUST_USE;

@@ -9,6 +9,7 @@
 #include "daemon/base/timer.h"
 #include "daemon/net/listener.h"
 #include "daemon/rpc/connection.h"
+#include "daemon/rpc/message/bounds.h"
 #include "daemon/rpc/message/reply.h"
 
 #define DRAIN_CHECK_SECONDS 0.01
@@ -20,6 +21,8 @@ struct client {
     const struct caller *caller;
     struct quota *quota;
     struct connection *connection;
+    bool is_outcast;
+    TAILQ_ENTRY(client) outcast_link;
 };
 
 struct server {
@@ -29,6 +32,8 @@ struct server {
     struct hangups *hangups;
     struct quotas *quotas;
     LIST_HEAD(, client) clients;
+    TAILQ_HEAD(, client) outcasts; /* those without rights, in the order of their loss */
+    size_t outcast_count;
     uint64_t last_id;
     struct timer *drain; /* exists once it drains */
     void (*drained)(void *context);
@@ -38,6 +43,10 @@ struct server {
 static void client_free(struct client *client)
 {
     LIST_REMOVE(client, link);
+    if (client->is_outcast) {
+        TAILQ_REMOVE(&client->server->outcasts, client, outcast_link);
+        client->server->outcast_count--;
+    }
     connection_free(client->connection);
     quota_disconnect(client->quota);
     caller_unref(client->caller);
@@ -56,6 +65,19 @@ static void on_finished(void *owner)
         options->disconnected(options->context, id);
 }
 
+/* However many there are, they take no room from a gateway's user, nor from the key's caller. */
+static void on_lost_rights(void *owner)
+{
+    struct client *client = owner;
+    struct server *server = client->server;
+
+    quota_disown(client->quota);
+    client->is_outcast = true;
+    TAILQ_INSERT_TAIL(&server->outcasts, client, outcast_link);
+    if (++server->outcast_count > BOUND_CONNECTIONS_WITHOUT_RIGHTS)
+        on_finished(TAILQ_FIRST(&server->outcasts));
+}
+
 static void add_client(struct server *server, int fd, const struct caller *caller,
                        struct quota *quota)
 {
@@ -72,6 +94,7 @@ static void add_client(struct server *server, int fd, const struct caller *calle
         .caller = caller,
         .id = client->id,
         .finished = on_finished,
+        .lost_rights = on_lost_rights,
         .owner = client,
     };
 
@@ -129,6 +152,7 @@ struct server *server_new(struct event_base *base, int listener,
         log_error("cannot make an epoll set: %s", strerror(errno));
         abort();
     }
+    TAILQ_INIT(&server->outcasts);
     server->quotas = quotas_new(options->max_request_size);
     server->listener = listener_new(base, listener, on_accepted, server);
     return server;

@@ -92,18 +92,18 @@ json_t *description_of(const struct sandbox *sandbox)
     const struct error *loss = sandbox->state == SANDBOX_LOST ? sandbox->loss : NULL;
     bool is_starting = !info || (!loss && !sandbox->parked && !counts_as_ready(sandbox));
 
-    json_t *description = xcheck(json_pack(
-        "{ss sI ss ss* ss? ss? ss so so so so so}", "task_id", lease->task_id, "owner",
-        (json_int_t)caller_uid(lease->owner), "state", description_state(sandbox), "cause",
-        loss ? failure_cause(loss) : NULL, "container_id", is_starting ? NULL : info->id, "channel",
-        info ? container_channel_kind(sandbox->container) : NULL, "profile", lease->profile,
-        "settings", settings_in_force(sandbox), "unenforced",
-        info ? json_copy(info->unenforced) : json_array(), "warnings", warnings_of(sandbox),
-        "created_at", units_time_to_json(lease->created_at), "last_used_at",
-        units_time_to_json(sandbox->last_used_at)));
+    json_t *description = xcheck(
+        json_pack("{ss ss ss* ss? ss? ss so so so so so}", "task_id", lease->task_id, "state",
+                  description_state(sandbox), "cause", loss ? failure_cause(loss) : NULL,
+                  "container_id", is_starting ? NULL : info->id, "channel",
+                  info ? container_channel_kind(sandbox->container) : NULL, "profile",
+                  lease->profile, "settings", settings_in_force(sandbox), "unenforced",
+                  info ? json_copy(info->unenforced) : json_array(), "warnings",
+                  warnings_of(sandbox), "created_at", units_time_to_json(lease->created_at),
+                  "last_used_at", units_time_to_json(sandbox->last_used_at)));
 
     json_object_update_new(description, state_fields(sandbox));
-    return description;
+    return caller_add_to_result(lease->owner, description);
 }
 
 json_t *description_of_created(const struct sandbox *sandbox, struct sandbox_origin origin)

@@ -81,6 +81,7 @@ void sandbox_end(struct sandbox *sandbox, const char *why)
     sandbox_log(sandbox, LOG_INFO, sandbox->failure ? "create" : "cleanup", why);
     sandbox->ending = xstrdup(why);
     activity_ending(sandbox);
+    ties_cut(&sandbox->keys);
     forget_record(sandbox);
     sandbox->changed(sandbox->context);
     timer_wake(sandbox->advance);

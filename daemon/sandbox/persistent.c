@@ -222,10 +222,11 @@ static int compare_uses(const void *a, const void *b)
 
 static json_t *describe(const struct files_record *record)
 {
-    return xcheck(json_pack("{ss? sI so? ss*}", "task_id", record->task_id, "owner",
-                            (json_int_t)caller_uid(record->owner), "last_used_at",
-                            record->task_id ? units_time_to_json(record->last_used_at) : NULL,
-                            "files", record->task_id ? NULL : record->name));
+    return caller_add_to_result(
+        record->owner,
+        xcheck(json_pack("{ss? so? ss*}", "task_id", record->task_id, "last_used_at",
+                         record->task_id ? units_time_to_json(record->last_used_at) : NULL, "files",
+                         record->task_id ? NULL : record->name)));
 }
 
 json_t *persistent_describe(const struct persistent *persistent, const struct caller *owner)

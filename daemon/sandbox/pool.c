@@ -118,6 +118,9 @@ struct error *pool_add(struct pool *pool, struct lease *lease, bool queue, struc
     serve_queue(pool);
 
     struct task *task = get_task(pool, lease->owner, lease->task_id);
+    /* Of one caller's keys, only some may be trusted. */
+    caller_unref(TAKE_LEAVING(task->ticket.owner, caller_ref(lease->owner)));
+
     bool replaces = task->state == TASK_ACTIVE;
     AUTO_ERROR struct error *full =
         replaces ? NULL : admission_check(&pool->admission, &task->ticket);

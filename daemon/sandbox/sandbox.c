@@ -259,6 +259,11 @@ const struct error *sandbox_removal_error(const struct sandbox *sandbox)
                                                                       : NULL;
 }
 
+struct ties *sandbox_keys(struct sandbox *sandbox)
+{
+    return &sandbox->keys;
+}
+
 enum sandbox_state sandbox_state(const struct sandbox *sandbox)
 {
     return sandbox->state;

@@ -7,6 +7,7 @@
 #pragma once
 
 #include "daemon/base/blocking_job.h"
+#include "daemon/base/tie.h"
 
 #include "daemon/container/warm/warm_pool.h"
 #include "daemon/events/history.h"
@@ -114,6 +115,9 @@ struct sandbox_origin sandbox_claim_origin(struct sandbox *sandbox);
 /* Ties the sandbox to a connection, by id. 0 is none. */
 void sandbox_set_connection(struct sandbox *sandbox, uint64_t connection);
 void sandbox_end_tied(struct sandbox_shared *shared, uint64_t connection);
+
+/* Its task's keys, which are cut as soon as it is bound to end. */
+struct ties *sandbox_keys(struct sandbox *sandbox);
 
 enum sandbox_state sandbox_state(const struct sandbox *sandbox);
 

@@ -10,6 +10,7 @@ struct sandbox {
     struct container *container;
     struct persistent_files *files; /* once they are claimed */
     struct holds holds;
+    struct ties keys;
     struct activity activity;
     void (*changed)(void *context);
     void *context;

@@ -247,7 +247,7 @@ static struct error *make_copies(struct fork *fork)
     static const struct copies_handler handler = {on_staged, on_ready, on_failed};
     const struct lease *source = sandbox_lease(fork->spec.source);
     const struct lease model = {
-        .owner = source->owner,
+        .owner = fork->spec.owner,
         .profile = (char *)fork->spec.profile,
         .settings = fork->spec.settings,
         .warnings = fork->warnings,

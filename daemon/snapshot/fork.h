@@ -15,6 +15,7 @@ struct fork_spec {
     struct pool *pool;
     struct snapshot_queue *commits;
     struct sandbox *source;
+    const struct caller *owner; /* the source's, as far trusted as this call is */
     const json_t *task_ids;
     const char *profile;
     const struct settings *settings;

@@ -20,6 +20,7 @@
 #define RECORDS "sandboxes"
 #define SNAPSHOTS "snapshots"
 #define PERSISTENT "persistent"
+#define KEYS "keys"
 #define IMAGES "images"
 #define IMAGES_VERSION 1
 #define RECORD_SUFFIX ".json"
@@ -594,17 +595,35 @@ struct error *store_load_snapshots(struct store *store,
     return NULL;
 }
 
-/* Persistent files. Their folder comes with its first record, so a full disk stops no upgrade. */
+/* Persistent files and keys. A folder comes with its first record, so a full disk stops no upgrade.
+ */
+
+static struct error *save_in_late_folder(struct store *store, const char *folder, const char *stem,
+                                         const json_t *record)
+{
+    AUTO_FREE char *draft = xasprintf("%s/" TEMPORARY_FILE, folder);
+
+    if (mkdirat(store->directory, folder, 0700) == 0)
+        syncer_add(store->syncer, ".", folder);
+    else if (errno != EEXIST)
+        return store_error(store, "write to");
+    return save_record(store, folder, stem, record, draft);
+}
+
+/* `*names` stays NULL if the folder has not come yet. */
+static struct error *list_late_folder(const struct store *store, const char *name, json_t **names)
+{
+    AUTO_CLOSE int folder = openat(store->directory, name, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+
+    *names = folder < 0 ? NULL : json_file_list(folder);
+    return *names || errno == ENOENT ? NULL : store_error(store, "read");
+}
 
 struct error *store_save_files(struct store *store, const struct files_record *files)
 {
     json_auto_t *record = files_record_to_json(files);
 
-    if (mkdirat(store->directory, PERSISTENT, 0700) == 0)
-        syncer_add(store->syncer, ".", PERSISTENT);
-    else if (errno != EEXIST)
-        return store_error(store, "write to");
-    return save_record(store, PERSISTENT, files->name, record, PERSISTENT "/" TEMPORARY_FILE);
+    return save_in_late_folder(store, PERSISTENT, files->name, record);
 }
 
 void store_forget_files(struct store *store, const char *name)
@@ -634,12 +653,9 @@ struct error *store_load_files(struct store *store,
                                void (*visit)(void *context, struct files_record *files),
                                void *context)
 {
-    AUTO_CLOSE int folder =
-        openat(store->directory, PERSISTENT, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    json_auto_t *names = folder < 0 ? NULL : json_file_list(folder);
+    json_auto_t *names = NULL;
+    struct error *error = list_late_folder(store, PERSISTENT, &names);
 
-    if (!names && errno != ENOENT)
-        return store_error(store, "read");
     for (size_t i = 0; i < json_array_size(names); i++) {
         struct files_record files = {0};
 
@@ -647,7 +663,50 @@ struct error *store_load_files(struct store *store,
             visit(context, &files);
         files_record_clear(&files);
     }
-    return NULL;
+    return error;
+}
+
+struct error *store_save_key(struct store *store, const struct access_key *key)
+{
+    json_auto_t *record = key_record_to_json(key);
+
+    return save_in_late_folder(store, KEYS, key->id, record);
+}
+
+void store_forget_key(struct store *store, const char *id)
+{
+    remove_file(store, KEYS, id, RECORD_SUFFIX);
+}
+
+static bool load_key(struct store *store, const char *file, struct access_key *key)
+{
+    AUTO_FREE char *id = json_file_stem(file, RECORD_SUFFIX);
+    json_auto_t *record = NULL;
+
+    if (!id)
+        return false;
+
+    AUTO_ERROR struct error *error = read_record(store, KEYS, file, &record);
+    if (!error && !(error = key_record_from_json(record, key)) && strcmp(key->id, id) != 0)
+        error = error_new(ERROR_INTERNAL, "it names another key");
+    if (!error)
+        return true;
+    log_warning("the record %s/" KEYS "/%s is of no use (%s); its key is refused", store->path,
+                file, error->message);
+    access_key_clear(key);
+    return false;
+}
+
+struct error *store_load_keys(struct store *store, struct access_key **keys, size_t *count)
+{
+    json_auto_t *names = NULL;
+    struct error *error = list_late_folder(store, KEYS, &names);
+
+    *keys = xcalloc(json_array_size(names) + 1, sizeof(**keys));
+    *count = 0;
+    for (size_t i = 0; i < json_array_size(names); i++)
+        *count += load_key(store, json_string_value(json_array_get(names, i)), *keys + *count);
+    return error;
 }
 
 /* Images. */

@@ -13,6 +13,7 @@
  *     snapshots/KEY.unwanted        an image that is not finished, or is still to be removed
  *     snapshots/KEY.damaged         a record that could not be read; its image is kept
  *     persistent/FILES.json         whose persistent files go by the name FILES
+ *     keys/ID.json                  a key, with the hash of its secret
  *     images.json                   the images that the back end has pulled or built
  *
  * Each change survives the daemon at once, and reaches the disk soon after.
@@ -24,6 +25,7 @@
 #include "daemon/base/job.h"
 #include "daemon/config/config.h"
 #include "daemon/state/files_record.h"
+#include "daemon/state/key_record.h"
 #include "daemon/state/sandbox_record.h"
 #include "daemon/state/snapshot_record.h"
 
@@ -107,6 +109,13 @@ void store_forget_files(struct store *store, const char *name);
 struct error *store_load_files(struct store *store,
                                void (*visit)(void *context, struct files_record *files),
                                void *context) MUST_USE;
+
+struct error *store_save_key(struct store *store, const struct access_key *key) MUST_USE;
+void store_forget_key(struct store *store, const char *id);
+
+/* A new array, whose keys the caller clears. A record of no use is logged, and passed over. */
+struct error *store_load_keys(struct store *store, struct access_key **keys, size_t *count)
+    MUST_USE;
 
 /* An object that only the back end reads. One that is missing or of no use is loaded as empty. */
 struct error *store_save_images(struct store *store, const json_t *images) MUST_USE;

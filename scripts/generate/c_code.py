@@ -29,6 +29,7 @@ METHOD_KEYS = [
     "is-binary",
     "streams",
     "streams-input",
+    "open-to-task-keys",
 ]
 FIELD_TYPES = {"TEXT": "const char *", "FLAG": "bool ", "WHOLE": "uint64_t ", "NUMBER": "double "}
 

@@ -21,6 +21,7 @@ METHOD_KEYS = {
     "x-is-binary",
     "x-streams",
     "x-streams-input",
+    "x-open-to-task-keys",
 }
 SETTING_KEYS = {"kind", "default", "fixed", "untrusted"}
 OPTIONAL_SETTING_KEYS = {"merge", "tightest", "reported", "shown", "field"}
@@ -73,7 +74,8 @@ class Protocol:
             _check_keys(method["name"], keys, set(), METHOD_KEYS)
             self._complete_method(method)
         self._complete_settings()
-        self._complete_object(self.schemas["Sandbox"])
+        for schema in self.schemas.values():
+            self._complete_object(schema)
 
     def resolve(self, item: Json) -> Json:
         """Follows references. What stands beside one is kept."""

@@ -29,7 +29,8 @@ def program(name: str) -> Path:
 
 def environment(extra: dict[str, str] | None = None) -> dict[str, str]:
     """This process's variables, less any that would lead a program to the user's own daemon."""
-    inherited = {name: value for name, value in os.environ.items() if name != "SANDBOXD_SOCKET"}
+    own = ("SANDBOXD_SOCKET", "SANDBOXD_KEY")
+    inherited = {name: value for name, value in os.environ.items() if name not in own}
     return {"UBSAN_OPTIONS": "print_stacktrace=1", **inherited, **(extra or {})}
 
 

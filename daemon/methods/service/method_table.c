@@ -8,13 +8,15 @@
 
 static const struct method rows[] = {
     /* make generate: methods */
-    {"apply_patch", .handle = method_apply_patch, .params = PARAMS(
+    {"apply_patch", .handle = method_apply_patch, .open_to_task_keys = true, .params = PARAMS(
         {"task_id", PARAM_NAME, .required = true},
         {"patch", PARAM_BYTES, .required = true},
         {"path", PARAM_PATH},
         {"fuzzy", PARAM_BOOLEAN},
         PARAM_ENCODING)},
-    {"cancel", .handle = method_cancel, .always_admitted = true, .params = PARAMS(
+    {"authenticate", .handle = method_authenticate, .always_admitted = true, .params = PARAMS(
+        {"key", PARAM_STRING, .required = true})},
+    {"cancel", .handle = method_cancel, .always_admitted = true, .open_to_task_keys = true, .params = PARAMS(
         {"request", PARAM_REQUEST, .required = true})},
     {"cleanup", .handle = method_cleanup, .always_admitted = true, .params = PARAMS(
         {"task_id", PARAM_NAME, .required = true},
@@ -30,7 +32,7 @@ static const struct method rows[] = {
         {"task_id", PARAM_NAME, .required = true},
         {"port", PARAM_ANY, .required = true},
         {"host_port", PARAM_COUNT})},
-    {"connect", .handle = method_connect, .streams = true, .streams_input = true, .params = PARAMS(
+    {"connect", .handle = method_connect, .streams = true, .streams_input = true, .open_to_task_keys = true, .params = PARAMS(
         {"task_id", PARAM_NAME, .required = true},
         {"port", PARAM_SHORT, .required = true},
         PARAM_ENCODING)},
@@ -42,9 +44,16 @@ static const struct method rows[] = {
         {"cleanup_on_disconnect", PARAM_BOOLEAN},
         {"queue", PARAM_BOOLEAN},
         {"stream", PARAM_BOOLEAN})},
+    {"create_key", .handle = method_create_key, .params = PARAMS(
+        {"caller", PARAM_NAME},
+        {"trusted", PARAM_BOOLEAN},
+        {"expires_in", PARAM_SECONDS},
+        {"task_id", PARAM_NAME})},
+    {"delete_key", .handle = method_delete_key, .params = PARAMS(
+        {"id", PARAM_NAME, .required = true})},
     {"delete_snapshot", .handle = method_delete_snapshot, .params = PARAMS(
         {"name", PARAM_NAME, .required = true})},
-    {"diff", .handle = method_diff, .params = PARAMS(
+    {"diff", .handle = method_diff, .open_to_task_keys = true, .params = PARAMS(
         {"task_id", PARAM_NAME, .required = true},
         {"path", PARAM_PATH},
         {"base", PARAM_PATH},
@@ -58,7 +67,7 @@ static const struct method rows[] = {
         {"cursor", PARAM_STRING},
         {"wait", PARAM_BOOLEAN},
         {"limit", PARAM_COUNT})},
-    {"exec", .handle = method_exec, .params = PARAMS(
+    {"exec", .handle = method_exec, .open_to_task_keys = true, .params = PARAMS(
         {"task_id", PARAM_NAME, .required = true},
         {"command", PARAM_STRING},
         {"argv", PARAM_STRINGS},
@@ -75,7 +84,7 @@ static const struct method rows[] = {
         {"login", PARAM_BOOLEAN},
         {"session", PARAM_NAME},
         {"tty", PARAM_TERMINAL})},
-    {"follow", .handle = method_follow, .params = PARAMS(
+    {"follow", .handle = method_follow, .open_to_task_keys = true, .params = PARAMS(
         {"task_id", PARAM_NAME, .required = true},
         {"process", PARAM_NAME, .required = true},
         {"cursor", PARAM_STRING},
@@ -92,7 +101,7 @@ static const struct method rows[] = {
         {"profile", PARAM_NAME},
         {"cleanup_on_disconnect", PARAM_BOOLEAN},
         {"queue", PARAM_BOOLEAN})},
-    {"input", .handle = method_input, .always_admitted = true, .params = PARAMS(
+    {"input", .handle = method_input, .always_admitted = true, .open_to_task_keys = true, .params = PARAMS(
         {"request", PARAM_REQUEST},
         {"task_id", PARAM_NAME},
         {"process", PARAM_NAME},
@@ -100,35 +109,36 @@ static const struct method rows[] = {
         {"size", PARAM_COUNT},
         PARAM_ENCODING,
         {"eof", PARAM_BOOLEAN})},
-    {"inspect", .handle = method_inspect, .params = PARAMS(
+    {"inspect", .handle = method_inspect, .open_to_task_keys = true, .params = PARAMS(
         {"task_id", PARAM_NAME, .required = true})},
     {"list", .handle = method_list, .params = PARAMS(
         {"labels", PARAM_LABELS},
         {"all", PARAM_BOOLEAN})},
-    {"list_dir", .handle = method_list_dir, .params = PARAMS(
+    {"list_dir", .handle = method_list_dir, .open_to_task_keys = true, .params = PARAMS(
         {"task_id", PARAM_NAME, .required = true},
         {"path", PARAM_PATH, .required = true},
         {"user", PARAM_NAME},
         {"recursive", PARAM_BOOLEAN},
         {"limit", PARAM_COUNT},
         {"cursor", PARAM_STRING})},
+    {"list_keys", .handle = method_list_keys},
     {"list_persistent", .handle = method_list_persistent, .params = PARAMS(
         {"all", PARAM_BOOLEAN})},
-    {"list_processes", .handle = method_list_processes, .params = PARAMS(
+    {"list_processes", .handle = method_list_processes, .open_to_task_keys = true, .params = PARAMS(
         {"task_id", PARAM_NAME, .required = true})},
     {"list_snapshots", .handle = method_list_snapshots},
-    {"make_dir", .handle = method_make_dir, .params = PARAMS(
+    {"make_dir", .handle = method_make_dir, .open_to_task_keys = true, .params = PARAMS(
         {"task_id", PARAM_NAME, .required = true},
         {"path", PARAM_PATH, .required = true},
         {"user", PARAM_NAME},
         {"mode", PARAM_MODE})},
-    {"make_link", .handle = method_make_link, .params = PARAMS(
+    {"make_link", .handle = method_make_link, .open_to_task_keys = true, .params = PARAMS(
         {"task_id", PARAM_NAME, .required = true},
         {"path", PARAM_PATH, .required = true},
         {"user", PARAM_NAME},
         {"target", PARAM_PATH, .required = true})},
     {"metrics", .handle = method_metrics, .always_admitted = true},
-    {"move", .handle = method_move, .params = PARAMS(
+    {"move", .handle = method_move, .open_to_task_keys = true, .params = PARAMS(
         {"task_id", PARAM_NAME, .required = true},
         {"path", PARAM_PATH, .required = true},
         {"to", PARAM_PATH, .required = true},
@@ -144,14 +154,14 @@ static const struct method rows[] = {
         {"snapshot", PARAM_NAME},
         {"count", PARAM_COUNT},
         {"cleanup_on_disconnect", PARAM_BOOLEAN})},
-    {"read_archive", .handle = method_read_archive, .is_binary = true, .params = PARAMS(
+    {"read_archive", .handle = method_read_archive, .is_binary = true, .open_to_task_keys = true, .params = PARAMS(
         {"task_id", PARAM_NAME, .required = true},
         {"path", PARAM_PATH, .required = true},
         {"user", PARAM_NAME},
         {"exclude", PARAM_STRINGS},
         {"stream", PARAM_BOOLEAN},
         PARAM_ENCODING)},
-    {"read_file", .handle = method_read_file, .params = PARAMS(
+    {"read_file", .handle = method_read_file, .open_to_task_keys = true, .params = PARAMS(
         {"task_id", PARAM_NAME, .required = true},
         {"path", PARAM_PATH, .required = true},
         {"user", PARAM_NAME},
@@ -159,12 +169,12 @@ static const struct method rows[] = {
         {"length", PARAM_SIZE},
         PARAM_ENCODING,
         {"stream", PARAM_BOOLEAN})},
-    {"remove", .handle = method_remove, .params = PARAMS(
+    {"remove", .handle = method_remove, .open_to_task_keys = true, .params = PARAMS(
         {"task_id", PARAM_NAME, .required = true},
         {"path", PARAM_PATH, .required = true},
         {"user", PARAM_NAME},
         {"recursive", PARAM_BOOLEAN})},
-    {"resize", .handle = method_resize, .params = PARAMS(
+    {"resize", .handle = method_resize, .open_to_task_keys = true, .params = PARAMS(
         {"request", PARAM_REQUEST},
         {"task_id", PARAM_NAME},
         {"process", PARAM_NAME},
@@ -172,8 +182,8 @@ static const struct method rows[] = {
         {"cols", PARAM_SHORT, .required = true})},
     {"resume", .handle = method_resume, .params = PARAMS(
         {"task_id", PARAM_NAME, .required = true})},
-    {"rpc.discover", .handle = method_discover},
-    {"run_tests", .handle = method_run_tests, .timeout = 600, .params = PARAMS(
+    {"rpc.discover", .handle = method_discover, .open_to_task_keys = true},
+    {"run_tests", .handle = method_run_tests, .timeout = 600, .open_to_task_keys = true, .params = PARAMS(
         {"task_id", PARAM_NAME, .required = true},
         {"path", PARAM_PATH},
         {"tests", PARAM_STRINGS},
@@ -185,14 +195,14 @@ static const struct method rows[] = {
         {"user", PARAM_NAME},
         {"session", PARAM_NAME},
         {"stream", PARAM_BOOLEAN})},
-    {"signal", .handle = method_signal, .params = PARAMS(
+    {"signal", .handle = method_signal, .open_to_task_keys = true, .params = PARAMS(
         {"task_id", PARAM_NAME, .required = true},
         {"process", PARAM_NAME, .required = true},
         {"signal", PARAM_ANY})},
     {"snapshot", .handle = method_snapshot, .timeout = 600, .params = PARAMS(
         {"task_id", PARAM_NAME, .required = true},
         {"name", PARAM_NAME, .required = true})},
-    {"spawn", .handle = method_spawn, .passes_timeout_on = true, .params = PARAMS(
+    {"spawn", .handle = method_spawn, .passes_timeout_on = true, .open_to_task_keys = true, .params = PARAMS(
         {"task_id", PARAM_NAME, .required = true},
         {"command", PARAM_STRING},
         {"argv", PARAM_STRINGS},
@@ -207,11 +217,11 @@ static const struct method rows[] = {
         {"login", PARAM_BOOLEAN},
         {"session", PARAM_NAME},
         {"tty", PARAM_TERMINAL})},
-    {"stat", .handle = method_stat, .params = PARAMS(
+    {"stat", .handle = method_stat, .open_to_task_keys = true, .params = PARAMS(
         {"task_id", PARAM_NAME, .required = true},
         {"path", PARAM_PATH, .required = true},
         {"user", PARAM_NAME})},
-    {"status", .handle = method_status, .always_admitted = true},
+    {"status", .handle = method_status, .always_admitted = true, .open_to_task_keys = true},
     {"stop", .handle = method_stop, .params = PARAMS(
         {"task_id", PARAM_NAME, .required = true})},
     {"update", .handle = method_update, .params = PARAMS(
@@ -223,14 +233,14 @@ static const struct method rows[] = {
         {"allow_hosts", PARAM_ANY},
         {"on_idle", PARAM_ANY},
         {"cleanup_on_disconnect", PARAM_BOOLEAN})},
-    {"write_archive", .handle = method_write_archive, .is_binary = true, .params = PARAMS(
+    {"write_archive", .handle = method_write_archive, .is_binary = true, .open_to_task_keys = true, .params = PARAMS(
         {"task_id", PARAM_NAME, .required = true},
         {"path", PARAM_PATH, .required = true},
         {"user", PARAM_NAME},
         {"content", PARAM_BYTES},
         {"stream_input", PARAM_BOOLEAN},
         PARAM_ENCODING)},
-    {"write_file", .handle = method_write_file, .params = PARAMS(
+    {"write_file", .handle = method_write_file, .open_to_task_keys = true, .params = PARAMS(
         {"task_id", PARAM_NAME, .required = true},
         {"path", PARAM_PATH, .required = true},
         {"user", PARAM_NAME},

@@ -7,12 +7,15 @@ extern const struct method_table method_table;
 
 /* make generate: handlers */
 method_fn method_apply_patch;
+method_fn method_authenticate;
 method_fn method_cancel;
 method_fn method_cleanup;
 method_fn method_clone_repo;
 method_fn method_close_port;
 method_fn method_connect;
 method_fn method_create;
+method_fn method_create_key;
+method_fn method_delete_key;
 method_fn method_delete_snapshot;
 method_fn method_diff;
 method_fn method_disk_usage;
@@ -24,6 +27,7 @@ method_fn method_input;
 method_fn method_inspect;
 method_fn method_list;
 method_fn method_list_dir;
+method_fn method_list_keys;
 method_fn method_list_persistent;
 method_fn method_list_processes;
 method_fn method_list_snapshots;

@@ -55,6 +55,7 @@ struct error *service_open(struct service *service, struct event_base *base,
     service->mount_checks = blocking_pool_new(base);
     service->stats = call_stats_new();
     if ((error = pool_new(base, config, settled, context, &service->pool)) ||
+        (error = keyring_new(base, service->pool, &service->keyring)) ||
         (error = audit_log_open(base, pool_history(service->pool), config->audit_log,
                                 &service->audit_log)) ||
         (error = snapshot_catalog_new(base, service->pool, &service->snapshots)))
@@ -82,6 +83,7 @@ void service_close(struct service *service)
     snapshot_queue_free(service->snapshot_queue);
     snapshot_catalog_free(service->snapshots);
     audit_log_free(service->audit_log);
+    keyring_free(service->keyring);
     pool_free(service->pool);
     restorer_free(service->restorer);
     call_stats_free(service->stats);

@@ -1,8 +1,9 @@
-/* The state that all methods share (the pool, snapshots, ports), and its start and end. */
+/* The state that all methods share (the pool, keys, snapshots, ports), and its start and end. */
 #pragma once
 
 #include "daemon/base/job.h"
 #include "daemon/events/audit_log.h"
+#include "daemon/keys/keyring.h"
 #include "daemon/methods/service/call_stats.h"
 #include "daemon/methods/service/method_table.h"
 #include "daemon/rpc/call.h"
@@ -22,6 +23,7 @@ struct service_job {
 struct service {
     const struct config *config;
     struct pool *pool;
+    struct keyring *keyring;
     struct audit_log *audit_log;
     struct snapshot_catalog *snapshots;
     struct snapshot_queue *snapshot_queue;

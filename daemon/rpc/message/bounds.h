@@ -8,6 +8,8 @@
 
 #define BOUND_CONNECTIONS 16384
 #define BOUND_CONNECTIONS_PER_USER 2048
+/* Past these, the one that lost its rights first is closed. */
+#define BOUND_CONNECTIONS_WITHOUT_RIGHTS 256
 #define BOUND_CALLS 16384
 #define BOUND_CALLS_PER_USER 2048
 /* Further calls that a user may have in flight, of methods that are `always_admitted`. */

@@ -74,6 +74,8 @@ struct method {
     bool is_binary;
     /* It always acts as if it had `stream`, or `stream_input`. */
     bool streams, streams_input;
+    /* A task's key may call it, with no other `task_id` than its own. */
+    bool open_to_task_keys;
     method_fn *handle;
 };
 

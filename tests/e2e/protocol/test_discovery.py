@@ -40,12 +40,14 @@ def example(descriptor):
 
 
 def harmless(method, box, name):
-    """The least that `method` needs beside `name`. It makes nothing and changes nothing."""
+    """The least that `method` needs beside `name`. It leaves nothing and changes nothing."""
     params = {n: example(p) for n, p in parameters(METHODS[method]).items() if p.get("required")}
     if method == "create":
         params["task_id"] = box.task_id
     if method in ("exec", "spawn") and name != "argv":
         params["command"] = "true"
+    if method == "create_key" and name != "task_id":
+        params |= {"caller": "name", "expires_in": 1}
     if method == "prewarm":
         params["count"] = 0
     if method in ("write_file", "write_archive"):

@@ -106,6 +106,12 @@ class GitError(SandboxError):
     output: str | None = None
 
 
+class UnauthenticatedError(SandboxError):
+    """The key is wrong, has expired or was deleted."""
+
+    kind = "unauthenticated"
+
+
 class DaemonUnavailableError(SandboxError):
     """No daemon listens at the socket."""
 

@@ -69,6 +69,7 @@ class SandboxInfo:
     warm: bool | None
     revived: bool | None
     usage: SandboxUsage | None
+    caller: str | None = _added()
     channel: Literal["direct", "attach"] | None = _added()
     address: str | None = _added()
     lost_at: str | None = _added()
@@ -98,6 +99,7 @@ class SandboxList:
 class PersistentTask:
     task_id: str | None
     owner: int
+    caller: str | None
     last_used_at: str | None
     files: str | None
 
@@ -112,6 +114,7 @@ class DiskEntry:
     name: str
     size: int | None
     owner: int | None
+    caller: str | None
 
 
 @dataclass
@@ -128,6 +131,7 @@ class Event:
     type: Literal["created", "command", "egress", "paused", "stopped", "resumed", "lost", "removed"]
     task_id: str
     owner: int
+    caller: str | None
     labels: dict[str, str]
     image: str | None
     warm: bool | None
@@ -316,6 +320,39 @@ class TestRun:
     resolved: bool | None
     fail_to_pass: dict[str, bool] | None
     pass_to_pass: dict[str, bool] | None
+
+
+@dataclass
+class NewKey:
+    key: str
+    id: str
+    caller: str
+    trusted: bool
+    task_id: str | None
+    created_at: str
+    expires_at: str | None
+
+
+@dataclass
+class Key:
+    id: str
+    caller: str
+    trusted: bool
+    task_id: str | None
+    created_at: str
+    expires_at: str | None
+
+
+@dataclass
+class KeyList:
+    keys: list[Key]
+
+
+@dataclass
+class Identity:
+    caller: str
+    trusted: bool
+    task_id: str | None
 
 
 @dataclass

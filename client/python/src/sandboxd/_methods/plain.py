@@ -188,6 +188,29 @@ def move(
     yield from call(link, "move", given(locals()))
 
 
+def create_key(
+    link: Link,
+    *,
+    caller: str | None = None,
+    trusted: bool | None = None,
+    expires_in: float | None = None,
+    task_id: str | None = None,
+    timeout: float | None = None,
+) -> Plan[results.NewKey]:
+    """Make a key, for a named caller or for one sandbox."""
+    return load(results.NewKey, (yield from call(link, "create_key", given(locals()))))
+
+
+def list_keys(link: Link, *, timeout: float | None = None) -> Plan[results.KeyList]:
+    """List every key, or for an untrusted caller the tasks' keys that it made."""
+    return load(results.KeyList, (yield from call(link, "list_keys", given(locals()))))
+
+
+def delete_key(link: Link, id: str, *, timeout: float | None = None) -> Plan[results.Removal]:
+    """Delete a key, and the tasks' keys that it made. Their calls in flight end."""
+    return load(results.Removal, (yield from call(link, "delete_key", given(locals()))))
+
+
 def status(link: Link, *, timeout: float | None = None) -> Plan[results.Status]:
     """Describe the daemon and its engine. It answers even when the engine does not."""
     return load(results.Status, (yield from call(link, "status", given(locals()))))
