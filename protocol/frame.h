@@ -51,7 +51,7 @@
 /* What each end asks for as SO_SNDBUF: the default holds less than one stream's credit. */
 #define FRAME_SOCKET_BUFFER (256 << 10)
 
-/* The payload bytes of FRAME_DATA and FRAME_STDERR that each side may send on a new stream. */
+/* The payload of FRAME_DATA, _STDERR and _RECORDS that each side may send on a new stream. */
 #define FRAME_STREAM_CREDIT ((size_t)256 << 10)
 
 /*
@@ -78,6 +78,9 @@ enum frame_type {
     /* Guest, after FRAME_CANCEL: the work has stopped, and the result waits only for credit. */
     FRAME_STOPPED = 12,
     FRAME_RESIZE = 13, /* daemon. A count: the terminal's rows << 16 | its columns */
+    /* Guest, from version 2. The next piece of a message that is read field by field, as it comes.
+     */
+    FRAME_RECORDS = 14,
 };
 
 #define FRAME_COUNT_SIZE 4

@@ -242,6 +242,13 @@ enum operation {
      * Renames PATH to TARGET. A failure with EXDEV also has TARGET, made absolute.
      */
     OPERATION_MOVE = 30,
+
+    /*
+     * PATH [USER] [RECURSIVE] -> nothing, once that folder is gone. From version 2.
+     *
+     * Sends, as FRAME_RECORDS, an ENTRY for each change: CHANGE, and NAME relative to PATH.
+     */
+    OPERATION_WATCH = 31,
 };
 
 /* Numbers, unless they say otherwise. A flag is 1, or absent. */
@@ -335,6 +342,7 @@ enum field {
     FIELD_NOTE = 82,  /* bytes: the daemon's own, which the guest only keeps */
 
     FIELD_UNTIL_CLOSED = 100, /* flag */
+    FIELD_CHANGE = 101,       /* enum change */
 };
 
 /* Each comes with MESSAGE. */
@@ -348,6 +356,16 @@ enum failure {
     FAILURE_NOT_FOUND = 7,   /* no such process, or it has no such input or terminal any longer */
     FAILURE_INVALID = 8,     /* the content is not what the operation takes */
     FAILURE_READ_ONLY = 9,   /* with PATH: see OPERATION_APPLY_CHANGES */
+};
+
+enum change {
+    CHANGE_READY = 1,
+    CHANGE_CREATE = 2,
+    CHANGE_WRITE = 3,
+    CHANGE_REMOVE = 4,
+    CHANGE_RENAME = 5,
+    CHANGE_CHMOD = 6,
+    CHANGE_OVERFLOW = 7,
 };
 
 enum gvisor_trait {

@@ -45,6 +45,15 @@ void message_put_string(struct buffer *message, enum field field, const char *va
                           (struct bytes){(const uint8_t *)value, strlen(value) + 1});
 }
 
+bool message_read_header(struct bytes start, enum field *field, size_t *length)
+{
+    if (start.size < MESSAGE_HEADER_SIZE)
+        return false;
+    *field = (enum field)integer_of(bytes_take(&start, TAG_SIZE));
+    *length = integer_of(bytes_take(&start, LENGTH_SIZE));
+    return true;
+}
+
 bool message_next_bytes(struct bytes *cursor, enum field field, struct bytes *value)
 {
     while (cursor->size >= TAG_SIZE + LENGTH_SIZE) {

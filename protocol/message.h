@@ -24,3 +24,7 @@ const char *message_string(struct bytes message, enum field field); /* NULL if a
 /* Walk a list: `cursor` starts as the message, and each call moves it past what it returns. */
 bool message_next_bytes(struct bytes *cursor, enum field field, struct bytes *value);
 const char *message_next_string(struct bytes *cursor, enum field field);
+
+/* For a message that comes in pieces: reads the start of a field. False if it is not all there. */
+#define MESSAGE_HEADER_SIZE 6
+bool message_read_header(struct bytes start, enum field *field, size_t *length);

@@ -37,6 +37,7 @@ ON_EVERY_BACKEND = {
     "test_streaming",
     "test_terminals",
     "test_trees",
+    "test_watch",
 }
 
 

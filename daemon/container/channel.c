@@ -349,9 +349,12 @@ static bool receive_data(struct stream *stream, const struct frame *frame)
     return_credit(stream);
     if (!stream->handler)
         return true;
-    if (!stream->handler->data)
+    if (frame->type == FRAME_RECORDS && stream->handler->records)
+        stream->handler->records(stream->context, frame->payload);
+    else if (frame->type != FRAME_RECORDS && stream->handler->data)
+        stream->handler->data(stream->context, frame->type == FRAME_STDERR, frame->payload);
+    else
         return false;
-    stream->handler->data(stream->context, frame->type == FRAME_STDERR, frame->payload);
     return true;
 }
 
@@ -454,6 +457,7 @@ static bool receive_frame(struct channel *channel, const struct frame *frame)
     switch (frame->type) {
     case FRAME_DATA:
     case FRAME_STDERR:
+    case FRAME_RECORDS:
         return receive_data(stream, frame);
     case FRAME_END:
         return receive_end(stream);

@@ -49,6 +49,8 @@ struct stream_handler {
     void (*finished)(void *context, struct bytes result);
     /* Only for a tunnel: no more data follows. */
     void (*ended)(void *context);
+    /* NULL where the operation has no FRAME_RECORDS. */
+    void (*records)(void *context, struct bytes bytes);
 };
 
 /* Sends a request, after the greeting. NULL if the guest has all the requests that it can take. */

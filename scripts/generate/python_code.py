@@ -10,7 +10,7 @@ from generate.positional import POSITIONAL
 
 PACKAGE = "client/python/src/sandboxd"
 # The package has no `authenticate` or `cancel`, and client.py binds the others itself.
-NOT_BOUND = {"authenticate", "cancel", "create", "fork", "list"}
+NOT_BOUND = {"watch", "authenticate", "cancel", "create", "fork", "list"}
 PLAIN_TYPES = {"boolean": "bool", "integer": "int", "number": "float", "string": "str"}
 READERS = {
     "on": "None",

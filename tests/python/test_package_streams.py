@@ -2,7 +2,7 @@
 
 import asyncio
 
-from sandboxd import AsyncSandbox
+from sandboxd import AsyncClient, AsyncSandbox, Change
 
 REVERSE = """
 import os, socket
@@ -26,3 +26,17 @@ def test_connect_returns_the_bytes_of_the_server(sandbox):
             return [output.data async for output in box.connect_stream(7200, [b"a", b"b"])]
 
     assert asyncio.run(main()) == [b"ba", b""]
+
+
+def test_a_watch_is_ready_in_its_block(sandbox):
+    sandbox.make_dir("watched")
+    with sandbox.watch("watched") as changes:
+        sandbox.make_dir("watched/a")
+        assert next(changes) == Change("create", "a")
+
+    async def main():
+        async with AsyncClient() as client, client.watch(sandbox.task_id, "watched") as changes:
+            await client.remove(sandbox.task_id, "watched", recursive=True)
+            return [change async for change in changes]
+
+    assert asyncio.run(main()) == [Change("remove", "a"), Change("remove", ".")]

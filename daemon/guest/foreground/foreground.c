@@ -10,12 +10,16 @@
 #include "daemon/guest/io/output.h"
 #include "daemon/guest/operation/run.h"
 
+/* Each has a process, and one of the few inotify instances that the host gives a user. */
+#define MAX_WATCHES 32
+
 struct plan {
     enum worker_request_kind kind;
     bool has_terminal;
     bool has_input;
     bool has_output;
     bool has_errors;
+    bool is_watch;
     uint64_t output_limit;
 };
 
@@ -23,6 +27,7 @@ struct foreground {
     struct guest *guest;
     struct stream *stream;
     bool is_command;
+    bool is_watch;
     bool freezes;
 
     struct terminal *terminal; /* until the work is over, if it has one */
@@ -55,6 +60,7 @@ static void finish(struct foreground *foreground)
                             (struct pipe_end[]){output_take_pipe(foreground->output),
                                                 output_take_pipe(foreground->errors)},
                             &foreground->result);
+    foreground->guest->watches -= foreground->is_watch;
     stream_finish_now(foreground->stream, buffer_bytes(&foreground->result));
     input_free(foreground->input);
     output_free(foreground->output);
@@ -172,8 +178,8 @@ static bool open_pipes(struct foreground *foreground, const struct plan *plan, i
     if (foreground->terminal && !plan->has_input)
         input_end(foreground->input);
     if (plan->has_output &&
-        !(foreground->output =
-              open_output(foreground, FRAME_DATA, plan->output_limit, &streams[STDOUT_FILENO])))
+        !(foreground->output = open_output(foreground, plan->is_watch ? FRAME_RECORDS : FRAME_DATA,
+                                           plan->output_limit, &streams[STDOUT_FILENO])))
         return false;
     return !plan->has_errors ||
            (foreground->errors =
@@ -223,6 +229,9 @@ static struct plan plan_for(struct bytes request)
         return (struct plan){WORKER_APPLY_CHANGES, .has_input = true};
     case OPERATION_LIST_DIR:
         return (struct plan){WORKER_FILE_OP, .has_output = true, .output_limit = OUTPUT_UNLIMITED};
+    case OPERATION_WATCH:
+        return (struct plan){WORKER_FILE_OP, .has_output = true, .is_watch = true,
+                             .output_limit = OUTPUT_UNLIMITED};
     default:
         return (struct plan){WORKER_FILE_OP};
     }
@@ -234,11 +243,21 @@ void foreground_start(struct guest *guest, struct stream *stream, struct buffer 
                                                   on_cancel, on_resize, on_lost};
     static const struct run_listener listener = {on_done, on_left};
     struct plan plan = plan_for(buffer_bytes(request));
+
+    if (plan.is_watch && guest->watches >= MAX_WATCHES) {
+        stream_fail(stream, FAILURE_CAPACITY,
+                    "the sandbox already has %d watches; cancel one, or watch a folder above them",
+                    MAX_WATCHES);
+        return;
+    }
+    guest->watches += plan.is_watch;
+
     struct foreground *foreground = xmalloc(sizeof(*foreground));
     struct worker_request worker_request = WORKER_REQUEST_INIT(plan.kind);
 
-    *foreground = (struct foreground){guest, stream, .is_command = plan.kind == WORKER_EXEC,
-                                      .freezes = plan.kind == WORKER_SAVE_CHANGES};
+    *foreground =
+        (struct foreground){guest, stream, .is_command = plan.kind == WORKER_EXEC,
+                            .is_watch = plan.is_watch, .freezes = plan.kind == WORKER_SAVE_CHANGES};
     stream_attach(stream, &handler, foreground);
     if (open_streams(foreground, &plan, buffer_bytes(request), &worker_request)) {
         foreground->run = run_start(guest, &worker_request, request, &listener, foreground);

@@ -67,6 +67,7 @@ static operation_fn *const operations[] = {
     [OPERATION_MAKE_LINK] = foreground_start,
     [OPERATION_REMOVE] = foreground_start,
     [OPERATION_MOVE] = foreground_start,
+    [OPERATION_WATCH] = foreground_start,
     [OPERATION_WRITE_ARCHIVE] = foreground_start,
     [OPERATION_READ_ARCHIVE] = foreground_start,
     [OPERATION_SAVE_CHANGES] = foreground_start,

@@ -21,6 +21,7 @@ struct guest {
     struct mounts *mounts;           /* NULL until the first SETUP */
     struct buffer variables;         /* a message: the sandbox's `env` */
     struct buffer defaults;          /* a message: the DEFAULTs that came with it */
+    size_t watches;                  /* how many are in flight */
     size_t tail_budget;              /* see output.h */
     size_t leftover_budget;          /* likewise, for the output of what commands left running */
 };

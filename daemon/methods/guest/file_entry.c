@@ -124,3 +124,22 @@ json_t *file_entry_page_to_json(struct bytes page, bool more, const struct file_
         return NULL;
     return json_pack("{sO so*}", "entries", entries, "cursor", more ? cursor_of_name(last) : NULL);
 }
+
+json_t *file_entry_change_to_json(struct bytes entry, bool recursive)
+{
+    static const char *const types[] = {
+        [CHANGE_READY] = "ready",       [CHANGE_CREATE] = "create", [CHANGE_WRITE] = "write",
+        [CHANGE_REMOVE] = "remove",     [CHANGE_RENAME] = "rename", [CHANGE_CHMOD] = "chmod",
+        [CHANGE_OVERFLOW] = "overflow",
+    };
+    uint64_t type = message_number(entry, FIELD_CHANGE, 0);
+    const char *name = message_string(entry, FIELD_NAME);
+
+    if (type == 0 || type >= COUNT_OF(types) || !name ||
+        (strcmp(name, ".") != 0 && !is_name(name, recursive)))
+        return NULL;
+
+    json_t *change = xcheck(json_pack("{ss}", "type", types[type]));
+    set_text(change, "name", name);
+    return change;
+}

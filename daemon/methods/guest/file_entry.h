@@ -1,4 +1,4 @@
-/* Checks a guest's answers to `stat` and `list_dir`, and turns them into JSON. It does no I/O. */
+/* Checks what a guest sends for `stat`, `list_dir` and `watch`, and turns it into JSON. */
 #pragma once
 
 #include <jansson.h>
@@ -22,3 +22,6 @@ json_t *file_entry_page_to_json(struct bytes page, bool more, const struct file_
 
 /* The name that a cursor stands for, which the caller frees, or NULL if it is no cursor. */
 char *file_entry_name_of_cursor(const char *cursor);
+
+/* New parameters of a `change` notification, or NULL if `entry` is malformed. */
+json_t *file_entry_change_to_json(struct bytes entry, bool recursive);

@@ -86,6 +86,18 @@ static bool continues_text(struct guest_request *request, struct bytes bytes)
     return utf8_valid_prefix(bytes.data, bytes.size) == bytes.size - *size;
 }
 
+static struct error *check_room(const struct guest_request *request)
+{
+    size_t kept = request->record.size + (request->records.kept ? *request->records.kept : 0);
+    struct error *error = NULL;
+
+    if (!request->streams)
+        kept += request->received[0] + request->received[1];
+    if (kept > 0)
+        error = call_keep_bytes(request->call, kept);
+    return error || !request->streams ? error : call_check_unread(request->call);
+}
+
 static struct error *check_output(struct guest_request *request, bool is_stderr, struct bytes bytes)
 {
     struct call *call = request->call;
@@ -94,9 +106,12 @@ static struct error *check_output(struct guest_request *request, bool is_stderr,
         return error_new(ERROR_INTERNAL, "the sandbox's guest sent more output than it may");
     if (request->not_text && !call_is_base64(call) && !continues_text(request, bytes))
         return request->not_text(call);
-    if (request->streams)
-        return call_check_unread(call);
-    return call_keep_bytes(call, request->received[0] + request->received[1]);
+    return check_room(request);
+}
+
+static void pace(struct guest_request *request)
+{
+    stream_set_paused(request->stream, !request->never_pauses && call_is_congested(request->call));
 }
 
 static void on_data(void *context, bool is_stderr, struct bytes bytes)
@@ -114,10 +129,51 @@ static void on_data(void *context, bool is_stderr, struct bytes bytes)
         request->handler->refused(request->context, error);
     } else if (request->streams) {
         call_emit(call, is_stderr ? CALL_STDERR : request->name, bytes);
-        stream_set_paused(request->stream, !request->never_pauses && call_is_congested(call));
+        pace(request);
     } else {
         buffer_append(&request->kept[is_stderr], bytes.data, bytes.size);
     }
+}
+
+/* Leaves in `rest` what is not yet a whole record. */
+static struct error *take_records(struct guest_request *request, struct bytes *rest)
+{
+    const struct record_reader *reader = &request->records;
+    struct error *error = NULL;
+    enum field field;
+    size_t length;
+
+    while (!error && message_read_header(*rest, &field, &length)) {
+        if (length > reader->max_size)
+            return error_new(ERROR_INTERNAL, "the sandbox sent a longer record than it may");
+        if (rest->size < MESSAGE_HEADER_SIZE + length)
+            break;
+        bytes_take(rest, MESSAGE_HEADER_SIZE);
+        error = reader->take(request->call, reader->state, field, bytes_take(rest, length));
+    }
+    return error;
+}
+
+static void on_records(void *context, struct bytes bytes)
+{
+    struct guest_request *request = context;
+    struct buffer *record = &request->record;
+
+    if (!request->call)
+        return;
+    buffer_append(record, bytes.data, bytes.size);
+
+    struct bytes rest = buffer_bytes(record);
+    struct error *error = check_room(request);
+    if (error || (error = take_records(request, &rest))) {
+        request->handler->refused(request->context, error);
+        return;
+    }
+    if (rest.size > 0 && rest.size < record->size)
+        memmove(record->data, rest.data, rest.size);
+    record->size = rest.size;
+    if (request->streams)
+        pace(request);
 }
 
 static void on_socket_ended(void *context)
@@ -169,10 +225,13 @@ bool guest_request_start(struct guest_request *request, struct channel *channel,
 {
     static const struct stream_handler plain = {on_data, on_writable, on_finished};
     static const struct stream_handler socket = {on_data, on_writable, on_finished,
-                                                 on_socket_ended};
+                                                 .ended = on_socket_ended};
+    static const struct stream_handler recorded = {on_data, on_writable, on_finished,
+                                                   .records = on_records};
+    const struct stream_handler *kind = request->name == CALL_SOCKET ? &socket : &plain;
 
     request->stream = stream_open(channel, buffer_bytes(&request->message),
-                                  request->name == CALL_SOCKET ? &socket : &plain, request);
+                                  request->records.take ? &recorded : kind, request);
     if (!request->stream)
         return false;
     request->call = call;
@@ -191,6 +250,7 @@ void guest_request_clear(struct guest_request *request)
     buffer_clear(&request->message);
     buffer_clear(&request->kept[0]);
     buffer_clear(&request->kept[1]);
+    buffer_clear(&request->record);
     *request = (struct guest_request){0};
 }
 

@@ -32,6 +32,14 @@ struct guest_request_handler {
     void (*finished)(void *context, const struct guest_request *request, struct outcome *outcome);
 };
 
+/* Takes the fields of FRAME_RECORDS, each when it is whole. An error ends the call. */
+struct record_reader {
+    struct error *(*take)(struct call *call, void *state, enum field field, struct bytes value);
+    void *state;
+    size_t max_size;
+    const size_t *kept; /* optional: the bytes that `take` has kept for the answer */
+};
+
 /* Starts as zeros. It must not be moved once it has been started. */
 struct guest_request {
     struct buffer message;
@@ -44,6 +52,7 @@ struct guest_request {
     bool ends_input;        /* when a socket's output ends */
     /* Optional: makes the error for output that is not UTF-8, in a call that is not in base64. */
     struct error *(*not_text)(const struct call *call);
+    struct record_reader records; /* optional */
 
     /* For a sequence. */
     uint64_t min_version;    /* for an older guest, the call is `unsupported` */
@@ -58,6 +67,7 @@ struct guest_request {
     struct stream *stream;
     struct buffer kept[2]; /* standard output and error */
     uint64_t received[2];
+    struct buffer record; /* the start of the next one */
     bool never_pauses;
     bool has_ended;        /* a socket's output */
     uint8_t unfinished[4]; /* the start of a character, where output must be text */

@@ -502,6 +502,13 @@ static void on_service_closed(struct job *job)
     conclude((struct sequence *)job);
 }
 
+static enum hold_kind hold_kind_of(const struct sequence_kind *kind)
+{
+    if (kind->only_looks)
+        return HOLD_LOOK;
+    return kind->never_ends ? HOLD_CONNECTION : HOLD_USE;
+}
+
 static struct call_status start(struct service *service, const struct sequence *initial)
 {
     static const struct hold_handler hold_handler = {on_ready, on_failed, on_ending};
@@ -521,8 +528,7 @@ static struct call_status start(struct service *service, const struct sequence *
         return call_fail(initial->call, error);
     }
     sequence->hold =
-        sandbox_hold(sequence->sandbox, sequence->kind->only_looks ? HOLD_LOOK : HOLD_USE,
-                     &hold_handler, sequence);
+        sandbox_hold(sequence->sandbox, hold_kind_of(sequence->kind), &hold_handler, sequence);
     return call_defer(sequence->call, &call_handler, sequence);
 }
 
@@ -554,6 +560,15 @@ struct call_status sequence_start_single(struct call *call, struct service *serv
     static const struct sequence_kind kind = {begin_single};
 
     return start_single(call, service, &kind, request, finish);
+}
+
+struct call_status sequence_start_endless(struct call *call, struct service *service,
+                                          struct guest_request *request)
+{
+    static const struct sequence_kind kind = {begin_single, .never_ends = true};
+
+    call_set_default_timeout(call, 0);
+    return start_single(call, service, &kind, request, NULL);
 }
 
 struct call_status sequence_start_file(struct call *call, struct service *service,

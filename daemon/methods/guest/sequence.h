@@ -27,6 +27,7 @@ struct sequence_kind {
     json_t *(*answer_if_lost)(const struct sandbox *sandbox);
     bool runs_commands; /* and so needs sequence_forwarded() */
     bool only_looks;    /* the sandbox still counts as idle */
+    bool never_ends;    /* so parking does not wait for the call, which fails */
     bool takes_file_turn;
 };
 
@@ -40,6 +41,10 @@ struct call_status sequence_start(struct call *call, struct service *service,
  */
 struct call_status sequence_start_single(struct call *call, struct service *service,
                                          struct guest_request *request, sequence_next *finish);
+
+/* The same for one that goes on until it is cancelled, and so has no default timeout. */
+struct call_status sequence_start_endless(struct call *call, struct service *service,
+                                          struct guest_request *request);
 
 /* The same for a file operation, which first waits its turn: see file_turn.h. */
 struct call_status sequence_start_file(struct call *call, struct service *service,

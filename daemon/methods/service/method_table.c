@@ -233,6 +233,11 @@ static const struct method rows[] = {
         {"allow_hosts", PARAM_ANY},
         {"on_idle", PARAM_ANY},
         {"cleanup_on_disconnect", PARAM_BOOLEAN})},
+    {"watch", .handle = method_watch, .streams = true, .open_to_task_keys = true, .params = PARAMS(
+        {"task_id", PARAM_NAME, .required = true},
+        {"path", PARAM_PATH, .required = true},
+        {"recursive", PARAM_BOOLEAN},
+        {"user", PARAM_NAME})},
     {"write_archive", .handle = method_write_archive, .is_binary = true, .open_to_task_keys = true, .params = PARAMS(
         {"task_id", PARAM_NAME, .required = true},
         {"path", PARAM_PATH, .required = true},

@@ -52,6 +52,7 @@ method_fn method_stat;
 method_fn method_status;
 method_fn method_stop;
 method_fn method_update;
+method_fn method_watch;
 method_fn method_write_archive;
 method_fn method_write_file;
 /* end of handlers */

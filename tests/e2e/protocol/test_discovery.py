@@ -48,6 +48,8 @@ def harmless(method, box, name):
         params["command"] = "true"
     if method == "create_key" and name != "task_id":
         params |= {"caller": "name", "expires_in": 1}
+    if method == "watch":
+        params["path"] = "/nowhere"
     if method == "prewarm":
         params["count"] = 0
     if method in ("write_file", "write_archive"):

@@ -2,6 +2,7 @@
 
 from sandboxd import errors, results
 from sandboxd._drivers import AsyncStream, Output, Stream
+from sandboxd._watching import AsyncWatch, Change, Watch
 from sandboxd.client import AsyncClient, Client
 from sandboxd.daemon import Daemon
 from sandboxd.errors import SandboxError
@@ -13,12 +14,15 @@ __all__ = [
     "AsyncClient",
     "AsyncSandbox",
     "AsyncStream",
+    "AsyncWatch",
+    "Change",
     "Client",
     "Daemon",
     "Output",
     "Sandbox",
     "SandboxError",
     "Stream",
+    "Watch",
     "errors",
     "results",
 ]

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+from sandboxd import _watching
 from sandboxd._binding import Awaiting, Blocking, method, stream
 from sandboxd._connection_pool import Link, StrPath
 from sandboxd._methods import (
@@ -39,6 +40,7 @@ class _Client:
     list = method(sandboxes.list_sandboxes)
     put = method(upload.put)
     get = method(download.get)
+    watch = _watching.WatchMethod(stream(_watching.watch))
 
     # make generate: methods
     cleanup = method(plain.cleanup)

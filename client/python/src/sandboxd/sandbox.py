@@ -4,6 +4,7 @@ import secrets
 from collections.abc import Callable, Generator, Sequence
 from typing import Any, TypeVar
 
+from sandboxd import _watching
 from sandboxd._binding import Awaiting, Blocking, task_method, task_stream
 from sandboxd._calls import OnOutput, given
 from sandboxd._connection import Plan
@@ -118,6 +119,7 @@ class _Sandbox:
 
     put = task_method(upload.put)
     get = task_method(download.get)
+    watch = _watching.WatchMethod(task_stream(_watching.watch))
     events = task_method(sandboxes.events_of)
 
     # make generate: methods

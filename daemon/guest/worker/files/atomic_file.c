@@ -17,6 +17,7 @@
 #include "daemon/guest/worker/files/path.h"
 #include "protocol/memory.h"
 
+#define TEMPORARY_PREFIX ".sandboxd-"
 #define PIECE_SIZE ((size_t)256 << 10)
 #define MAX_ATTRIBUTE_SIZE ((size_t)64 << 10)
 #ifndef RENAME_NOREPLACE
@@ -34,13 +35,21 @@ struct atomic_file {
     void *mapping;
 };
 
+bool atomic_file_is_temporary(const char *name)
+{
+    if (strncmp(name, TEMPORARY_PREFIX, strlen(TEMPORARY_PREFIX)) != 0)
+        return false;
+    name += strlen(TEMPORARY_PREFIX);
+    return strlen(name) == 2 * sizeof(uint64_t) && !name[strspn(name, "0123456789abcdef")];
+}
+
 char *atomic_file_temporary_path(const char *folder)
 {
     uint64_t random = (uint64_t)getpid();
 
     if (getrandom(&random, sizeof(random), GRND_NONBLOCK) < 0)
         random |= (uint64_t)(uintptr_t)folder << 24;
-    return xasprintf("%s/.sandboxd-%016" PRIx64, folder, random);
+    return xasprintf("%s/" TEMPORARY_PREFIX "%016" PRIx64, folder, random);
 }
 
 static void choose_name(struct atomic_file *atomic)

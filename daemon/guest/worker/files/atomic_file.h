@@ -14,6 +14,7 @@
 
 /* A new path in `folder`, of the kind that leftovers.h knows. The caller frees it. */
 char *atomic_file_temporary_path(const char *folder);
+bool atomic_file_is_temporary(const char *name); /* as the last part of such a path */
 
 struct atomic_file *atomic_file_open_beside(struct worker_shared *shared, const char *path,
                                             mode_t mode);

@@ -12,6 +12,7 @@
 #include "daemon/guest/worker/files/list_dir.h"
 #include "daemon/guest/worker/files/path.h"
 #include "daemon/guest/worker/files/remove.h"
+#include "daemon/guest/worker/files/watch.h"
 
 #define NEW_FOLDER_MODE 0755
 
@@ -108,6 +109,7 @@ void file_ops_handle(struct work *work)
         [OPERATION_STAT] = stat_path,     [OPERATION_LIST_DIR] = list_dir,
         [OPERATION_MAKE_DIR] = make_dir,  [OPERATION_MAKE_LINK] = make_link,
         [OPERATION_REMOVE] = remove_path, [OPERATION_MOVE] = move_path,
+        [OPERATION_WATCH] = watch_folder,
     };
 
     handlers[message_number(work->request, FIELD_OPERATION, 0)](work);

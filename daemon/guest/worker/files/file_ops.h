@@ -1,4 +1,4 @@
-/* WORKER_FILE_OP: stat, list_dir, make_dir, make_link, remove and move. */
+/* WORKER_FILE_OP: stat, list_dir, make_dir, make_link, remove, move and watch. */
 #pragma once
 
 #include "daemon/guest/ipc/work.h"
