@@ -190,6 +190,9 @@ def test_sandboxes_outlive_their_snapshots_and_the_images_go_last(new_daemon, bu
         boxes.append(Box(client).create(snapshot="s"))
         assert (names(client), boxes[-1].read("file")) == (["s"], content)
     boxes[1].call("cleanup")
+    # On Podman, an image does not need the one that it was committed from.
+    kept = 1 if daemon.engine.kinds["podman"] else 2
+    wait_until(lambda: len(records_of(daemon)) == kept, "what can go is gone")
 
     assert client.call("delete_snapshot", name="s") == {"removed": True}
     with refused("not_found"):
@@ -197,12 +200,7 @@ def test_sandboxes_outlive_their_snapshots_and_the_images_go_last(new_daemon, bu
     daemon.kill()
     daemon.start()
     last = Box(daemon.connect(), boxes[-1].task_id)
-    assert (names(last.client), last.read("file")) == ([], "new")
-    if daemon.engine.kinds["podman"]:
-        # There, an image does not need the one that it was committed from.
-        wait_until(lambda: len(images_of(daemon)) == 1, "the older image is gone")
-    else:
-        assert len(images_of(daemon)) == 2
+    assert (names(last.client), last.read("file"), len(images_of(daemon))) == ([], "new", kept)
     last.call("cleanup")
     wait_until_nothing_is_left(daemon)
 
