@@ -16,26 +16,30 @@ SANITIZERS := -O1 -g -fno-omit-frame-pointer -fsanitize=address,undefined -fno-s
 # The shell asks pkg-config as each recipe runs, which is after the packages are installed.
 DAEMON_PACKAGES := libevent_core jansson libcurl libsystemd libarchive libmd libseccomp
 DAEMON_LIBS = $$($(PKG_CONFIG) --libs $(DAEMON_PACKAGES)) -lm -pthread
+GATEWAY_PACKAGES := libevent_core jansson libsystemd libmicrohttpd gnutls
+GATEWAY_LIBS = $$($(PKG_CONFIG) --libs $(GATEWAY_PACKAGES)) -lwslay -lm -pthread
 CLIENT_LIBS = $$($(PKG_CONFIG) --libs jansson)
-PACKAGE_CFLAGS = $$($(PKG_CONFIG) --cflags $(DAEMON_PACKAGES))
+PACKAGE_CFLAGS = $$($(PKG_CONFIG) --cflags $(DAEMON_PACKAGES) $(GATEWAY_PACKAGES))
 
 sources = $(sort $(shell find $(1) -name '*.c'))
 PROTOCOL_SOURCES := $(call sources,protocol)
 GUEST_SOURCES := $(call sources,daemon/guest) \
 	$(addprefix protocol/,buffer.c exclude.c frame.c memory.c message.c utf8.c) \
 	$(wildcard protocol/tar_*.c)
-DAEMON_SOURCES := $(filter-out daemon/main.c daemon/guest/%,$(call sources,daemon))
+DAEMON_SOURCES := $(filter-out daemon/main.c daemon/guest/% daemon/gateway/%,$(call sources,daemon))
+GATEWAY_SOURCES := $(call sources,daemon/gateway)
 CLIENT_SOURCES := $(call sources,client/lib)
 SANDBOXCTL_SOURCES := $(call sources,client/sandboxctl)
+COMPILED := sandboxd sandboxd-gateway sandboxctl
 
 # `make V=1` shows whole commands.
 say = $(if $(V),,@printf '  %-5s %s\n' $(1) $@;)
 
 .PHONY: all sanitized build-packages
 
-all: $(BUILD)/bin/sandboxd $(BUILD)/bin/sandboxctl ## build sandboxd and sandboxctl
+all: $(COMPILED:%=$(BUILD)/bin/%) ## build sandboxd, sandboxd-gateway and sandboxctl
 
-sanitized: $(SANITIZED)/bin/sandboxd $(SANITIZED)/bin/sandboxctl
+sanitized: $(COMPILED:%=$(SANITIZED)/bin/%)
 
 # $(1) is the folder, and $(2) the flags that set it apart.
 define variant
@@ -58,6 +62,11 @@ $(1)/lib/%.a:
 $(1)/bin/sandboxd: $(1)/obj/daemon/main.o $(1)/lib/libdaemon.a $(1)/lib/libprotocol.a
 	@mkdir -p $$(@D)
 	$$(call say,LINK)$$(CC) $(2) $$(LINK_HARDENING) $$(LDFLAGS) -o $$@ $$^ $$(DAEMON_LIBS)
+
+$(1)/bin/sandboxd-gateway: $$(GATEWAY_SOURCES:%.c=$(1)/obj/%.o) $(1)/lib/libdaemon.a \
+		$(1)/lib/libprotocol.a
+	@mkdir -p $$(@D)
+	$$(call say,LINK)$$(CC) $(2) $$(LINK_HARDENING) $$(LDFLAGS) -o $$@ $$^ $$(GATEWAY_LIBS)
 
 $(1)/bin/sandboxctl: $$(SANDBOXCTL_SOURCES:%.c=$(1)/obj/%.o) $(1)/lib/libclient.a \
 		$(1)/lib/libprotocol.a

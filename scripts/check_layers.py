@@ -30,6 +30,7 @@ DAEMON = [
 ]
 LAYERS = {layer: DAEMON[:index] for index, layer in enumerate(DAEMON)} | {
     "daemon/guest": ["protocol"],
+    "daemon/gateway": ["protocol", "daemon/base", "daemon/net"],
     "client/lib": ["protocol"],
     "client/sandboxctl": ["protocol", "client/lib"],
 }

@@ -12,7 +12,7 @@ import signal
 
 import pytest
 
-from harness import ROOT, Box, Daemon, Engine, EngineProxy, Images
+from harness import ROOT, Box, Daemon, Engine, EngineProxy, Gateway, Images
 
 BACKENDS = ["docker", "local"]
 
@@ -200,6 +200,35 @@ def new_daemon(images):
     """Starts daemons from the arguments of Daemon, and closes them."""
     with contextlib.ExitStack() as stack:
         yield lambda *arguments, **options: stack.enter_context(Daemon(*arguments, **options))
+
+
+@pytest.fixture(scope="session")
+def shared_gateways(daemon):
+    """Gives the shared daemon's gateway with or without TLS, started at first use."""
+    gateways = {}
+    with contextlib.ExitStack() as stack:
+
+        def get(tls):
+            if tls not in gateways:
+                gateways[tls] = stack.enter_context(Gateway(daemon, tls=tls))
+            return gateways[tls]
+
+        yield get
+
+
+@pytest.fixture
+def gateway(request, shared_gateways):
+    """The shared gateway. It has TLS if the test gives it the indirect parameter "https"."""
+    gateway = shared_gateways(getattr(request, "param", "http") == "https")
+    yield gateway
+    gateway.check_health()
+
+
+@pytest.fixture
+def new_gateway():
+    """Starts gateways from the arguments of Gateway, and stops them."""
+    with contextlib.ExitStack() as stack:
+        yield lambda *arguments, **options: stack.enter_context(Gateway(*arguments, **options))
 
 
 @pytest.fixture

@@ -15,10 +15,16 @@
 /* An entry may quote what a caller sent, which can be as long as a request. */
 #define MAX_ENTRY 4096
 
+static const char *log_name = "sandboxd";
 static int log_level = LOG_INFO;
 static bool to_journal;
 
 /* The variable alone is not proof: it is inherited by processes whose output goes elsewhere. */
+void log_set_name(const char *name)
+{
+    log_name = name;
+}
+
 void log_open(void)
 {
     const char *stream = getenv("JOURNAL_STREAM");
@@ -89,7 +95,7 @@ static bool send_to_journal(const struct log_subject *subject, int priority, con
     char *fields[] = {
         xasprintf("MESSAGE=%s", message),
         xasprintf("PRIORITY=%d", priority),
-        xstrdup("SYSLOG_IDENTIFIER=sandboxd"),
+        xasprintf("SYSLOG_IDENTIFIER=%s", log_name),
         subject ? xasprintf("SANDBOXD_UID=%u", subject->uid) : NULL,
         subject && subject->task ? xasprintf("SANDBOXD_TASK=%s", subject->task) : NULL,
         subject && subject->method ? xasprintf("SANDBOXD_METHOD=%s", subject->method) : NULL,
@@ -121,6 +127,6 @@ void log_about(const struct log_subject *subject, int priority, const char *form
     append_escaped(&line, text);
     buffer_append(&line, "", 1);
     if (!to_journal || !send_to_journal(subject, priority, (const char *)line.data))
-        fprintf(stderr, "sandboxd: %s%s\n", priority == LOG_WARNING ? "warning: " : "",
+        fprintf(stderr, "%s: %s%s\n", log_name, priority == LOG_WARNING ? "warning: " : "",
                 (const char *)line.data);
 }

@@ -16,6 +16,9 @@ struct log_subject {
     const char *method; /* or NULL */
 };
 
+/* The program's name in each entry. It starts as "sandboxd", and `name` is borrowed. */
+void log_set_name(const char *name);
+
 /* Looks whether standard error is the journal. */
 void log_open(void);
 

@@ -4,6 +4,7 @@ from harness.box import Box
 from harness.client import Call, Client, RpcError, refused
 from harness.daemon import Daemon
 from harness.engine import Engine, EngineError
+from harness.gateway import Gateway
 from harness.git import Repository
 from harness.images import BASE_IMAGE, Images
 from harness.programs import ROOT, Sandboxctl, program
@@ -21,6 +22,7 @@ __all__ = [
     "Engine",
     "EngineError",
     "EngineProxy",
+    "Gateway",
     "Images",
     "Reply",
     "Repository",

@@ -108,8 +108,10 @@ class Call:
 class Client:
     """One connection. Unless `check` is off, all that arrives must agree with openrpc.json."""
 
-    def __init__(self, path: Path, *, uid: int | None = None, check: bool = True) -> None:
-        self.socket = _connect(path, uid)
+    def __init__(
+        self, path: Path | socket.socket, *, uid: int | None = None, check: bool = True
+    ) -> None:
+        self.socket = path if isinstance(path, socket.socket) else _connect(path, uid)
         self.last_line = b""
         self._check = check
         self._ids = itertools.count(FIRST_ID)

@@ -23,7 +23,7 @@ def make(tmp_path_factory):
     """Runs make on the programs under test, so that nothing is compiled."""
     build = tmp_path_factory.mktemp("build")
     (build / "bin").mkdir()
-    for name in ("sandboxd", "sandboxctl"):
+    for name in ("sandboxd", "sandboxd-gateway", "sandboxctl"):
         (build / "bin" / name).symlink_to(program(name))
     keep = [f"--assume-old={path}" for path in (build / "bin").iterdir()]
     return lambda *words: output(
