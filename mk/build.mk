@@ -79,6 +79,9 @@ endef
 $(eval $(call variant,$(BUILD),$$(FORTIFY) $$(CPPFLAGS) $$(CFLAGS)))
 $(eval $(call variant,$(SANITIZED),$$(SANITIZERS)))
 
+FORK_GUARD := $(SANITIZED)/obj/tests/harness/fork_guard.o
+$(SANITIZED)/bin/sandboxd: $(FORK_GUARD)
+
 $(BUILD)/guest/obj/%.o: %.c | build-packages
 	@mkdir -p $(@D)
 	$(call say,CC)$(GUEST_CC) $(LANGUAGE) $(WARNINGS) $(HARDENING) -O2 -ffunction-sections \
