@@ -28,7 +28,7 @@ static const struct flag *find_flag(const struct parser *parser, const char *nam
     const struct flag *flag = find_in_table(command_global_flags, name, letter);
     for (size_t index = 0; !flag && command && command->flags[index]; index++)
         flag = find_in_table(command->flags[index], name, letter);
-    return flag;
+    return flag && command_takes(command, flag) ? flag : NULL;
 }
 
 static int refuse_flag(const struct parser *parser, const char *dashes, const char *name)

@@ -1,5 +1,7 @@
 #include "client/sandboxctl/command.h"
 
+#include <string.h>
+
 #include "client/sandboxctl/report.h"
 
 const struct command *const command_table[] = {
@@ -23,6 +25,14 @@ const struct flag command_global_flags[] = {
     {"version", 0, FLAG_ON, NULL, "show the version"},
     {0},
 };
+
+bool command_takes(const struct command *command, const struct flag *flag)
+{
+    for (const char *const *name = command ? command->left_out : NULL; name && *name; name++)
+        if (strcmp(*name, flag->name) == 0)
+            return false;
+    return true;
+}
 
 bool command_has(const struct invocation *invocation, const char *param)
 {

@@ -25,6 +25,7 @@ struct command {
     const char *description;
     const char *examples;
     const struct flag *flags[COMMAND_MAX_FLAG_TABLES + 1]; /* ends with NULL */
+    const char *const *left_out; /* names in `flags` that it lacks, ending with NULL; or NULL */
     size_t min_operands;
     size_t max_operands;
     /* The first word past `min_operands` starts a program's arguments, and ends the flags. */
@@ -53,6 +54,9 @@ extern const struct flag command_global_flags[];
     {                                                                              \
         "path", 'C', FLAG_TEXT, "DIR", "the repository's folder; else the workdir" \
     }
+
+/* False for a flag that the command leaves out. `command` may be NULL. */
+bool command_takes(const struct command *command, const struct flag *flag);
 
 /* Whether a FLAG_ON flag, named by its parameter, is on. */
 bool command_has(const struct invocation *invocation, const char *param);

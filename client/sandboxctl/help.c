@@ -6,9 +6,12 @@
 
 #define FLAG_COLUMN_WIDTH 26
 
-static void print_flags(const struct flag *flags)
+static void print_flags(const struct command *command, const struct flag *flags)
 {
     for (const struct flag *flag = flags; flag->name; flag++) {
+        if (!command_takes(command, flag))
+            continue;
+
         AUTO_FREE char *usage =
             xasprintf("--%s %s", flag->name, flag->placeholder ? flag->placeholder : "");
         if (flag->letter)
@@ -24,8 +27,8 @@ static void print_command(const struct command *command)
     printf("Usage: sandboxctl %s %s\n\n%s\n\nOptions:\n", command->name, command->synopsis,
            command->description);
     for (const struct flag *const *flags = command->flags; *flags; flags++)
-        print_flags(*flags);
-    print_flags(command_global_flags);
+        print_flags(command, *flags);
+    print_flags(command, command_global_flags);
     printf("\nExamples:\n%s", command->examples);
 }
 
@@ -36,7 +39,7 @@ static void print_program(void)
     for (const struct command *const *command = command_table; *command; command++)
         printf("  %-9s %s\n", (*command)->name, (*command)->summary);
     printf("\nOptions:\n");
-    print_flags(command_global_flags);
+    print_flags(NULL, command_global_flags);
     printf("\n`sandboxctl COMMAND --help` has a command's options and examples.\n"
            "A failure of sandboxctl or of the daemon exits 125.\n");
 }

@@ -70,3 +70,10 @@ json_t *table_size(const json_t *bytes)
     return json_is_number(bytes) ? json_sprintf("%.*f %s", unit > 0, size, units[unit])
                                  : json_null();
 }
+
+json_t *table_owner(const json_t *owned)
+{
+    const char *caller = json_string_value(json_object_get(owned, "caller"));
+    bool is_named = caller && strncmp(caller, "uid:", strlen("uid:")) != 0;
+    return json_object_get(owned, is_named ? "caller" : "owner");
+}

@@ -11,3 +11,6 @@ json_t *table_pairs(json_t *object);
 
 /* A new string for a count of bytes: `1.5 GiB`. JSON's null if it is no number. */
 json_t *table_size(const json_t *bytes);
+
+/* A borrowed cell: the name of the caller that something belongs to, or else its uid. */
+json_t *table_owner(const json_t *owned);

@@ -39,7 +39,7 @@ static void add_rows(json_t *rows, const char *kind, const json_t *list, bool wi
         json_t *row = json_pack("[s, O?, o]", kind, json_object_get(entries[i], "name"),
                                 table_size(json_object_get(entries[i], "size")));
         if (with_owners)
-            json_array_append(row, json_object_get(entries[i], "owner"));
+            json_array_append(row, table_owner(entries[i]));
         json_array_append_new(rows, row);
     }
 }

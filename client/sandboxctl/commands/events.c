@@ -31,7 +31,7 @@ static bool is_empty(const json_t *value)
            (json_is_object(value) && json_object_size(value) == 0);
 }
 
-static void print_line(json_t *event, bool with_owner)
+static void print_line(json_t *event, bool with_caller)
 {
     static const char *const leading[] = {"time", "task_id", "type"};
     const char *name;
@@ -43,7 +43,8 @@ static void print_line(json_t *event, bool with_owner)
         json_object_del(event, leading[i]);
     }
     json_object_foreach(event, name, value) {
-        if (is_empty(value) || (!with_owner && strcmp(name, "owner") == 0))
+        if (is_empty(value) || strcmp(name, "owner") == 0 ||
+            (!with_caller && strcmp(name, "caller") == 0))
             continue;
         printf(" %s=", name);
         print_value(value);

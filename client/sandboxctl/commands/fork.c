@@ -57,12 +57,12 @@ const struct command command_fork = {
     .synopsis = "TASK [COPY...] [OPTIONS]",
     .summary = "copy a task's sandbox",
     .description = "Makes new sandboxes with the files, variables and sessions that TASK has now,\n"
-                   "and prints their ids. It takes the options of create, but for those that\n"
-                   "choose an image or a snapshot.",
+                   "and prints their ids.",
     .examples = "  sandboxctl fork setup attempt-1 attempt-2\n"
                 "  sandboxctl fork setup -n 8 --profile strict\n"
                 "  sandboxctl fork attempt-1 grader --path src --exclude conftest.py\n",
     .flags = {flags, settings_flags},
+    .left_out = (const char *const[]){"snapshot", "image", "pull", "dockerfile-dir", NULL},
     .min_operands = 1,
     .max_operands = COMMAND_ANY_COUNT,
     .run = run,

@@ -52,7 +52,7 @@ static void print_table(const json_t *sandboxes, bool with_owners)
     json_array_foreach(sandboxes, index, sandbox) {
         json_t *row = make_row(sandbox);
         if (with_owners)
-            json_array_insert(row, 1, json_object_get(sandbox, "owner"));
+            json_array_insert(row, 1, table_owner(sandbox));
         json_array_append_new(rows, row);
     }
     table_print(rows);

@@ -128,15 +128,9 @@ static json_t *cpu_percent(const json_t *earlier, const json_t *later)
 
 static char *show_size(const json_t *bytes)
 {
-    static const char *const units[] = {"B", "KiB", "MiB", "GiB", "TiB"};
-    double size = json_number_value(bytes);
-    size_t unit = 0;
+    json_auto_t *size = table_size(bytes);
 
-    if (!json_is_number(bytes))
-        return xstrdup("-");
-    for (; size >= 1024 && unit + 1 < COUNT_OF(units); unit++)
-        size /= 1024;
-    return xasprintf("%.*f%s", unit > 0, size, units[unit]);
+    return xstrdup(json_is_string(size) ? json_string_value(size) : "-");
 }
 
 static bool is_enforced(const json_t *sandbox, const char *name)

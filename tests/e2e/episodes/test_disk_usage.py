@@ -68,9 +68,10 @@ def test_a_caller_sees_only_their_own(engine, new_daemon, busybox):
     empty = {"snapshots": [], "persistent": [], "images": []}
     assert root.call("disk_usage") == {"sandboxes": [{"name": "lost", "size": None}], **empty}
     theirs, everyones = other.call("disk_usage"), root.call("disk_usage", all=True)
+    owner = {"owner": OTHER, "caller": f"uid:{OTHER}"}
     for kind, name in {"sandboxes": "theirs", "snapshots": "saved", "persistent": "files"}.items():
         [entry] = theirs[kind]
-        assert entry["name"] == name and entry | {"owner": OTHER} in everyones[kind]
+        assert entry["name"] == name and entry | owner in everyones[kind]
     with refused("forbidden", "all"):
         other.call("disk_usage", all=True)
 
@@ -84,6 +85,11 @@ def test_sandboxctl_takes_lists_measures_and_deletes_snapshots(new_daemon, busyb
     assert re.fullmatch(row, daemon.sandboxctl("snapshot", "--list").stdout)
     table = rb"KIND +NAME +SIZE +OWNER\nsandbox +a +3\.\d MiB +\d+\nsnapshot +re\\\w+ady +.*\n"
     assert re.fullmatch(table, daemon.sandboxctl("df", "--all").stdout)
+    with daemon.connect() as maker, daemon.connect() as named:
+        named.call("authenticate", key=maker.call("create_key", caller="team")["key"])
+        Box(named, "b").create()
+    assert re.search(rb"\nsandbox +b .* team\n", daemon.sandboxctl("df", "--all").stdout)
+    assert re.search(rb"\nb +team ", daemon.sandboxctl("list", "--all").stdout)
 
     assert daemon.sandboxctl("snapshot", "--delete", "re\x1bady").stdout == taken.stdout
     assert json.loads(daemon.sandboxctl("df", "--json").stdout)["snapshots"] == []

@@ -13,6 +13,8 @@ def test_events_prints_a_line_for_each_and_keeps_text_as_text(sandboxctl, new_co
     created, command = sandboxctl("events", box.task_id).stdout.decode().splitlines()
     assert created.split()[1:4] == [box.task_id, "created", 'labels={"run":"7"}']
     assert r"""command=": '\n\u001B[2J\u202e'; exit 3" user=""" in command
+    assert "caller=" not in command
+    assert " caller=uid:" in sandboxctl("events", box.task_id, "--all").stdout.decode()
     assert " exit_code=3 reason=exited " in command
     lines = sandboxctl("events", box.task_id, "--json").stdout.splitlines()
     assert list(map(json.loads, lines)) == box.call("events")["events"]
@@ -35,7 +37,7 @@ def test_stats_prints_once_for_a_script_and_is_no_use_of_the_sandbox(sandboxctl,
     header, row = sandboxctl("stats", box.task_id).stdout.decode().splitlines()
     assert header.split()[:3] == ["TASK", "STATE", "CPU"]
     assert row.split()[:2] == [box.task_id, "ready"]
-    assert "MiB / 256.0MiB" in row or "KiB / 256.0MiB" in row
+    assert "MiB / 256.0 MiB" in row or "KiB / 256.0 MiB" in row
     assert box.call("inspect")["last_used_at"] == used
 
     box.call("spawn", command="while :; do :; done", timeout=60)
