@@ -146,8 +146,8 @@ def box_maker(daemon):
 
         yield make
     with connection(daemon) as client:
-        for box in boxes:
-            client.call("cleanup", task_id=box.task_id)
+        for call in [client.start("cleanup", task_id=box.task_id) for box in boxes]:
+            call.result()
 
 
 @pytest.fixture

@@ -113,8 +113,9 @@ def test_changes_to_a_root_that_becomes_read_only_need_a_commit(new_daemon, busy
         source.call("fork", profile="strict", paths=["/etc"])
     source.call("fork", profile="strict", task_ids=["one", "two"])
     source.client.call("fork", task_id="two", task_ids=["three"])
+    source.client.call("fork", task_id="three", task_ids=["grader"], paths=["file"])
 
-    for copy in (Box(source.client, task) for task in ("one", "two", "three")):
+    for copy in (Box(source.client, task) for task in ("one", "two", "three", "grader")):
         assert copy.run("cat /etc/file file; stat -c %u file") == "installed\nwork\n1000\n"
         assert not copy.exists("/bin/vi")
         copy.call("cleanup")
@@ -216,6 +217,21 @@ def test_what_was_planted_outside_the_paths_does_not_reach_the_grader(new_contai
     assert "forged" not in grader.read("~/.bashrc")
 
 
+def test_persistent_files_and_variables_outside_the_paths_do_not_reach_the_grader(new_box, fork):
+    source = new_box(persistent=True, env={"GIVEN": "by the caller"})
+    try:
+        source.run("mkdir src; touch src/a other ~/other /tmp/other")
+        source.run("export GIVEN=forged; echo 'export GIVEN=forged' >> ~/.profile", session="s")
+
+        [grader] = fork(source, paths=["src"])
+
+        assert grader.run("find . ~ /tmp -name other; ls src") == "a\n"
+        for how in ({"session": "s"}, {"login": True}):
+            assert grader.run("echo $GIVEN", **how) == "by the caller\n"
+    finally:
+        source.call("cleanup", purge=True)
+
+
 def test_paths_are_copied_whole_and_what_is_excluded_stays_as_it_was(new_container, fork, images):
     names = ["src/changed", "src/deleted", "src/test_kept", "gone/file", "outside"]
     image = images.busybox({f"/workspace/{name}": "start" for name in names})
@@ -235,11 +251,13 @@ def test_a_link_in_the_paths_leads_nothing_out_of_them(new_container, fork, imag
     image = images.busybox({"/workspace/src/old": "", "/workspace/lib": Path("/etc")})
     source = new_container(image=image)
     source.run("rm -r src lib; ln -s /etc src; mkdir lib; echo forged | tee lib/group src/group")
+    source.run("ln -s /etc/group lib/link")
 
     [grader] = fork(source, paths=["src", "lib"])
 
     assert grader.read("lib/group") == "forged\n"
     assert grader.read("/etc/group").startswith("root:")
+    assert grader.read("lib/link") == grader.read("/etc/group")
 
 
 # Refusals.
@@ -325,8 +343,8 @@ def source(small_daemon):
     source.call("spawn", argv=["sleep", "600"])
     yield source
     with small_daemon.connect() as client:
-        for task in tasks(client):
-            client.call("cleanup", task_id=task, purge=True)
+        for call in [client.start("cleanup", task_id=task, purge=True) for task in tasks(client)]:
+            call.result()
 
 
 def is_frozen(daemon, source):
@@ -409,6 +427,35 @@ def test_a_fork_that_is_cut_short_leaves_no_copy_and_its_source_running(small_da
     check_only_the_source_is_left(small_daemon, source)
 
 
+@pytest.mark.not_on("no cgroups", "gvisor", reason="it cannot both pause and stop")
+def test_parking_the_source_or_a_copy_waits_for_the_fork(small_daemon, source):
+    call, stalled = start_stalled_fork(small_daemon, source)
+    wishes = {source.task_id: "stop", "one": "pause", "two": "stop"}
+    parkings = [source.client.start(method, task_id=task) for task, method in wishes.items()]
+    assert source.call("inspect")["state"] == "ready"
+
+    small_daemon.engine.post(f"/containers/{stalled}/kill", signal="CONT")
+
+    assert [copy["state"] for copy in call.result()["sandboxes"]] == ["ready", "ready"]
+    assert [each.result()["state"] for each in parkings] == ["stopped", "paused", "stopped"]
+    seen = {Box(source.client, task).run("md5sum large; echo $TOKEN") for task in wishes}
+    assert len(seen) == 1
+
+
+def test_forks_and_a_snapshot_of_one_source_can_overlap(small_daemon, source):
+    calls = [
+        source.client.start("fork", task_id=source.task_id, task_ids=["one"]),
+        source.client.start("snapshot", task_id=source.task_id, name="beside"),
+        source.client.start("fork", task_id=source.task_id, task_ids=["two"], paths=["large"]),
+    ]
+    for call in calls:
+        call.result()
+    source.client.call("delete_snapshot", name="beside")
+
+    assert len({Box(source.client, each).run("md5sum large") for each in tasks(source.client)}) == 1
+    assert not is_frozen(small_daemon, source)
+
+
 def test_a_timeout_leaves_no_copy(small_daemon, source):
     blocker = Box(source.client).create()
     with refused("deadline_exceeded"):
@@ -446,15 +493,15 @@ def test_copies_come_from_the_warm_pool_and_cost_the_daemon_no_memory(new_daemon
     env = {"ASAN_OPTIONS": "quarantine_size_mb=0"}
     daemon = new_daemon(f"[profile standard]\nimage = {busybox}\nwarm = 2", env=env)
     source = Box(daemon.connect()).create()
-    source.run(f"yes | head -c {128 * MIB} > large")
+    source.run(f"yes | head -c {64 * MIB} > large")
     wait_until(lambda: source.client.call("status")["warm"] == 2, "two are warm")
     before = daemon.memory("VmHWM")
 
     answer = source.call("fork", count=2)
 
     assert [copy["warm"] for copy in answer["sandboxes"]] == [True, True]
-    assert answer["size"] == 128 * MIB
-    assert daemon.memory("VmHWM") - before < 32 * MIB
+    assert answer["size"] == 64 * MIB
+    assert daemon.memory("VmHWM") - before < 16 * MIB
 
 
 def test_sandboxctl_prints_the_copies(new_container, sandboxctl):
@@ -469,3 +516,10 @@ def test_sandboxctl_prints_the_copies(new_container, sandboxctl):
 
     assert json.loads(named.stdout)["sandboxes"][0]["task_id"] == "graded"
     assert found == ["other src src/a src/b\n", "src src/a\n"]
+
+
+@pytest.mark.parametrize("flag", ["--image", "--snapshot", "--pull", "--dockerfile-dir"])
+def test_sandboxctl_offers_no_flag_that_a_fork_refuses(sandboxctl, flag):
+    assert flag in sandboxctl("create", "--help").stdout.decode()
+    assert flag not in sandboxctl("fork", "--help").stdout.decode()
+    assert f"fork has no option {flag}" in sandboxctl("fork", "task", flag, "x").stderr.decode()

@@ -302,20 +302,21 @@ def test_usage_counts_what_came_before(new_container, method):
 
 
 @both_ways
-def test_a_fork_resumes_it(box, method):
-    box.write("forked", method)
+def test_a_fork_or_a_snapshot_resumes_it_and_has_what_it_changed_before(new_box, method):
+    box = new_box(env={"KEY": "value"})
+    box.run("echo work > file; mkdir /made; echo root > /made/file")
+    look = "cat file /made/file; echo $KEY"
+
     box.call(method)
     (copy,) = box.call("fork", cleanup_on_disconnect=True)["sandboxes"]
     assert (copy["state"], state(box)) == ("ready", "ready")
-    assert Box(box.client, copy["task_id"]).read("forked") == method
+    assert Box(box.client, copy["task_id"]).run(look) == "work\nroot\nvalue\n"
 
-
-def test_a_snapshot_resumes_it(new_container, busybox):
-    box = new_container(image=busybox)
-    box.call("pause")
+    box.call(method)
     box.call("snapshot", name=box.task_id)
+    started = new_box(snapshot=box.task_id)
     box.client.call("delete_snapshot", name=box.task_id)
-    assert state(box) == "ready"
+    assert (started.run(look), state(box)) == ("work\nroot\n\n", "ready")
 
 
 @both_ways
@@ -372,7 +373,10 @@ def test_both_survive_the_death_of_the_daemon(new_daemon, backend):
     assert paused.run("echo $KEY") == "value\n"
     assert paused.call("list_processes")["processes"][0]["running"]
     assert "unset" in stopped.call("inspect")["warnings"][-1]
-    assert stopped.run("cat file; echo $KEY") == "kept\n"
+    (copy,) = stopped.call("fork")["sandboxes"]
+    assert "unset" in copy["warnings"][-1]
+    for box in (stopped, Box(stopped.client, copy["task_id"])):
+        assert box.run("cat file; echo $KEY") == "kept\n"
     assert "unset" in stopped.call("inspect")["warnings"][-1]
     assert renewed.create(env={"KEY": "again"}).run("echo $KEY") == "again\n"
     assert events_of(paused) == ["resumed"]

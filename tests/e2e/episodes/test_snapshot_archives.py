@@ -39,8 +39,9 @@ def rig(shared):
     with shared.connect() as client:
         yield client
     with shared.connect() as client:
-        for sandbox in client.call("list")["sandboxes"]:
-            client.call("cleanup", task_id=sandbox["task_id"], purge=True)
+        tasks = [sandbox["task_id"] for sandbox in client.call("list")["sandboxes"]]
+        for call in [client.start("cleanup", task_id=task, purge=True) for task in tasks]:
+            call.result()
         for snapshot in client.call("list_snapshots")["snapshots"]:
             client.call("delete_snapshot", name=snapshot["name"])
     wait_until_nothing_is_left(shared)
@@ -90,10 +91,12 @@ def test_a_snapshot_has_the_workdir_the_home_and_tmp_wherever_they_are(rig, sett
 
 
 @pytest.mark.parametrize("settings", [{}, {"persistent": True}], ids=str)
-def test_it_has_the_changes_to_a_writable_root_too(rig, settings):
+def test_it_has_the_changes_to_a_writable_root_too(rig, shared, settings):
     saved(rig, command="mkdir /made; echo root > /made/file; echo work > file", **settings)
     copy = Box(rig).create(snapshot="s", persistent=False)
     assert copy.run("cat /made/file file") == "root\nwork\n"
+    [snapshot] = rig.call("list_snapshots")["snapshots"]
+    assert snapshot["excluded"] == ["/var/tmp"] * shared.is_local
 
 
 def test_what_is_set_up_under_standard_rolls_out_under_strict(rig, shared):
@@ -260,9 +263,9 @@ def test_the_daemon_s_memory_does_not_grow_with_an_archive(new_daemon, busybox):
     client = daemon.connect()
     source = saved(client, image=busybox, profile="strict")
     Box(client).create(snapshot="s")
-    source.run(f"head -c {MIB} /dev/urandom > part; for _ in $(seq 96); do cat part; done > big")
+    source.run(f"head -c {MIB} /dev/urandom > part; for _ in $(seq 64); do cat part; done > big")
     before = daemon.memory("VmHWM")
     source.call("snapshot", name="s")
     assert Box(client).create(snapshot="s").run("md5sum big") == source.run("md5sum big")
-    assert daemon.memory("VmHWM") - before < 32 * MIB
-    assert json.loads(stored(daemon, "*.json")[0].read_text())["size"] > 96 * MIB
+    assert daemon.memory("VmHWM") - before < 20 * MIB
+    assert json.loads(stored(daemon, "*.json")[0].read_text())["size"] > 64 * MIB
