@@ -90,6 +90,8 @@ $(BUILD)/guest/obj/%.o: %.c | build-packages
 $(BUILD)/guest/obj/daemon/guest/worker/exec/session_script.o: \
 	$(wildcard daemon/guest/worker/exec/*.sh)
 
+$(BUILD)/guest/obj/daemon/guest/code/interpreter.o: daemon/guest/code/interpreter.py
+
 $(GUEST): $(GUEST_SOURCES:%.c=$(BUILD)/guest/obj/%.o)
 	$(call say,LINK)$(GUEST_CC) -static -s -Wl,--gc-sections,-z,noexecstack -o $@ $^
 

@@ -16,6 +16,8 @@
 #define GUEST_MAX_STREAMS 4096
 #define GUEST_MAX_ARCHIVE_ENTRIES 500000
 #define GUEST_STALL_SECONDS 30
+#define GUEST_INTERRUPT_SECONDS 3
+#define GUEST_MAX_RECORD ((size_t)8 << 20)
 #define GUEST_KEPT_OUTPUT ((size_t)1 << 20)
 
 /*
@@ -249,6 +251,31 @@ enum operation {
      * Sends, as FRAME_RECORDS, an ENTRY for each change: CHANGE, and NAME relative to PATH.
      */
     OPERATION_WATCH = 31,
+
+    /*
+     * NAME CODE [USER] [CWD] VARIABLE* OVERRIDE* [MAX_OUTPUT]
+     *     -> EXECUTION [RESTARTED] [KILLED] [(EXIT_CODE | SIGNAL) [CLOSE]] STDOUT_BYTES
+     *        STDERR_BYTES ELAPSED LIMITS. From version 2.
+     *
+     * Runs Python in that user's context NAME, after its earlier requests. A new one starts in CWD.
+     * Output is as for OPERATION_EXEC. FRAME_RECORDS has what the interpreter sent, unchecked:
+     *
+     *     BEGUN
+     *     DISPLAY  any number of them: [MAIN] [DROPPED] ENTRY*, each a MIME type's NAME and CONTENT
+     *     ERROR    NAME MESSAGE TRACEBACK
+     *     DONE
+     *
+     * FRAME_CANCEL interrupts the code, and after GUEST_INTERRUPT_SECONDS kills the interpreter;
+     * KILLED says that it did either. EXIT_CODE or SIGNAL says that the interpreter has ended, and
+     * CLOSE that OPERATION_END_CONTEXT ended it.
+     */
+    OPERATION_RUN_CODE = 32,
+
+    /* NAME [USER] [KEEP] -> nothing. From version 2. Kills its interpreter; KEEP keeps its name. */
+    OPERATION_END_CONTEXT = 33,
+
+    /* nothing -> ENTRY*, oldest first, each NAME [USER] CWD. From version 2. */
+    OPERATION_LIST_CONTEXTS = 34,
 };
 
 /* Numbers, unless they say otherwise. A flag is 1, or absent. */
@@ -343,6 +370,19 @@ enum field {
 
     FIELD_UNTIL_CLOSED = 100, /* flag */
     FIELD_CHANGE = 101,       /* enum change */
+
+    /* daemon/guest/code/interpreter.py has these numbers too. */
+    FIELD_CODE = 102,      /* string */
+    FIELD_OVERRIDE = 103,  /* string: NAME=value, for this request alone */
+    FIELD_EXECUTION = 104, /* counts the interpreter's requests that had any CODE */
+    FIELD_BEGUN = 105,     /* empty */
+    FIELD_DONE = 106,      /* empty */
+    FIELD_DISPLAY = 107,   /* bytes: a message */
+    FIELD_ERROR = 108,     /* bytes: a message */
+    FIELD_MAIN = 109,      /* empty */
+    FIELD_CONTENT = 110,   /* bytes for a picture or a PDF, and else a string */
+    FIELD_TRACEBACK = 111, /* string */
+    FIELD_RESTARTED = 112, /* flag */
 };
 
 /* Each comes with MESSAGE. */
@@ -354,7 +394,7 @@ enum failure {
     FAILURE_TOO_LARGE = 5,   /* with SIZE, the limit */
     FAILURE_CANCELLED = 6,   /* FRAME_CANCEL came before the work took effect */
     FAILURE_NOT_FOUND = 7,   /* no such process, or it has no such input or terminal any longer */
-    FAILURE_INVALID = 8,     /* the content is not what the operation takes */
+    FAILURE_INVALID = 8,     /* the content, or else the CWD that it has, is not what is taken */
     FAILURE_READ_ONLY = 9,   /* with PATH: see OPERATION_APPLY_CHANGES */
 };
 

@@ -32,6 +32,7 @@ ON_EVERY_BACKEND = {
     "test_parking",
     "test_ports",
     "test_processes",
+    "test_run_code",
     "test_sandboxes",
     "test_sessions",
     "test_streaming",

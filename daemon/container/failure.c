@@ -51,7 +51,8 @@ struct error *failure_from_result(struct bytes result)
     if (!sentence)
         sentence = "the sandbox's guest failed, and gave no reason";
     if (failure == FAILURE_INVALID)
-        return error_param(ERROR_INVALID_PARAMS, "content", "%s", sentence);
+        return error_param(ERROR_INVALID_PARAMS, message_has(result, FIELD_CWD) ? "cwd" : "content",
+                           "%s", sentence);
     if (failure == FAILURE_FILE)
         return file_failure_in(result, sentence);
 

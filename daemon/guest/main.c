@@ -2,7 +2,7 @@
  * The guest: PID 1 of every sandbox, which runs commands and moves files for the daemon.
  *
  * PID 1 is one event loop that never blocks. A request arrives on a stream (io/), is dispatched
- * (init/) to foreground/, background/ or tunnel/, and is passed (operation/) to a worker
+ * (init/) to foreground/, background/, code/ or tunnel/, and is passed (operation/) to a worker
  * (process/). Workers (worker/) run this same program, and do whatever may block, needs a user's
  * rights or starts a process. ipc/ is what the two sides share. On a timeout,
  * process/tree_killer.c ends the command.

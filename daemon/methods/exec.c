@@ -4,25 +4,6 @@
 #include "daemon/sandbox/description.h"
 #include "protocol/message.h"
 
-#define DEFAULT_MAX_OUTPUT ((uint64_t)1 << 20)
-#define LARGEST_MAX_OUTPUT ((uint64_t)16 << 20)
-
-static uint64_t max_output_of(const struct call *call)
-{
-    return call_number(call, "max_output", DEFAULT_MAX_OUTPUT);
-}
-
-static void attach_output(struct call *call, const char *name, struct bytes kept, uint64_t written)
-{
-    AUTO_BUFFER struct buffer marked = {0};
-
-    if (written > kept.size && !call_is_base64(call)) {
-        command_mark_gap(&marked, kept, max_output_of(call), written);
-        kept = buffer_bytes(&marked);
-    }
-    call_attach_bytes(call, name, kept);
-}
-
 static double seconds_of(struct bytes result, enum field field)
 {
     return (double)message_number(result, field, 0) / 1e6;
@@ -38,10 +19,7 @@ static void finish(struct sequence *sequence, void *state, const struct outcome 
     if (strcmp(json_string_value(json_object_get(answer, "reason")), "cancelled") == 0)
         json_object_set_new(answer, "cause", json_string(outcome->cause));
     command_put_process(answer, result);
-    if (!call_boolean(call, "stream", false)) {
-        attach_output(call, "stdout", outcome->out, outcome->out_written);
-        attach_output(call, "stderr", outcome->err, outcome->err_written);
-    }
+    command_attach_output(call, outcome);
     json_object_update_new(
         answer,
         json_pack("{sI sI sb sf so s{sf sI}}", "stdout_bytes", (json_int_t)outcome->out_written,
@@ -60,7 +38,7 @@ static void begin(struct sequence *sequence, void *state)
         .message = guest_message(OPERATION_EXEC),
         .takes_call_input = call_has(call, "stdin") || call_boolean(call, "stream_input", false),
         .streams = call_boolean(call, "stream", false),
-        .max_output = max_output_of(call),
+        .max_output = command_max_output(call),
         .grace = call_seconds(call, "kill_grace", COMMAND_DEFAULT_GRACE),
     };
 
@@ -76,11 +54,8 @@ struct call_status method_exec(struct call *call, void *context)
     struct sandbox *sandbox;
     struct error *error;
 
-    if (call_number(call, "max_output", 0) > LARGEST_MAX_OUTPUT)
-        return call_fail(call,
-                         error_param(ERROR_INVALID_PARAMS, "max_output",
-                                     "max_output is at most 16m; pass stream: true for more"));
-    if ((error = command_check(call)) || (error = service_find_sandbox(context, call, &sandbox)))
+    if ((error = command_check_max_output(call)) || (error = command_check(call)) ||
+        (error = service_find_sandbox(context, call, &sandbox)))
         return call_fail(call, error);
     call_set_default_timeout(call, sandbox_lease(sandbox)->settings->exec_timeout);
     return sequence_start(call, context, &kind, NULL);

@@ -1,6 +1,7 @@
 """sandboxd-mcp, through the SDK's own client."""
 
 import asyncio
+import base64
 import contextlib
 import json
 import os
@@ -153,3 +154,34 @@ async def test_a_bad_setting_is_one_line():
 
     assert (done.returncode, done.stderr.count(b"\n")) == (1, 1)
     assert b"memory" in done.stderr
+
+
+async def test_code_keeps_its_names_and_pictures_are_images():
+    picture = b"\x89PNG\r\n\x1a\n\xff"
+    async with serving() as model:
+        assert await model("run_code", code=f"picture = {picture!r}") == "[no output]"
+        assert await model("run_code", code="print('a'); len(picture)") == "a\n9"
+        assert "ZeroDivisionError" in await model("run_code", code="1 / 0")
+        false = "display({'image/png': b'text'}, raw=True)"
+        assert await model("run_code", code=false) == "[image/png: not shown]"
+
+        code = "open('p', 'wb').write(picture); display({'image/png': picture}, raw=True)"
+        for tool, arguments in [("run_code", {"code": code}), ("read_file", {"path": "p"})]:
+            [image] = (await model.client.call_tool(tool, arguments)).content
+            assert (image.mime_type, base64.b64decode(image.data)) == ("image/png", picture)
+
+        await model("exec", command="truncate -s 4M p")
+        assert "too large" in await model("read_file", path="p", fails=True)
+
+
+async def test_a_file_is_read_by_lines():
+    async with serving() as model:
+        await model("exec", command="seq 200000 >f")
+        more = "[there is more: call again with line={}]".format
+        assert await model("read_file", path="f", lines=1) == "1\n" + more(2)
+        assert await model("read_file", path="f", line=150000, lines=1) == "150000\n" + more(150001)
+        assert await model("read_file", path="f", line=200000, lines=5) == "200000\n"
+        assert "nothing to read" in await model("read_file", path="f", line=200001)
+        *_, last, note = (await model("read_file", path="f", line=2)).splitlines()
+        assert note == more(int(last) + 1)
+        assert "1 or more" in await model("read_file", path="f", line=0, fails=True)

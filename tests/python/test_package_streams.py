@@ -40,3 +40,17 @@ def test_a_watch_is_ready_in_its_block(sandbox):
             return [change async for change in changes]
 
     assert asyncio.run(main()) == [Change("remove", "a"), Change("remove", ".")]
+
+
+def test_run_code_returns_results_or_streams_them(sandbox):
+    result = sandbox.run_code("x = 2; print(x); x")
+    assert (result.stdout, result.results, result.error) == ("2\n", [{"text/plain": "2"}], None)
+    assert sandbox.run_code("1 / 0").error.name == "ZeroDivisionError"
+    assert [each.context for each in sandbox.list_contexts().contexts] == ["default"]
+
+    async def main():
+        async with AsyncSandbox.attach(sandbox.task_id) as box:
+            return [output async for output in box.run_code_stream("x", stream_results=True)]
+
+    [(stream, shown)] = asyncio.run(main())
+    assert (stream, shown["data"], shown["main"]) == ("result", {"text/plain": "2"}, True)

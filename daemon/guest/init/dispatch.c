@@ -4,6 +4,7 @@
 
 #include "daemon/guest/background/process_table.h"
 #include "daemon/guest/base/failure.h"
+#include "daemon/guest/code/context.h"
 #include "daemon/guest/foreground/foreground.h"
 #include "daemon/guest/init/setup.h"
 #include "daemon/guest/init/usage.h"
@@ -72,6 +73,9 @@ static operation_fn *const operations[] = {
     [OPERATION_READ_ARCHIVE] = foreground_start,
     [OPERATION_SAVE_CHANGES] = foreground_start,
     [OPERATION_APPLY_CHANGES] = foreground_start,
+    [OPERATION_RUN_CODE] = context_serve,
+    [OPERATION_END_CONTEXT] = context_serve,
+    [OPERATION_LIST_CONTEXTS] = context_list,
     [OPERATION_CONNECT] = tunnel_connect,
     [OPERATION_LISTEN] = tunnel_listen,
     [OPERATION_ACCEPT] = tunnel_accept,

@@ -31,20 +31,38 @@ static void on_readable(void *context)
     stream_wake(output->stream);
 }
 
-struct output *output_new(struct loop *loop, struct stream *stream,
-                          const struct output_options *options, int *far_end)
+static struct output *allocate(struct loop *loop, struct stream *stream,
+                               const struct output_options *options, int fd)
 {
     struct output *output = xmalloc(sizeof(*output));
 
-    *output = (struct output){loop, stream, *options, {on_readable, output, -1}};
+    *output = (struct output){loop, stream, *options, {on_readable, output, fd}};
     output->unread = UINT64_MAX;
     output->head_left = options->limit - options->limit / 2;
+    return output;
+}
+
+struct output *output_new(struct loop *loop, struct stream *stream,
+                          const struct output_options *options, int *far_end)
+{
+    struct output *output = allocate(loop, stream, options, -1);
+
     if (pipe_open_output(options->terminal, &output->pipe.fd, far_end) &&
         loop_watch(loop, &output->pipe, EPOLLIN | EPOLLET))
         return output;
     loop_close(loop, &output->pipe);
     free(output);
     return NULL;
+}
+
+struct output *output_adopt(struct loop *loop, struct stream *stream,
+                            const struct output_options *options, struct pipe_end pipe)
+{
+    struct output *output = allocate(loop, stream, options, pipe.fd);
+
+    if (pipe.fd >= 0 && !loop_watch(loop, &output->pipe, EPOLLIN | EPOLLET))
+        memory_close_at(&output->pipe.fd);
+    return output;
 }
 
 void output_free(struct output *output)

@@ -18,6 +18,10 @@ struct output_options {
 struct output *output_new(struct loop *loop, struct stream *stream,
                           const struct output_options *options, int *far_end);
 
+/* The same for a pipe that exists, which it takes. One that cannot be watched is closed. */
+struct output *output_adopt(struct loop *loop, struct stream *stream,
+                            const struct output_options *options, struct pipe_end pipe);
+
 /* Whatever is written later is discarded. Accepts NULL. */
 void output_free(struct output *output);
 

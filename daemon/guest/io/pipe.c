@@ -61,8 +61,7 @@ size_t pipe_pending(int guest_end, bool is_terminal)
     return (size_t)size;
 }
 
-/* False once the pipe has ended. */
-static bool discard_some(int fd)
+bool pipe_discard_some(int fd)
 {
     char waste[DISCARD_SIZE];
     ssize_t size = read(fd, waste, sizeof(waste));
@@ -80,7 +79,7 @@ static void on_readable(void *context)
 {
     struct discarder *discarder = context;
 
-    if (!discard_some(discarder->watch.fd))
+    if (!pipe_discard_some(discarder->watch.fd))
         free_discarder(discarder);
 }
 
@@ -88,7 +87,7 @@ void pipe_discard(struct loop *loop, int guest_end)
 {
     AUTO_CLOSE int fd = guest_end;
 
-    if (fd < 0 || !discard_some(fd))
+    if (fd < 0 || !pipe_discard_some(fd))
         return;
 
     struct discarder *discarder = xmalloc(sizeof(*discarder));

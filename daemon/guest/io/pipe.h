@@ -34,3 +34,6 @@ size_t pipe_pending(int guest_end, bool is_terminal);
  * Accepts -1.
  */
 void pipe_discard(struct loop *loop, int guest_end);
+
+/* Throws away some of what is in it now. False once it has ended. */
+bool pipe_discard_some(int fd);

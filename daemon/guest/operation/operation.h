@@ -18,6 +18,7 @@ struct guest {
     struct sessions *sessions;       /* likewise */
     struct tunnels *tunnels;         /* likewise */
     struct pause *pause;             /* likewise */
+    struct contexts *contexts;       /* likewise */
     struct mounts *mounts;           /* NULL until the first SETUP */
     struct buffer variables;         /* a message: the sandbox's `env` */
     struct buffer defaults;          /* a message: the DEFAULTs that came with it */

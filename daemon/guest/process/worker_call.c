@@ -282,3 +282,11 @@ void worker_call_signal(struct worker_call *call, int signal)
     else if (signal == SIGKILL)
         start_kill(call, 0);
 }
+
+void worker_call_interrupt(struct worker_call *call)
+{
+    const struct worker_shared *shared = call->worker ? worker_state(call->worker)->shared : NULL;
+
+    if (shared && shared->command > 1 && !worker_shared_has_exit(shared))
+        kill(-shared->command, SIGINT);
+}

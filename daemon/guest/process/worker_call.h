@@ -37,3 +37,6 @@ void worker_call_set_timeout(struct worker_call *call, uint64_t timeout); /* onc
 
 /* Sends `signal` to every process of a command that is running. */
 void worker_call_signal(struct worker_call *call, int signal);
+
+/* Sends SIGINT to its first process's group alone. */
+void worker_call_interrupt(struct worker_call *call);

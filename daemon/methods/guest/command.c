@@ -9,6 +9,8 @@
 #include "protocol/utf8.h"
 
 #define MAX_GRACE 3600.0
+#define DEFAULT_MAX_OUTPUT ((uint64_t)1 << 20)
+#define LARGEST_MAX_OUTPUT ((uint64_t)16 << 20)
 
 struct error *command_check(const struct call *call)
 {
@@ -31,7 +33,7 @@ struct error *command_check(const struct call *call)
     return NULL;
 }
 
-static struct error *check_allowed(const json_t *allowed, const json_t *argv)
+struct error *command_check_allowed(const json_t *allowed, const json_t *argv)
 {
     const json_t *program = json_array_get(argv, 0);
 
@@ -90,7 +92,7 @@ void command_send(struct sequence *sequence, struct guest_request *request, sequ
     const json_t *argv = json_object_get(call_params(call), "argv");
     const struct settings *settings = sandbox_lease(sequence_sandbox(sequence))->settings;
     struct bytes forwarded = sequence_forwarded(sequence);
-    struct error *error = check_allowed(settings->allow_commands, argv);
+    struct error *error = command_check_allowed(settings->allow_commands, argv);
 
     if (error) {
         guest_request_clear(request);
@@ -135,4 +137,36 @@ void command_mark_gap(struct buffer *text, struct bytes kept, uint64_t max_outpu
     buffer_append(text, head.data, head.size);
     buffer_append(text, line, strlen(line));
     buffer_append(text, kept.data, kept.size);
+}
+
+struct error *command_check_max_output(const struct call *call)
+{
+    if (command_max_output(call) <= LARGEST_MAX_OUTPUT)
+        return NULL;
+    return error_param(ERROR_INVALID_PARAMS, "max_output",
+                       "max_output is at most 16m; pass stream: true for more");
+}
+
+uint64_t command_max_output(const struct call *call)
+{
+    return call_number(call, "max_output", DEFAULT_MAX_OUTPUT);
+}
+
+static void attach(struct call *call, const char *name, struct bytes kept, uint64_t written)
+{
+    AUTO_BUFFER struct buffer marked = {0};
+
+    if (written > kept.size && !call_is_base64(call)) {
+        command_mark_gap(&marked, kept, command_max_output(call), written);
+        kept = buffer_bytes(&marked);
+    }
+    call_attach_bytes(call, name, kept);
+}
+
+void command_attach_output(struct call *call, const struct outcome *outcome)
+{
+    if (call_boolean(call, "stream", false))
+        return;
+    attach(call, "stdout", outcome->out, outcome->out_written);
+    attach(call, "stderr", outcome->err, outcome->err_written);
 }

@@ -7,6 +7,15 @@
 /* What can be told without the sandbox: that the parameters make sense together. */
 struct error *command_check(const struct call *call) MUST_USE;
 
+struct error *command_check_max_output(const struct call *call) MUST_USE;
+uint64_t command_max_output(const struct call *call);
+
+/* Whether `allow_commands`, which may be NULL, has the program of `argv`. */
+struct error *command_check_allowed(const json_t *allowed, const json_t *argv) MUST_USE;
+
+/* Adds `stdout` and `stderr` to the answer, unless they were streamed. */
+void command_attach_output(struct call *call, const struct outcome *outcome);
+
 /* Starts the record of the call's `command` or `argv`. */
 const struct command_record *command_record_call(struct sequence *sequence);
 

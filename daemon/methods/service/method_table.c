@@ -114,6 +114,8 @@ static const struct method rows[] = {
     {"list", .handle = method_list, .params = PARAMS(
         {"labels", PARAM_LABELS},
         {"all", PARAM_BOOLEAN})},
+    {"list_contexts", .handle = method_list_contexts, .open_to_task_keys = true, .params = PARAMS(
+        {"task_id", PARAM_NAME, .required = true})},
     {"list_dir", .handle = method_list_dir, .open_to_task_keys = true, .params = PARAMS(
         {"task_id", PARAM_NAME, .required = true},
         {"path", PARAM_PATH, .required = true},
@@ -174,15 +176,33 @@ static const struct method rows[] = {
         {"path", PARAM_PATH, .required = true},
         {"user", PARAM_NAME},
         {"recursive", PARAM_BOOLEAN})},
+    {"remove_context", .handle = method_remove_context, .open_to_task_keys = true, .params = PARAMS(
+        {"task_id", PARAM_NAME, .required = true},
+        {"context", PARAM_NAME},
+        {"user", PARAM_NAME})},
     {"resize", .handle = method_resize, .open_to_task_keys = true, .params = PARAMS(
         {"request", PARAM_REQUEST},
         {"task_id", PARAM_NAME},
         {"process", PARAM_NAME},
         {"rows", PARAM_SHORT, .required = true},
         {"cols", PARAM_SHORT, .required = true})},
+    {"restart_context", .handle = method_restart_context, .open_to_task_keys = true, .params = PARAMS(
+        {"task_id", PARAM_NAME, .required = true},
+        {"context", PARAM_NAME},
+        {"user", PARAM_NAME})},
     {"resume", .handle = method_resume, .params = PARAMS(
         {"task_id", PARAM_NAME, .required = true})},
     {"rpc.discover", .handle = method_discover, .open_to_task_keys = true},
+    {"run_code", .handle = method_run_code, .open_to_task_keys = true, .params = PARAMS(
+        {"task_id", PARAM_NAME, .required = true},
+        {"code", PARAM_STRING, .required = true},
+        {"context", PARAM_NAME},
+        {"cwd", PARAM_PATH},
+        {"env", PARAM_VARIABLES},
+        {"user", PARAM_NAME},
+        {"stream", PARAM_BOOLEAN},
+        {"stream_results", PARAM_BOOLEAN},
+        {"max_output", PARAM_SIZE})},
     {"run_tests", .handle = method_run_tests, .timeout = 600, .open_to_task_keys = true, .params = PARAMS(
         {"task_id", PARAM_NAME, .required = true},
         {"path", PARAM_PATH},

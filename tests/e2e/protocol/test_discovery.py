@@ -50,6 +50,8 @@ def harmless(method, box, name):
         params |= {"caller": "name", "expires_in": 1}
     if method == "watch":
         params["path"] = "/nowhere"
+    if method == "run_code":
+        params["context"] = name
     if method == "prewarm":
         params["count"] = 0
     if method in ("write_file", "write_archive"):

@@ -20,7 +20,18 @@ FOR_TASKS = {
     *("exec", "spawn", "follow", "signal", "resize", "list_processes", "input", "cancel"),
     *("read_file", "write_file", "read_archive", "write_archive", "stat", "list_dir"),
     *("make_dir", "make_link", "remove", "apply_patch", "diff", "run_tests"),
-    *("connect", "move", "watch", "run_code", "inspect", "status", "rpc.discover"),
+    *(
+        "connect",
+        "move",
+        "watch",
+        "run_code",
+        "list_contexts",
+        "restart_context",
+        "remove_context",
+        "inspect",
+        "status",
+        "rpc.discover",
+    ),
 }
 WITH_TASK = [name for name, method in METHODS.items() if "task_id" in parameters(method)]
 VALUES = {"count": 0, "port": 80, "rows": 1, "cols": 1, "signal": "TERM", "repo": "/nowhere"}

@@ -8,6 +8,7 @@ from sandboxd._binding import Awaiting, Blocking, method, stream
 from sandboxd._connection_pool import Link, StrPath
 from sandboxd._methods import (
     archives,
+    code,
     commands,
     download,
     files,
@@ -70,6 +71,11 @@ class _Client:
     signal = method(commands.signal)
     resize = method(commands.resize)
     list_processes = method(plain.list_processes)
+    run_code = method(code.run_code)
+    run_code_stream = stream(code.run_code)
+    list_contexts = method(plain.list_contexts)
+    restart_context = method(plain.restart_context)
+    remove_context = method(plain.remove_context)
     open_port = method(plain.open_port)
     close_port = method(plain.close_port)
     connect = method(ports.connect)

@@ -262,6 +262,39 @@ class ProcessList:
 
 
 @dataclass
+class CodeError:
+    name: str
+    value: str
+    traceback: str
+
+
+@dataclass
+class CodeResult:
+    stdout: Data
+    stderr: Data
+    results: list[dict[str, Any]]
+    main_result: int | None
+    error: CodeError | None
+    restarted: bool
+    execution_count: int
+    truncated: bool
+    elapsed: float
+    limits_hit: list[str]
+
+
+@dataclass
+class Context:
+    context: str
+    user: str | None
+    cwd: str
+
+
+@dataclass
+class ContextList:
+    contexts: list[Context]
+
+
+@dataclass
 class Address:
     host: str
     port: int

@@ -12,6 +12,7 @@ from sandboxd._connection_pool import Link, StrPath
 from sandboxd._drivers import run, run_async
 from sandboxd._methods import (
     archives,
+    code,
     commands,
     download,
     files,
@@ -144,6 +145,11 @@ class _Sandbox:
     signal = task_method(commands.signal)
     resize = task_method(commands.resize)
     list_processes = task_method(plain.list_processes)
+    run_code = task_method(code.run_code)
+    run_code_stream = task_stream(code.run_code)
+    list_contexts = task_method(plain.list_contexts)
+    restart_context = task_method(plain.restart_context)
+    remove_context = task_method(plain.remove_context)
     open_port = task_method(plain.open_port)
     close_port = task_method(plain.close_port)
     connect = task_method(ports.connect)

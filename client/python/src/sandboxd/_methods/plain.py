@@ -113,6 +113,37 @@ def list_processes(
     return load(results.ProcessList, (yield from call(link, "list_processes", given(locals()))))
 
 
+def list_contexts(
+    link: Link, task_id: str, *, timeout: float | None = None
+) -> Plan[results.ContextList]:
+    """List the contexts of run_code, oldest first."""
+    return load(results.ContextList, (yield from call(link, "list_contexts", given(locals()))))
+
+
+def restart_context(
+    link: Link,
+    task_id: str,
+    *,
+    context: str | None = None,
+    user: str | None = None,
+    timeout: float | None = None,
+) -> Plan[None]:
+    """Kill a context's interpreter and all that it started. The next call gets a new one."""
+    yield from call(link, "restart_context", given(locals()))
+
+
+def remove_context(
+    link: Link,
+    task_id: str,
+    *,
+    context: str | None = None,
+    user: str | None = None,
+    timeout: float | None = None,
+) -> Plan[None]:
+    """Kill a context's interpreter and all that it started, and forget the context."""
+    yield from call(link, "remove_context", given(locals()))
+
+
 def open_port(
     link: Link,
     task_id: str,

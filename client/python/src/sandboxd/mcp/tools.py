@@ -6,20 +6,25 @@ import functools
 import inspect
 import shlex
 from collections.abc import Awaitable, Callable, Iterator
-from typing import Any
+from typing import Any, TypeAlias
 
 from sandboxd import AsyncSandbox, SandboxError, __version__, errors
 from sandboxd._extras import needs
+from sandboxd.mcp import reading
 from sandboxd.mcp.editing import replace_once
 from sandboxd.results import ExecResult, FollowResult
 
 with needs("mcp"):
     from mcp.server.mcpserver import MCPServer
     from mcp.server.mcpserver.exceptions import ToolError
+    from mcp.types import ImageContent
+
+Content: TypeAlias = str | list[str | ImageContent]
 
 MAX_OUTPUT = 32 << 10
 MAX_EDITED_SIZE = 16 << 20
 MAX_ENTRIES = 500
+MAX_PICTURES = 8
 SESSION = "mcp"
 
 _ADVICE = {
@@ -106,13 +111,65 @@ class Tools:
             _ending(result),
         )
 
-    async def read_file(self, path: str, offset: int = 0) -> str:
-        """Read up to 32 KiB of a text file, from the byte at `offset`."""
+    async def run_code(self, code: str, timeout: float | None = None) -> Content:
+        """
+        Run Python as a notebook's cell, and get its output, the value of its last expression, and
+        its plots as images. Names last from one call to the next. It is interrupted after `timeout`
+        seconds (0 for never).
+        """
+        outcome = await self._box.run_code(code, timeout=timeout, max_output=MAX_OUTPUT // 2)
+        texts, pictures = [], []
+        for result in outcome.results:
+            if picture := reading.picture_in(result):
+                pictures.append(picture)
+            else:
+                texts.append(result.get("text/plain", f"[{', '.join(result)}: not shown]"))
+        values, traceback = "\n".join(texts), outcome.error.traceback if outcome.error else ""
+        parts = [outcome.stdout, outcome.stderr, values[:MAX_OUTPUT], traceback[-MAX_OUTPUT:]]
+        is_cut = outcome.truncated or max(len(values), len(traceback)) > MAX_OUTPUT
+        text = _with_notes(
+            "\n".join(part.removesuffix("\n") for part in parts if part),
+            "the output was cut: print less, or write it to a file" if is_cut else "",
+            f"only {MAX_PICTURES} images are shown" if len(pictures) > MAX_PICTURES else "",
+            "Python had restarted, so earlier names were gone" if outcome.restarted else "",
+        )
+        if not pictures:
+            return text or "[no output]"
+        return [text, *pictures[:MAX_PICTURES]] if text else [*pictures[:MAX_PICTURES]]
+
+    async def _read_picture(self, path: str) -> Content:
+        length = reading.MAX_PICTURE_SIZE + 1
+        file = await self._box.read_file(path, length=length, encoding="base64")
+        if picture := reading.picture_of(file.content):
+            return [picture]
+        raise ToolError(f"{path} is too large to show, at {file.size} bytes. Scale it down.")
+
+    async def read_file(
+        self, path: str, offset: int = 0, line: int | None = None, lines: int | None = None
+    ) -> Content:
+        """
+        Read up to 32 KiB of a text file, from line number `line` (the first is 1) or from the byte
+        at `offset`. `lines` is the most lines to read. A PNG, JPEG, GIF or WebP file is shown as an
+        image.
+        """
+        if any(number is not None and number < 1 for number in (line, lines)):
+            raise ToolError("`line` and `lines` must be 1 or more.")
+        if line and offset:
+            raise ToolError("Give `line` or `offset`, not both.")
+        if line or (lines and not offset):
+            line = line or 1
+            offset = await reading.find_line(self._box, path, line)
         result = await self._box.read_file(
             path, offset=offset, length=MAX_OUTPUT + 1, encoding="base64"
         )
+        if offset == 0 and reading.picture_type(result.content):
+            return await self._read_picture(path)
         data = result.content[:MAX_OUTPUT]
-        is_cut = len(result.content) > MAX_OUTPUT
+        if lines and data.count(b"\n") >= lines:
+            data = data[: len(data) - len(data.split(b"\n", lines)[-1])]
+        elif line and len(result.content) > MAX_OUTPUT:
+            data = data[: data.rfind(b"\n") + 1] or data
+        is_cut = len(result.content) > len(data)
         try:
             text: str = data.decode()
         except UnicodeDecodeError as error:
@@ -120,6 +177,9 @@ class Tools:
                 raise ToolError(f"Cannot read {path} at {offset}. {_ADVICE['EILSEQ']}") from None
             data = data[: error.start]
             text = data.decode()
+        if is_cut and line and text.endswith("\n"):
+            line += text.count("\n")
+            return f"{text}[there is more: call again with line={line}]"
         if is_cut:
             end = offset + len(data)
             return f"{text}\n[cut at byte {end} of {result.size}: call again with offset={end}]"
@@ -225,10 +285,10 @@ async def _recover(box: AsyncSandbox) -> str:
 
 
 def _explaining(
-    box: AsyncSandbox, tool: Callable[..., Awaitable[str]]
-) -> Callable[..., Awaitable[str]]:
+    box: AsyncSandbox, tool: Callable[..., Awaitable[Content]]
+) -> Callable[..., Awaitable[Content]]:
     @functools.wraps(tool)
-    async def explained(**arguments: Any) -> str:
+    async def explained(**arguments: Any) -> Content:
         try:
             return await tool(**arguments)
         except (errors.SandboxLostError, errors.TaskNotFoundError):
