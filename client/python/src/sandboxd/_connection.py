@@ -66,6 +66,8 @@ class Connection:
         self._searched = 0
         # An `output` whose raw bytes have not all come.
         self._headline: Message | None = None
+        # The id of an `authenticate` whose answer has not come.
+        self._authentication: int | None = None
         # Not the link's: after a restart, a new connection may reach an older daemon.
         self.features: list[str] | None = None
         # The most raw bytes in one `input`, once `features` has shown that there can be any.
@@ -98,6 +100,16 @@ class Connection:
         self.queue(line)
         return request
 
+    def authenticate(self, key: str) -> None:
+        """Calls may be sent behind it at once. If it fails, take() raises its error."""
+        self._authentication = self.send("authenticate", {"key": key})
+
+    def authenticated(self) -> Plan[None]:
+        """Waits for the outcome of authenticate(), which no call may have followed."""
+        while self._authentication is not None:
+            yield from self.transfer()
+            self.take()
+
     def queue(self, data: bytes | memoryview) -> None:
         self._unsent += data
 
@@ -119,6 +131,11 @@ class Connection:
     def take(self) -> Message | None:
         """The next message, if all of it has come. Raw bytes become its `data`."""
         message = self._headline or self._take_line()
+        if message and self._authentication is not None:
+            self._authentication = None
+            if "error" in message:
+                raise errors.from_answer(message["error"])
+            message = self._take_line()
         if not message or message.get("method") != "output" or "size" not in message["params"]:
             return message
         size = message["params"]["size"]

@@ -60,8 +60,10 @@ def _explain(failures: dict[str, OSError]) -> errors.SandboxError:
 
 
 class Link:
-    def __init__(self, path: StrPath | None) -> None:
+    def __init__(self, path: StrPath | None, key: str | None = None) -> None:
         self.paths = _candidates(path)
+        self.key = (os.environ.get("SANDBOXD_KEY") or None) if key is None else key
+        self._key_has_worked = False
         # A client's sandboxes that have `cleanup_on_disconnect`, by task.
         self.ties: dict[str, Tie] = {}
         # The connections that hold its prewarms with `cleanup_on_disconnect`, by their settings.
@@ -77,6 +79,7 @@ class Link:
         """Another way to the same daemon, which shares nothing with this one."""
         other = Link(None)
         other.paths, other._was_reached = self.paths, self._was_reached
+        other.key, other._key_has_worked = self.key, self._key_has_worked
         return other
 
     def connect(self) -> Plan[Connection]:
@@ -92,11 +95,26 @@ class Link:
                     continue
                 # Another daemon would have other tasks.
                 self.paths, self._was_reached = [path], True
+                yield from self._authenticate(connection)
                 return connection
             is_busy = any(isinstance(why, BlockingIOError) for why in failures.values())
             if not (self._was_reached or is_busy) or time.monotonic() > deadline:
                 raise _explain(failures)
             yield Wait(None, seconds=_RETRY_INTERVAL)
+
+    def _authenticate(self, connection: Connection) -> Plan[None]:
+        if self.key is None:
+            return
+        connection.authenticate(self.key)
+        if self._key_has_worked:
+            return
+        # A daemon that knows no keys would run the calls behind it with this user's own rights.
+        try:
+            yield from connection.authenticated()
+        except BaseException:
+            connection.close()
+            raise
+        self._key_has_worked = True
 
     def acquire(self) -> Plan[Connection]:
         if self._pid != os.getpid():
@@ -109,6 +127,8 @@ class Link:
 
     def acquire_at_once(self) -> Connection | None:
         """None if the daemon has to be waited for."""
+        if self.key is not None and not self._key_has_worked:
+            return None
         try:
             next(self.acquire())
         except StopIteration as end:

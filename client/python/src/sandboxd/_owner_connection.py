@@ -131,7 +131,8 @@ class Tie:
         self._connections = []
 
     def _identity(self) -> _restarts.Identity:
-        return _restarts.Identity(self._link.paths[0], self._task_id, self._created_at or "")
+        link = self._link
+        return _restarts.Identity(link.paths[0], self._task_id, self._created_at or "", link.key)
 
     def close(self) -> None:
         while self._connections:

@@ -21,6 +21,7 @@ class Identity(NamedTuple):
     socket: str
     task_id: str
     created_at: str
+    key: str | None
 
 
 class _Watcher:

@@ -24,9 +24,12 @@ _S = TypeVar("_S")
 
 
 class _Client:
-    def __init__(self, socket: StrPath | None = None) -> None:
-        """It connects at each call that needs it: to `socket`, else where sandboxctl would."""
-        self._link = Link(socket)
+    def __init__(self, socket: StrPath | None = None, *, key: str | None = None) -> None:
+        """
+        It connects at each call that needs it: to `socket`, else where sandboxctl would. With
+        `key`, or else $SANDBOXD_KEY, it is that key's caller.
+        """
+        self._link = Link(socket, key)
 
     def close(self) -> None:
         """Closes the idle connections. Sandboxes stay, but for `cleanup_on_disconnect`."""

@@ -80,6 +80,9 @@ class Daemon:
                 with Client(self.socket) as client:
                     client.status()
                 return
+            except errors.UnauthenticatedError:
+                # It serves, and $SANDBOXD_KEY is another daemon's.
+                return
             except (errors.DaemonUnavailableError, errors.ConnectionLostError):
                 time.sleep(0.01)
         raise errors.DaemonUnavailableError(f"the daemon did not start: {self.log().strip()}")

@@ -38,11 +38,15 @@ class _Sandbox:
     _is_copy = False
 
     def _prepare(
-        self, task_id: str | None, socket: StrPath | None, settings: dict[str, Any] | None
+        self,
+        task_id: str | None,
+        socket: StrPath | None,
+        key: str | None,
+        settings: dict[str, Any] | None,
     ) -> None:
         """With no `settings`, it is to join a sandbox that exists."""
         self.task_id = f"task-{secrets.token_hex(8)}" if task_id is None else task_id
-        self._link = Link(socket)
+        self._link = Link(socket, key)
         self._settings = settings and sandboxes.with_absolute_paths(settings)
         self._tie = None if settings is None else Tie(self._link, self.task_id)
 
@@ -85,7 +89,7 @@ class _Sandbox:
         def tie_for(info: SandboxInfo) -> Plan[Tie]:
             yield from ()
             copy = type(self).__new__(type(self))
-            copy._prepare(info.task_id, self.socket, {})
+            copy._prepare(info.task_id, self.socket, self._link.key, {})
             copy.info, copy._is_copy = info, True
             copies.append(copy)
             assert copy._tie
@@ -122,6 +126,7 @@ class _Sandbox:
     get = task_method(download.get)
     watch = _watching.WatchMethod(task_stream(_watching.watch))
     events = task_method(sandboxes.events_of)
+    create_key = task_method(sandboxes.create_key_for)
 
     # make generate: methods
     cleanup = task_method(plain.cleanup)
@@ -180,17 +185,20 @@ class Sandbox(_Sandbox, Blocking):
         task_id: str | None = None,
         *,
         socket: StrPath | None = None,
+        key: str | None = None,
         on_output: OnOutput | None = None,
         **settings: Any,
     ) -> None:
-        self._prepare(task_id, socket, {**settings, "on_output": on_output})
+        self._prepare(task_id, socket, key, {**settings, "on_output": on_output})
         run(self._open())
 
     @classmethod
-    def attach(cls: type[_S], task_id: str, *, socket: StrPath | None = None) -> _S:
+    def attach(
+        cls: type[_S], task_id: str, *, socket: StrPath | None = None, key: str | None = None
+    ) -> _S:
         """Joins a sandbox that exists, and leaves it running."""
         self = cls.__new__(cls)
-        self._prepare(task_id, socket, None)
+        self._prepare(task_id, socket, key, None)
         run(self._open())
         return self
 
@@ -234,16 +242,19 @@ class AsyncSandbox(_Sandbox, Awaiting):
         task_id: str | None = None,
         *,
         socket: StrPath | None = None,
+        key: str | None = None,
         on_output: OnOutput | None = None,
         **settings: Any,
     ) -> None:
-        self._prepare(task_id, socket, {**settings, "on_output": on_output})
+        self._prepare(task_id, socket, key, {**settings, "on_output": on_output})
 
     @classmethod
-    def attach(cls: type[_A], task_id: str, *, socket: StrPath | None = None) -> _A:
+    def attach(
+        cls: type[_A], task_id: str, *, socket: StrPath | None = None, key: str | None = None
+    ) -> _A:
         """Joins a sandbox that exists, and leaves it running."""
         self = cls.__new__(cls)
-        self._prepare(task_id, socket, None)
+        self._prepare(task_id, socket, key, None)
         return self
 
     async def fork(

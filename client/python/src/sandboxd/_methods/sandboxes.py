@@ -102,6 +102,13 @@ def events_of(
     return load(results.EventList, (yield from call(link, "events", given(locals()))))
 
 
+def create_key_for(
+    link: Link, task_id: str, *, expires_in: float | None = None, timeout: float | None = None
+) -> Plan[results.NewKey]:
+    """Makes a key that reaches this sandbox alone, and ends with it."""
+    return load(results.NewKey, (yield from call(link, "create_key", given(locals()))))
+
+
 def _prewarm_tied(link: Link, params: Message) -> Plan[Message]:
     """On a connection that no other call borrows, since to interrupt that would close it."""
     kind = repr(sorted(each for each in params.items() if each[0] not in ("count", "timeout")))

@@ -111,7 +111,7 @@ class SandboxdBackend(BaseSandbox):
 
     def __init__(self, box: Sandbox) -> None:
         self.box = box
-        self._client = AsyncClient(box.socket)
+        self._client = AsyncClient(box.socket, key=box._link.key)
 
     @property
     def id(self) -> str:
