@@ -39,7 +39,7 @@ struct call_status method_snapshot(struct call *call, void *context)
     struct taking *taking = xmalloc(sizeof(*taking));
     *taking = (struct taking){
         .call = call,
-        .request = snapshot_queue_add(service->snapshot_queue, sandbox,
+        .request = snapshot_queue_add(service->snapshot_queue, sandbox, call_caller(call),
                                       call_string(call, "name", NULL), on_taken, taking),
     };
     return call_defer(call, &handler, taking);

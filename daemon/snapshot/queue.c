@@ -39,7 +39,8 @@ static const struct state_row states[] = {
 struct snapshot_request {
     enum request_state state;
     struct snapshot_queue *queue;
-    char *name; /* NULL if only the root's image is wanted */
+    const struct caller *owner; /* the sandbox's, as far trusted as this request is */
+    char *name;                 /* NULL if only the root's image is wanted */
     struct hold *hold;
     struct sandbox *sandbox; /* while the hold lets it be used */
     char *key;
@@ -90,6 +91,7 @@ static void request_free(struct snapshot_request *request)
     hold_drop(request->hold);
     json_decref(request->excluded);
     json_decref(request->warnings);
+    caller_unref(request->owner);
     free(request->name);
     free(request->key);
     free(request);
@@ -134,7 +136,7 @@ static struct error *keep(struct snapshot_request *request, const struct commit_
     const json_t *uncommitted = facts && !request->contents.has_archive ? facts->excluded : NULL;
     __attribute__((cleanup(snapshot_clear))) struct snapshot snapshot = {
         .key = xstrdup(request->key),
-        .owner = caller_ref(lease->owner),
+        .owner = caller_ref(request->owner),
         .name = xstrdup(request->name),
         .profile = xstrdup(lease->profile),
         .workdir = xstrdup(container_info(sandbox_container(request->sandbox))->workdir),
@@ -247,8 +249,8 @@ static struct error *check(const struct snapshot_request *request)
 
     struct error *error = contents_check_workdir(sandbox, NULL);
     return error ? error
-                 : snapshot_catalog_check_room(request->queue->catalog,
-                                               sandbox_lease(sandbox)->owner, request->name);
+                 : snapshot_catalog_check_room(request->queue->catalog, request->owner,
+                                               request->name);
 }
 
 static struct error *begin(struct snapshot_request *request)
@@ -346,7 +348,8 @@ static void advance(void *context)
 }
 
 struct snapshot_request *snapshot_queue_add(struct snapshot_queue *queue, struct sandbox *sandbox,
-                                            const char *name, snapshot_done_fn *done, void *context)
+                                            const struct caller *owner, const char *name,
+                                            snapshot_done_fn *done, void *context)
 {
     static const struct hold_handler handler = {
         .ready = on_ready,
@@ -357,6 +360,7 @@ struct snapshot_request *snapshot_queue_add(struct snapshot_queue *queue, struct
 
     *request = (struct snapshot_request){
         .queue = queue,
+        .owner = caller_ref(owner),
         .name = xstrdup(name),
         .key = snapshot_new_key(),
         .contents.root_in_commit = true,
@@ -372,7 +376,7 @@ struct snapshot_request *snapshot_queue_add_root(struct snapshot_queue *queue,
                                                  struct sandbox *sandbox, snapshot_done_fn *done,
                                                  void *context)
 {
-    return snapshot_queue_add(queue, sandbox, NULL, done, context);
+    return snapshot_queue_add(queue, sandbox, sandbox_lease(sandbox)->owner, NULL, done, context);
 }
 
 void snapshot_queue_cancel(struct snapshot_request *request)

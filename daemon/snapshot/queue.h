@@ -23,8 +23,8 @@ void snapshot_queue_free(struct snapshot_queue *queue);
 
 /* Calls back once, from the loop, unless it is cancelled. The request is then no longer valid. */
 struct snapshot_request *snapshot_queue_add(struct snapshot_queue *queue, struct sandbox *sandbox,
-                                            const char *name, snapshot_done_fn *done,
-                                            void *context);
+                                            const struct caller *owner, const char *name,
+                                            snapshot_done_fn *done, void *context);
 
 /*
  * The same, but it only commits the sandbox's root. The result has nothing but `settings`, whose
