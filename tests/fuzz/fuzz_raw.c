@@ -204,13 +204,22 @@ static void play(struct bytes stream)
     }
 }
 
+static void on_lost_rights(void *owner)
+{
+    (void)owner;
+}
+
 static void serve(struct bytes stream)
 {
     static const struct method_table table = {methods, COUNT_OF(methods)};
     static const struct server_options server = {&table, .max_request_size = LIMIT};
     AUTO_CALLER const struct caller *caller = caller_new_user(getuid(), getgid());
-    struct connection_options options = {run.base, &server, hangups_new(run.base), .caller = caller,
-                                         .finished = on_finished};
+    struct connection_options options = {run.base,
+                                         &server,
+                                         hangups_new(run.base),
+                                         .caller = caller,
+                                         .finished = on_finished,
+                                         .lost_rights = on_lost_rights};
     struct quotas *quotas = quotas_new(LIMIT);
     int pair[2];
 

@@ -103,6 +103,23 @@ static void a_user_who_has_used_up_a_turn_waits_alone_for_the_next(void **state)
     assert_true(quota_has_time(crowd->users[0], next));
 }
 
+static void what_a_connection_holds_moves_with_it(void **state)
+{
+    struct crowd *crowd = *state;
+    AUTO_CALLER const struct caller *caller = caller_new_named("ci", false);
+
+    assert_int_equal(start_all_calls(crowd->users[0]), BOUND_CALLS_PER_USER);
+    quota_charge(crowd->users[0], &crowd->charged[0], BOUND_BYTES_PER_USER);
+    assert_null(quota_move(crowd->users[0], caller));
+    assert_null(quota_move(crowd->users[1], caller));
+    assert_true(is_refused(quota_check_room(crowd->users[1], SIZE_MAX)));
+    assert_true(is_refused(quota_start_call(crowd->users[1], false)));
+
+    quota_disown(crowd->users[0]);
+    assert_false(is_refused(quota_check_room(crowd->users[1], SIZE_MAX)));
+    assert_false(is_refused(quota_start_call(crowd->users[1], false)));
+}
+
 #define TEST(name) cmocka_unit_test_setup_teardown(name, connect_all, disconnect_all)
 
 int main(void)
@@ -110,6 +127,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         TEST(users_who_take_every_call_leave_a_few_for_a_newcomer),
         TEST(a_full_daemon_refuses_bytes_only_to_those_who_hold_much),
+        TEST(what_a_connection_holds_moves_with_it),
         TEST(a_user_who_has_used_up_a_turn_waits_alone_for_the_next),
     };
 
