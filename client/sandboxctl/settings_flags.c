@@ -2,7 +2,7 @@
 
 const struct flag settings_flags[] = {
     /* make generate: flags */
-    {"profile", 0, FLAG_TEXT, "NAME", "standard, strict, restricted, or a configured one"},
+    {"profile", 0, FLAG_TEXT, "NAME", "standard, strict, restricted, e2b, or a configured one"},
     {"snapshot", 0, FLAG_TEXT, "NAME", "start from this snapshot"},
     {"queue", 0, FLAG_ON, NULL, "wait for a place if the daemon is full"},
     {"image", 0, FLAG_TEXT, "IMAGE", "the image to start from"},

@@ -4,6 +4,7 @@
 
 #include "daemon/base/spelling.h"
 #include "daemon/settings/table.h"
+#include "protocol/added_user.h"
 
 #define DEFAULT_WARM 2
 
@@ -11,6 +12,9 @@ struct built_in {
     const char *name;
     const char *parent; /* NULL starts from the defaults, whatever the file says of `standard` */
     const char *params;
+    /* It came after the first release, so a section of its name replaces it instead of changing it.
+     */
+    bool gives_way;
 };
 
 static const struct built_in built_ins[] = {
@@ -22,6 +26,8 @@ static const struct built_in built_ins[] = {
      "{\"allow_commands\": [\"git\", \"pytest\", \"python\", \"python3\", \"pip\", \"pip3\","
      " \"cat\", \"ls\", \"echo\", \"find\", \"grep\", \"head\", \"tail\", \"mkdir\", \"cp\","
      " \"mv\", \"touch\", \"chmod\"]}"},
+    {"e2b", "standard", "{\"user\": \"" ADDED_USER "\", \"workdir\": \"" ADDED_USER_HOME "\"}",
+     .gives_way = true},
 };
 
 /* What a profile is made from. */
@@ -71,6 +77,8 @@ static void list_profiles(const struct document *document, struct config *config
 
         if (!known)
             config->profiles[index].name = xstrdup(section->name);
+        if (index < COUNT_OF(built_ins) && built_ins[index].gives_way)
+            recipes[index].params = NULL;
         recipes[index].section = section;
     }
 }

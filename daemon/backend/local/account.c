@@ -4,6 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "protocol/added_user.h"
+
 /* Also the owner that the kernel shows for every file of another user. */
 #define NOBODY 65534
 
@@ -28,11 +30,18 @@ struct error *account_parse(const char *user, struct account *account)
     char *group = copy;
     const char *name = strsep(&group, ":");
 
+    if (!group && strcmp(name, ADDED_USER) == 0) {
+        account->uid = account->gid = ADDED_USER_FIRST_ID;
+        account->name = ADDED_USER;
+        account->home = ADDED_USER_HOME;
+        return NULL;
+    }
     if (!parse_id(name, &account->uid) || !parse_id(group ? group : name, &account->gid))
-        return error_param(ERROR_UNSUPPORTED, "user",
-                           "the local back end has no user `%s`: give `user` as root, nobody, a "
-                           "uid or uid:gid",
-                           copy);
+        return error_param(
+            ERROR_UNSUPPORTED, "user",
+            "the local back end has no user `%s`: give `user` as root, nobody, user, a "
+            "uid or uid:gid",
+            copy);
     account->name = account->uid == 0 ? "root" : account->uid == NOBODY ? "nobody" : "sandbox";
     account->home = account->uid == 0 ? "/root" : "/home/sandbox";
     return NULL;
@@ -52,5 +61,6 @@ char *account_group(const struct account *account)
 
     if (account->gid == 0 || account->gid == NOBODY)
         return xstrdup(fixed);
-    return xasprintf("%ssandbox:x:%u:\n", fixed, account->gid);
+    return xasprintf("%s%s:x:%u:\n", fixed,
+                     strcmp(account->name, ADDED_USER) == 0 ? ADDED_USER : "sandbox", account->gid);
 }

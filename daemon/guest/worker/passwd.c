@@ -131,6 +131,25 @@ static bool find_group(const char *name, gid_t *gid)
     return false;
 }
 
+bool passwd_has_user(const char *name, uid_t uid)
+{
+    AUTO_USER struct user user = {uid};
+
+    return find_entry(name, &user);
+}
+
+bool passwd_has_group(const char *name, gid_t gid)
+{
+    AUTO_TABLE struct table table = open_table("/etc/group");
+    gid_t other;
+
+    while (next_line(&table))
+        if (parse_id(table.fields[GROUP_GID], &other) &&
+            (other == gid || strcmp(name, table.fields[GROUP_NAME]) == 0))
+            return true;
+    return false;
+}
+
 static bool is_member(char *members, const char *name)
 {
     for (const char *member; (member = strsep(&members, ","));)

@@ -25,6 +25,12 @@ struct user {
  */
 bool passwd_resolve(const char *text, struct user *user, struct buffer *failure);
 
+/* Whether there is an entry for `name`, or if that is NULL for `uid`. */
+bool passwd_has_user(const char *name, uid_t uid);
+
+/* Whether a group has that name or that gid. */
+bool passwd_has_group(const char *name, gid_t gid);
+
 /* The user and groups that this process has. */
 void passwd_describe_self(struct user *user);
 

@@ -11,9 +11,11 @@
 #include "daemon/guest/base/descriptor.h"
 #include "daemon/guest/base/failure.h"
 #include "daemon/guest/system/identity.h"
+#include "daemon/guest/worker/add_user.h"
 #include "daemon/guest/worker/files/leftovers.h"
 #include "daemon/guest/worker/files/path.h"
 #include "daemon/guest/worker/passwd.h"
+#include "protocol/added_user.h"
 #include "protocol/scratch.h"
 
 /* Debian's name for the home of a user who is meant to have none. */
@@ -109,6 +111,11 @@ static bool find_user(struct preparation *preparation)
     const char *text = message_string(preparation->work->request, FIELD_USER);
     struct user *user = &preparation->user;
 
+    /* Only the sandbox's own user is added, and not one that a call names. */
+    if (text && strcmp(text, ADDED_USER) == 0 &&
+        !message_has(preparation->work->request, WORKER_FIELD_OWN_IDENTITY) &&
+        add_user(user, preparation->mounts, &preparation->work->reply))
+        return true;
     if (text && *text)
         return passwd_resolve(text, user, &preparation->work->reply);
     passwd_describe_self(user);

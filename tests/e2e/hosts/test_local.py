@@ -288,3 +288,11 @@ def test_forbidden_user_namespaces_are_named_with_the_remedy():
     ]
     with Daemon(CONFIG, docker_host=NO_ENGINE, launcher=launcher) as daemon:
         assert_unavailable(daemon, "user.max_user_namespaces")
+
+
+def test_the_e2b_profile_has_its_user(shared_daemons):
+    with shared_daemons("local").connect() as client:
+        box = Box(client).create(profile="e2b")
+        who = box.run("echo $(id -un) $(id -gn) $HOME $PWD; touch made")
+        box.call("cleanup")
+    assert who == "user user /home/user /home/user\n"

@@ -126,6 +126,44 @@ def test_restricted_is_strict_with_a_few_programs(new_container):
         box.exec(["bash", "-c", "true"])
 
 
+WHO = "echo $(id -un) $(id -gn) $(id -u) $HOME $PWD; touch made"
+
+
+def test_e2b_adds_its_user_and_can_still_run_commands_as_root(new_container, busybox):
+    for box in (new_container(profile="e2b"), new_container(profile="e2b", image=busybox)):
+        assert box.created["warnings"] == []
+        assert box.run(WHO) == "user user 1000 /home/user /home/user\n"
+        assert box.run("id -u; stat -c %U /home/user/made", user="root") == "0\nuser\n"
+        assert box.run("grep -c ^user: /etc/passwd", user="user") == "1\n"
+
+
+def test_only_a_sandboxs_own_user_is_added(container):
+    with refused("unsupported", "no user"):
+        container.exec("true", user="user")
+
+
+@pytest.mark.parametrize(("name", "uid"), [("other", 1001), ("user", 1000)])
+def test_e2b_keeps_the_accounts_that_an_image_has(new_container, client, name, uid):
+    source = new_container()
+    source.run(f"printf {name}:x:1000:1000::/home/{name}:/bin/sh >>/etc/passwd")
+    source.run(f"echo {name}:x:1000: >>/etc/group")
+    source.call("snapshot", name=source.task_id)
+    try:
+        for more in ({}, {"scratch": "memory"}):
+            box = new_container(snapshot=source.task_id, user="user", workdir="~", **more)
+            assert box.run(WHO) == f"user user {uid} /home/user /home/user\n"
+            assert box.run("id -un 1000") == f"{name}\n"
+            box.call("cleanup")
+    finally:
+        client.call("delete_snapshot", name=source.task_id)
+
+
+def test_a_user_who_cannot_be_added_still_has_a_home_and_a_warning(new_container):
+    box = new_container(profile="strict", user="user", workdir="/home/user")
+    assert box.run("echo $(id -u) $(id -g) $HOME; touch made") == "1000 1000 /home/user\n"
+    assert any("cannot be added" in each for each in box.created["warnings"])
+
+
 def test_allow_commands_admits_exact_first_words_alone(new_container):
     box = new_container(allow_commands=["ls"])
     for command in ("touch made", "ls", ["touch", "made"], ["/bin/ls"], ["lsblk"]):

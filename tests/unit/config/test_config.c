@@ -57,6 +57,23 @@ static void profiles_inherit_in_any_order(void **state)
     assert_int_equal(config_profile(config, "standard")->warm, 0);
 }
 
+static void e2b_follows_standard_unless_the_file_has_its_own(void **state)
+{
+    AUTO_CONFIG struct config *usual = make_config("[profile standard]\ncpus = 1\n");
+    AUTO_CONFIG struct config *own = make_config("[profile e2b]\npids = 99\n");
+    AUTO_CONFIG struct config *listed = make_config("[profile e2b]\n[policy]\nprofiles = e*\n");
+    AUTO_CONFIG struct config *unlisted = make_config("[policy]\nprofiles = strict\n");
+
+    (void)state;
+    assert_settings(profile_settings(usual, "e2b"),
+                    "{'cpus': 1, 'user': 'user', 'workdir': '/home/user'}");
+    assert_settings(profile_settings(own, "e2b"), "{'pids': 99, 'user': null, 'workdir': null}");
+    assert_true(policy_allows_profile(usual->policy, "e2b"));
+    assert_false(policy_allows_profile(own->policy, "e2b"));
+    assert_true(policy_allows_profile(listed->policy, "e2b"));
+    assert_false(policy_allows_profile(unlisted->policy, "e2b"));
+}
+
 static void values_are_read_as_people_type_them(void **state)
 {
     static const char *const cases[][2] = {
@@ -256,6 +273,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(an_empty_file_gives_the_defaults),
         cmocka_unit_test(profiles_inherit_in_any_order),
+        cmocka_unit_test(e2b_follows_standard_unless_the_file_has_its_own),
         cmocka_unit_test(values_are_read_as_people_type_them),
         cmocka_unit_test(a_mistake_has_file_line_and_key),
         cmocka_unit_test(a_long_line_is_whole_or_an_error),

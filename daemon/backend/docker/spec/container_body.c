@@ -84,7 +84,10 @@ static void set_rights(json_t *body, json_t *host, const struct container_plan *
 
     if (!as_user && (GUEST_CAPABILITIES & ~capabilities))
         capabilities |= GUEST_CAPABILITIES | 1 << CAP_SETPCAP;
-    set(body, "User", json_string(as_user && user ? user : "0:0"));
+    if (as_user && plan->layout->user_is_added)
+        set(body, "User", json_sprintf("%u:%u", plan->layout->uid, plan->layout->gid));
+    else
+        set(body, "User", json_string(as_user && user ? user : "0:0"));
     set(host, "CapAdd", capability_names(capabilities));
     set(host, "SecurityOpt", json_deep_copy(plan->security_options));
     if (settings->runtime)

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "daemon/settings/path.h"
+#include "protocol/added_user.h"
 
 enum {
     COLUMN_NAME,
@@ -76,6 +77,23 @@ static bool find_group(const char *table, const char *name, uint32_t *gid)
            (find_line(copy, name, columns) && read_id(columns[COLUMN_ID], gid));
 }
 
+/* As the guest will make it. False if no id is free. */
+static bool foresee_added_user(const char *table, struct image_user *user)
+{
+    for (uint32_t id = ADDED_USER_FIRST_ID; id < ADDED_USER_FIRST_ID + ADDED_USER_ID_COUNT; id++) {
+        AUTO_FREE char *copy = xstrdup(table);
+        AUTO_FREE char *number = xasprintf("%u", id);
+        char *columns[COLUMN_COUNT];
+
+        if (!find_line(copy, number, columns)) {
+            *user = (struct image_user){
+                .uid = id, .gid = id, .home = xstrdup(ADDED_USER_HOME), .is_added = true};
+            return true;
+        }
+    }
+    return false;
+}
+
 static struct error *unknown(const char *kind, const char *name, const char *file)
 {
     return error_param(ERROR_UNSUPPORTED, "user",
@@ -96,6 +114,9 @@ struct error *image_user_resolve(const char *text, const struct image_accounts *
 
     bool has_entry = find_line(passwd, name, columns) && read_id(columns[COLUMN_GID], &user->gid);
 
+    if (!has_entry && text && strcmp(text, ADDED_USER) == 0 &&
+        foresee_added_user(accounts->passwd, user))
+        return NULL;
     if (!read_id(has_entry ? columns[COLUMN_ID] : name, &user->uid))
         return unknown("user", name, "/etc/passwd");
     if (group && *group && !find_group(accounts->group, group, &user->gid))

@@ -8,7 +8,8 @@
 struct image_user {
     uint32_t uid;
     uint32_t gid;
-    char *home; /* a path that can be mounted over */
+    char *home;    /* a path that can be mounted over */
+    bool is_added; /* the image lacks it: see protocol/added_user.h */
 };
 
 /* What the image says. The text of its files may hold anything, and each may be NULL. */

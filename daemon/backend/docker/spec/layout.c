@@ -214,7 +214,7 @@ struct error *layout_plan(const struct settings *settings, const struct image *i
                           const json_t *volumes, const struct image_user *user,
                           struct layout *layout)
 {
-    *layout = (struct layout){.uid = user->uid, .gid = user->gid};
+    *layout = (struct layout){.uid = user->uid, .gid = user->gid, .user_is_added = user->is_added};
     add_tmpfs(layout, settings);
     if (mounts_home(settings)) {
         layout->home = xstrdup(user->home);

@@ -29,7 +29,8 @@ struct layout {
     size_t count;
     uint32_t uid; /* who owns each tmpfs */
     uint32_t gid;
-    char *home; /* NULL where the guest is free to choose */
+    bool user_is_added; /* so the engine knows it only by those numbers */
+    char *home;         /* NULL where the guest is free to choose */
 };
 
 /* Whether layout_plan() needs a user, whom it takes the image's /etc/passwd to know. */
