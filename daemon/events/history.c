@@ -169,7 +169,8 @@ static json_t *describe(const struct record *record)
                                      "type", record->type, "task_id", record->task_id, "labels",
                                      record->label_set->labels));
 
-    caller_add_to_result(record->owner, event);
+    json_object_set_new(event, "owner", json_integer(caller_uid(record->owner)));
+    json_object_set_new(event, "caller", json_string(caller_name(record->owner)));
     if (record->packed)
         json_object_update_new(event, json_loads(record->packed, JSON_ALLOW_NUL, NULL));
     return event;

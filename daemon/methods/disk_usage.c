@@ -36,7 +36,7 @@ static json_t *add_entry(const struct report *report, const char *list, const ch
     json_t *entry = xcheck(json_pack("{ss so?}", "name", name, "size", size));
 
     if (owner && !report->owner)
-        caller_add_to_result(owner, entry);
+        caller_add_to_listing(owner, entry);
     json_array_append_new(json_object_get(report->answer, list), entry);
     return entry;
 }

@@ -121,12 +121,12 @@ uid_t caller_uid(const struct caller *caller)
 }
 
 /* The name is empty if only the name of its files has told of it. */
-json_t *caller_add_to_result(const struct caller *caller, json_t *result)
+json_t *caller_add_to_listing(const struct caller *caller, json_t *item)
 {
-    json_object_set_new(result, "owner", json_integer(caller->uid));
-    if (*caller->name)
-        json_object_set_new(result, "caller", json_string(caller->name));
-    return result;
+    json_object_set_new(item, "owner", json_integer(caller->uid));
+    if (!caller_has_uid(caller) && *caller->name)
+        json_object_set_new(item, "caller", json_string(caller->name));
+    return item;
 }
 
 const char *caller_name(const struct caller *caller)

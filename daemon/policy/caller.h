@@ -36,8 +36,8 @@ bool caller_trusts_uid(uid_t uid);
 uid_t caller_uid(const struct caller *caller);
 bool caller_has_uid(const struct caller *caller);
 
-/* Adds `owner` and `caller` to a result, and returns it. */
-json_t *caller_add_to_result(const struct caller *caller, json_t *result);
+/* Adds `owner` to an item of a listing, and `caller` where a uid does not tell. Returns it. */
+json_t *caller_add_to_listing(const struct caller *caller, json_t *item);
 
 /* These three are borrowed. */
 const char *caller_name(const struct caller *caller);  /* its name, or "uid:1000" */

@@ -103,7 +103,9 @@ json_t *description_of(const struct sandbox *sandbox)
                   "last_used_at", units_time_to_json(sandbox->last_used_at)));
 
     json_object_update_new(description, state_fields(sandbox));
-    return caller_add_to_result(lease->owner, description);
+    json_object_set_new(description, "owner", json_integer(caller_uid(lease->owner)));
+    json_object_set_new(description, "caller", json_string(caller_name(lease->owner)));
+    return description;
 }
 
 json_t *description_of_created(const struct sandbox *sandbox, struct sandbox_origin origin)

@@ -222,7 +222,7 @@ static int compare_uses(const void *a, const void *b)
 
 static json_t *describe(const struct files_record *record)
 {
-    return caller_add_to_result(
+    return caller_add_to_listing(
         record->owner,
         xcheck(json_pack("{ss? so? ss*}", "task_id", record->task_id, "last_used_at",
                          record->task_id ? units_time_to_json(record->last_used_at) : NULL, "files",

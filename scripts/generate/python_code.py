@@ -9,8 +9,8 @@ from generate.files import Files, GenerateError
 from generate.positional import POSITIONAL
 
 PACKAGE = "client/python/src/sandboxd"
-# The package has no `authenticate` or `cancel`, and client.py binds the others itself.
-NOT_BOUND = {"watch", "authenticate", "cancel", "create", "fork", "list"}
+# The package has no `cancel`, and client.py binds the others itself.
+NOT_BOUND = {"watch", "cancel", "create", "fork", "list"}
 PLAIN_TYPES = {"boolean": "bool", "integer": "int", "number": "float", "string": "str"}
 READERS = {
     "on": "None",

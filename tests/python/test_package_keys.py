@@ -33,6 +33,17 @@ def test_the_key_comes_from_the_environment_unless_one_is_given(key, monkeypatch
             client.list()
 
 
+def test_authenticate_holds_for_every_later_call_even_if_it_fails(key):
+    with Client() as client:
+        client.list(all=True)
+        assert client.authenticate(key.key).caller == "package"
+        with pytest.raises(errors.ForbiddenError):
+            client.list(all=True)
+        for call in (lambda: client.authenticate("wrong"), client.list):
+            with pytest.raises(errors.UnauthenticatedError):
+                call()
+
+
 def test_a_tasks_key_lets_another_program_into_one_sandbox(sandbox, tmp_path):
     (tmp_path / "file").write_text("sent")
     with Sandbox.attach(sandbox.task_id, key=sandbox.create_key(expires_in=60).key) as guest:

@@ -66,8 +66,9 @@ class Connection:
         self._searched = 0
         # An `output` whose raw bytes have not all come.
         self._headline: Message | None = None
-        # The id of an `authenticate` whose answer has not come.
-        self._authentication: int | None = None
+        # What it has sent in `authenticate`, and the result once that has come.
+        self.key: str | None = None
+        self.identity: Message | None = None
         # Not the link's: after a restart, a new connection may reach an older daemon.
         self.features: list[str] | None = None
         # The most raw bytes in one `input`, once `features` has shown that there can be any.
@@ -102,11 +103,12 @@ class Connection:
 
     def authenticate(self, key: str) -> None:
         """Calls may be sent behind it at once. If it fails, take() raises its error."""
-        self._authentication = self.send("authenticate", {"key": key})
+        self.key = key
+        self.send("authenticate", {"key": key})
 
     def authenticated(self) -> Plan[None]:
         """Waits for the outcome of authenticate(), which no call may have followed."""
-        while self._authentication is not None:
+        while self.identity is None:
             yield from self.transfer()
             self.take()
 
@@ -131,11 +133,10 @@ class Connection:
     def take(self) -> Message | None:
         """The next message, if all of it has come. Raw bytes become its `data`."""
         message = self._headline or self._take_line()
-        if message and self._authentication is not None:
-            self._authentication = None
+        if message and self.key is not None and self.identity is None:
             if "error" in message:
                 raise errors.from_answer(message["error"])
-            message = self._take_line()
+            self.identity, message = message["result"], self._take_line()
         if not message or message.get("method") != "output" or "size" not in message["params"]:
             return message
         size = message["params"]["size"]

@@ -102,6 +102,11 @@ class Link:
                 raise _explain(failures)
             yield Wait(None, seconds=_RETRY_INTERVAL)
 
+    def use_key(self, key: str) -> None:
+        """For every later call. Those in flight stay whose they were."""
+        self.key, self._key_has_worked = key, False
+        self.shared.clear()
+
     def _authenticate(self, connection: Connection) -> Plan[None]:
         if self.key is None:
             return
@@ -120,7 +125,7 @@ class Link:
         if self._pid != os.getpid():
             self._pid, self._idle = os.getpid(), []
         while connection := self._take_idle():
-            if connection.is_quiet():
+            if connection.key == self.key and connection.is_quiet():
                 return connection
             connection.close()
         return (yield from self.connect())

@@ -97,6 +97,7 @@ class _Client:
     create_key = method(plain.create_key)
     list_keys = method(plain.list_keys)
     delete_key = method(plain.delete_key)
+    authenticate = method(sandboxes.authenticate)
     input = method(commands.input)
     status = method(plain.status)
     metrics = method(plain.metrics)

@@ -102,6 +102,14 @@ def events_of(
     return load(results.EventList, (yield from call(link, "events", given(locals()))))
 
 
+def authenticate(link: Link, key: str, *, timeout: float | None = None) -> Plan[results.Identity]:
+    """Makes this client the key's caller, as `key=` does. If it fails, so does every later call."""
+    link.use_key(key)
+    with link.using((yield from link.connect())) as connection:
+        yield from connection.authenticated()
+        return load(results.Identity, connection.identity or {})
+
+
 def create_key_for(
     link: Link, task_id: str, *, expires_in: float | None = None, timeout: float | None = None
 ) -> Plan[results.NewKey]:
