@@ -216,9 +216,10 @@ struct test_call *cleanup(uid_t uid, const char *task_id, bool purge)
 struct test_call *snapshot(uid_t uid, const char *task_id)
 {
     struct test_call *call = new_call();
+    struct sandbox *sandbox = xcheck(sandbox_of(uid, task_id));
 
-    call->snapshot = snapshot_queue_add(rig.snapshots, xcheck(sandbox_of(uid, task_id)), task_id,
-                                        on_snapshot, call);
+    call->snapshot = snapshot_queue_add(rig.snapshots, sandbox, sandbox_lease(sandbox)->owner,
+                                        task_id, on_snapshot, call);
     return call;
 }
 
