@@ -21,7 +21,7 @@ static void an_empty_file_gives_the_defaults(void **state)
     assert_string_equal(config->on_stop, "keep");
     assert_int_equal(config->max_sandboxes, 256);
     assert_int_equal(config->max_request_size, 32 << 20);
-    assert_int_equal(config->profile_count, 3);
+    assert_int_equal(config->profile_count, 4);
     assert_int_equal(config_profile(config, "standard")->warm, 2);
     assert_int_equal(config_profile(config, "strict")->warm, 0);
     assert_settings(
@@ -159,10 +159,10 @@ static void a_long_line_is_whole_or_an_error(void **state)
     AUTO_CONFIG struct config *config = make_config(longest);
     AUTO_CONFIG struct config *refused = NULL;
     AUTO_ERROR struct error *error = try_config(too_long, &refused);
-    const json_t *env = config->profiles[3].settings->env;
+    const json_t *env = config->profiles[config->profile_count - 1].settings->env;
 
     (void)state;
-    assert_int_equal(strlen(config->profiles[3].name), 100);
+    assert_int_equal(strlen(config->profiles[config->profile_count - 1].name), 100);
     assert_int_equal(json_string_length(json_object_get(env, "A")), 100000);
     assert_string_equal(json_string_value(json_object_get(env, "B")), "end");
     assert_true(error && strstr(error->message, ":2: `env` is on a line longer than 256 KiB"));
