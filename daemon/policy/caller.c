@@ -172,10 +172,11 @@ const struct caller *caller_from_files_name(const char *name)
 json_t *caller_add_to_record(const struct caller *caller, json_t *record)
 {
     json_object_set_new(record, "owner", json_integer(caller->uid));
-    if (!caller_has_uid(caller)) {
-        json_object_set_new(record, "caller", json_string(caller->name));
-        json_object_set_new(record, "trusted", json_boolean(caller->is_trusted));
-    }
+    if (caller_has_uid(caller))
+        return record;
+    json_object_set_new(record, "caller", json_string(caller->name));
+    if (caller->is_trusted)
+        json_object_set_new(record, "trusted", json_true());
     return record;
 }
 
