@@ -37,6 +37,8 @@ const struct flag settings_flags[] = {
     {"max-lifetime", 0, FLAG_NUMBER, "SECONDS", "end the sandbox at this age"},
     {"labels", 'l', FLAG_LABELS, "KEY=VALUE", "tag the sandbox", "label"},
     {"on-idle", 0, FLAG_TEXT, "ACTION", "once it is idle: remove, pause or stop"},
+    {"ttl", 0, FLAG_NUMBER, "SECONDS", "end the sandbox this long from now"},
+    {"on-ttl", 0, FLAG_TEXT, "ACTION", "at its ttl: remove, pause or stop"},
     /* end of flags */
     {0},
 };

@@ -44,6 +44,8 @@ static struct call_status start(struct call *call, const struct service *service
 
     struct change *change = xmalloc(sizeof(*change));
     *change = (struct change){call, sandbox_hold(sandbox, kind, &hold_handler, change)};
+    if (call_boolean(call, "interrupt", false))
+        sandbox_interrupt(sandbox);
     return call_defer(call, &call_handler, change);
 }
 

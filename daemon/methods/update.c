@@ -1,4 +1,5 @@
 #include <stdlib.h>
+#include <string.h>
 
 #include "daemon/methods/service/service.h"
 #include "daemon/policy/policy.h"
@@ -12,10 +13,10 @@ struct update {
 };
 
 /* A change is allowed if a `create` with the sandbox's profile could have asked for it. */
-static struct error *check_policy(const struct update *update, const char *profile_name)
+static struct error *check_policy(const struct update *update, const struct lease *lease)
 {
     const struct config *config = update->service->config;
-    const struct profile *profile = config_profile(config, profile_name);
+    const struct profile *profile = config_profile(config, lease->profile);
     const struct caller *caller = call_caller(update->call);
     AUTO_SETTINGS const struct settings *asked = NULL;
 
@@ -24,10 +25,15 @@ static struct error *check_policy(const struct update *update, const char *profi
     if (!profile)
         return error_param(ERROR_FORBIDDEN, "profile",
                            "the task's profile, %s, is no longer configured; create it anew",
-                           profile_name);
+                           lease->profile);
 
-    struct error *error = settings_apply(profile->settings, update->layer, &asked);
-    return error ? error : policy_check(config->policy, caller, profile, update->layer, asked);
+    /* It may have hosts because it did without the profile's network. */
+    json_auto_t *layer = xcheck(json_copy(update->layer));
+    if (strcmp(lease->settings->network, "none") == 0)
+        json_object_set_new(layer, "network", json_string("none"));
+
+    struct error *error = settings_apply(profile->settings, layer, &asked);
+    return error ? error : policy_check(config->policy, caller, profile, layer, asked);
 }
 
 static struct error *apply(const struct update *update, struct sandbox *sandbox)
@@ -36,10 +42,10 @@ static struct error *apply(const struct update *update, struct sandbox *sandbox)
     AUTO_SETTINGS const struct settings *settings = NULL;
     struct error *error;
 
-    if ((error = check_policy(update, lease->profile)) ||
+    if ((error = check_policy(update, lease)) ||
         (error = settings_apply(lease->settings, update->layer, &settings)))
         return error;
-    return sandbox_update(sandbox, settings);
+    return sandbox_update(sandbox, settings, json_object_get(update->layer, "ttl") != NULL);
 }
 
 static void on_ready(void *context, struct sandbox *sandbox)

@@ -130,13 +130,13 @@ void activity_ending(struct sandbox *sandbox)
 {
     struct activity *activity = &sandbox->activity;
     double lifetime = fmax(timer_wall_clock() - sandbox->lease.created_at, 0);
-    double most = sandbox->lease.settings->max_lifetime;
 
     activity->usage = json_pack("{sn sn sn sn}", "cpu", "peak_memory", "commands", "lifetime");
     if (!activity->is_known)
         return;
     if (sandbox->expired && !activity->cause)
-        activity->cause = most > 0 && lifetime >= most ? "lifetime" : "idle";
+        activity->cause =
+            lease_deadline(&sandbox->lease) <= timer_wall_clock() ? "lifetime" : "idle";
     json_object_set_new(activity->usage, "lifetime", json_real(round(lifetime * 1e3) / 1e3));
     count_commands(activity);
     ask_guest(sandbox);

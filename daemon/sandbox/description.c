@@ -103,6 +103,10 @@ json_t *description_of(const struct sandbox *sandbox)
                   "last_used_at", units_time_to_json(sandbox->last_used_at)));
 
     json_object_update_new(description, state_fields(sandbox));
+    if (isfinite(lease_deadline(lease)) && !is_starting)
+        json_object_set_new(description, "expires_at", units_time_to_json(lease_deadline(lease)));
+    if (json_object_get(lease->snapshot, "name"))
+        json_object_set(description, "snapshot", json_object_get(lease->snapshot, "name"));
     json_object_set_new(description, "owner", json_integer(caller_uid(lease->owner)));
     json_object_set_new(description, "caller", json_string(caller_name(lease->owner)));
     return description;

@@ -17,11 +17,16 @@
 
 /* What can be done. */
 
+static enum parking parking_for(const char *action)
+{
+    if (strcmp(action, "pause") == 0)
+        return PARKING_PAUSED;
+    return strcmp(action, "stop") == 0 ? PARKING_STOPPED : PARKING_NONE;
+}
+
 static enum parking parking_on_idle(const struct settings *settings)
 {
-    if (strcmp(settings->on_idle, "pause") == 0)
-        return PARKING_PAUSED;
-    return strcmp(settings->on_idle, "stop") == 0 ? PARKING_STOPPED : PARKING_NONE;
+    return parking_for(settings->on_idle);
 }
 
 static struct error *check_stop(const struct sandbox *sandbox)
@@ -38,9 +43,12 @@ static struct error *check_stop(const struct sandbox *sandbox)
 
 struct error *parking_check_on_idle(const struct sandbox *sandbox, const struct settings *settings)
 {
-    struct error *error = parking_on_idle(settings) == PARKING_STOPPED ? check_stop(sandbox) : NULL;
+    const char *param = parking_on_idle(settings) == PARKING_STOPPED       ? "on_idle"
+                        : parking_for(settings->on_ttl) == PARKING_STOPPED ? "on_ttl"
+                                                                           : NULL;
+    struct error *error = param ? check_stop(sandbox) : NULL;
 
-    return error ? error_with(error, "param", json_string("on_idle")) : NULL;
+    return error ? error_with(error, "param", json_string(param)) : NULL;
 }
 
 /* Time. */
@@ -59,6 +67,16 @@ static double until_idle(const struct sandbox *sandbox, double now)
     if (sandbox->parked)
         return INFINITY;
     return idle_at(sandbox, fmax(sandbox_last_use(sandbox, now), sandbox->refused_at)) - now;
+}
+
+/* Until `on_ttl` parks it. */
+static double until_ttl(const struct sandbox *sandbox, double now)
+{
+    const struct settings *settings = sandbox->lease.settings;
+
+    if (!parking_for(settings->on_ttl))
+        return INFINITY;
+    return fmax(lease_ttl_end(&sandbox->lease), sandbox->refused_at + settings->ttl) - now;
 }
 
 bool parking_prevents_idling_out(const struct sandbox *sandbox)
@@ -85,13 +103,17 @@ static double until_max_parked(const struct sandbox *sandbox, double now, char *
 
 double parking_time_left(struct sandbox *sandbox, double now, char **why)
 {
-    double idle = until_idle(sandbox, now);
+    double idle = until_idle(sandbox, now), ttl = until_ttl(sandbox, now);
 
+    if (ttl <= 0) {
+        timer_wake(sandbox->advance);
+        ttl = INFINITY;
+    }
     if (idle <= 0) {
         timer_wake(sandbox->advance);
         idle = sandbox->lease.settings->idle_timeout;
     }
-    return fmin(idle, until_max_parked(sandbox, now, why));
+    return fmin(fmin(idle, ttl), until_max_parked(sandbox, now, why));
 }
 
 /* Parking. */
@@ -111,13 +133,15 @@ static struct error *record(struct sandbox *sandbox, enum parking parking)
     return error;
 }
 
-/* What the call whose turn it is asks for, or else `on_idle`. */
+/* What the call whose turn it is asks for, or else `on_ttl` or `on_idle`. */
 static enum parking find_wish(const struct sandbox *sandbox)
 {
     enum hold_kind next = holds_first(&sandbox->holds.waiting, ~0U);
 
     if (next == HOLD_PAUSE || next == HOLD_STOP)
         return next == HOLD_PAUSE ? PARKING_PAUSED : PARKING_STOPPED;
+    if (next == HOLD_KINDS && until_ttl(sandbox, timer_wall_clock()) <= 0)
+        return parking_for(sandbox->lease.settings->on_ttl);
     if (next == HOLD_KINDS && until_idle(sandbox, timer_wall_clock()) <= 0)
         return parking_on_idle(sandbox->lease.settings);
     return PARKING_NONE;
@@ -140,12 +164,21 @@ static void close_connections(struct sandbox *sandbox)
     holds_fail_active(&sandbox->holds, error);
 }
 
+/* Those that only look end soon, and their callers did nothing to be failed for. */
+static bool waits_for_calls(const struct sandbox *sandbox)
+{
+    bool interrupts = sandbox->interrupts || until_ttl(sandbox, timer_wall_clock()) <= 0;
+
+    return holds_first(&sandbox->holds.active, interrupts ? HOLDS(HOLD_LOOK) : HOLDS_CALLS) !=
+           HOLD_KINDS;
+}
+
 bool parking_begin(struct sandbox *sandbox)
 {
     refuse_impossible_stops(sandbox);
 
     enum parking wish = find_wish(sandbox);
-    if (wish <= sandbox->parked || holds_first(&sandbox->holds.active, HOLDS_CALLS) != HOLD_KINDS)
+    if (wish <= sandbox->parked || waits_for_calls(sandbox))
         return false;
 
     AUTO_ERROR struct error *error = wish == PARKING_STOPPED ? check_stop(sandbox) : NULL;
@@ -194,7 +227,9 @@ void parking_note_refused(struct sandbox *sandbox, const struct error *error)
     sandbox_log(sandbox, LOG_WARNING, NULL, what);
     if (holds_first(&sandbox->holds.waiting, HOLDS_PARKING) == HOLD_KINDS)
         free(TAKE_LEAVING(sandbox->idle_warning,
-                          xasprintf("`on_idle` has failed: %s", error->message)));
+                          xasprintf("`%s` has failed: %s",
+                                    parking_on_idle(sandbox->lease.settings) ? "on_idle" : "on_ttl",
+                                    error->message)));
     sandbox->refused_at = timer_wall_clock();
     holds_refuse(&sandbox->holds, HOLDS_PARKING, error);
     timer_wake(sandbox->expiry);
@@ -215,6 +250,7 @@ void parking_note_ready(struct sandbox *sandbox)
 {
     if (!sandbox->lease.parking)
         return;
+    sandbox->lease.renewed_at = timer_wall_clock();
 
     AUTO_ERROR struct error *error = sandbox->recorded ? record(sandbox, PARKING_NONE) : NULL;
     if (error)

@@ -3,13 +3,14 @@
  * of this folder: calls park a sandbox and resume it by the kinds of their holds.
  *
  * Parking waits for a moment with no call in flight, and holds none up meanwhile, since those may
- * need a later one in order to end. Once it has begun, it is carried through.
+ * need a later one in order to end. Only `on_ttl` and sandbox_interrupt() fail them instead. Once
+ * it has begun, it is carried through.
  */
 #pragma once
 
 #include "daemon/sandbox/sandbox.h"
 
-/* `unsupported` if `settings` would have it stopped when idle, and that would lose files. */
+/* `unsupported` if `settings` would have it stopped in time, and that would lose files. */
 struct error *parking_check_on_idle(const struct sandbox *sandbox, const struct settings *settings)
     MUST_USE;
 
@@ -29,5 +30,5 @@ void parking_note_ready(struct sandbox *sandbox);
 
 bool parking_prevents_idling_out(const struct sandbox *sandbox);
 
-/* As lease_time_left(), for `max_parked`. It is also the time to look at `on_idle` again. */
+/* As lease_time_left(), for `max_parked`. It is also the time to look at `on_idle` or `on_ttl`. */
 double parking_time_left(struct sandbox *sandbox, double now, char **why);

@@ -29,6 +29,8 @@ static void on_hold_dropped(void *context, enum hold_kind kind)
 
     if (kind == HOLD_USE || kind == HOLD_CONNECTION)
         sandbox->last_used_at = timer_wall_clock();
+    if (sandbox->holds.count_of[HOLD_PAUSE] + sandbox->holds.count_of[HOLD_STOP] == 0)
+        sandbox->interrupts = false;
     /* Parking may have waited for this call. */
     if (sandbox->state != SANDBOX_READY || kind == HOLD_LOOK ||
         !TAILQ_EMPTY(&sandbox->holds.waiting))
@@ -157,6 +159,11 @@ struct hold *sandbox_hold(struct sandbox *sandbox, enum hold_kind kind,
     return holds_add(&sandbox->holds, kind, handler, context);
 }
 
+void sandbox_interrupt(struct sandbox *sandbox)
+{
+    sandbox->interrupts = true;
+}
+
 void sandbox_stage(struct sandbox *sandbox, const char *image_id)
 {
     sandbox->stages = true;
@@ -184,12 +191,14 @@ void sandbox_renew(struct sandbox *sandbox, const json_t *env)
     timer_wake(sandbox->advance);
 }
 
-struct error *sandbox_update(struct sandbox *sandbox, const struct settings *settings)
+struct error *sandbox_update(struct sandbox *sandbox, const struct settings *settings, bool renews)
 {
     struct lease updated = sandbox->lease;
 
     updated.settings = settings;
     sandbox->last_used_at = timer_wall_clock();
+    if (renews)
+        updated.renewed_at = sandbox->last_used_at;
 
     struct error *error = parking_check_on_idle(sandbox, settings);
     if (error || (error = store_save(sandbox->shared->store, &updated,
@@ -197,6 +206,7 @@ struct error *sandbox_update(struct sandbox *sandbox, const struct settings *set
         return error;
     sandbox->env_changed |=
         !json_equal(settings->allow_hosts, sandbox->lease.settings->allow_hosts);
+    sandbox->lease.renewed_at = updated.renewed_at;
     settings_ref(settings);
     settings_unref(TAKE_LEAVING(sandbox->lease.settings, settings));
     proxy_review(sandbox->proxy);

@@ -90,6 +90,9 @@ bool sandbox_has_expired(const struct sandbox *sandbox);
 struct hold *sandbox_hold(struct sandbox *sandbox, enum hold_kind kind,
                           const struct hold_handler *handler, void *context);
 
+/* Right after a hold that parks it: calls in flight are to fail, and not be waited for. */
+void sandbox_interrupt(struct sandbox *sandbox);
+
 /* False while its guest may hold values of `env` that it has yet to be asked for. */
 bool sandbox_knows_env(const struct sandbox *sandbox);
 
@@ -97,8 +100,9 @@ bool sandbox_knows_env(const struct sandbox *sandbox);
 void sandbox_renew(struct sandbox *sandbox, const json_t *env);
 
 /* While it is ready or parked: records and applies settings that differ in none that is fixed at
- * start. */
-struct error *sandbox_update(struct sandbox *sandbox, const struct settings *settings) MUST_USE;
+ * start. `renews` starts its `ttl` anew. */
+struct error *sandbox_update(struct sandbox *sandbox, const struct settings *settings, bool renews)
+    MUST_USE;
 
 /* While it is ready: it is not idle for as long as a background process with a timeout runs. */
 void sandbox_wait_for_timed(struct sandbox *sandbox);

@@ -34,6 +34,7 @@ struct sandbox {
     struct stream *timed_wait; /* open while a background process with a timeout may be running */
     struct proxy *proxy;       /* from its first use until the attach ends */
     enum parking parked;       /* see sandbox_parked() */
+    bool interrupts;           /* see sandbox_interrupt() */
     bool parking_due;          /* its container has yet to be told */
     double refused_at;         /* when it last could not be parked */
     char *idle_warning;        /* why, if that was for `on_idle` */

@@ -49,6 +49,8 @@ struct settings {
     double max_lifetime;
     const json_t *labels; /* names to strings */
     const char *on_idle;
+    double ttl;
+    const char *on_ttl;
     /* end of fields */
 };
 

@@ -58,6 +58,8 @@ static const struct setting table[] = {
     {FIELD(max_lifetime, value_seconds), "0", MERGE_REPLACE, NOT_FIXED, RULE_LOWER},
     {FIELD(labels, variables_labels), "{}", MERGE_BY_KEY, NOT_FIXED, RULE_ANY},
     {FIELD(on_idle, setting_kind_on_idle), "\"remove\"", MERGE_REPLACE, NOT_FIXED, RULE_ANY},
+    {FIELD(ttl, value_seconds), "0", MERGE_REPLACE, NOT_FIXED, RULE_LOWER},
+    {FIELD(on_ttl, setting_kind_on_idle), "\"remove\"", MERGE_REPLACE, NOT_FIXED, RULE_ANY},
     /* end of settings */
 };
 

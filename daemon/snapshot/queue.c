@@ -138,6 +138,7 @@ static struct error *keep(struct snapshot_request *request, const struct commit_
         .key = xstrdup(request->key),
         .owner = caller_ref(request->owner),
         .name = xstrdup(request->name),
+        .task_id = xstrdup(lease->task_id),
         .profile = xstrdup(lease->profile),
         .workdir = xstrdup(container_info(sandbox_container(request->sandbox))->workdir),
         .size = (facts ? facts->size : 0) + request->archive_size,

@@ -2,10 +2,25 @@
 
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
 static double time_left(double start, double timeout, double now)
 {
     return timeout > 0 ? start + timeout - now : INFINITY;
+}
+
+double lease_ttl_end(const struct lease *lease)
+{
+    double ttl = lease->settings->ttl;
+
+    return ttl > 0 && !lease->parking ? fmax(lease->created_at, lease->renewed_at) + ttl : INFINITY;
+}
+
+double lease_deadline(const struct lease *lease)
+{
+    double most = lease->settings->max_lifetime;
+
+    return fmin(lease_ttl_end(lease), most > 0 ? lease->created_at + most : INFINITY);
 }
 
 double lease_time_left(const struct lease *lease, double last_used_at, double now, char **why)
@@ -13,12 +28,15 @@ double lease_time_left(const struct lease *lease, double last_used_at, double no
     const struct settings *settings = lease->settings;
     double idle = time_left(last_used_at, settings->idle_timeout, now);
     double life = time_left(lease->created_at, settings->max_lifetime, now);
+    double ttl = strcmp(settings->on_ttl, "remove") == 0 ? lease_ttl_end(lease) - now : INFINITY;
 
     if (life <= 0)
         *why = xasprintf("expired at its max_lifetime of %g s", settings->max_lifetime);
+    else if (ttl <= 0)
+        *why = xasprintf("expired after its ttl of %g s", settings->ttl);
     else if (idle <= 0)
         *why = xasprintf("expired after its idle_timeout of %g s", settings->idle_timeout);
-    return fmin(idle, life);
+    return fmin(idle, fmin(life, ttl));
 }
 
 const char *lease_snapshot_key(const struct lease *lease)

@@ -11,6 +11,7 @@ struct lease {
     const struct settings *settings; /* as asked for: the container settles what these leave open */
     json_t *warnings;                /* sentences about what was asked for, or NULL */
     double created_at;
+    double renewed_at;  /* when its `ttl` last started anew, or 0 */
     char *parent;       /* the task that it was forked from, or NULL */
     json_t *snapshot;   /* from snapshot_to_start(), if it starts from one; else NULL */
     bool skips_archive; /* that snapshot's, until it is first ready: its files come from a fork */
@@ -26,6 +27,12 @@ struct lease {
  * never. Once none are left, `*why` completes "the task ...", and the caller frees it.
  */
 double lease_time_left(const struct lease *lease, double last_used_at, double now, char **why);
+
+/* When its `ttl` runs out. INFINITY if it has none, or is parked. */
+double lease_ttl_end(const struct lease *lease);
+
+/* The earlier of that and the end of its `max_lifetime`. */
+double lease_deadline(const struct lease *lease);
 
 /* The key of the snapshot that it starts from, or NULL. */
 const char *lease_snapshot_key(const struct lease *lease);

@@ -15,6 +15,8 @@ json_t *record_to_json(const struct lease *lease, const struct container_info *i
         json_object_set_new(container, "gvisor", json_integer(info->gvisor));
     if (info->origin)
         json_object_set_new(container, "origin", json_integer((json_int_t)info->origin));
+    if (lease->renewed_at > 0)
+        json_object_set_new(container, "renewed_at", json_real(lease->renewed_at));
     if (lease->parking)
         json_object_update_new(container,
                                json_pack("{ss sf}", "parking", lease_parking_name(lease->parking),
@@ -103,6 +105,7 @@ struct error *record_from_json(json_t *record, struct lease *lease, struct conta
         .settings = TAKE(settings),
         .warnings = json_incref(json_object_get(record, "warnings")),
         .created_at = created_at,
+        .renewed_at = json_number_value(json_object_get(container, "renewed_at")),
         .parking = parking_from_json(container),
         .parked_at = json_number_value(json_object_get(container, "parked_at")),
         .parent = xstrdup(json_string_value(json_object_get(record, "parent"))),

@@ -13,6 +13,7 @@ void snapshot_clear(struct snapshot *snapshot)
     caller_unref(snapshot->owner);
     free(snapshot->key);
     free(snapshot->name);
+    free(snapshot->task_id);
     free(snapshot->profile);
     free(snapshot->workdir);
     settings_unref(snapshot->settings);
@@ -40,16 +41,16 @@ struct error *snapshot_settings(const struct settings *base, const char *image,
 
 json_t *snapshot_describe(const struct snapshot *snapshot)
 {
-    return xcheck(json_pack("{ss sI so}", "name", snapshot->name, "size",
+    return xcheck(json_pack("{ss sI so ss*}", "name", snapshot->name, "size",
                             (json_int_t)snapshot->size, "excluded",
-                            json_deep_copy(snapshot->excluded)));
+                            json_deep_copy(snapshot->excluded), "task_id", snapshot->task_id));
 }
 
 json_t *snapshot_to_start(const struct snapshot *snapshot)
 {
     static const char *const names[] = {"image", "user", "workdir", "scratch"};
-    json_t *start =
-        xcheck(json_pack("{ss sb}", "key", snapshot->key, "archive", snapshot->has_archive));
+    json_t *start = xcheck(json_pack("{ss ss sb}", "key", snapshot->key, "name", snapshot->name,
+                                     "archive", snapshot->has_archive));
 
     for (size_t i = 0; i < COUNT_OF(names); i++)
         json_object_set(start, names[i], (json_t *)settings_value(snapshot->settings, names[i]));
@@ -60,12 +61,13 @@ json_t *snapshot_to_record(const struct snapshot *snapshot)
 {
     return caller_add_to_record(
         snapshot->owner,
-        json_pack("{si ss sI ss sf sI sO so ss* sb sO*}", "version", SNAPSHOT_VERSION, "name",
+        json_pack("{si ss sI ss sf sI sO so ss* sb sO* ss*}", "version", SNAPSHOT_VERSION, "name",
                   snapshot->name, "generation", (json_int_t)snapshot->generation, "profile",
                   snapshot->profile, "created_at", snapshot->created_at, "size",
                   (json_int_t)snapshot->size, "excluded", snapshot->excluded, "settings",
                   settings_to_json(snapshot->settings), "workdir", snapshot->workdir, "archive",
-                  snapshot->has_archive, "warnings", snapshot->warnings));
+                  snapshot->has_archive, "warnings", snapshot->warnings, "task_id",
+                  snapshot->task_id));
 }
 
 struct error *snapshot_from_record(const char *key, json_t *record, struct snapshot *snapshot)
@@ -100,6 +102,7 @@ struct error *snapshot_from_record(const char *key, json_t *record, struct snaps
         .key = xstrdup(key),
         .owner = TAKE(owner),
         .name = xstrdup(name),
+        .task_id = xstrdup(json_string_value(json_object_get(record, "task_id"))),
         .generation = (uint64_t)generation,
         .profile = xstrdup(profile),
         .settings = TAKE(settings),

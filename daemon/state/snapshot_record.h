@@ -10,6 +10,7 @@ struct snapshot {
     char *key; /* what the back end and the state directory know it by */
     const struct caller *owner;
     char *name;
+    char *task_id;       /* that it was taken of; NULL if the record does not say */
     uint64_t generation; /* higher than that of any that it has replaced */
     char *profile;
     const struct settings *settings; /* `env` is empty; `image` is its own, if there are images */

@@ -150,7 +150,8 @@ static const struct method rows[] = {
         {"port", PARAM_ANY, .required = true},
         {"host_port", PARAM_COUNT})},
     {"pause", .handle = method_pause, .params = PARAMS(
-        {"task_id", PARAM_NAME, .required = true})},
+        {"task_id", PARAM_NAME, .required = true},
+        {"interrupt", PARAM_BOOLEAN})},
     {"prewarm", .handle = method_prewarm, .further = settings_name_at, .timeout = 600, .params = PARAMS(
         {"profile", PARAM_NAME},
         {"snapshot", PARAM_NAME},
@@ -243,7 +244,8 @@ static const struct method rows[] = {
         {"user", PARAM_NAME})},
     {"status", .handle = method_status, .always_admitted = true, .open_to_task_keys = true},
     {"stop", .handle = method_stop, .params = PARAMS(
-        {"task_id", PARAM_NAME, .required = true})},
+        {"task_id", PARAM_NAME, .required = true},
+        {"interrupt", PARAM_BOOLEAN})},
     {"update", .handle = method_update, .params = PARAMS(
         {"task_id", PARAM_NAME, .required = true},
         {"labels", PARAM_ANY},
@@ -252,6 +254,8 @@ static const struct method rows[] = {
         {"max_lifetime", PARAM_ANY},
         {"allow_hosts", PARAM_ANY},
         {"on_idle", PARAM_ANY},
+        {"ttl", PARAM_ANY},
+        {"on_ttl", PARAM_ANY},
         {"cleanup_on_disconnect", PARAM_BOOLEAN})},
     {"watch", .handle = method_watch, .streams = true, .open_to_task_keys = true, .params = PARAMS(
         {"task_id", PARAM_NAME, .required = true},

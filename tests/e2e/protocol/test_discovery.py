@@ -24,6 +24,7 @@ EXAMPLES = {
     "mode": "644",
     "network": "none",
     "on_idle": "remove",
+    "on_ttl": "remove",
     "pids": 100,
     "profile": "standard",
     "tty": {"rows": 24, "cols": 80},

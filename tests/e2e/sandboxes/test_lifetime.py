@@ -48,6 +48,39 @@ def test_max_lifetime_ends_a_sandbox_that_is_in_use(new_box):
         box.exec("true")
 
 
+def test_a_ttl_counts_from_the_update_that_names_it_and_ends_a_sandbox_in_use(new_box):
+    box = new_box(ttl=300)
+    first = box.created["expires_at"]
+    assert box.call("update", labels={"a": "b"})["expires_at"] == first
+    assert box.call("update", ttl=300)["expires_at"] > first
+    assert "expires_at" not in box.call("update", ttl=0)
+
+    command = box.running("sleep 300", timeout=0)
+    box.call("update", ttl=0.1)
+    assert command.result()["cause"] == "lifetime"
+    with refused("task_not_found", "expired", "ttl"):
+        box.exec("true")
+    assert box.call("events")["events"][-1]["cause"] == "lifetime"
+
+
+@pytest.mark.parametrize("way", ["pause", "stop", "on_ttl"])
+def test_parking_can_interrupt_calls_and_spares_background_processes(new_box, way):
+    box = new_box()
+    process = box.call("spawn", command="sleep 301")["process"]
+    command = box.running("sleep 302", timeout=0)
+    follow = box.client.start("follow", task_id=box.task_id, process=process, wait=True)
+    if way == "on_ttl":
+        box.call("update", ttl=0.05, on_ttl="pause")
+    else:
+        box.call(way, interrupt=True)
+    for call in (command, follow):
+        with refused("cancelled", "parked"):
+            call.result()
+    assert box.call("update", ttl=0)["state"] == ("stopped" if way == "stop" else "paused")
+    wait_until(lambda: "sleep 302" not in box.processes(), "the command has ended")
+    assert ("sleep 301" in box.processes()) == (way != "stop")
+
+
 def test_an_update_takes_effect_and_outlives_the_daemon(new_daemon, busybox):
     daemon = new_daemon("[daemon]\non_stop = keep")
     box = Box(daemon.connect()).create(image=busybox, labels={"a": "1", "b": "1"}, env={"K": "v"})

@@ -42,6 +42,8 @@ def test_a_new_sandbox_has_the_standard_settings(new_container, engine, daemon):
         "idle_timeout": 3600,
         "max_lifetime": 0,
         "on_idle": "remove",
+        "ttl": 0,
+        "on_ttl": "remove",
     }
     assert {name: settings[name] for name in expected} == expected
     assert box.container_id in daemon.containers()

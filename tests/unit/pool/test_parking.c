@@ -275,6 +275,27 @@ static void on_idle_parks_it_each_time_and_tries_again_after_a_refusal(void **st
     }
 }
 
+static void a_ttl_parks_it_whatever_its_use_and_starts_anew_at_a_resume(void **state)
+{
+    (void)state;
+    for (const struct way *way = ways; way < ways + COUNT_OF(ways); way++) {
+        start_with("", way->kind == HOLD_PAUSE ? "{'ttl': 30, 'on_ttl': 'pause'}"
+                                               : "{'ttl': 30, 'on_ttl': 'stop'}");
+        for (int i = 0; i < 2; i++) {
+            wait_for(29);
+            ask_and_complete(HOLD_USE);
+            rig_restart();
+            complete_all();
+            assert_state("ready", BACKEND_RUNNING);
+            wait_for(2);
+            assert_state(way->state, way->condition);
+            wait_for(100);
+            ask_and_complete(HOLD_USE);
+        }
+        rig_stop();
+    }
+}
+
 static void max_parked_counts_from_the_pause_whatever_follows_but_a_resume(void **state)
 {
     (void)state;
@@ -322,6 +343,7 @@ int main(void)
         cmocka_unit_test(a_parked_sandbox_can_be_lost_and_brought_back),
         cmocka_unit_test(a_pause_outlasts_a_dropped_stream_and_a_thaw_from_outside),
         cmocka_unit_test(on_idle_parks_it_each_time_and_tries_again_after_a_refusal),
+        cmocka_unit_test(a_ttl_parks_it_whatever_its_use_and_starts_anew_at_a_resume),
         cmocka_unit_test(max_parked_counts_from_the_pause_whatever_follows_but_a_resume),
         cmocka_unit_test(one_that_is_lost_before_on_idle_parks_it_ends_as_if_it_was_parked),
     };

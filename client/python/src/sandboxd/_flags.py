@@ -83,6 +83,8 @@ _SETTINGS: dict[str, tuple[Callable[[str], Any] | None, str]] = {
     "max_lifetime": (_number, ""),
     "labels": (_label, "-l --label"),
     "on_idle": (str, ""),
+    "ttl": (_number, ""),
+    "on_ttl": (str, ""),
     # end of flags
 }
 

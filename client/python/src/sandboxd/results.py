@@ -72,6 +72,8 @@ class SandboxInfo:
     caller: str | None = _added()
     channel: Literal["direct", "attach"] | None = _added()
     address: str | None = _added()
+    expires_at: str | None = _added()
+    snapshot: str | None = _added()
     lost_at: str | None = _added()
     exit_code: int | None = _added()
 
@@ -173,6 +175,7 @@ class Snapshot:
     name: str
     size: int
     excluded: list[str]
+    task_id: str | None = _added()
 
 
 @dataclass

@@ -66,18 +66,24 @@ def update(
     max_lifetime: float | None = None,
     allow_hosts: list[str] | None = None,
     on_idle: Literal["remove", "pause", "stop"] | None = None,
+    ttl: float | None = None,
+    on_ttl: Literal["remove", "pause", "stop"] | None = None,
     timeout: float | None = None,
 ) -> Plan[results.SandboxInfo]:
     """Change what can be changed in a running sandbox."""
     return load(results.SandboxInfo, (yield from call(link, "update", given(locals()))))
 
 
-def pause(link: Link, task_id: str, *, timeout: float | None = None) -> Plan[results.SandboxInfo]:
+def pause(
+    link: Link, task_id: str, *, interrupt: bool | None = None, timeout: float | None = None
+) -> Plan[results.SandboxInfo]:
     """Freeze every process of a sandbox."""
     return load(results.SandboxInfo, (yield from call(link, "pause", given(locals()))))
 
 
-def stop(link: Link, task_id: str, *, timeout: float | None = None) -> Plan[results.SandboxInfo]:
+def stop(
+    link: Link, task_id: str, *, interrupt: bool | None = None, timeout: float | None = None
+) -> Plan[results.SandboxInfo]:
     """End a sandbox's processes and sessions, and keep its files."""
     return load(results.SandboxInfo, (yield from call(link, "stop", given(locals()))))
 
