@@ -111,3 +111,20 @@ json_t *units_time_to_json(double seconds)
     strftime(date, sizeof(date), "%Y-%m-%dT%H:%M:%S", &parts);
     return xcheck(json_sprintf("%s.%03dZ", date, (int)(milliseconds % 1000)));
 }
+
+bool units_time_from_text(const char *text, double *seconds)
+{
+    struct tm parts = {0};
+    const char *rest = strptime(text, "%Y-%m-%dT%H:%M:%S", &parts);
+    double fraction = 0, unit = 1;
+
+    if (rest && *rest == '.')
+        for (rest++; *rest >= '0' && *rest <= '9'; rest++)
+            fraction += (*rest - '0') * (unit /= 10);
+    if (!rest || !(rest = strptime(rest, "%z", &parts)) || *rest)
+        return false;
+
+    long offset = parts.tm_gmtoff; /* which timegm() clears */
+    *seconds = (double)(timegm(&parts) - offset) + fraction;
+    return true;
+}

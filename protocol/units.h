@@ -17,3 +17,6 @@ bool units_seconds_from_json(const json_t *value, double *seconds);
 
 /* A new string in RFC 3339, in UTC, to the millisecond, for seconds since the epoch. */
 json_t *units_time_to_json(double seconds);
+
+/* Reads RFC 3339, with any offset. */
+bool units_time_from_text(const char *text, double *seconds);

@@ -4,6 +4,8 @@
 #include <string.h>
 
 #include "daemon/gateway/api/api.h"
+#include "daemon/gateway/e2b/control/control.h"
+#include "daemon/gateway/e2b/envd/envd.h"
 #include "daemon/gateway/http/browser.h"
 
 typedef void route_fn(struct upstreams *upstreams, struct exchange *exchange);
@@ -50,17 +52,36 @@ static void serve_route(const struct route *route, struct upstreams *upstreams,
            error_new(ERROR_INVALID_REQUEST, "%s takes only %s", route->path, route->methods));
 }
 
+static struct error *page_error(void)
+{
+    return error_new(ERROR_FORBIDDEN, "web pages may not use the gateway: call it from a program, "
+                                      "which sends no Origin header");
+}
+
+static void serve_e2b(struct upstreams *upstreams, struct exchange *exchange)
+{
+    struct target target;
+    AUTO_ERROR struct error *error = target_read(exchange, &target);
+
+    if (!error && browser_page_sent(exchange))
+        error = page_error();
+    if (error)
+        refusal_send(exchange, 0, error);
+    else if (target.port == TARGET_ENVD_PORT)
+        envd_serve(upstreams, exchange, &target);
+    else
+        request_start(upstreams, exchange, &target, control_serve);
+}
+
 /* No error quotes the request, which may have a key in the wrong place. */
 void routes_serve(struct upstreams *upstreams, struct exchange *exchange)
 {
     const struct route *route = find_route(exchange_path(exchange));
 
-    if (browser_page_sent(exchange))
-        refuse(exchange, 0,
-               error_new(ERROR_FORBIDDEN, "web pages may not use the gateway: call it from a "
-                                          "program, which sends no Origin header"));
-    else if (route)
-        serve_route(route, upstreams, exchange);
+    if (!route || target_is_named(exchange))
+        serve_e2b(upstreams, exchange);
+    else if (browser_page_sent(exchange))
+        refuse(exchange, 0, page_error());
     else
-        refuse(exchange, 0, error_new(ERROR_NOT_FOUND, "there is no such path: calls go to /rpc"));
+        serve_route(route, upstreams, exchange);
 }

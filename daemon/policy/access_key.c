@@ -6,12 +6,7 @@
 #include <string.h>
 
 #include "daemon/base/timer.h"
-
-#define PREFIX "sbx_"
-/* E2B's SDKs refuse a key that starts otherwise. */
-#define E2B_PREFIX "e2b_"
-#define SECRET_SIZE ((size_t)24)
-#define SECRET_DIGITS (2 * SECRET_SIZE)
+#include "protocol/key_text.h"
 
 static bool is_hexadecimal(const char *text, size_t length)
 {
@@ -21,30 +16,31 @@ static bool is_hexadecimal(const char *text, size_t length)
 /* The digits are random, so a slow or salted hash would add nothing. */
 static void hash_digits(struct access_key *key, const char *digits)
 {
-    SHA256Data((const uint8_t *)digits, SECRET_DIGITS, key->hash);
+    SHA256Data((const uint8_t *)digits, KEY_TEXT_DIGITS, key->hash);
     memcpy(key->id, key->hash, ACCESS_KEY_ID_LENGTH);
 }
 
 char *access_key_make_secret(struct access_key *key)
 {
-    uint8_t random[SECRET_SIZE];
-    char digits[SECRET_DIGITS + 1];
+    uint8_t random[KEY_TEXT_DIGITS / 2];
+    char digits[KEY_TEXT_DIGITS + 1];
 
     evutil_secure_rng_get_bytes(random, sizeof(random));
     for (size_t i = 0; i < sizeof(random); i++)
         snprintf(digits + 2 * i, 3, "%02x", random[i]);
+    if (key->task_id)
+        key_text_mark_for_task(digits, key->task_id);
     hash_digits(key, digits);
-    return xasprintf(PREFIX "%s", digits);
+    return xasprintf(KEY_TEXT_PREFIX "%s", digits);
 }
 
 bool access_key_set_secret(struct access_key *key, const char *secret)
 {
-    size_t length = strlen(PREFIX);
+    const char *digits = key_text_digits(secret);
 
-    if ((strncmp(secret, PREFIX, length) != 0 && strncmp(secret, E2B_PREFIX, length) != 0) ||
-        strlen(secret + length) != SECRET_DIGITS)
+    if (!digits || digits[KEY_TEXT_DIGITS])
         return false;
-    hash_digits(key, secret + length);
+    hash_digits(key, digits);
     return true;
 }
 

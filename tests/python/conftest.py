@@ -1,4 +1,6 @@
 import os
+import re
+import secrets
 import sys
 from pathlib import Path
 
@@ -35,3 +37,35 @@ def sandbox(surroundings):
 def tasks(client):
     """Gives the ids of the shared daemon's tasks."""
     return lambda: {each["task_id"] for each in client.call("list")["sandboxes"]}
+
+
+@pytest.fixture(scope="module")
+def e2b_key(daemon, shared_gateways):
+    """Points E2B's SDKs at the shared gateway, with the key of a new caller, which it gives."""
+    url = shared_gateways(False).url
+    with daemon.connect() as admin, pytest.MonkeyPatch.context() as patch:
+        made = admin.call("create_key", caller=f"e2b-{secrets.token_hex(4)}")
+        for name in [name for name in os.environ if re.match(r"(?i)e2b_|\w+_proxy$", name)]:
+            patch.delenv(name)
+        patch.setenv("E2B_API_URL", url)
+        patch.setenv("E2B_SANDBOX_URL", url)
+        patch.setenv("E2B_API_KEY", made["key"])
+        # So that no mistake can lead to E2B's own servers.
+        patch.setenv("E2B_DOMAIN", "localhost")
+        yield made["key"]
+        with daemon.connect() as client:
+            client.call("authenticate", key=made["key"])
+            for sandbox in client.call("list")["sandboxes"]:
+                client.call("cleanup", task_id=sandbox["task_id"])
+            for snapshot in client.call("list_snapshots")["snapshots"]:
+                client.call("delete_snapshot", name=snapshot["name"])
+        admin.call("delete_key", id=made["id"])
+    shared_gateways(False).check_health()
+
+
+@pytest.fixture
+def e2b_client(daemon, e2b_key):
+    """That caller, on the daemon's socket."""
+    with daemon.connect() as client:
+        client.call("authenticate", key=e2b_key)
+        yield client

@@ -1,0 +1,9 @@
+/* Ids for sandboxes and snapshots. They fit in a host's name. Each is a new string. */
+#pragma once
+
+#include <jansson.h>
+
+json_t *new_id(void);
+
+/* The same id whenever `caller` gives the same `text`. */
+json_t *new_id_from(const char *caller, const char *text);
