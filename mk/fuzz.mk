@@ -9,7 +9,7 @@ FUZZ := $(BUILD)/fuzz
 FUZZERS := $(patsubst tests/fuzz/fuzz_%.c,%,$(wildcard tests/fuzz/fuzz_*.c))
 FUZZED := base/% net/% settings/% policy/% config/% rpc/% state/% backend/image \
 	backend/docker/api/reply backend/docker/image/docker% container/channel tunnel/proxy_request \
-	methods/repo/patch_%
+	methods/repo/patch_% methods/code/cell_report
 FUZZ_OPTIONS = -dict=tests/fuzz/dictionaries/$*.dict -max_len=4096 -timeout=25 \
 	-artifact_prefix=$(FUZZ)/findings/$*-
 

@@ -25,6 +25,13 @@ with Sandbox(socket=sys.argv[1], memory="256m") as box:
         print(box.exec("cat a.txt").stdout, error.code)
 """
 
+GREETER = """
+import os, socket
+server = socket.create_server(("127.0.0.1", 7300))
+if not os.fork():
+    server.accept()[0].sendall(b"hello")
+"""
+
 
 @pytest.fixture(scope="module", params=RELEASES)
 def release(request):
@@ -74,6 +81,16 @@ def test_a_running_sandbox_keeps_its_files_sessions_and_processes(new_daemon, re
         box.call("read_archive", path=".")
     with refused("unsupported", "older sandboxd"):
         box.call("fork")
+    for method, params in [
+        ("move", {"path": "file", "to": "moved"}),
+        ("watch", {"path": "."}),
+        ("run_code", {"code": "1"}),
+    ]:
+        with refused("unsupported", "older sandboxd"):
+            box.call(method, **params)
+    box.run(["python3", "-c", GREETER])
+    call = box.client.start("connect", task_id=box.task_id, port=7300)
+    assert (call.result(), call.output("socket")) == ({}, b"hello")
     assert box.exec("sleep 60", timeout=0.1)["reason"] == "timeout"
     box.write("new", "written")
     assert box.read("new") == "written"
