@@ -38,8 +38,14 @@ static bool configure(int system, const char *key, uint64_t number)
     return syscall(SYS_fsconfig, system, FSCONFIG_SET_STRING, key, value, 0) == 0;
 }
 
+/* One that is right keeps its ctime, or a fork after a stop would take it for changed. */
 static bool hand_over(int folder, unsigned mode, struct host_ids ids)
 {
+    struct stat status;
+
+    if (fstat(folder, &status) == 0 && status.st_uid == ids.uid && status.st_gid == ids.gid &&
+        (status.st_mode & ALLPERMS) == mode)
+        return true;
     return fchownat(folder, "", ids.uid, ids.gid, AT_EMPTY_PATH) == 0 &&
            fchmodat(folder, ".", mode, 0) == 0;
 }

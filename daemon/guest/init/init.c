@@ -54,7 +54,7 @@ static uint64_t memory_limit(const struct cgroup *cgroup)
 
 void init_run(void)
 {
-    struct guest guest = {0};
+    struct guest guest = {.started = loop_now()};
 
     identity_shield();
     drop_inherited_state();

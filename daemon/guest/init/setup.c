@@ -1,6 +1,7 @@
 #include "daemon/guest/init/setup.h"
 
 #include <errno.h>
+#include <poll.h>
 #include <string.h>
 #include <time.h>
 
@@ -9,6 +10,7 @@
 #include "daemon/guest/system/hosts_file.h"
 
 #define NANOSECONDS UINT64_C(1000000000)
+#define LONGEST_TICK_MILLISECONDS 20
 
 struct setup {
     struct stream *stream;
@@ -74,14 +76,29 @@ static void on_cancel(void *context, uint64_t grace)
     stream_fail(setup->stream, FAILURE_CANCELLED, CANCELLED_MESSAGE);
 }
 
-/* Files are stamped from the coarse clock, so a later change may seem older than the fine one. */
+/* 0 if there is no such clock. */
+static uint64_t read_clock(clockid_t clock)
+{
+    struct timespec now = {0};
+
+    clock_gettime(clock, &now);
+    return (uint64_t)now.tv_sec * NANOSECONDS + (uint64_t)now.tv_nsec;
+}
+
+/*
+ * Files are stamped from the coarse clock, so a later change may seem older than the fine one. What
+ * the back end made just before the guest's start would count as changed, unless that has ticked.
+ */
 static uint64_t find_origin(const struct setup *setup, struct bytes request)
 {
-    struct timespec now;
+    uint64_t start = read_clock(CLOCK_REALTIME) - (loop_now() - setup->guest->started) * 1000;
+    uint64_t now = setup->is_new ? read_clock(CLOCK_REALTIME_COARSE) : 0;
 
-    if (!setup->is_new || clock_gettime(CLOCK_REALTIME_COARSE, &now) < 0)
-        return message_number(request, FIELD_ORIGIN, (uint64_t)setup->since * NANOSECONDS);
-    return (uint64_t)now.tv_sec * NANOSECONDS + (uint64_t)now.tv_nsec;
+    for (int i = 0; now && now <= start && i < LONGEST_TICK_MILLISECONDS; i++) {
+        poll(NULL, 0, 1);
+        now = read_clock(CLOCK_REALTIME_COARSE);
+    }
+    return now ? now : message_number(request, FIELD_ORIGIN, (uint64_t)setup->since * NANOSECONDS);
 }
 
 void setup_start(struct guest *guest, struct stream *stream, struct buffer *request)

@@ -13,6 +13,7 @@ struct guest {
     struct accounts *accounts;
     struct disk *disk;
     struct freezer *freezer;
+    uint64_t started;                /* as loop_now() */
     uint64_t origin;                 /* see FIELD_ORIGIN; 0 until the first SETUP */
     struct process_table *processes; /* NULL until the first is used */
     struct sessions *sessions;       /* likewise */

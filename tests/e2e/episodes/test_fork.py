@@ -132,6 +132,18 @@ def test_with_no_commit_they_are_unsupported(shared_daemons):
     assert "sealed" not in tasks(source.client)
 
 
+@pytest.mark.not_on("gvisor", reason="its overlay makes `stop` unsupported")
+def test_a_stop_and_a_start_are_no_change_to_the_root(new_box, fork):
+    source = new_box()
+    source.write("file", "work")
+    source.call("stop")
+
+    [copy] = fork(source, profile="strict")
+
+    assert copy.read("file") == "work"
+    assert copy.created["settings"]["image"] == source.created["settings"]["image"]
+
+
 def test_mounts_are_shared_and_fixed_host_ports_are_dropped(new_container, fork, tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
