@@ -3,7 +3,7 @@
 
 GUEST_UNDER_TEST := base/descriptor base/failure base/ring ipc/session_state system/gvisor \
 	system/mounts system/variables worker/exec/declaration worker/exec/search_path \
-	worker/files/path worker/passwd ipc/worker_request ipc/worker_shared \
+	worker/files/path worker/files/passwd ipc/worker_request ipc/worker_shared \
 	worker/archive/archive_input worker/archive/hard_links worker/files/dir_walk \
 	worker/files/disk_reservation \
 	$(patsubst daemon/guest/%.c,%,$(wildcard daemon/guest/worker/changes/*.c))

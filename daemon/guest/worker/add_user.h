@@ -1,7 +1,7 @@
 /* Gives the sandbox the account of protocol/added_user.h. */
 #pragma once
 
-#include "daemon/guest/worker/passwd.h"
+#include "daemon/guest/worker/files/passwd.h"
 
 struct mounts;
 

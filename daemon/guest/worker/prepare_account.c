@@ -13,8 +13,8 @@
 #include "daemon/guest/system/identity.h"
 #include "daemon/guest/worker/add_user.h"
 #include "daemon/guest/worker/files/leftovers.h"
+#include "daemon/guest/worker/files/passwd.h"
 #include "daemon/guest/worker/files/path.h"
-#include "daemon/guest/worker/passwd.h"
 #include "protocol/added_user.h"
 #include "protocol/scratch.h"
 

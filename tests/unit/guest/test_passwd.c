@@ -7,8 +7,8 @@
 #include <unistd.h>
 
 #include "daemon/guest/base/descriptor.h"
+#include "daemon/guest/worker/files/passwd.h"
 #include "daemon/guest/worker/files/regular_file.h"
-#include "daemon/guest/worker/passwd.h"
 #include "protocol/memory.h"
 #include "protocol/message.h"
 

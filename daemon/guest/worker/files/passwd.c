@@ -1,4 +1,4 @@
-#include "daemon/guest/worker/passwd.h"
+#include "daemon/guest/worker/files/passwd.h"
 
 #include <fcntl.h>
 #include <stdlib.h>
