@@ -19,6 +19,8 @@
 #define GUEST_INTERRUPT_SECONDS 3
 #define GUEST_MAX_RECORD ((size_t)8 << 20)
 #define GUEST_KEPT_OUTPUT ((size_t)1 << 20)
+#define GUEST_MAX_TAG 4096
+#define GUEST_FIRST_FOLLOW_SECONDS 10
 
 /*
  * A request holds OPERATION and the fields before the arrow; its result holds those after it, or
@@ -77,26 +79,30 @@ enum operation {
     OPERATION_READ_FILE = 6,
 
     /*
-     * PATH [USER] [MODE] [APPEND] -> PATH SIZE
+     * PATH [USER] [MODE] [APPEND] [DETAILS ATTRIBUTE*] -> PATH SIZE
      *
-     * The content comes as FRAME_DATA, and takes effect at FRAME_END. SIZE is the file's.
+     * The content comes as FRAME_DATA, and takes effect at FRAME_END. SIZE is the file's. With
+     * DETAILS, from version 2, the ATTRIBUTEs then replace those that it has.
      */
     OPERATION_WRITE_FILE = 7,
 
     /*
-     * PROCESS [TIMEOUT GRACE] [CLOSE] [NOTE], and the fields of OPERATION_EXEC but MAX_OUTPUT
-     *     -> [ERRNO]
+     * PROCESS [TIMEOUT GRACE] [CLOSE] [NOTE] [TAG] [LOSSLESS], and the fields of OPERATION_EXEC but
+     *     MAX_OUTPUT -> [ERRNO | PID]
      *
      * Starts a background process, which belongs to the guest and outlives the channel. If the
      * guest already has one by that name, running or not, it does nothing. With INPUT, the process
      * gets what OPERATION_FEED gives it, after the FRAME_DATA of this stream up to its FRAME_END,
      * which the answer does not wait for the process to read; CLOSE ends its input there. One whose
      * program could not start is kept like one that has ended.
+     *
+     * With LOSSLESS, its writes wait sooner than overwrite what a LIVE follower has yet to get, or
+     * the first one, for GUEST_FIRST_FOLLOW_SECONDS. That, TAG and PID are from version 2.
      */
     OPERATION_SPAWN = 8,
 
     /*
-     * PROCESS STDOUT_BYTES STDERR_BYTES [WAIT] [LIVE] [TEXT] [UNTIL_OUTPUT] [BRIEF]
+     * PROCESS STDOUT_BYTES STDERR_BYTES [WAIT] [LIVE] [TEXT] [UNTIL_OUTPUT] [BRIEF] [UNREAD]
      *     -> STDOUT_BYTES STDERR_BYTES DROPPED
      *        (RUNNING | [EXIT_CODE | SIGNAL | ERRNO] [KILLED] LIMITS [PROCESS])
      *
@@ -107,7 +113,8 @@ enum operation {
      * neither starts nor, while the process runs, ends inside a UTF-8 character. KILLED is by its
      * TIMEOUT. With UNTIL_OUTPUT, the wait also ends once there is something to send. PROCESS is as
      * for OPERATION_EXEC. With BRIEF, from version 2, it sends no output, and the process's NOTE is
-     * dropped once its end has been told.
+     * dropped once its end has been told. With UNREAD, from version 2, it also passes over what
+     * any LIVE follower has been sent.
      */
     OPERATION_FOLLOW = 9,
 
@@ -126,7 +133,8 @@ enum operation {
     OPERATION_SIGNAL = 12,
 
     /*
-     * [BRIEF] -> ENTRY*, oldest first, each PROCESS COMMAND [RUNNING]. A long COMMAND is cut.
+     * [BRIEF] -> ENTRY*, oldest first, each PROCESS COMMAND [RUNNING] [PID] [TAG]. A long COMMAND
+     * is cut.
      *
      * With BRIEF, from version 2, it lists those that have a NOTE, with that in place of COMMAND.
      */
@@ -135,14 +143,20 @@ enum operation {
     /* nothing -> [WAIT, if it had to], as soon as no background process with a TIMEOUT runs */
     OPERATION_WAIT_TIMED = 14,
 
-    /* PATH [USER] -> MODE SIZE MODIFIED [TARGET]. No link is followed. MODE includes the type. */
+    /*
+     * PATH [USER] [DETAILS] -> MODE SIZE MODIFIED [TARGET]
+     *
+     * No link is followed. MODE includes the type. DETAILS, from version 2, adds PATH OWNER GROUP
+     * ATTRIBUTE* [RESOLVED].
+     */
     OPERATION_STAT = 15,
 
     /*
-     * PATH [USER] [RECURSIVE] LENGTH [NAME] -> [MORE]
+     * PATH [USER] [RECURSIVE [DEPTH]] LENGTH [NAME] [DETAILS] -> [MORE]
      *
      * Sends, as FRAME_DATA, a message of up to LENGTH ENTRYs, in MAX_OUTPUT bytes, that come after
-     * NAME in order. Each is NAME, relative to PATH, and the result of OPERATION_STAT.
+     * NAME in order. Each is NAME, relative to PATH, and the result of OPERATION_STAT. DEPTH
+     * is from version 2.
      */
     OPERATION_LIST_DIR = 16,
 
@@ -276,6 +290,17 @@ enum operation {
 
     /* nothing -> ENTRY*, oldest first, each NAME [USER] CWD. From version 2. */
     OPERATION_LIST_CONTEXTS = 34,
+
+    /*
+     * NAME PATH [USER] [RECURSIVE] -> RUNNING; NAME -> ENTRY* [RUNNING]; and NAME -> nothing. From
+     * version 2.
+     *
+     * The same for a watch that belongs to the guest. A read takes the changes since the last, or
+     * as many as fit.
+     */
+    OPERATION_OPEN_WATCH = 35,
+    OPERATION_READ_WATCH = 36,
+    OPERATION_CLOSE_WATCH = 37,
 };
 
 /* Numbers, unless they say otherwise. A flag is 1, or absent. */
@@ -383,13 +408,23 @@ enum field {
     FIELD_CONTENT = 110,   /* bytes for a picture or a PDF, and else a string */
     FIELD_TRACEBACK = 111, /* string */
     FIELD_RESTARTED = 112, /* flag */
+    FIELD_PID = 120,
+    FIELD_TAG = 121,      /* string: the caller's own, which the guest only keeps */
+    FIELD_LOSSLESS = 122, /* flag */
+    FIELD_UNREAD = 123,   /* flag */
+    FIELD_DETAILS = 124,  /* flag */
+    FIELD_DEPTH = 125,
+    FIELD_OWNER = 126,     /* string: a name, or else a number */
+    FIELD_GROUP = 127,     /* likewise */
+    FIELD_RESOLVED = 128,  /* bytes: a message with the PATH and MODE of what a link leads to */
+    FIELD_ATTRIBUTE = 129, /* string: NAME=value, for the extended attribute user.NAME */
 };
 
 /* Each comes with MESSAGE. */
 enum failure {
     FAILURE_INTERNAL = 1,
     FAILURE_FILE = 2,        /* with ERRNO and PATH */
-    FAILURE_UNSUPPORTED = 3, /* no shell, an unknown user, an unknown operation */
+    FAILURE_UNSUPPORTED = 3, /* no shell, an unknown USER, an unknown operation */
     FAILURE_CAPACITY = 4,    /* no process or descriptor could be had; nothing was done */
     FAILURE_TOO_LARGE = 5,   /* with SIZE, the limit */
     FAILURE_CANCELLED = 6,   /* FRAME_CANCEL came before the work took effect */

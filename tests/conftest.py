@@ -28,6 +28,7 @@ ON_EVERY_BACKEND = {
     "test_hardening",
     "test_interruption",
     "test_leftovers",
+    "test_lossless",
     "test_move",
     "test_parking",
     "test_ports",

@@ -57,6 +57,8 @@ struct error *failure_from_result(struct bytes result)
         return file_failure_in(result, sentence);
 
     struct error *error = error_new(kind_of(failure), "%s", sentence);
+    if (failure == FAILURE_UNSUPPORTED && message_has(result, FIELD_USER))
+        error_with(error, "param", json_string("user"));
     if (failure == FAILURE_TOO_LARGE)
         error_with(error, "limit",
                    json_integer((json_int_t)(message_number(result, FIELD_SIZE, 0) & INT64_MAX)));

@@ -64,6 +64,22 @@ static void finish_write(struct sequence *sequence, void *state, const struct ou
     sequence_answer(sequence, json_pack("{so sI}", "path", path, "size", size_of(outcome->result)));
 }
 
+static void put_attributes(struct guest_request *request, json_t *attributes)
+{
+    const char *name;
+    json_t *value;
+
+    if (!attributes)
+        return;
+    request->min_version = 2;
+    message_put_number(&request->message, FIELD_DETAILS, 1);
+    json_object_foreach(attributes, name, value) {
+        AUTO_FREE char *pair = xasprintf("%s=%s", name, json_string_value(value));
+
+        message_put_string(&request->message, FIELD_ATTRIBUTE, pair);
+    }
+}
+
 struct call_status method_write_file(struct call *call, void *context)
 {
     struct guest_request request = {.takes_call_input = true, .needs_eof = true};
@@ -75,5 +91,6 @@ struct call_status method_write_file(struct call *call, void *context)
     put_if_given(&request.message, FIELD_MODE, call, "mode");
     if (call_boolean(call, "append", false))
         message_put_number(&request.message, FIELD_APPEND, 1);
+    put_attributes(&request, json_object_get(call_params(call), "attributes"));
     return sequence_start_file(call, context, &request, finish_write);
 }

@@ -32,6 +32,8 @@ static void put_fields(struct buffer *request, const struct call *call)
         message_put_number(request, FIELD_WAIT, 1);
     if (call_boolean(call, "stream", false))
         message_put_number(request, FIELD_LIVE, 1);
+    if (call_boolean(call, "unread", false))
+        message_put_number(request, FIELD_UNREAD, 1);
     if (!call_is_base64(call))
         message_put_number(request, FIELD_TEXT, 1);
 }
@@ -91,5 +93,7 @@ struct call_status method_follow(struct call *call, void *context)
         message_put_number(&request.message, FIELD_UNTIL_OUTPUT, 1);
         request.min_version = 2;
     }
+    if (call_boolean(call, "unread", false))
+        request.min_version = 2;
     return sequence_start_single(call, context, &request, finish);
 }

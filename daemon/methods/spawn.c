@@ -16,15 +16,24 @@ static uint64_t microseconds_of(double seconds)
     return (uint64_t)(seconds * 1e6);
 }
 
+/* Takes `process`, and returns it with the pid that the guest gave, if it gave one. */
+static json_t *with_pid(json_t *process, struct bytes message)
+{
+    uint64_t pid = message_number(message, FIELD_PID, 0);
+
+    if (pid > 0 && pid <= INT32_MAX)
+        json_object_set_new(process, "pid", json_integer((json_int_t)pid));
+    return process;
+}
+
 static void finish_spawn(struct sequence *sequence, void *name, const struct outcome *outcome)
 {
     struct command_record record = sequence_take_record(sequence);
 
-    (void)outcome;
     spawned_watch(sequence_sandbox(sequence), name, &record);
     if (call_seconds(sequence_call(sequence), "timeout", 0) > 0)
         sandbox_wait_for_timed(sequence_sandbox(sequence));
-    sequence_answer(sequence, json_pack("{ss}", "process", name));
+    sequence_answer(sequence, with_pid(json_pack("{ss}", "process", name), outcome->result));
 }
 
 static void begin_spawn(struct sequence *sequence, void *name)
@@ -36,6 +45,11 @@ static void begin_spawn(struct sequence *sequence, void *name)
                                     .takes_call_input = stays_open || call_has(call, "stdin")};
 
     message_put_string(&request.message, FIELD_PROCESS, name);
+    message_put_string(&request.message, FIELD_TAG, call_string(call, "tag", NULL));
+    if (call_boolean(call, "lossless", false))
+        message_put_number(&request.message, FIELD_LOSSLESS, 1);
+    if (call_has(call, "tag") || call_boolean(call, "lossless", false))
+        request.min_version = 2;
     if (!stays_open)
         message_put_number(&request.message, FIELD_CLOSE, 1);
     if (timeout > 0) {
@@ -54,6 +68,9 @@ struct call_status method_spawn(struct call *call, void *context)
     struct error *error = command_check(call);
     uint64_t random;
 
+    if (!error && strlen(call_string(call, "tag", "")) > GUEST_MAX_TAG)
+        error =
+            error_param(ERROR_INVALID_PARAMS, "tag", "`tag` has at most %d bytes", GUEST_MAX_TAG);
     if (error)
         return call_fail(call, error);
     /* Here `stream_input` speaks of the process, whose input comes by its own name. */
@@ -97,6 +114,17 @@ struct call_status method_signal(struct call *call, void *context)
     return sequence_start_single(call, context, &request, NULL);
 }
 
+static json_t *describe_process(struct bytes entry)
+{
+    const char *tag = message_string(entry, FIELD_TAG);
+
+    return with_pid(
+        json_pack("{so so sb so*}", "process", text_to_json(message_string(entry, FIELD_PROCESS)),
+                  "command", text_to_json(message_string(entry, FIELD_COMMAND)), "running",
+                  message_has(entry, FIELD_RUNNING), "tag", tag ? text_to_json(tag) : NULL),
+        entry);
+}
+
 static void finish_list(struct sequence *sequence, void *state, const struct outcome *outcome)
 {
     json_t *processes = json_array();
@@ -104,11 +132,7 @@ static void finish_list(struct sequence *sequence, void *state, const struct out
 
     (void)state;
     while (message_next_bytes(&result, FIELD_ENTRY, &entry))
-        json_array_append_new(
-            processes,
-            json_pack("{so so sb}", "process", text_to_json(message_string(entry, FIELD_PROCESS)),
-                      "command", text_to_json(message_string(entry, FIELD_COMMAND)), "running",
-                      message_has(entry, FIELD_RUNNING)));
+        json_array_append_new(processes, describe_process(entry));
     sequence_answer(sequence, json_pack("{so}", "processes", processes));
 }
 

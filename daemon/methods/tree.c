@@ -13,6 +13,10 @@ static struct guest_request request_for(enum operation operation, const struct c
 
     if (call_boolean(call, "recursive", false))
         message_put_number(&request.message, FIELD_RECURSIVE, 1);
+    if (call_boolean(call, "details", false)) {
+        message_put_number(&request.message, FIELD_DETAILS, 1);
+        request.min_version = 2;
+    }
     return request;
 }
 
@@ -65,6 +69,10 @@ struct call_status method_list_dir(struct call *call, void *context)
         return call_fail(call, error_param(ERROR_INVALID_PARAMS, "limit",
                                            "limit must be 1 or more; leave it out for %d",
                                            DEFAULT_LIMIT));
+    if (call_has(call, "depth") &&
+        (call_number(call, "depth", 0) == 0 || !call_boolean(call, "recursive", false)))
+        return call_fail(call, error_param(ERROR_INVALID_PARAMS, "depth",
+                                           "depth must be 1 or more, and needs recursive"));
     if (call_has(call, "cursor") && !after)
         return call_fail(call, error_param(ERROR_INVALID_PARAMS, "cursor",
                                            "cursor must be one that list_dir gave; leave it out "
@@ -75,6 +83,10 @@ struct call_status method_list_dir(struct call *call, void *context)
     message_put_number(&request.message, FIELD_LENGTH, call_number(call, "limit", DEFAULT_LIMIT));
     message_put_number(&request.message, FIELD_MAX_OUTPUT, request.max_output);
     message_put_string(&request.message, FIELD_NAME, after);
+    if (call_has(call, "depth")) {
+        message_put_number(&request.message, FIELD_DEPTH, call_number(call, "depth", 0));
+        request.min_version = 2;
+    }
     return sequence_start_file(call, context, &request, finish_list);
 }
 

@@ -102,8 +102,11 @@ def _results(protocol: Protocol) -> Iterator[str]:
             if needed in classes:
                 yield from write(needed)
         yield f"@dataclass\nclass {title}({base}):" if base else f"@dataclass\nclass {title}:"
+        # mypy does not see through `_added`, and would let no subclass add a required field.
+        is_base = any(each[0].get("x-python-base") == title for each in classes.values())
+        added = "field(default=None, kw_only=True)" if is_base else "_added()"
         for name in sorted(own, key=lambda name: _is_added(title, name)):
-            default = " = _added()" if _is_added(title, name) else ""
+            default = f" = {added}" if _is_added(title, name) else ""
             yield f"    {name}: {own[name]}{default}"
 
     written: set[str] = set()

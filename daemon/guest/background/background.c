@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 #include <sys/random.h>
 #include <unistd.h>
 
@@ -14,6 +15,8 @@
 #include "daemon/guest/process/worker_call.h"
 
 #define LONGEST_SHOWN_COMMAND 4096
+/* So that a listing of all processes still fits in one result. */
+#define LONGEST_BESIDE_TAG 1024
 
 bool background_has_ended(const struct background *process)
 {
@@ -29,6 +32,7 @@ static void drop_input(struct background *process)
 void background_free(struct background *process)
 {
     list_remove(&process->link);
+    loop_stop_timer(&process->first_follow);
     for (size_t i = 0; i < BACKGROUND_OUTPUTS; i++)
         output_buffer_free(process->outputs[i]);
     leftover_free(process->leftover);
@@ -38,6 +42,7 @@ void background_free(struct background *process)
     buffer_clear(&process->note);
     free(process->name);
     free(process->command);
+    free(process->tag);
     free(process);
 }
 
@@ -50,6 +55,30 @@ static void wake_watchers(void *context)
             stream_wake(watcher->stream);
 }
 
+static uint64_t needed_output(void *context, const struct output_buffer *output)
+{
+    struct background *process = context;
+    uint64_t needed = process->awaits_follower ? 0 : UINT64_MAX;
+
+    LIST_FOREACH(watcher, &process->watchers, struct watcher, link)
+        if (process->is_lossless && watcher->sets_pace)
+            needed = MIN(needed, watcher->offsets[output == process->outputs[1]]);
+    return needed;
+}
+
+void background_keep_pace(struct background *process)
+{
+    process->awaits_follower = false;
+    loop_stop_timer(&process->first_follow);
+    for (size_t i = 0; i < BACKGROUND_OUTPUTS; i++)
+        output_buffer_resume(process->outputs[i]);
+}
+
+static void on_no_follower(void *process)
+{
+    background_keep_pace(process);
+}
+
 static void on_deadline(void *context)
 {
     struct background *process = context;
@@ -60,10 +89,16 @@ static void on_deadline(void *context)
 static void on_started(void *context)
 {
     struct background *process = context;
+    AUTO_BUFFER struct buffer result = {0};
 
     if (!process->spawner || process->given_up)
         return;
-    stream_finish(TAKE(process->spawner), (struct bytes){0});
+    process->pid = worker_call_command(run_worker_call(process->run));
+    message_put_number(&result, FIELD_PID, (uint64_t)process->pid);
+    stream_finish(TAKE(process->spawner), buffer_bytes(&result));
+    if (process->awaits_follower)
+        loop_set_timer(process->guest->loop, &process->first_follow,
+                       loop_now() + GUEST_FIRST_FOLLOW_SECONDS * SECOND);
     if (process->timeout > 0)
         loop_set_timer(process->guest->loop, &process->deadline, loop_now() + process->timeout);
 }
@@ -113,7 +148,8 @@ static void on_done(void *context, struct buffer *result)
 
 static struct output_buffer *open_output(struct background *process, int *far_end)
 {
-    struct output_buffer_options options = {&process->guest->tail_budget, wake_watchers, process};
+    struct output_buffer_options options = {&process->guest->tail_budget, wake_watchers,
+                                            needed_output, process};
     AUTO_CLOSE int fd = -1;
 
     if (!pipe_open_output(process->terminal, &fd, far_end))
@@ -211,17 +247,18 @@ static void on_cancel(void *context, uint64_t grace)
 static char *show_command(struct bytes request)
 {
     const char *command = message_string(request, FIELD_COMMAND);
+    size_t longest = message_has(request, FIELD_TAG) ? LONGEST_BESIDE_TAG : LONGEST_SHOWN_COMMAND;
     AUTO_BUFFER struct buffer words = {0};
 
     if (command)
-        return xstrndup(command, LONGEST_SHOWN_COMMAND);
-    for (const char *word; words.size < LONGEST_SHOWN_COMMAND &&
-                           (word = message_next_string(&request, FIELD_ARGUMENT));) {
+        return xstrndup(command, longest);
+    for (const char *word;
+         words.size < longest && (word = message_next_string(&request, FIELD_ARGUMENT));) {
         buffer_append(&words, " ", words.size > 0 ? 1 : 0);
         buffer_append(&words, word, strlen(word));
     }
     buffer_append(&words, "", 1);
-    return xstrndup((const char *)words.data, LONGEST_SHOWN_COMMAND);
+    return xstrndup((const char *)words.data, longest);
 }
 
 void background_spawn(struct guest *guest, struct list *table, struct stream *stream,
@@ -235,6 +272,10 @@ void background_spawn(struct guest *guest, struct list *table, struct stream *st
         .guest = guest,
         .name = xstrdup(message_string(fields, FIELD_PROCESS)),
         .command = show_command(fields),
+        .tag = xstrdup(message_string(fields, FIELD_TAG)),
+        .is_lossless = message_has(fields, FIELD_LOSSLESS),
+        .awaits_follower = message_has(fields, FIELD_LOSSLESS),
+        .first_follow = {on_no_follower, process},
         .ended = ended,
         .spawner = stream,
         .request = TAKE_LEAVING(*request, (struct buffer){0}),
@@ -281,7 +322,8 @@ struct background *background_adopt(struct guest *guest, struct list *table,
                                     struct leftover *leftover, const struct pipe_end *pipes)
 {
     struct background *process = xmalloc(sizeof(*process));
-    struct output_buffer_options options = {&guest->leftover_budget, wake_watchers, process};
+    struct output_buffer_options options = {&guest->leftover_budget, wake_watchers, needed_output,
+                                            process};
     AUTO_BUFFER struct buffer request = leftover_take_request(leftover);
 
     *process = (struct background){

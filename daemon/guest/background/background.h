@@ -16,6 +16,8 @@ struct background {
     struct list link; /* in the table, until it is freed or its spawn is given up */
     char *name;
     char *command;      /* to show */
+    char *tag;          /* or NULL */
+    pid_t pid;          /* or 0 */
     struct buffer note; /* the daemon's, until it has heard of the end */
     loop_fn *ended;
 
@@ -39,6 +41,10 @@ struct background {
     struct terminal *terminal;
     struct stdin_queue *stdin_queue;
     struct output_buffer *outputs[BACKGROUND_OUTPUTS]; /* the second is NULL if they are merged */
+    uint64_t streamed[BACKGROUND_OUTPUTS];             /* how far any live follower has got */
+    bool is_lossless;
+    bool awaits_follower; /* and so keeps all its output, until that timer fires */
+    struct timer first_follow;
     struct list watchers;
     struct buffer result; /* as that of an exec; empty while it runs */
 };
@@ -47,6 +53,8 @@ struct background {
 struct watcher {
     struct stream *stream;
     bool live;
+    bool sets_pace; /* a lossless process keeps its output from `offsets` on */
+    uint64_t offsets[BACKGROUND_OUTPUTS];
     struct list link;
 };
 
@@ -63,6 +71,9 @@ struct background *background_adopt(struct guest *guest, struct list *table,
 
 /* Sends `signal` to all its processes, if it has any. */
 void background_signal(struct background *process, int signal);
+
+/* For when a watcher that sets the pace has come, moved on or gone. */
+void background_keep_pace(struct background *process);
 
 bool background_has_ended(const struct background *process);
 

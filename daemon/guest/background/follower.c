@@ -20,6 +20,7 @@ struct follower {
     struct watcher watcher;
     bool waits;
     bool until_output;
+    bool is_streamed;
     bool is_text;
     bool is_brief;
     bool cancelled;
@@ -53,15 +54,19 @@ static bool is_inside_character(const struct output_buffer *output, uint64_t off
 static void update(struct follower *follower, struct span *span)
 {
     uint64_t first = output_buffer_first(span->output);
+    uint64_t total = output_buffer_total(span->output);
 
+    /* A lossless process can end with more than one answer holds. */
+    if (!follower->is_streamed && total - first > GUEST_KEPT_OUTPUT)
+        first = total - GUEST_KEPT_OUTPUT;
     if (span->offset < first) {
         for (int i = 0; follower->is_text && i < LONGEST_UNFINISHED; i++)
             first += is_inside_character(span->output, first);
         follower->dropped += first - span->offset;
         span->offset = first;
     }
-    span->end = follower->is_text && follower->was_running ? end_of_whole_characters(span->output)
-                                                           : output_buffer_total(span->output);
+    span->end =
+        follower->is_text && follower->was_running ? end_of_whole_characters(span->output) : total;
 }
 
 /* False if the stream has no room. */
@@ -81,6 +86,27 @@ static bool send_span(struct stream *stream, struct span *span)
     return true;
 }
 
+/* What it sends once it is cancelled or cut off may reach nobody. */
+static void report_progress(struct follower *follower)
+{
+    struct background *process = follower->process;
+
+    for (size_t i = 0; follower->watcher.sets_pace && i < BACKGROUND_OUTPUTS; i++) {
+        follower->watcher.offsets[i] = follower->spans[i].offset;
+        process->streamed[i] = MAX(process->streamed[i], follower->spans[i].offset);
+    }
+    if (follower->is_streamed)
+        background_keep_pace(process);
+}
+
+static void let_go(void *context)
+{
+    struct follower *follower = context;
+
+    follower->watcher.sets_pace = false;
+    report_progress(follower);
+}
+
 static void finish(struct follower *follower)
 {
     const struct buffer *ending = &follower->process->result;
@@ -96,6 +122,7 @@ static void finish(struct follower *follower)
     if (follower->is_brief && !follower->was_running && !follower->cancelled)
         buffer_clear(&follower->process->note);
     stream_finish(follower->watcher.stream, buffer_bytes(&result));
+    let_go(follower);
     list_remove(&follower->watcher.link);
     free(follower);
 }
@@ -132,8 +159,10 @@ static void advance(void *context)
     /* They share one credit, so the shorter goes first: a flood would never let it. */
     bool second = spans[1].end - MIN(spans[1].offset, spans[1].end) <
                   spans[0].end - MIN(spans[0].offset, spans[0].end);
-    if (send_span(stream, &spans[second]) && send_span(stream, &spans[!second]) &&
-        follower->closing)
+    bool is_sent = send_span(stream, &spans[second]) && send_span(stream, &spans[!second]);
+
+    report_progress(follower);
+    if (is_sent && follower->closing)
         finish(follower);
 }
 
@@ -145,32 +174,37 @@ static void on_cancel(void *context, uint64_t grace)
     if (!follower->cancelled)
         stream_report(follower->watcher.stream, FRAME_STOPPED);
     follower->cancelled = true;
+    let_go(follower);
     stream_wake(follower->watcher.stream);
 }
 
-static struct span span_from(const struct output_buffer *output, enum frame_type type,
-                             uint64_t offset)
+static struct span first_span(const struct background *process, size_t index, struct bytes request)
 {
-    return (struct span){output, type, output ? MIN(offset, output_buffer_total(output)) : 0};
+    const struct output_buffer *output = process->outputs[index];
+    uint64_t offset = message_number(request, index ? FIELD_STDERR_BYTES : FIELD_STDOUT_BYTES, 0);
+
+    if (message_has(request, FIELD_UNREAD))
+        offset = MAX(offset, process->streamed[index]);
+    return (struct span){output, index ? FRAME_STDERR : FRAME_DATA,
+                         output ? MIN(offset, output_buffer_total(output)) : 0};
 }
 
 void follower_start(struct background *process, struct stream *stream, struct bytes request)
 {
-    static const struct stream_handler handler = {advance, .cancel = on_cancel};
+    static const struct stream_handler handler = {advance, .cancel = on_cancel, .lost = let_go};
     struct follower *follower = xmalloc(sizeof(*follower));
     bool until_output = message_has(request, FIELD_UNTIL_OUTPUT);
+    bool is_streamed = message_has(request, FIELD_LIVE);
 
     *follower = (struct follower){
         .process = process,
-        .watcher = {stream, until_output || message_has(request, FIELD_LIVE)},
+        .watcher = {stream, until_output || is_streamed, is_streamed},
+        .is_streamed = is_streamed,
         .until_output = until_output,
         .waits = message_has(request, FIELD_WAIT),
         .is_text = message_has(request, FIELD_TEXT),
         .is_brief = message_has(request, FIELD_BRIEF),
-        .spans = {span_from(process->outputs[0], FRAME_DATA,
-                            message_number(request, FIELD_STDOUT_BYTES, 0)),
-                  span_from(process->outputs[1], FRAME_STDERR,
-                            message_number(request, FIELD_STDERR_BYTES, 0))},
+        .spans = {first_span(process, 0, request), first_span(process, 1, request)},
     };
     list_append(&process->watchers, &follower->watcher.link);
     stream_attach(stream, &handler, follower);

@@ -1,4 +1,4 @@
-/* OPERATION_FOLLOW: sends a background process's output. A slow reader misses some: DROPPED. */
+/* OPERATION_FOLLOW: sends a background process's output. A slow reader may miss some: DROPPED. */
 #pragma once
 
 #include "daemon/guest/background/background.h"

@@ -3,9 +3,13 @@
 
 #include "daemon/guest/io/pipe.h"
 
+struct output_buffer;
+
 struct output_buffer_options {
     size_t *budget; /* its memory is taken from here at the first byte, as an output's tail is */
     loop_fn *grown;
+    /* The offset from which nothing may be overwritten yet, or UINT64_MAX. */
+    uint64_t (*needed)(void *context, const struct output_buffer *output);
     void *context;
 };
 
@@ -14,6 +18,9 @@ struct output_buffer *output_buffer_new(struct loop *loop,
                                         const struct output_buffer_options *options,
                                         struct pipe_end pipe);
 void output_buffer_free(struct output_buffer *output); /* accepts NULL */
+
+/* Reads on, if it had stopped for what was `needed`. Accepts NULL. */
+void output_buffer_resume(struct output_buffer *output);
 
 /* Takes what is in the pipe now, and gives the pipe up. Accepts NULL. */
 struct pipe_end output_buffer_end(struct output_buffer *output);

@@ -56,7 +56,8 @@ static bool make_room(struct process_table *table, bool for_adopted)
         if (process->is_adopted != for_adopted)
             continue;
         count++;
-        if (!oldest && background_has_ended(process) && list_empty(&process->watchers))
+        if (!oldest && background_has_ended(process) && list_empty(&process->watchers) &&
+            !loop_timer_is_set(&process->first_follow))
             oldest = process;
     }
     if (count >= bound && oldest)
@@ -190,6 +191,9 @@ static void put_entry(struct buffer *result, const struct background *process, b
         message_put_bytes(&entry, FIELD_NOTE, buffer_bytes(&process->note));
     else
         message_put_string(&entry, FIELD_COMMAND, process->command);
+    message_put_string(&entry, FIELD_TAG, is_brief ? NULL : process->tag);
+    if (process->pid > 0)
+        message_put_number(&entry, FIELD_PID, (uint64_t)process->pid);
     if (!background_has_ended(process))
         message_put_number(&entry, FIELD_RUNNING, 1);
     message_put_bytes(result, FIELD_ENTRY, buffer_bytes(&entry));

@@ -63,11 +63,11 @@ void ring_copy(const struct ring *ring, size_t skip, uint8_t *into, size_t size)
     memcpy(into + first, ring->data, size - first);
 }
 
-void ring_shrink(struct ring *ring)
+void ring_resize(struct ring *ring, size_t capacity)
 {
-    struct ring small = {ring->size ? xmalloc(ring->size) : NULL, ring->size, .size = ring->size};
+    struct ring resized = {xmalloc(MAX(capacity, 1)), capacity, .size = ring->size};
 
-    ring_copy(ring, 0, small.data, small.size);
+    ring_copy(ring, 0, resized.data, resized.size);
     ring_clear(ring);
-    *ring = small;
+    *ring = resized;
 }

@@ -27,5 +27,5 @@ struct bytes ring_take(struct ring *ring, size_t size);
 /* Copies `size` bytes, from `skip` after the oldest. */
 void ring_copy(const struct ring *ring, size_t skip, uint8_t *into, size_t size);
 
-/* Gives back the unused memory of a ring that will get no more bytes. */
-void ring_shrink(struct ring *ring);
+/* `capacity` is at least its size. */
+void ring_resize(struct ring *ring, size_t capacity);

@@ -10,9 +10,6 @@
 #include "daemon/guest/io/output.h"
 #include "daemon/guest/operation/run.h"
 
-/* Each has a process, and one of the few inotify instances that the host gives a user. */
-#define MAX_WATCHES 32
-
 struct plan {
     enum worker_request_kind kind;
     bool has_terminal;
@@ -244,10 +241,10 @@ void foreground_start(struct guest *guest, struct stream *stream, struct buffer 
     static const struct run_listener listener = {on_done, on_left};
     struct plan plan = plan_for(buffer_bytes(request));
 
-    if (plan.is_watch && guest->watches >= MAX_WATCHES) {
+    if (plan.is_watch && guest->watches >= GUEST_MAX_WATCHES) {
         stream_fail(stream, FAILURE_CAPACITY,
                     "the sandbox already has %d watches; cancel one, or watch a folder above them",
-                    MAX_WATCHES);
+                    GUEST_MAX_WATCHES);
         return;
     }
     guest->watches += plan.is_watch;

@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "daemon/guest/background/kept_watch.h"
 #include "daemon/guest/background/process_table.h"
 #include "daemon/guest/base/failure.h"
 #include "daemon/guest/code/context.h"
@@ -69,6 +70,9 @@ static operation_fn *const operations[] = {
     [OPERATION_REMOVE] = foreground_start,
     [OPERATION_MOVE] = foreground_start,
     [OPERATION_WATCH] = foreground_start,
+    [OPERATION_OPEN_WATCH] = kept_watch_open,
+    [OPERATION_READ_WATCH] = kept_watch_read,
+    [OPERATION_CLOSE_WATCH] = kept_watch_close,
     [OPERATION_WRITE_ARCHIVE] = foreground_start,
     [OPERATION_READ_ARCHIVE] = foreground_start,
     [OPERATION_SAVE_CHANGES] = foreground_start,

@@ -69,6 +69,7 @@ void init_run(void)
         block_signals();
 
     uint64_t share = memory_limit(guest.cgroup) / TAIL_SHARE_OF_MEMORY;
+    list_init(&guest.kept_watches);
     guest.tail_budget = (size_t)MIN(share, MAX_TAIL_BUDGET);
     guest.leftover_budget = guest.tail_budget / LEFTOVER_SHARE_OF_TAILS;
 

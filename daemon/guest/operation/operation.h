@@ -6,6 +6,9 @@
 #include "daemon/guest/operation/account.h"
 #include "daemon/guest/process/freezer.h"
 
+/* Each has a process, and one of the few inotify instances that the host gives a user. */
+#define GUEST_MAX_WATCHES 32
+
 struct guest {
     struct loop *loop;
     struct cgroup *cgroup;
@@ -23,9 +26,10 @@ struct guest {
     struct mounts *mounts;           /* NULL until the first SETUP */
     struct buffer variables;         /* a message: the sandbox's `env` */
     struct buffer defaults;          /* a message: the DEFAULTs that came with it */
-    size_t watches;                  /* how many are in flight */
-    size_t tail_budget;              /* see output.h */
-    size_t leftover_budget;          /* likewise, for the output of what commands left running */
+    struct list kept_watches;
+    size_t watches;         /* how many are in flight, or kept */
+    size_t tail_budget;     /* see output.h */
+    size_t leftover_budget; /* likewise, for the output of what commands left running */
 };
 
 /* Owns `stream` until it finishes it, and may take the memory of `request`. */

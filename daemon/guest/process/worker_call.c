@@ -268,6 +268,11 @@ void worker_call_set_timeout(struct worker_call *call, uint64_t timeout)
     loop_set_timer(call->loop, &call->timeout, loop_now() + timeout);
 }
 
+pid_t worker_call_command(const struct worker_call *call)
+{
+    return worker_state(call->worker)->shared->command;
+}
+
 void worker_call_signal(struct worker_call *call, int signal)
 {
     const struct worker_state *state = call->worker ? worker_state(call->worker) : NULL;

@@ -35,6 +35,9 @@ void worker_call_grant(struct worker_call *call, uint64_t size);
 void worker_call_cancel(struct worker_call *call, uint64_t grace);
 void worker_call_set_timeout(struct worker_call *call, uint64_t timeout); /* once; no grace */
 
+/* The pid of a command that has started. */
+pid_t worker_call_command(const struct worker_call *call);
+
 /* Sends `signal` to every process of a command that is running. */
 void worker_call_signal(struct worker_call *call, int signal);
 

@@ -25,6 +25,53 @@ static void set_text(json_t *entry, const char *key, const char *text)
         json_object_set_new(entry, "inexact", json_true());
 }
 
+static json_t *mode_to_json(uint64_t mode)
+{
+    return json_sprintf("%03o", (unsigned)mode & PERMISSION_BITS);
+}
+
+static json_t *attributes_to_json(struct bytes status)
+{
+    json_t *attributes = xcheck(json_object());
+
+    for (const char *pair; (pair = message_next_string(&status, FIELD_ATTRIBUTE));) {
+        AUTO_FREE char *text = text_repair(pair);
+        char *value = text;
+        const char *name = strsep(&value, "=");
+
+        if (value)
+            json_object_set_new(attributes, name, json_string(value));
+    }
+    return attributes;
+}
+
+static bool add_resolved(json_t *entry, struct bytes resolved)
+{
+    const char *path = message_string(resolved, FIELD_PATH);
+    uint64_t mode = message_number(resolved, FIELD_MODE, 0);
+
+    if (path)
+        json_object_set_new(entry, "resolved",
+                            json_pack("{so ss so}", "path", text_to_json(path), "type",
+                                      type_of(mode), "mode", mode_to_json(mode)));
+    return path;
+}
+
+static bool add_details(json_t *entry, struct bytes status)
+{
+    const char *path = message_string(status, FIELD_PATH);
+    const char *owner = message_string(status, FIELD_OWNER);
+    const char *group = message_string(status, FIELD_GROUP);
+    struct bytes resolved;
+
+    if (!path || !owner || !group)
+        return false;
+    json_object_update_new(entry, json_pack("{so so so so}", "path", text_to_json(path), "owner",
+                                            text_to_json(owner), "group", text_to_json(group),
+                                            "attributes", attributes_to_json(status)));
+    return !message_next_bytes(&status, FIELD_RESOLVED, &resolved) || add_resolved(entry, resolved);
+}
+
 static bool add_status(json_t *entry, struct bytes status)
 {
     uint64_t mode = message_number(status, FIELD_MODE, UINT64_MAX);
@@ -37,10 +84,10 @@ static bool add_status(json_t *entry, struct bytes status)
         return false;
     json_object_set_new(entry, "type", json_string(type_of(mode)));
     json_object_set_new(entry, "size", json_integer((json_int_t)size));
-    json_object_set_new(entry, "mode", json_sprintf("%03o", (unsigned)mode & PERMISSION_BITS));
+    json_object_set_new(entry, "mode", mode_to_json(mode));
     json_object_set_new(entry, "modified_at", units_time_to_json((double)milliseconds / 1000));
     set_text(entry, "target", target);
-    return true;
+    return !message_has(status, FIELD_OWNER) || add_details(entry, status);
 }
 
 json_t *file_entry_status_to_json(struct bytes status)

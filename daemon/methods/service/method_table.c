@@ -32,6 +32,9 @@ static const struct method rows[] = {
         {"task_id", PARAM_NAME, .required = true},
         {"port", PARAM_ANY, .required = true},
         {"host_port", PARAM_COUNT})},
+    {"close_watch", .handle = method_close_watch, .open_to_task_keys = true, .params = PARAMS(
+        {"task_id", PARAM_NAME, .required = true},
+        {"watch", PARAM_NAME, .required = true})},
     {"connect", .handle = method_connect, .streams = true, .streams_input = true, .open_to_task_keys = true, .params = PARAMS(
         {"task_id", PARAM_NAME, .required = true},
         {"port", PARAM_SHORT, .required = true},
@@ -91,7 +94,8 @@ static const struct method rows[] = {
         {"wait", PARAM_BOOLEAN},
         {"until", PARAM_CHOICE, .choices = CHOICES("exit", "output")},
         {"stream", PARAM_BOOLEAN},
-        PARAM_ENCODING)},
+        PARAM_ENCODING,
+        {"unread", PARAM_BOOLEAN})},
     {"fork", .handle = method_fork, .further = settings_name_at, .timeout = 600, .params = PARAMS(
         {"task_id", PARAM_NAME, .required = true},
         {"task_ids", PARAM_STRINGS},
@@ -122,7 +126,9 @@ static const struct method rows[] = {
         {"user", PARAM_NAME},
         {"recursive", PARAM_BOOLEAN},
         {"limit", PARAM_COUNT},
-        {"cursor", PARAM_STRING})},
+        {"cursor", PARAM_STRING},
+        {"depth", PARAM_COUNT},
+        {"details", PARAM_BOOLEAN})},
     {"list_keys", .handle = method_list_keys},
     {"list_persistent", .handle = method_list_persistent, .params = PARAMS(
         {"all", PARAM_BOOLEAN})},
@@ -149,6 +155,11 @@ static const struct method rows[] = {
         {"task_id", PARAM_NAME, .required = true},
         {"port", PARAM_ANY, .required = true},
         {"host_port", PARAM_COUNT})},
+    {"open_watch", .handle = method_open_watch, .open_to_task_keys = true, .params = PARAMS(
+        {"task_id", PARAM_NAME, .required = true},
+        {"path", PARAM_PATH, .required = true},
+        {"recursive", PARAM_BOOLEAN},
+        {"user", PARAM_NAME})},
     {"pause", .handle = method_pause, .params = PARAMS(
         {"task_id", PARAM_NAME, .required = true},
         {"interrupt", PARAM_BOOLEAN})},
@@ -172,6 +183,9 @@ static const struct method rows[] = {
         {"length", PARAM_SIZE},
         PARAM_ENCODING,
         {"stream", PARAM_BOOLEAN})},
+    {"read_watch", .handle = method_read_watch, .open_to_task_keys = true, .params = PARAMS(
+        {"task_id", PARAM_NAME, .required = true},
+        {"watch", PARAM_NAME, .required = true})},
     {"remove", .handle = method_remove, .open_to_task_keys = true, .params = PARAMS(
         {"task_id", PARAM_NAME, .required = true},
         {"path", PARAM_PATH, .required = true},
@@ -237,11 +251,14 @@ static const struct method rows[] = {
         {"merge_stderr", PARAM_BOOLEAN},
         {"login", PARAM_BOOLEAN},
         {"session", PARAM_NAME},
-        {"tty", PARAM_TERMINAL})},
+        {"tty", PARAM_TERMINAL},
+        {"tag", PARAM_STRING},
+        {"lossless", PARAM_BOOLEAN})},
     {"stat", .handle = method_stat, .open_to_task_keys = true, .params = PARAMS(
         {"task_id", PARAM_NAME, .required = true},
         {"path", PARAM_PATH, .required = true},
-        {"user", PARAM_NAME})},
+        {"user", PARAM_NAME},
+        {"details", PARAM_BOOLEAN})},
     {"status", .handle = method_status, .always_admitted = true, .open_to_task_keys = true},
     {"stop", .handle = method_stop, .params = PARAMS(
         {"task_id", PARAM_NAME, .required = true},
@@ -277,7 +294,8 @@ static const struct method rows[] = {
         {"stream_input", PARAM_BOOLEAN},
         PARAM_ENCODING,
         {"mode", PARAM_MODE},
-        {"append", PARAM_BOOLEAN})},
+        {"append", PARAM_BOOLEAN},
+        {"attributes", PARAM_VARIABLES})},
     /* end of methods */
 };
 /* clang-format on */

@@ -155,3 +155,45 @@ def test_sandboxctl_prints_changes(box, top, backend_daemon):
         box.run(f"rmdir {top}")
         assert process.stdout.read() == b"remove .\n"
         assert process.wait() == 0
+
+
+def read_watch(box, watch):
+    answer = box.call("read_watch", watch=watch)
+    return [(change["type"], change["name"]) for change in answer["changes"]], answer["running"]
+
+
+def test_an_open_watch_keeps_each_change_for_the_next_read(backend_daemon, box, top):
+    with Client(backend_daemon.socket) as opener:
+        watch = opener.call("open_watch", task_id=box.task_id, path=top, recursive=True)["watch"]
+    assert read_watch(box, watch) == ([], True)
+    for index in range(50):
+        box.call("make_dir", path=f"{top}/{index}")
+        assert read_watch(box, watch) == ([("create", str(index))], True)
+    box.run(f"rm -r {top}")
+    changes, _ = read_watch(box, watch)
+    assert changes[-1] == ("remove", ".")
+    assert read_watch(box, watch) == ([], False)
+    box.call("close_watch", watch=watch)
+    with refused("not_found"):
+        box.call("read_watch", watch=watch)
+
+
+def test_an_open_watch_gives_more_changes_than_fit_in_one_read(box, top):
+    watch = box.call("open_watch", path=top)["watch"]
+    box.run("seq -f %0200g 3000 | xargs mkdir", cwd=top)
+    names = []
+    while changes := read_watch(box, watch)[0]:
+        names += [int(name) for _, name in changes]
+    assert names == list(range(1, 3001))
+    box.call("close_watch", watch=watch)
+
+
+def test_open_watches_are_bounded_and_one_that_failed_takes_no_room(client):
+    box = Box(client).create(cleanup_on_disconnect=True)
+    with refused("file_error", errno="ENOENT"):
+        box.call("open_watch", path="/nowhere")
+    for _ in range(WATCHES_PER_SANDBOX):
+        box.call("open_watch", path=".")
+    with refused("capacity", "close_watch"):
+        box.call("open_watch", path=".")
+    box.call("cleanup")

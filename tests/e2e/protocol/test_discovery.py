@@ -49,8 +49,10 @@ def harmless(method, box, name):
         params["command"] = "true"
     if method == "create_key" and name != "task_id":
         params |= {"caller": "name", "expires_in": 1}
-    if method == "watch":
+    if method in ("watch", "open_watch"):
         params["path"] = "/nowhere"
+    if (method, name) == ("list_dir", "depth"):
+        params["recursive"] = True
     if method == "run_code":
         params["context"] = name
     if method == "prewarm":

@@ -32,6 +32,7 @@ FOR_TASKS = {
         "status",
         "rpc.discover",
     ),
+    *("open_watch", "read_watch", "close_watch"),
 }
 WITH_TASK = [name for name, method in METHODS.items() if "task_id" in parameters(method)]
 VALUES = {"count": 0, "port": 80, "rows": 1, "cols": 1, "signal": "TERM", "repo": "/nowhere"}

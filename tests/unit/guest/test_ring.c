@@ -64,7 +64,7 @@ static void shrinking_keeps_the_bytes_and_no_more_memory(void **state)
         size_t skip = kept / 3;
         uint8_t copy[64 * KIB];
 
-        ring_shrink(&ring);
+        ring_resize(&ring, ring.size);
         assert_int_equal(ring.capacity, kept);
         ring_copy(&ring, skip, copy, kept - skip);
         assert_bytes_from(totals[i] - kept + skip, copy, kept - skip);

@@ -236,6 +236,7 @@ class Archive:
 @dataclass
 class Spawned:
     process: str
+    pid: int | None = _added()
 
 
 @dataclass
@@ -257,6 +258,8 @@ class Process:
     process: str
     command: str
     running: bool
+    pid: int | None = _added()
+    tag: str | None = _added()
 
 
 @dataclass
@@ -304,6 +307,13 @@ class Address:
 
 
 @dataclass
+class Resolved:
+    path: str
+    type: Literal["file", "dir", "symlink", "other"]
+    mode: str
+
+
+@dataclass
 class Stat:
     type: Literal["file", "dir", "symlink", "other"]
     size: int
@@ -311,6 +321,11 @@ class Stat:
     modified_at: str
     target: str | None
     inexact: bool | None
+    path: str | None = field(default=None, kw_only=True)
+    owner: str | None = field(default=None, kw_only=True)
+    group: str | None = field(default=None, kw_only=True)
+    attributes: dict[str, str] | None = field(default=None, kw_only=True)
+    resolved: Resolved | None = field(default=None, kw_only=True)
 
 
 @dataclass
@@ -322,6 +337,24 @@ class Entry(Stat):
 class Listing:
     cursor: str | None
     entries: list[Entry]
+
+
+@dataclass
+class OpenedWatch:
+    watch: str
+
+
+@dataclass
+class KeptChange:
+    type: Literal["create", "write", "remove", "rename", "chmod", "overflow"]
+    name: str
+    inexact: bool | None
+
+
+@dataclass
+class WatchChanges:
+    changes: list[KeptChange]
+    running: bool
 
 
 @dataclass

@@ -9,6 +9,7 @@
 
 #include "daemon/guest/base/descriptor.h"
 #include "daemon/guest/base/failure.h"
+#include "daemon/guest/worker/files/details.h"
 #include "daemon/guest/worker/files/list_dir.h"
 #include "daemon/guest/worker/files/path.h"
 #include "daemon/guest/worker/files/remove.h"
@@ -19,10 +20,13 @@
 static void stat_path(struct work *work)
 {
     AUTO_FREE char *path = path_in_request(work->request, FIELD_PATH);
-    mode_t mode;
+    AUTO_DETAILS struct details details = {0};
+    struct stat status;
 
-    if (!list_dir_describe(AT_FDCWD, path, &work->reply, &mode))
+    if (!list_dir_describe(AT_FDCWD, path, &work->reply, &status))
         failure_set_file(&work->reply, "look at", path, errno, NULL);
+    else if (message_has(work->request, FIELD_DETAILS))
+        details_put(&details, path, &status, &work->reply);
 }
 
 static bool make_folder(const char *path, mode_t mode)
@@ -109,7 +113,7 @@ void file_ops_handle(struct work *work)
         [OPERATION_STAT] = stat_path,     [OPERATION_LIST_DIR] = list_dir,
         [OPERATION_MAKE_DIR] = make_dir,  [OPERATION_MAKE_LINK] = make_link,
         [OPERATION_REMOVE] = remove_path, [OPERATION_MOVE] = move_path,
-        [OPERATION_WATCH] = watch_folder,
+        [OPERATION_WATCH] = watch_folder, [OPERATION_OPEN_WATCH] = watch_folder,
     };
 
     handlers[message_number(work->request, FIELD_OPERATION, 0)](work);

@@ -9,6 +9,7 @@
 
 #include "daemon/guest/base/descriptor.h"
 #include "daemon/guest/base/failure.h"
+#include "daemon/guest/worker/files/details.h"
 #include "daemon/guest/worker/files/dir_walk.h"
 #include "daemon/guest/worker/files/path.h"
 
@@ -18,7 +19,9 @@
 /* The functions that take one fail with errno. */
 struct listing {
     struct dir_walk *walk;
-    bool recursive;
+    const char *top;
+    uint64_t depth;
+    struct details *details; /* or NULL */
     uint64_t entries_left;
     uint64_t max_size;
     struct buffer page;
@@ -48,23 +51,29 @@ static bool put_target(int folder, const char *name, struct buffer *message)
     return true;
 }
 
-bool list_dir_describe(int folder, const char *name, struct buffer *message, mode_t *mode)
+bool list_dir_describe(int folder, const char *name, struct buffer *message, struct stat *status)
 {
-    struct stat status;
-
-    if (fstatat(folder, name, &status, AT_SYMLINK_NOFOLLOW) < 0)
+    if (fstatat(folder, name, status, AT_SYMLINK_NOFOLLOW) < 0)
         return false;
-    *mode = status.st_mode;
-    message_put_number(message, FIELD_MODE, status.st_mode);
-    message_put_number(message, FIELD_SIZE, (uint64_t)status.st_size);
-    message_put_number(message, FIELD_MODIFIED, (uint64_t)microseconds(status.st_mtim));
-    return !S_ISLNK(status.st_mode) || put_target(folder, name, message);
+    message_put_number(message, FIELD_MODE, status->st_mode);
+    message_put_number(message, FIELD_SIZE, (uint64_t)status->st_size);
+    message_put_number(message, FIELD_MODIFIED, (uint64_t)microseconds(status->st_mtim));
+    return !S_ISLNK(status->st_mode) || put_target(folder, name, message);
 }
 
 /* The tree may change while it is listed, and between pages. */
 static bool is_no_folder(int error)
 {
     return error == ENOENT || error == ENOTDIR;
+}
+
+static bool may_enter(const struct listing *listing)
+{
+    uint64_t depth = 1;
+
+    for (const char *at = dir_walk_path(listing->walk); (at = strchr(at, '/')); at++)
+        depth++;
+    return depth < listing->depth;
 }
 
 /* Straight down to where the last page ended: nothing before it is read. */
@@ -75,7 +84,7 @@ static bool go_past(struct listing *listing, const char *path)
 
     for (const char *name; (name = strsep(&rest, "/"));) {
         dir_walk_seek(listing->walk, name);
-        if (!listing->recursive)
+        if (!may_enter(listing))
             return true;
         if (!dir_walk_enter(listing->walk))
             return is_no_folder(errno);
@@ -88,11 +97,16 @@ static bool add_entry(struct listing *listing)
     struct dir_walk *walk = listing->walk;
     AUTO_BUFFER struct buffer entry = {0};
     size_t size_before = listing->page.size;
-    mode_t mode;
+    struct stat status;
 
     message_put_string(&entry, FIELD_NAME, dir_walk_path(walk));
-    if (!list_dir_describe(dir_walk_folder(walk), dir_walk_name(walk), &entry, &mode))
+    if (!list_dir_describe(dir_walk_folder(walk), dir_walk_name(walk), &entry, &status))
         return errno == ENOENT;
+    if (listing->details) {
+        AUTO_FREE char *path = dir_walk_locate(walk, listing->top);
+
+        details_put(listing->details, path, &status, &entry);
+    }
     message_put_bytes(&listing->page, FIELD_ENTRY, buffer_bytes(&entry));
     if (listing->page.size > listing->max_size) {
         listing->page.size = size_before;
@@ -101,7 +115,8 @@ static bool add_entry(struct listing *listing)
         return size_before > 0;
     }
     listing->entries_left--;
-    return !listing->recursive || !S_ISDIR(mode) || dir_walk_enter(walk) || is_no_folder(errno);
+    return !S_ISDIR(status.st_mode) || !may_enter(listing) || dir_walk_enter(walk) ||
+           is_no_folder(errno);
 }
 
 static bool fill_page(struct listing *listing)
@@ -134,7 +149,13 @@ static void list_folder(struct work *work, int folder, const char *path)
     uint64_t limit = message_number(work->request, FIELD_LENGTH, 1);
     const char *after = message_string(work->request, FIELD_NAME);
     AUTO_DIR_WALK struct dir_walk *walk = dir_walk_new(folder, MIN(limit, SIZE_MAX - 1) + 1);
-    struct listing listing = {walk, message_has(work->request, FIELD_RECURSIVE), limit,
+    AUTO_DETAILS struct details details = {0};
+    uint64_t depth = message_has(work->request, FIELD_RECURSIVE) ? UINT64_MAX : 1;
+    struct listing listing = {walk,
+                              path,
+                              message_number(work->request, FIELD_DEPTH, depth),
+                              message_has(work->request, FIELD_DETAILS) ? &details : NULL,
+                              limit,
                               message_number(work->request, FIELD_MAX_OUTPUT, UINT64_MAX)};
 
     if ((!after || go_past(&listing, after)) && fill_page(&listing)) {

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <sys/stat.h>
+
 #include <sys/types.h>
 
 #include "daemon/guest/ipc/work.h"
@@ -8,4 +10,4 @@
 work_fn list_dir;
 
 /* Adds the result of OPERATION_STAT to `message`, and gives its MODE. A failure leaves errno. */
-bool list_dir_describe(int folder, const char *name, struct buffer *message, mode_t *mode);
+bool list_dir_describe(int folder, const char *name, struct buffer *message, struct stat *status);

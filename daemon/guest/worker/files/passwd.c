@@ -177,6 +177,7 @@ static bool fail_unknown(struct buffer *failure, const char *kind, const char *n
     failure_set(failure, FAILURE_UNSUPPORTED,
                 "there is no %s \"%.*s\" in the sandbox's %s; add it, or give a number", kind,
                 LONGEST_QUOTED_NAME, name, file);
+    message_put_string(failure, FIELD_USER, "");
     return false;
 }
 
@@ -210,6 +211,29 @@ void passwd_describe_self(struct user *user)
     user->uid = getuid();
     find_entry(NULL, user);
     user->gid = getgid();
+}
+
+/* Both files start their lines with a name, a password and an id. */
+static char *name_in(const char *path, uint32_t wanted)
+{
+    AUTO_TABLE struct table table = open_table(path);
+    char *name = NULL;
+    uint32_t id;
+
+    while (!name && next_line(&table))
+        if (parse_id(table.fields[PASSWD_UID], &id) && id == wanted)
+            name = copy_text(table.fields[PASSWD_NAME]);
+    return name ? name : xasprintf("%u", (unsigned)wanted);
+}
+
+char *passwd_user_name(uid_t uid)
+{
+    return name_in("/etc/passwd", uid);
+}
+
+char *passwd_group_name(gid_t gid)
+{
+    return name_in("/etc/group", gid);
 }
 
 void passwd_clear_user(struct user *user)

@@ -34,4 +34,8 @@ bool passwd_has_group(const char *name, gid_t gid);
 /* The user and groups that this process has. */
 void passwd_describe_self(struct user *user);
 
+/* The name of a user or a group, or else its number. The caller frees it. */
+char *passwd_user_name(uid_t uid);
+char *passwd_group_name(gid_t gid);
+
 void passwd_clear_user(struct user *user);

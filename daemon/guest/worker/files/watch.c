@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <poll.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/inotify.h>
@@ -211,12 +212,28 @@ static void take_event(struct folder_watch *watch, const struct inotify_event *e
     }
 }
 
+/* A watch that the guest keeps has an input: see kept_watch.c. False if that came first. */
+static bool await_events(struct folder_watch *watch)
+{
+    int input = watch->work->streams[STDIN_FILENO];
+    struct pollfd sources[] = {{input, POLLIN}, {watch->inotify, POLLIN}};
+    char byte;
+
+    if (poll(sources, COUNT_OF(sources), -1) < 0 || sources[1].revents)
+        return true;
+    if (read(input, &byte, 1) == 1)
+        report(watch, CHANGE_READY, "");
+    else
+        watch->is_over = true;
+    return false;
+}
+
 static void serve(struct folder_watch *watch)
 {
     _Alignas(struct inotify_event) char events[BATCH_SIZE];
 
     for (flush(watch); !watch->is_over; flush(watch)) {
-        ssize_t size = read(watch->inotify, events, sizeof(events));
+        ssize_t size = await_events(watch) ? read(watch->inotify, events, sizeof(events)) : 0;
 
         if (size < 0 && errno != EINTR) {
             failure_set_file(&watch->work->reply, "watch", watch->top, errno, NULL);

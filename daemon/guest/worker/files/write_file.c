@@ -9,6 +9,7 @@
 #include "daemon/guest/base/descriptor.h"
 #include "daemon/guest/base/failure.h"
 #include "daemon/guest/worker/files/atomic_file.h"
+#include "daemon/guest/worker/files/details.h"
 #include "daemon/guest/worker/files/leftovers.h"
 #include "daemon/guest/worker/files/path.h"
 #include "daemon/guest/worker/files/regular_file.h"
@@ -201,6 +202,9 @@ void write_file(struct work *work)
     if (carry_out(&writing, &reservation, fill_from_pipe, &work->streams[STDIN_FILENO])) {
         message_put_string(&work->reply, FIELD_PATH, path);
         message_put_number(&work->reply, FIELD_SIZE, writing.size);
+        if (message_has(work->request, FIELD_DETAILS) &&
+            !details_set_attributes(path, work->request))
+            failure_set_file(&work->reply, "set the attributes of the new", path, errno, NULL);
     } else if (errno == ECANCELED) {
         failure_set_cancelled(&work->reply);
     } else {

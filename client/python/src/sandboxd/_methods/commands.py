@@ -83,6 +83,8 @@ def spawn(
     login: bool | None = None,
     session: str | None = None,
     tty: dict[str, int] | None = None,
+    tag: str | None = None,
+    lossless: bool | None = None,
 ) -> Plan[results.Spawned]:
     """
     Starts a background process. `stdin` must fit in one request. `stream_input` or `tty` keeps
@@ -112,6 +114,7 @@ def follow(
     cursor: str | None = None,
     wait: bool | None = None,
     until: Literal["exit", "output"] | None = None,
+    unread: bool | None = None,
     encoding: Encoding | None = None,
     timeout: float | None = None,
     on_output: OnOutput | None = None,

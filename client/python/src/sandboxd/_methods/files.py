@@ -23,6 +23,7 @@ def write_file(
     *,
     mode: str | int | None = None,
     append: bool | None = None,
+    attributes: dict[str, str] | None = None,
     user: str | None = None,
     timeout: float | None = None,
 ) -> Plan[results.Written]:
@@ -63,6 +64,8 @@ def list_dir(
     path: StrPath = ".",
     *,
     recursive: bool | None = None,
+    depth: int | None = None,
+    details: bool | None = None,
     limit: int | None = None,
     cursor: str | None = None,
     user: str | None = None,

@@ -180,6 +180,7 @@ def stat(
     path: StrPath,
     *,
     user: str | None = None,
+    details: bool | None = None,
     timeout: float | None = None,
 ) -> Plan[results.Stat]:
     """Describe a file, without following a link."""
@@ -223,6 +224,33 @@ def move(
 ) -> Plan[None]:
     """Move or rename a file, a link or a folder."""
     yield from call(link, "move", given(locals()))
+
+
+def open_watch(
+    link: Link,
+    task_id: str,
+    path: StrPath,
+    *,
+    recursive: bool | None = None,
+    user: str | None = None,
+    timeout: float | None = None,
+) -> Plan[results.OpenedWatch]:
+    """Start a watch that outlives the connection and the daemon, for read_watch."""
+    return load(results.OpenedWatch, (yield from call(link, "open_watch", given(locals()))))
+
+
+def read_watch(
+    link: Link, task_id: str, watch: str, *, timeout: float | None = None
+) -> Plan[results.WatchChanges]:
+    """Take the changes since the last read_watch, without waiting for more."""
+    return load(results.WatchChanges, (yield from call(link, "read_watch", given(locals()))))
+
+
+def close_watch(
+    link: Link, task_id: str, watch: str, *, timeout: float | None = None
+) -> Plan[None]:
+    """End what open_watch started."""
+    yield from call(link, "close_watch", given(locals()))
 
 
 def create_key(
