@@ -9,14 +9,14 @@ FUZZ := $(BUILD)/fuzz
 FUZZERS := $(patsubst tests/fuzz/fuzz_%.c,%,$(wildcard tests/fuzz/fuzz_*.c))
 FUZZED := base/% net/% settings/% policy/% config/% rpc/% state/% backend/image \
 	backend/docker/api/reply backend/docker/image/docker% container/channel tunnel/proxy_request \
-	methods/repo/patch_% methods/code/cell_report
+	methods/repo/patch_% methods/code/cell_report gateway/e2b/ports/response_reader
 FUZZ_OPTIONS = -dict=tests/fuzz/dictionaries/$*.dict -max_len=4096 -timeout=25 \
 	-artifact_prefix=$(FUZZ)/findings/$*-
 
 # Each fuzzer links what it needs of these.
 $(FUZZ)/lib/libprotocol.a: $(PROTOCOL_SOURCES:%.c=$(FUZZ)/obj/%.o)
 $(FUZZ)/lib/libdaemon.a: $(patsubst %.c,$(FUZZ)/obj/%.o,$(filter $(FUZZED:%=daemon/%.c), \
-	$(DAEMON_SOURCES)))
+	$(DAEMON_SOURCES) $(GATEWAY_SOURCES)))
 
 # The inputs that `make test-fuzz` tries: a few seconds' worth.
 FUZZ_RUNS = 20000
@@ -61,6 +61,6 @@ $(FUZZERS:%=$(FUZZ)/bin/%): $(FUZZ)/bin/%: $(FUZZ)/obj/tests/fuzz/fuzz_%.o \
 		$(FUZZ)/obj/tests/fuzz/harness.o $(FUZZ)/lib/libdaemon.a $(FUZZ)/lib/libprotocol.a
 	@mkdir -p $(@D)
 	$(call say,LINK)$(FUZZ_CC) $(SANITIZERS) -fsanitize=fuzzer -o $@ $(filter %.o,$^) \
-		$(filter %.a,$^) $(DAEMON_LIBS)
+		$(filter %.a,$^) $(DAEMON_LIBS) -lhttp_parser
 
 -include $(shell find $(FUZZ)/obj -name '*.d' 2>/dev/null)

@@ -6,6 +6,8 @@
 #include "daemon/gateway/api/api.h"
 #include "daemon/gateway/e2b/control/control.h"
 #include "daemon/gateway/e2b/envd/envd.h"
+#include "daemon/gateway/e2b/interpreter/interpreter.h"
+#include "daemon/gateway/e2b/ports/ports.h"
 #include "daemon/gateway/http/browser.h"
 
 typedef void route_fn(struct upstreams *upstreams, struct exchange *exchange);
@@ -58,19 +60,28 @@ static struct error *page_error(void)
                                       "which sends no Origin header");
 }
 
+/* A page from a port that has a host's name of its own may talk to that server, and no other. */
+static bool is_from_own_port(const struct exchange *exchange, const struct target *target)
+{
+    return target->is_in_host && target->port != TARGET_ENVD_PORT &&
+           target->port != TARGET_INTERPRETER_PORT && browser_is_same_origin(exchange);
+}
+
 static void serve_e2b(struct upstreams *upstreams, struct exchange *exchange)
 {
     struct target target;
     AUTO_ERROR struct error *error = target_read(exchange, &target);
 
-    if (!error && browser_page_sent(exchange))
+    if (!error && browser_page_sent(exchange) && !is_from_own_port(exchange, &target))
         error = page_error();
     if (error)
         refusal_send(exchange, 0, error);
     else if (target.port == TARGET_ENVD_PORT)
         envd_serve(upstreams, exchange, &target);
+    else if (target.port == TARGET_INTERPRETER_PORT)
+        request_start(upstreams, exchange, &target, interpreter_serve);
     else
-        request_start(upstreams, exchange, &target, control_serve);
+        request_start(upstreams, exchange, &target, target.port ? ports_serve : control_serve);
 }
 
 /* No error quotes the request, which may have a key in the wrong place. */

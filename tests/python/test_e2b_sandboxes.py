@@ -124,11 +124,11 @@ def test_metadata_of_any_characters_can_be_searched_for(shared):
     assert listed(metadata=ODD_METADATA | {"line": "one"}) == []
 
 
-def test_forks_have_the_files_and_are_listed_in_pages(shared, inside):
-    with Sandbox.create(metadata={"family": "forks"}) as source:
+def test_forks_have_the_files_and_are_listed_in_pages(inside):
+    with Sandbox.create(metadata={"family": "forks"}, envs={"FILE": "forked"}) as source:
         inside(source, "echo original >forked")
         forks = source.fork(timeout=100, count=2)
-        assert [inside(fork, "cat forked") for fork in forks] == ["original"] * 2
+        assert [inside(fork, "cat $FILE") for fork in forks] == ["original"] * 2
         assert 0 < seconds_left(forks[0]) <= 100
 
         query = SandboxQuery(metadata={"family": "forks"})
@@ -151,7 +151,8 @@ def test_a_snapshot_is_a_template(shared, inside):
     inside(shared, "echo saved >snapped")
     name = shared.create_snapshot("team/ready").snapshot_id
     with Sandbox.create(f"{name}:default") as copy:
-        assert inside(copy, "cat snapped") == "saved"
+        assert inside(copy, "cat snapped; echo $GREETING") == "saved"
+        assert copy.get_info().metadata == ODD_METADATA
         assert copy.get_info().template_id == name
         unnamed = copy.create_snapshot().snapshot_id
         assert [each.snapshot_id for each in copy.list_snapshots().next_items()] == [unnamed]

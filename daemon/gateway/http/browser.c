@@ -14,14 +14,19 @@ static bool cannot_be_rebound(const char *host)
     return host[0] == '[' || strcasecmp(name, "localhost") == 0 || address_read(name, &address);
 }
 
-/* Some WebSocket libraries name the server itself as their origin, where there is no page. */
-static bool is_own_origin(const struct exchange *exchange, const char *origin)
+static bool names_host(const struct exchange *exchange, const char *origin)
 {
     const char *host = exchange_header(exchange, "Host");
     const char *authority = strstr(origin, "://");
 
-    return host && authority && strcasecmp(authority + strlen("://"), host) == 0 &&
-           (exchange_is_encrypted(exchange) || cannot_be_rebound(host));
+    return host && authority && strcasecmp(authority + strlen("://"), host) == 0;
+}
+
+/* Some WebSocket libraries name the server itself as their origin, where there is no page. */
+static bool is_own_origin(const struct exchange *exchange, const char *origin)
+{
+    return names_host(exchange, origin) && (exchange_is_encrypted(exchange) ||
+                                            cannot_be_rebound(exchange_header(exchange, "Host")));
 }
 
 bool browser_page_sent(const struct exchange *exchange)
@@ -31,4 +36,12 @@ bool browser_page_sent(const struct exchange *exchange)
 
     /* `none` is an address that the user typed. */
     return (site && strcmp(site, "none") != 0) || (origin && !is_own_origin(exchange, origin));
+}
+
+bool browser_is_same_origin(const struct exchange *exchange)
+{
+    const char *origin = exchange_header(exchange, "Origin");
+    const char *site = exchange_header(exchange, "Sec-Fetch-Site");
+
+    return (!site || strcmp(site, "same-origin") == 0) && (!origin || names_host(exchange, origin));
 }

@@ -4,3 +4,6 @@
 #include "daemon/gateway/http/exchange.h"
 
 bool browser_page_sent(const struct exchange *exchange);
+
+/* Whether the page that sent it came from the request's own `Host`. */
+bool browser_is_same_origin(const struct exchange *exchange);

@@ -2,10 +2,10 @@
 #include <microhttpd.h>
 #include <string.h>
 
-#include "daemon/gateway/e2b/control/new_id.h"
 #include "daemon/gateway/e2b/control/pages.h"
 #include "daemon/gateway/e2b/control/routes.h"
 #include "daemon/gateway/e2b/control/template.h"
+#include "daemon/gateway/e2b/new_id.h"
 
 static json_t *describe(const json_t *snapshot)
 {

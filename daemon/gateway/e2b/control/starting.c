@@ -3,11 +3,11 @@
 #include <string.h>
 
 #include "daemon/gateway/e2b/control/network.h"
-#include "daemon/gateway/e2b/control/new_id.h"
 #include "daemon/gateway/e2b/control/routes.h"
 #include "daemon/gateway/e2b/control/sandbox_info.h"
 #include "daemon/gateway/e2b/control/template.h"
 #include "daemon/gateway/e2b/control/tokens.h"
+#include "daemon/gateway/e2b/new_id.h"
 
 #define DEFAULT_TTL 300.0
 #define MAX_FORKS 100

@@ -1,4 +1,4 @@
-#include "daemon/gateway/e2b/control/new_id.h"
+#include "daemon/gateway/e2b/new_id.h"
 
 #include <event2/util.h>
 #include <gnutls/crypto.h>

@@ -1,4 +1,4 @@
-/* Ids for sandboxes and snapshots. They fit in a host's name. Each is a new string. */
+/* Ids for sandboxes, snapshots and contexts. They fit in a host's name. Each is a new string. */
 #pragma once
 
 #include <jansson.h>
