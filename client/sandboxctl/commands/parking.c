@@ -2,11 +2,17 @@
 #include "client/sandboxctl/command.h"
 #include "client/sandboxctl/report.h"
 
-static const struct flag flags[] = {COMMAND_TIMEOUT_FLAG, {0}};
+static const struct flag resume_flags[] = {COMMAND_TIMEOUT_FLAG, {0}};
+
+static const struct flag flags[] = {
+    {"interrupt", 0, FLAG_ON, NULL, "fail its calls instead of waiting for them"},
+    COMMAND_TIMEOUT_FLAG,
+    {0},
+};
 
 static int run_for(struct invocation *invocation, const char *task)
 {
-    json_auto_t *params = command_params(invocation, flags);
+    json_auto_t *params = command_params(invocation, invocation->command->flags[0]);
     json_auto_t *sandbox = NULL;
     if (command_set_text(params, "task_id", task) ||
         command_ask(invocation, invocation->command->name, params, &sandbox))
@@ -59,7 +65,7 @@ const struct command command_resume = {
     .summary = "make a paused or stopped sandbox ready",
     .description = "Undoes pause or stop for each TASK.",
     .examples = "  sandboxctl resume fix-42\n",
-    .flags = {flags},
+    .flags = {resume_flags},
     .min_operands = 1,
     .max_operands = COMMAND_ANY_COUNT,
     .run = run,

@@ -440,7 +440,9 @@ def test_what_happens_to_a_parked_container_from_outside_is_noticed(new_containe
 @not_under_gvisor
 def test_sandboxctl_parks_each_task_that_it_can(sandboxctl, container):
     task = container.task_id
-    assert json.loads(sandboxctl("pause", task, "--json").stdout)["state"] == "paused"
+    assert (
+        json.loads(sandboxctl("pause", task, "--interrupt", "--json").stdout)["state"] == "paused"
+    )
     assert b"paused" in sandboxctl("list").stdout
     partial = sandboxctl("stop", "missing", task)
     assert (partial.returncode, b"no task" in partial.stderr) == (125, True)
