@@ -10,8 +10,8 @@
 #include "daemon/gateway/http/server.h"
 #include "daemon/gateway/routes.h"
 
-/* For the log, the certificate, and connections that are on their way in or out. */
-#define SPARE_DESCRIPTORS 64
+/* For the server itself, the certificate, and connections that are on their way in or out. */
+#define SPARE_DESCRIPTORS 128
 /* One for the client, and one for the daemon. */
 #define DESCRIPTORS_PER_CONNECTION 2
 
@@ -81,7 +81,7 @@ static size_t affordable_connections(size_t wanted)
     if (limit.rlim_max >= wanted * DESCRIPTORS_PER_CONNECTION + SPARE_DESCRIPTORS)
         return wanted;
 
-    size_t count = limit.rlim_max > 2 * SPARE_DESCRIPTORS
+    size_t count = limit.rlim_max > SPARE_DESCRIPTORS + DESCRIPTORS_PER_CONNECTION
                        ? (limit.rlim_max - SPARE_DESCRIPTORS) / DESCRIPTORS_PER_CONNECTION
                        : 1;
 

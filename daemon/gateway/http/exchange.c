@@ -51,16 +51,26 @@ static bool wants_body(const struct exchange *exchange)
     return !exchange->is_paused && !exchange->is_finished;
 }
 
+static bool refuses_body(const struct exchange *exchange)
+{
+    return exchange->is_finished || (exchange->status && !exchange->handler->body);
+}
+
 /* The handler does not want the body now. Returns whether the library is to drop it. */
 static bool hold_or_drop_body(struct exchange *exchange)
 {
-    if (!exchange->is_finished && !exchange->was_full)
+    if (!refuses_body(exchange)) {
         peer_suspend(exchange->peer);
-    else if (exchange->is_finished &&
-             (exchange->body_size > SHORT_BODY_SIZE || exchange_header(exchange, "Expect")))
+        /* The body may be waiting for the response, which cannot go before it. */
+        if (exchange->was_full)
+            peer_await_progress(exchange->peer);
+    } else if (exchange->is_finished &&
+               (exchange->body_size > SHORT_BODY_SIZE || exchange_header(exchange, "Expect"))) {
         response_send_early(exchange);
-    else
+    } else {
+        exchange->drops_body = true;
         peer_linger(exchange->peer);
+    }
     return !exchange->peer->is_suspended;
 }
 
@@ -86,6 +96,8 @@ static void on_body(struct exchange *exchange, const char *data, size_t *size)
 static enum MHD_Result on_end(struct exchange *exchange)
 {
     exchange->phase = REQUEST_READ;
+    if (TAKE_LEAVING(exchange->drops_body, false))
+        peer_stop_lingering(exchange->peer);
     route(exchange);
     if (wants_body(exchange) && !exchange->has_told_end && exchange->handler->body_ended) {
         exchange->has_told_end = true;

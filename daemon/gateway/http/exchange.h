@@ -100,7 +100,7 @@ void exchange_set_patient(struct exchange *exchange, bool is_patient);
 /* The seconds after which a silent client counts as dead. */
 double exchange_timeout(const struct exchange *exchange);
 
-/* The client has shown a good key, so its connection no longer gives way to new ones. */
+/* The client has shown a good key, so its connection does not give way to new ones. */
 void exchange_set_known(struct exchange *exchange);
 
 /* Leaves one thing with the connection for its next request, which takes it, or gets NULL. */

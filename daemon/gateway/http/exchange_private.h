@@ -24,6 +24,7 @@ struct exchange {
     enum request_phase phase;
     bool is_routed;
     bool is_paused;
+    bool drops_body;
     bool has_told_end;
 
     unsigned status;       /* 0 until the response starts */

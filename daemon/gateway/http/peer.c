@@ -8,7 +8,7 @@
 
 /* A stranger's time for the TLS handshake and a request's head, however it trickles. */
 #define HEAD_SECONDS 10.0
-/* How many times the timeout a known client may take between its requests. */
+/* How many times the timeout a client that has shown a key may take between its requests. */
 #define IDLE_FACTOR 4
 #define LINGER_SECONDS 5.0
 /* A client that has only closed its writing side looks like one that left. It gets quick answers.
@@ -74,11 +74,11 @@ static void on_edge(evutil_socket_t fd, short what, void *context)
         set_final_deadline(context, HANGUP_SECONDS);
 }
 
-struct peer *peer_new(struct peers *peers, struct MHD_Connection *connection)
+struct peer *peer_new(struct peers *peers, struct timer *turn, struct MHD_Connection *connection)
 {
     struct peer *peer = xmalloc(sizeof(*peer));
 
-    *peer = (struct peer){peers, .connection = connection};
+    *peer = (struct peer){peers, turn, .connection = connection};
     peer->fd = MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
     if (peers->certificate) {
         peer->tls =
@@ -125,6 +125,7 @@ bool peer_is_closing(const struct peer *peer)
 
 void peer_set_known(struct peer *peer)
 {
+    peer->has_shown_key = true;
     if (peer->list == &peer->peers->strangers)
         move_to(peer, &peer->peers->known);
 }
@@ -133,9 +134,11 @@ void peer_await_request(struct peer *peer)
 {
     double timeout = peer->peers->options.timeout;
 
+    if (peer->list == &peer->peers->known && !peer->kept)
+        move_to(peer, &peer->peers->strangers);
     peer->deadline_is_final = false;
-    timer_set(peer->deadline, peer->list == &peer->peers->known ? IDLE_FACTOR * timeout
-                                                                : fmin(HEAD_SECONDS, timeout));
+    timer_set(peer->deadline,
+              peer->has_shown_key ? IDLE_FACTOR * timeout : fmin(HEAD_SECONDS, timeout));
 }
 
 void peer_await_progress(struct peer *peer)
@@ -147,6 +150,12 @@ void peer_await_progress(struct peer *peer)
 void peer_linger(struct peer *peer)
 {
     set_final_deadline(peer, fmin(LINGER_SECONDS, peer->peers->options.timeout));
+}
+
+void peer_stop_lingering(struct peer *peer)
+{
+    peer->deadline_is_final = false;
+    peer_await_progress(peer);
 }
 
 void peer_suspend(struct peer *peer)
@@ -168,7 +177,7 @@ void peer_resume(struct peer *peer)
     MHD_resume_connection(peer->connection);
     event_del(peer->hangup);
     peer_await_progress(peer);
-    timer_wake(peer->peers->run);
+    timer_wake(peer->turn);
 }
 
 void peer_detach(struct peer *peer)

@@ -15,15 +15,15 @@ TAILQ_HEAD(peer_list, peer);
 /* What the peers of one server share. */
 struct peers {
     struct http_server_options options;
-    struct timer *run; /* gives the library a turn */
     struct certificate *certificate;
-    struct peer_list strangers; /* those that have shown no good key, the oldest first */
-    struct peer_list known;
-    size_t count; /* of both lists */
+    struct peer_list strangers; /* they give way to new ones, the oldest first */
+    struct peer_list known; /* they hold a connection to the daemon, which bounds each caller's */
+    size_t count;           /* of both lists */
 };
 
 struct peer {
     struct peers *peers;
+    struct timer *turn;     /* of its instance of the library */
     struct peer_list *list; /* NULL once it is closing */
     TAILQ_ENTRY(peer) entry;
     struct MHD_Connection *connection;
@@ -33,13 +33,14 @@ struct peer {
     struct event *hangup;
     struct timer *deadline;
     bool deadline_is_final;
+    bool has_shown_key;
     bool is_suspended;
     char *target; /* of the request that is being read */
     void *kept;   /* between its requests */
     void (*free_kept)(void *kept);
 };
 
-struct peer *peer_new(struct peers *peers, struct MHD_Connection *connection);
+struct peer *peer_new(struct peers *peers, struct timer *turn, struct MHD_Connection *connection);
 void peer_free(struct peer *peer);
 struct peer *peer_of(struct MHD_Connection *connection);
 
@@ -53,8 +54,9 @@ void peer_set_known(struct peer *peer);
 void peer_await_request(struct peer *peer);
 void peer_await_progress(struct peer *peer);
 
-/* A short deadline that nothing moves but peer_await_request(). */
+/* A short deadline that progress does not move, and its end. */
 void peer_linger(struct peer *peer);
+void peer_stop_lingering(struct peer *peer);
 
 /* Only from a callback of the library about this peer, unless it is suspended already. */
 void peer_suspend(struct peer *peer);

@@ -10,13 +10,29 @@
 
 /* A request's head must fit, and bodies pass through what is left. */
 #define CONNECTION_MEMORY ((size_t)32 << 10)
-#define TLS_PRIORITIES "NORMAL:-VERS-TLS1.0:-VERS-TLS1.1"
+/* AES-128 is first because the cipher is a large part of what bulk costs, at both ends. */
+#define TLS_PRIORITIES                                          \
+    "NORMAL:-VERS-TLS1.0:-VERS-TLS1.1:-RSA:%SERVER_PRECEDENCE:" \
+    "-CIPHER-ALL:+AES-128-GCM:+AES-256-GCM:+CHACHA20-POLY1305"
 #define FULL_WARNING_SECONDS 60.0
+
+/*
+ * To resume one connection, the library visits all that are suspended, and so every WebSocket. With
+ * connections spread over several instances, thousands of idle ones do not slow a request.
+ */
+#define INSTANCES 32
+
+struct instance {
+    struct peers *peers;
+    struct MHD_Daemon *library;
+    struct event *ready;
+    struct timer *turn;
+};
 
 struct http_server {
     struct peers peers;
-    struct MHD_Daemon *library;
-    struct event *ready;
+    struct instance instances[INSTANCES];
+    size_t accepted;
     struct listener *listener;
     double next_warning;
 };
@@ -24,12 +40,12 @@ struct http_server {
 /* More work goes through a delay: an event that woke itself would keep the loop from I/O. */
 static void run(void *context)
 {
-    struct http_server *server = context;
+    struct instance *instance = context;
     MHD_UNSIGNED_LONG_LONG milliseconds;
 
-    MHD_run(server->library);
-    if (MHD_get_timeout(server->library, &milliseconds) == MHD_YES)
-        timer_set(server->peers.run, 0);
+    MHD_run(instance->library);
+    if (MHD_get_timeout(instance->library, &milliseconds) == MHD_YES)
+        timer_set(instance->turn, 0);
 }
 
 static void on_ready(evutil_socket_t fd, short what, void *context)
@@ -42,8 +58,10 @@ static void on_ready(evutil_socket_t fd, short what, void *context)
 static void on_connection(void *context, struct MHD_Connection *connection, void **peer,
                           enum MHD_ConnectionNotificationCode code)
 {
+    struct instance *instance = context;
+
     if (code == MHD_CONNECTION_NOTIFY_STARTED)
-        *peer = peer_new(context, connection);
+        *peer = peer_new(instance->peers, instance->turn, connection);
     else
         peer_free(*peer);
 }
@@ -68,11 +86,12 @@ static bool make_room(struct http_server *server)
 static void on_accepted(void *context, int fd)
 {
     struct http_server *server = context;
+    struct instance *instance = &server->instances[server->accepted++ % INSTANCES];
     struct sockaddr_storage address;
     socklen_t size = sizeof(address);
 
     if (getpeername(fd, (struct sockaddr *)&address, &size) == 0 && make_room(server))
-        MHD_add_connection(server->library, fd, (struct sockaddr *)&address, size);
+        MHD_add_connection(instance->library, fd, (struct sockaddr *)&address, size);
     else
         close(fd);
 }
@@ -84,30 +103,58 @@ static int no_certificate(void)
     return -1;
 }
 
-static struct MHD_Daemon *start_library(struct peers *peers)
+static struct MHD_Daemon *start_library(struct instance *instance)
 {
+    bool has_tls = instance->peers->certificate;
     struct MHD_OptionItem tls[] = {
         {MHD_OPTION_HTTPS_CERT_CALLBACK, 0, (void *)no_certificate},
         {MHD_OPTION_HTTPS_PRIORITIES, 0, TLS_PRIORITIES},
         {MHD_OPTION_END},
     };
     struct MHD_OptionItem options[] = {
-        {MHD_OPTION_NOTIFY_CONNECTION, (intptr_t)on_connection, peers},
+        {MHD_OPTION_NOTIFY_CONNECTION, (intptr_t)on_connection, instance},
         {MHD_OPTION_URI_LOG_CALLBACK, (intptr_t)exchange_on_target},
         {MHD_OPTION_NOTIFY_COMPLETED, (intptr_t)exchange_on_completed},
         {MHD_OPTION_CONNECTION_MEMORY_LIMIT, CONNECTION_MEMORY},
         {MHD_OPTION_CONNECTION_LIMIT, INT_MAX},
         {MHD_OPTION_STRICT_FOR_CLIENT, 1},
         {MHD_OPTION_SIGPIPE_HANDLED_BY_APP, 1},
-        {peers->certificate ? MHD_OPTION_ARRAY : MHD_OPTION_END, 0, tls},
+        {has_tls ? MHD_OPTION_ARRAY : MHD_OPTION_END, 0, tls},
         {MHD_OPTION_END},
     };
     /* Its log stays off, since that can quote a request. */
     unsigned flags = MHD_USE_EPOLL | MHD_USE_NO_LISTEN_SOCKET | MHD_ALLOW_SUSPEND_RESUME |
-                     (peers->certificate ? MHD_USE_TLS : 0);
+                     (has_tls ? MHD_USE_TLS : 0);
 
     return MHD_start_daemon(flags, 0, NULL, NULL, exchange_on_request, NULL, MHD_OPTION_ARRAY,
                             options, MHD_OPTION_END);
+}
+
+static bool start_instance(struct instance *instance, struct peers *peers)
+{
+    struct event_base *base = peers->options.base;
+
+    instance->peers = peers;
+    if (!(instance->library = start_library(instance)))
+        return false;
+
+    int fd = MHD_get_daemon_info(instance->library, MHD_DAEMON_INFO_EPOLL_FD)->epoll_fd;
+
+    instance->turn = timer_new(base, run, instance);
+    instance->ready = xcheck(event_new(base, fd, EV_READ | EV_PERSIST, on_ready, instance));
+    event_add(instance->ready, NULL);
+    return true;
+}
+
+/* The library cannot stop while a connection is suspended, so those that were closed get a turn. */
+static void stop_instance(struct instance *instance)
+{
+    if (!instance->library)
+        return;
+    MHD_run(instance->library);
+    event_free(instance->ready);
+    MHD_stop_daemon(instance->library);
+    timer_free(instance->turn);
 }
 
 struct error *http_server_new(const struct http_server_options *options, int listener,
@@ -118,17 +165,14 @@ struct error *http_server_new(const struct http_server_options *options, int lis
     *server = (struct http_server){{*options, .certificate = certificate}};
     TAILQ_INIT(&server->peers.strangers);
     TAILQ_INIT(&server->peers.known);
-    server->peers.run = timer_new(options->base, run, server);
     server->listener = listener_new(options->base, listener, on_accepted, server);
-    if (!(server->library = start_library(&server->peers))) {
-        http_server_free(server);
-        return error_new(ERROR_UNSUPPORTED, "libmicrohttpd does not start: it needs epoll and TLS");
+    for (size_t i = 0; i < INSTANCES; i++) {
+        if (!start_instance(&server->instances[i], &server->peers)) {
+            http_server_free(server);
+            return error_new(ERROR_UNSUPPORTED, "libmicrohttpd does not start: it needs epoll, TLS "
+                                                "and a few dozen file descriptors");
+        }
     }
-
-    int fd = MHD_get_daemon_info(server->library, MHD_DAEMON_INFO_EPOLL_FD)->epoll_fd;
-
-    server->ready = xcheck(event_new(options->base, fd, EV_READ | EV_PERSIST, on_ready, server));
-    event_add(server->ready, NULL);
     *made = server;
     return NULL;
 }
@@ -144,15 +188,10 @@ void http_server_free(struct http_server *server)
     if (!server)
         return;
     listener_free(server->listener);
-    if (server->library) {
-        /* The library cannot stop while a connection is suspended. */
-        close_all(&server->peers.strangers);
-        close_all(&server->peers.known);
-        MHD_run(server->library);
-        event_free(server->ready);
-        MHD_stop_daemon(server->library);
-    }
-    timer_free(server->peers.run);
+    close_all(&server->peers.strangers);
+    close_all(&server->peers.known);
+    for (size_t i = 0; i < INSTANCES; i++)
+        stop_instance(&server->instances[i]);
     certificate_release(server->peers.certificate);
     free(server);
 }
