@@ -10,7 +10,8 @@ INSTALL_UNITS = $(DESTDIR)$(PREFIX)/lib/systemd
 INSTALL_SYSUSERS = $(DESTDIR)$(PREFIX)/lib/sysusers.d/sandboxd.conf
 INSTALL_CONFIG = $(DESTDIR)$(SYSCONFDIR)/sandboxd/sandboxd.conf
 INSTALL_COMPLETION = $(DESTDIR)$(PREFIX)/share/bash-completion/completions/sandboxctl
-PROGRAMS := sandboxd sandboxctl sandboxd-image
+INSTALL_GATEWAY_UNIT = $(INSTALL_UNITS)/system/sandboxd-gateway.service
+PROGRAMS := $(COMPILED) sandboxd-image
 MANAGERS := system user
 MAN_PAGES := $(notdir $(wildcard man/*.[1-8]))
 
@@ -21,10 +22,12 @@ $(INSTALL) -D -m 644 man/$(1) $(call man_path,$(1))
 
 endef
 
+fill_in_unit = sed 's|@BINDIR@|$(PREFIX)/bin|; s|@SYSCONFDIR@|$(SYSCONFDIR)|' $(1) | \
+	$(INSTALL) -m 644 /dev/stdin $(2)
+
 define install_units
 $(INSTALL) -D -m 644 -t "$(INSTALL_UNITS)/$(1)" systemd/$(1)/sandboxd.socket
-sed 's|@BINDIR@|$(PREFIX)/bin|; s|@SYSCONFDIR@|$(SYSCONFDIR)|' systemd/$(1)/sandboxd.service.in | \
-	$(INSTALL) -m 644 /dev/stdin "$(INSTALL_UNITS)/$(1)/sandboxd.service"
+$(call fill_in_unit,systemd/$(1)/sandboxd.service.in,"$(INSTALL_UNITS)/$(1)/sandboxd.service")
 
 endef
 
@@ -46,12 +49,13 @@ install-data:
 	$(INSTALL) -D -m 644 client/sandboxctl/completion.bash "$(INSTALL_COMPLETION)"
 	$(INSTALL) -D -m 644 systemd/sysusers.conf "$(INSTALL_SYSUSERS)"
 	$(foreach manager,$(MANAGERS),$(call install_units,$(manager)))
+	$(call fill_in_unit,systemd/system/sandboxd-gateway.service.in,"$(INSTALL_GATEWAY_UNIT)")
 	$(foreach page,$(MAN_PAGES),$(call install_man_page,$(page)))
 	test -e "$(INSTALL_CONFIG)" || $(INSTALL) -D -m 644 etc/sandboxd.conf "$(INSTALL_CONFIG)"
 
 uninstall: uninstall-library ## remove what install put there, but for a configuration that was edited
 	rm -f $(PROGRAMS:%="$(INSTALL_BIN)/%") "$(INSTALL_SYSUSERS)" "$(INSTALL_COMPLETION)"
 	rm -f $(foreach kind,socket service,$(MANAGERS:%="$(INSTALL_UNITS)/%/sandboxd.$(kind)"))
-	rm -f $(foreach page,$(MAN_PAGES),$(call man_path,$(page)))
+	rm -f "$(INSTALL_GATEWAY_UNIT)" $(foreach page,$(MAN_PAGES),$(call man_path,$(page)))
 	rm -rf "$(INSTALL_SHARE)"
 	! cmp -s etc/sandboxd.conf "$(INSTALL_CONFIG)" || rm "$(INSTALL_CONFIG)"

@@ -102,6 +102,31 @@ def test_a_user_who_cannot_reach_the_engine_activates_the_daemon(machine):
     assert service(machine, "StatusText").startswith("Serving")
 
 
+def test_the_gateway_is_off_until_enabled_and_then_serves_tls_as_its_own_user(machine):
+    state = "systemctl show --value --property=UnitFileState,ActiveState sandboxd-gateway"
+    assert sorted(machine.run(state).split()) == ["disabled", "inactive"]
+
+    files = "/etc/sandboxd/gateway"
+    machine.write(f"{files}.env", f"OPTIONS=--cert {files}.crt --key {files}.key\n")
+    key = machine.run("sandboxctl key create remote")
+    body = json.dumps({"jsonrpc": "2.0", "id": 1, "method": "list"})
+    curl = f"curl -sS --cacert {files}.crt -H 'Authorization: Bearer {key}' -d '{body}'"
+    for verb, words in (("enable --now", "listening on"), ("reload", "reloaded")):
+        machine.run(
+            "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=localhost "
+            f"-out {files}.crt -keyout {files}.key\n"
+            f"chgrp sandboxd-gateway {files}.key; chmod 640 {files}.key\n"
+            f"systemctl {verb} sandboxd-gateway"
+        )
+        log = f"journalctl --identifier=sandboxd-gateway --grep='{words}'"
+        wait_until(lambda log=log: machine.attempt(log).returncode == 0, f"the log says {words}")
+        assert (
+            "sandboxes" in json.loads(machine.run(f"{curl} https://localhost:8750/rpc"))["result"]
+        )
+    assert machine.run("id -Gn sandboxd-gateway") == "sandboxd-gateway sandboxd-users"
+    machine.run("pgrep -u sandboxd-gateway; systemctl disable --now sandboxd-gateway")
+
+
 def test_a_user_outside_the_group_cannot_connect(machine):
     done = machine.attempt("sandboxctl status", "bob")
     assert done.returncode == 125

@@ -46,6 +46,7 @@ def test_uninstall_removes_what_install_put_in_destdir(make, tmp_path):
     make("install", f"DESTDIR={tmp_path}", "PREFIX=/opt")
     assert files_in(tmp_path) >= {
         "etc/sandboxd/sandboxd.conf",
+        "opt/bin/sandboxd-gateway",
         "opt/bin/sandboxd-image",
         "opt/lib/sysusers.d/sandboxd.conf",
         "opt/share/man/man5/sandboxd.conf.5",
@@ -81,6 +82,13 @@ def test_the_service_is_confined_without_the_options_that_break_it(prefix):
     assert not set(re.findall(r"^(\w+)=", service.read_text(), re.M)) & set(BREAKS_THE_DAEMON)
 
 
+def test_the_gateways_unit_is_sound_and_gives_up_nearly_everything(prefix):
+    service = prefix / "lib/systemd/system/sandboxd-gateway.service"
+    assert "sandboxd" not in output("systemd-analyze", "--man=no", "verify", service)
+    report = output("systemd-analyze", "security", "--offline=true", service)
+    assert float(re.search(r"exposure level for \S+ ([\d.]+)", report)[1]) <= 1.5
+
+
 def manual(prefix, page):
     """The page as a reader sees it, on lines so long that no word is broken."""
     path = prefix / "share/man" / f"man{page[-1]}" / page
@@ -96,7 +104,7 @@ def flags_in_help(*argv):
     return flags("\n".join(re.findall(r"^ +(?:-\w, )?--.*", output(*argv, "--help"), re.M)))
 
 
-@pytest.mark.parametrize("page", ["sandboxd.8", "sandboxd-image.1"])
+@pytest.mark.parametrize("page", ["sandboxd.8", "sandboxd-gateway.8", "sandboxd-image.1"])
 def test_a_manual_page_names_the_flags_of_its_program(prefix, page):
     wanted = flags_in_help(prefix / "bin" / page[:-2])
     assert "--help" in wanted
