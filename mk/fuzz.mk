@@ -9,7 +9,8 @@ FUZZ := $(BUILD)/fuzz
 FUZZERS := $(patsubst tests/fuzz/fuzz_%.c,%,$(wildcard tests/fuzz/fuzz_*.c))
 FUZZED := base/% net/% settings/% policy/% config/% rpc/% state/% backend/image \
 	backend/docker/api/reply backend/docker/image/docker% container/channel tunnel/proxy_request \
-	methods/repo/patch_% methods/code/cell_report gateway/e2b/ports/response_reader
+	methods/repo/patch_% methods/code/cell_report gateway/upstream/re% \
+	gateway/e2b/ports/response_reader
 FUZZ_OPTIONS = -dict=tests/fuzz/dictionaries/$*.dict -max_len=4096 -timeout=25 \
 	-artifact_prefix=$(FUZZ)/findings/$*-
 

@@ -16,7 +16,7 @@ from bench.report import machine, machine_text
 from soak.figures import Figure
 from soak.rig import CHANNELS, Rig
 
-RUNS = ["kills", "forks", "engine", "calls", "neighbours", "fuzzers"]
+RUNS = ["kills", "gateway", "forks", "engine", "calls", "neighbours", "fuzzers"]
 
 
 def parse_options() -> argparse.Namespace:

@@ -69,7 +69,7 @@ class Worker:
     def step(self) -> None:
         time.sleep(STEP_PAUSE)
         try:
-            self._client = self._client or Client(self._socket, check=False)
+            self._client = self._client or self._connect()
             self._act(self._client)
         except NO_DAEMON:
             self.hang_up()
@@ -85,6 +85,9 @@ class Worker:
         for task in list(self.tasks):
             with self._using(client, task) as box:
                 self._verify(box)
+
+    def _connect(self) -> Client:
+        return Client(self._socket, check=False)
 
     def _act(self, client: Client) -> None:
         if self.doubtful:
@@ -201,11 +204,10 @@ def run(rig: Rig) -> Iterator[Figure]:
     daemon.await_answer()
     yield Figure("kills", kills)
     yield Figure("kills before any call was confirmed", unserved)
-    yield from audit(rig, daemon, workers)
+    yield from audit(rig, daemon, daemon.connect(), workers)
 
 
-def audit(rig: Rig, daemon: Victim, workers: list[Worker]) -> Iterator[Figure]:
-    client = daemon.connect()
+def audit(rig: Rig, daemon: Victim, client: Client, workers: list[Worker]) -> Iterator[Figure]:
     for worker in workers:
         worker.hang_up()
         worker.audit(client)
