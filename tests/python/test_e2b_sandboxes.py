@@ -1,6 +1,9 @@
 """A sandbox's life, through E2B's own SDK."""
 
+import os
 import secrets
+import subprocess
+import sys
 from datetime import datetime, timedelta, timezone
 
 import pytest
@@ -16,7 +19,7 @@ from e2b import (
     SandboxState,
 )
 
-from harness import wait_until
+from harness import ROOT, Gateway, wait_until
 
 pytestmark = pytest.mark.usefixtures("e2b_key")
 
@@ -288,3 +291,16 @@ def test_the_profile_decides_about_the_network_and_less_is_honoured(new_daemon, 
 
         with pytest.raises(RateLimitException):
             Sandbox.create(**there)
+
+
+def test_the_guides_example_runs_over_tls(daemon):
+    gateway = Gateway(daemon, tls=True)
+    # The SDKs refuse a server's certificate that is also an authority's.
+    request = "openssl req -x509 -nodes -subj /CN=gateway -addext subjectAltName=IP:127.0.0.1"
+    leaf = ["-addext", "basicConstraints=critical,CA:FALSE", "-key", gateway.private_key_file]
+    subprocess.run([*request.split(), *leaf, "-out", gateway.ca_file], check=True)
+    example = (ROOT / "docs/guides/e2b.md").read_text().split("```python")[1].split("```")[0]
+    with gateway:
+        urls = dict.fromkeys(["E2B_API_URL", "E2B_SANDBOX_URL"], gateway.url)
+        env = os.environ | urls | {"SSL_CERT_FILE": str(gateway.ca_file)}
+        assert subprocess.check_output([sys.executable, "-c", example], env=env) == b"42\n"
