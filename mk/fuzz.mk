@@ -10,7 +10,8 @@ FUZZERS := $(patsubst tests/fuzz/fuzz_%.c,%,$(wildcard tests/fuzz/fuzz_*.c))
 FUZZED := base/% net/% settings/% policy/% config/% rpc/% state/% backend/image \
 	backend/docker/api/reply backend/docker/image/docker% container/channel tunnel/proxy_request \
 	methods/repo/patch_% methods/code/cell_report gateway/upstream/re% \
-	gateway/e2b/ports/response_reader
+	gateway/e2b/ports/response_reader \
+	$(addprefix gateway/e2b/envd/,envelope gunzip process_tag schema)
 FUZZ_OPTIONS = -dict=tests/fuzz/dictionaries/$*.dict -max_len=4096 -timeout=25 \
 	-artifact_prefix=$(FUZZ)/findings/$*-
 
@@ -62,6 +63,6 @@ $(FUZZERS:%=$(FUZZ)/bin/%): $(FUZZ)/bin/%: $(FUZZ)/obj/tests/fuzz/fuzz_%.o \
 		$(FUZZ)/obj/tests/fuzz/harness.o $(FUZZ)/lib/libdaemon.a $(FUZZ)/lib/libprotocol.a
 	@mkdir -p $(@D)
 	$(call say,LINK)$(FUZZ_CC) $(SANITIZERS) -fsanitize=fuzzer -o $@ $(filter %.o,$^) \
-		$(filter %.a,$^) $(DAEMON_LIBS) -lhttp_parser
+		$(filter %.a,$^) $(DAEMON_LIBS) -lhttp_parser -lz
 
 -include $(shell find $(FUZZ)/obj -name '*.d' 2>/dev/null)

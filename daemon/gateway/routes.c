@@ -74,6 +74,8 @@ static void serve_e2b(struct upstreams *upstreams, struct exchange *exchange)
 
     if (!error && browser_page_sent(exchange) && !is_from_own_port(exchange, &target))
         error = page_error();
+    if (!error && envd_refuse_signed_url(exchange, &target))
+        return;
     if (error)
         refusal_send(exchange, 0, error);
     else if (target.port == TARGET_ENVD_PORT)
