@@ -51,6 +51,15 @@ static bool wants_body(const struct exchange *exchange)
     return !exchange->is_paused && !exchange->is_finished;
 }
 
+static void set_lingering(struct exchange *exchange, bool is_lingering)
+{
+    if (is_lingering)
+        peer_linger(exchange->peer);
+    else if (exchange->is_lingering)
+        peer_stop_lingering(exchange->peer);
+    exchange->is_lingering = is_lingering;
+}
+
 static bool refuses_body(const struct exchange *exchange)
 {
     return exchange->is_finished || (exchange->status && !exchange->handler->body);
@@ -63,13 +72,12 @@ static bool hold_or_drop_body(struct exchange *exchange)
         peer_suspend(exchange->peer);
         /* The body may be waiting for the response, which cannot go before it. */
         if (exchange->was_full)
-            peer_await_progress(exchange->peer);
+            set_lingering(exchange, true);
     } else if (exchange->is_finished &&
                (exchange->body_size > SHORT_BODY_SIZE || exchange_header(exchange, "Expect"))) {
         response_send_early(exchange);
     } else {
-        exchange->drops_body = true;
-        peer_linger(exchange->peer);
+        set_lingering(exchange, true);
     }
     return !exchange->peer->is_suspended;
 }
@@ -87,6 +95,8 @@ static void on_body(struct exchange *exchange, const char *data, size_t *size)
 {
     bool is_wanted = wants_body(exchange);
 
+    if (is_wanted)
+        set_lingering(exchange, false);
     if (is_wanted && exchange->handler->body)
         exchange->handler->body(exchange->context, (struct bytes){(const uint8_t *)data, *size});
     if (is_wanted || hold_or_drop_body(exchange))
@@ -96,8 +106,7 @@ static void on_body(struct exchange *exchange, const char *data, size_t *size)
 static enum MHD_Result on_end(struct exchange *exchange)
 {
     exchange->phase = REQUEST_READ;
-    if (TAKE_LEAVING(exchange->drops_body, false))
-        peer_stop_lingering(exchange->peer);
+    set_lingering(exchange, false);
     route(exchange);
     if (wants_body(exchange) && !exchange->has_told_end && exchange->handler->body_ended) {
         exchange->has_told_end = true;

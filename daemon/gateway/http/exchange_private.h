@@ -24,7 +24,7 @@ struct exchange {
     enum request_phase phase;
     bool is_routed;
     bool is_paused;
-    bool drops_body;
+    bool is_lingering; /* the body is dropped, or stuck behind the response */
     bool has_told_end;
 
     unsigned status;       /* 0 until the response starts */
