@@ -183,6 +183,32 @@ def test_a_websocket_lives_while_it_answers_pings_and_no_longer(impatient, key, 
         wait_until(lambda: not is_running("sleep 773"), "the silent client's command has ended")
 
 
+def test_a_client_that_does_not_read_stays_by_sending_pongs(impatient, key, direct, task):
+    with impatient.websocket(key) as websocket:
+        argv = ["head", "-c", "32M", "/dev/zero"]
+        call = websocket.start("exec", task_id=task, argv=argv, stream=True, encoding="raw")
+        clock = direct.start("exec", task_id=task, argv=["sleep", "1.8"])
+
+        def is_past_the_timeout():
+            websocket.protocol.send_pong(b"")
+            websocket.flush()
+            return is_readable(direct.socket)
+
+        wait_until(is_past_the_timeout, "the timeout has passed")
+        assert (clock.result()["exit_code"], call.result()["exit_code"]) == (0, 0)
+        assert len(call.output()) == 32 * MIB
+
+
+def test_few_descriptors_lower_the_bound_on_connections(new_gateway, daemon, key):
+    gateway = new_gateway(daemon, launcher=["prlimit", "--nofile=256"])
+    assert "allows only 64 connections" in gateway.log()
+    with contextlib.ExitStack() as stack:
+        for _ in range(300):
+            stack.enter_context(gateway.dial())
+        websockets = [stack.enter_context(gateway.websocket(key)) for _ in range(64)]
+        assert all("sandboxes" in websocket.call("list") for websocket in websockets)
+
+
 def test_a_post_may_wait_for_its_answer_longer_than_the_timeout(impatient, key, task):
     with impatient.http(key) as http:
         assert http.call("exec", task_id=task, argv=["sleep", "1.3"])["exit_code"] == 0

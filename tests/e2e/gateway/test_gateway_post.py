@@ -76,7 +76,8 @@ def test_a_stream_comes_in_lines_as_they_happen(http, direct, task, gateway):
 
 
 def test_raw_bytes_follow_their_line_as_on_the_socket(http, task):
-    call = request("exec", task_id=task, command=r"printf 'a\n\377'", stream=True, encoding="raw")
+    command = r"printf 'a\n\377' >three; cat three"
+    call = request("exec", task_id=task, command=command, stream=True, encoding="raw")
     line, _, rest = http.request("POST", "/rpc", call).body.partition(b"\n")
     assert (json.loads(line)["params"]["size"], rest[:3]) == (3, b"a\n\xff")
     assert json.loads(rest[3:])["result"]["exit_code"] == 0
