@@ -178,6 +178,8 @@ struct call_status method_authenticate(struct call *call, void *context)
                                          "operator for another"));
     if ((error = call_authenticate(call, key)))
         return call_fail(call, error);
+    if (call_boolean(call, "relayed", false))
+        call_set_relayed(call);
     return call_answer(call, json_pack("{ss sb ss*}", "caller", caller_name(key->caller), "trusted",
                                        caller_is_trusted(key->caller), "task_id", key->task_id));
 }

@@ -27,6 +27,9 @@ struct error *call_check_may_authenticate(const struct call *call) MUST_USE;
 /* Makes the connection the key's caller, until the key ends. The error is `capacity`. */
 struct error *call_authenticate(struct call *call, struct access_key *key) MUST_USE;
 
+/* Marks this call's connection as one that a gateway holds for a client. */
+void call_set_relayed(struct call *call);
+
 /* Asks for the server's `disconnected` when this call's connection closes. Returns its id, not 0.
  */
 uint64_t call_watch_connection(struct call *call);

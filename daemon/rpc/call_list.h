@@ -59,3 +59,6 @@ bool call_list_is_held_back(const struct call_list *list);
 
 /* Whether a call has used call_watch_connection(). */
 bool call_list_is_watched(const struct call_list *list);
+
+/* Whether a call has used call_set_relayed(). */
+bool call_list_is_relayed(const struct call_list *list);

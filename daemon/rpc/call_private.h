@@ -29,6 +29,7 @@ struct call_list {
     size_t pending_input;        /* the sum of its calls' `input.charged` */
     bool is_stalled;             /* a request waits for `pending_input` to fall */
     bool is_watched;
+    bool is_relayed;
     const struct call *keeps_turn; /* no later request starts meanwhile */
     json_t *broken_processes;      /* a set of `process_key`s whose input has a hole, or NULL */
     bool has_lost_line;            /* and only `input` calls have come since */

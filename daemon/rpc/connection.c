@@ -31,6 +31,7 @@ struct connection {
     int fd;
     struct event *readable;
     struct event *writable;
+    struct event *half_closed;
     struct event *woken;
     struct hangup_watch hangup;
     struct lines *lines;
@@ -92,7 +93,8 @@ static void receive(struct connection *connection)
 
     if (received == 0 || (received < 0 && errno != EAGAIN && errno != EINTR)) {
         connection->has_read_all = true;
-        connection->is_gone |= received < 0 || hangups_check(connection->fd);
+        connection->is_gone |= received < 0 || call_list_is_relayed(connection->calls) ||
+                               hangups_check(connection->fd);
         lines_end(connection->lines);
     }
 }
@@ -251,6 +253,8 @@ static void wait_for(struct connection *connection, enum waiting waiting)
 
     set_pending(connection->readable, reads);
     set_pending(connection->writable, connection->socket_is_full);
+    set_pending(connection->half_closed,
+                !reads && !connection->is_gone && call_list_is_relayed(connection->calls));
     if (!reads)
         watch_hangup(connection);
     if (connection->has_news || waiting == WAITING_FOR_TURN ||
@@ -297,6 +301,8 @@ static void on_event(evutil_socket_t fd, short what, void *context)
         receive(connection);
     if (what & EV_WRITE)
         connection->socket_is_full = false;
+    if (what & EV_CLOSED)
+        mark_gone(connection);
     advance(connection);
 }
 
@@ -314,6 +320,7 @@ struct connection *connection_new(int fd, const struct connection_options *optio
     setsockopt(fd, SOL_SOCKET, SO_SNDBUF, &(int){OUTBOX_MAX_OUTPUT}, sizeof(int));
     connection->readable = new_event(connection, fd, EV_READ | EV_PERSIST);
     connection->writable = new_event(connection, fd, EV_WRITE | EV_PERSIST);
+    connection->half_closed = new_event(connection, fd, EV_CLOSED);
     connection->woken = new_event(connection, -1, 0);
     connection->lines = lines_new(options->server->max_request_size);
     connection->outbox = outbox_new(options->quota, wake, connection);
@@ -349,6 +356,7 @@ void connection_free(struct connection *connection)
         hangups_forget(connection->options.hangups, connection->fd);
     event_free(connection->readable);
     event_free(connection->writable);
+    event_free(connection->half_closed);
     event_free(connection->woken);
     close(connection->fd);
     free(connection);
@@ -367,4 +375,9 @@ bool connection_is_busy(const struct connection *connection)
 bool connection_is_watched(const struct connection *connection)
 {
     return call_list_is_watched(connection->calls);
+}
+
+bool connection_has_lost_relay(const struct connection *connection)
+{
+    return call_list_is_relayed(connection->calls) && hangups_check(connection->fd);
 }

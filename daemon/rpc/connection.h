@@ -35,3 +35,6 @@ bool connection_is_busy(const struct connection *connection);
 
 /* Whether one of its calls has used call_watch_connection(). */
 bool connection_is_watched(const struct connection *connection);
+
+/* Whether it was a gateway that went away, and not the client behind it. */
+bool connection_has_lost_relay(const struct connection *connection);

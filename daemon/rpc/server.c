@@ -58,11 +58,12 @@ static void on_finished(void *owner)
     struct client *client = owner;
     const struct server_options *options = &client->server->options;
     bool is_watched = connection_is_watched(client->connection) && !client->server->drain;
+    bool has_lost_relay = is_watched && connection_has_lost_relay(client->connection);
     uint64_t id = client->id;
 
     client_free(client);
     if (is_watched && options->disconnected)
-        options->disconnected(options->context, id);
+        options->disconnected(options->context, id, has_lost_relay);
 }
 
 /* However many there are, they take no room from a gateway's user, nor from the key's caller. */

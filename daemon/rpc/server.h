@@ -22,7 +22,7 @@ struct server_options {
     void *context;
     uint64_t max_request_size;
     /* A connection that call_watch_connection() named has closed. Not run once it drains. */
-    void (*disconnected)(void *context, uint64_t connection);
+    void (*disconnected)(void *context, uint64_t connection, bool has_lost_relay);
     /* A call to a method that exists is about to end. Its parameters may not have been checked. */
     void (*ended)(void *context, const struct call *call, const struct call_ending *ending);
 };

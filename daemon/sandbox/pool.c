@@ -178,6 +178,11 @@ void pool_disconnect(struct pool *pool, uint64_t connection)
     warm_pool_disconnect(pool->shared.warm, connection);
 }
 
+void pool_lose_relay(struct pool *pool, uint64_t connection)
+{
+    warm_pool_disconnect(pool->shared.warm, connection);
+}
+
 void pool_set_restorer(struct pool *pool, sandbox_restore_fn *restore, void *restorer)
 {
     pool->shared.restore = restore;

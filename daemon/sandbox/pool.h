@@ -65,4 +65,7 @@ void pool_each(const struct pool *pool, void (*visit)(void *context, struct sand
 /* Ends the sandboxes and the prewarms that are tied to this connection. */
 void pool_disconnect(struct pool *pool, uint64_t connection);
 
+/* Its gateway went away. As at a restart of the daemon, the prewarms end and the sandboxes stay. */
+void pool_lose_relay(struct pool *pool, uint64_t connection);
+
 size_t pool_sandbox_count(const struct pool *pool);

@@ -3,10 +3,12 @@
  * of each `input`, so that bytes are never read as requests, nor requests as bytes.
  */
 #include <stdlib.h>
+#include <string.h>
 
 #include "daemon/gateway/api/api.h"
 #include "daemon/gateway/http/websocket.h"
 #include "daemon/gateway/upstream/requests.h"
+#include "protocol/base64.h"
 
 struct bridge {
     struct exchange *exchange;
@@ -18,7 +20,7 @@ struct bridge {
 
 static void close_bridge(struct bridge *bridge, enum websocket_code code, const char *reason)
 {
-    upstream_free(TAKE(bridge->upstream));
+    upstream_leave(TAKE(bridge->upstream));
     websocket_close(bridge->websocket, code, reason);
 }
 
@@ -63,7 +65,19 @@ static void on_client_closed(void *context)
 {
     struct bridge *bridge = context;
 
-    upstream_free(TAKE(bridge->upstream));
+    upstream_leave(TAKE(bridge->upstream));
+}
+
+/* How often the client must speak, and the answer to the `authenticate` that was made for it. */
+static void add_headers(struct bridge *bridge)
+{
+    AUTO_FREE char *timeout = xasprintf("%.0f", exchange_timeout(bridge->exchange));
+    AUTO_FREE char *json = xcheck(json_dumps(upstream_identity(bridge->upstream), JSON_COMPACT));
+    AUTO_FREE char *identity = xcalloc(base64_encoded_size(strlen(json)) + 1, 1);
+
+    base64_encode((const uint8_t *)json, strlen(json), identity);
+    exchange_add_header(bridge->exchange, "Sandboxd-Timeout", timeout);
+    exchange_add_header(bridge->exchange, "Sandboxd-Identity", identity);
 }
 
 static void on_opened(void *context, const struct error *error)
@@ -77,6 +91,7 @@ static void on_opened(void *context, const struct error *error)
         api_refuse(bridge->exchange, 0, error ? error : invalid);
         upstream_free(TAKE(bridge->upstream));
     } else {
+        add_headers(bridge);
         bridge->websocket = websocket_accept(bridge->exchange, &handler, bridge);
     }
 }
@@ -128,5 +143,6 @@ void api_rpc_websocket(struct upstreams *upstreams, struct exchange *exchange)
     *bridge = (struct bridge){exchange};
     bridge->upstream =
         upstream_open(upstreams, exchange, exchange_bearer(exchange), &upstream_handler, bridge);
+    upstream_set_relayed(bridge->upstream);
     exchange_attach(exchange, &exchange_handler, bridge);
 }

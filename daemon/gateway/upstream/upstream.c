@@ -32,6 +32,7 @@ enum state {
     STATE_REFUSING,
     STATE_OPEN,
     STATE_KEPT,
+    STATE_LEAVING, /* nobody owns it, and it waits for the daemon to close */
     STATE_CLOSED,
 };
 
@@ -39,6 +40,7 @@ struct upstreams {
     struct event_base *base;
     char *socket_path;
     TAILQ_HEAD(, upstream) queue;
+    TAILQ_HEAD(, upstream) leaving;
     struct timer *admit;
     size_t checks;
     double refusals_since;
@@ -60,6 +62,7 @@ struct upstream {
     int fd;
     struct stream *stream;
     struct replies replies;
+    bool is_relayed;
     bool is_delivering;
     bool is_freed; /* while it was delivering */
 };
@@ -72,6 +75,10 @@ static void set_state(struct upstream *upstream, enum state state)
         TAILQ_REMOVE(&upstreams->queue, upstream, entry);
     if (state == STATE_QUEUED)
         TAILQ_INSERT_TAIL(&upstreams->queue, upstream, entry);
+    if (upstream->state == STATE_LEAVING)
+        TAILQ_REMOVE(&upstreams->leaving, upstream, entry);
+    if (state == STATE_LEAVING)
+        TAILQ_INSERT_TAIL(&upstreams->leaving, upstream, entry);
     upstreams->checks -= upstream->state == STATE_CHECKING;
     upstreams->checks += state == STATE_CHECKING;
     upstream->state = state;
@@ -176,7 +183,7 @@ static void on_received(void *context, struct bytes bytes)
             upstream->handler->received(upstream->context, &piece);
         else if (upstream->state == STATE_KEPT)
             disconnect(upstream, STATE_CLOSED);
-        else
+        else if (upstream->state != STATE_LEAVING)
             finish_check(upstream, piece.bytes);
     }
     upstream->is_delivering = false;
@@ -199,6 +206,8 @@ static void on_closed(void *context)
 
     if (state == STATE_CHECKING)
         fail(upstream, "it closed the connection");
+    else if (state == STATE_LEAVING)
+        upstream_free(upstream);
     else
         disconnect(upstream, state == STATE_RECHECKING ? STATE_QUEUED : STATE_CLOSED);
     if (state == STATE_OPEN)
@@ -221,7 +230,8 @@ static void start_check(struct upstream *upstream)
     static const struct stream_handler handler = {on_received, on_drained, on_closed};
     /* With so short a timeout, `status` does not ask the engine. */
     AUTO_FREE char *request =
-        upstream->key ? xasprintf(REQUEST("authenticate", "\"key\":\"%s\""), upstream->key)
+        upstream->key ? xasprintf(REQUEST("authenticate", "\"key\":\"%s\",\"relayed\":%s"),
+                                  upstream->key, upstream->is_relayed ? "true" : "false")
                       : xstrdup(REQUEST("status", "\"timeout\":0.000001"));
 
     set_state(upstream, STATE_CHECKING);
@@ -249,6 +259,7 @@ struct upstreams *upstreams_new(struct event_base *base, const char *socket_path
 
     *upstreams = (struct upstreams){base, xstrdup(socket_path)};
     TAILQ_INIT(&upstreams->queue);
+    TAILQ_INIT(&upstreams->leaving);
     upstreams->admit = timer_new(base, start_checks, upstreams);
     return upstreams;
 }
@@ -257,6 +268,8 @@ void upstreams_free(struct upstreams *upstreams)
 {
     if (!upstreams)
         return;
+    while (!TAILQ_EMPTY(&upstreams->leaving))
+        upstream_free(TAILQ_FIRST(&upstreams->leaving));
     timer_free(upstreams->admit);
     free(upstreams->socket_path);
     free(upstreams);
@@ -346,6 +359,22 @@ void upstream_free(struct upstream *upstream)
     timer_free(upstream->timer);
     replies_clear(&upstream->replies);
     free(upstream);
+}
+
+void upstream_set_relayed(struct upstream *upstream)
+{
+    upstream->is_relayed = true;
+}
+
+void upstream_leave(struct upstream *upstream)
+{
+    if (!upstream || upstream->state != STATE_OPEN) {
+        upstream_free(upstream);
+        return;
+    }
+    set_state(upstream, STATE_LEAVING);
+    shutdown(upstream->fd, SHUT_WR);
+    stream_set_paused(upstream->stream, false);
 }
 
 static void free_kept(void *kept)

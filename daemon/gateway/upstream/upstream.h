@@ -39,6 +39,13 @@ struct upstream *upstream_probe(struct upstreams *upstreams, const struct upstre
 /* Closes it, which cancels its calls. Accepts NULL. */
 void upstream_free(struct upstream *upstream);
 
+/*
+ * Right after upstream_open(). What is tied to a relayed connection outlives the gateway: it ends
+ * only by upstream_leave(), which says that the client is gone, and takes the place of a free.
+ */
+void upstream_set_relayed(struct upstream *upstream);
+void upstream_leave(struct upstream *upstream); /* accepts NULL */
+
 /* Frees it, but leaves the connection for the client's next request. No call may be in flight. */
 void upstream_keep(struct upstream *upstream);
 

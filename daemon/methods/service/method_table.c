@@ -15,7 +15,8 @@ static const struct method rows[] = {
         {"fuzzy", PARAM_BOOLEAN},
         PARAM_ENCODING)},
     {"authenticate", .handle = method_authenticate, .always_admitted = true, .params = PARAMS(
-        {"key", PARAM_STRING, .required = true})},
+        {"key", PARAM_STRING, .required = true},
+        {"relayed", PARAM_BOOLEAN})},
     {"cancel", .handle = method_cancel, .always_admitted = true, .open_to_task_keys = true, .params = PARAMS(
         {"request", PARAM_REQUEST, .required = true})},
     {"cleanup", .handle = method_cleanup, .always_admitted = true, .params = PARAMS(

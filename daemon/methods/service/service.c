@@ -10,11 +10,14 @@ struct error *service_find_sandbox(const struct service *service, const struct c
     return pool_find(service->pool, call_caller(call), call_string(call, "task_id", NULL), sandbox);
 }
 
-static void on_disconnected(void *context, uint64_t connection)
+static void on_disconnected(void *context, uint64_t connection, bool has_lost_relay)
 {
     struct service *service = context;
 
-    pool_disconnect(service->pool, connection);
+    if (has_lost_relay)
+        pool_lose_relay(service->pool, connection);
+    else
+        pool_disconnect(service->pool, connection);
 }
 
 static void log_refusal(const struct call *call, const struct error *error)
