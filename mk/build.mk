@@ -18,7 +18,7 @@ DAEMON_PACKAGES := libevent_core jansson libcurl libsystemd libarchive libmd lib
 DAEMON_LIBS = $$($(PKG_CONFIG) --libs $(DAEMON_PACKAGES)) -lm -pthread
 GATEWAY_PACKAGES := libevent_core jansson libsystemd libmicrohttpd gnutls zlib
 GATEWAY_LIBS = $$($(PKG_CONFIG) --libs $(GATEWAY_PACKAGES)) -lwslay -lhttp_parser -lm -pthread
-CLIENT_LIBS = $$($(PKG_CONFIG) --libs jansson)
+CLIENT_LIBS = $$($(PKG_CONFIG) --libs jansson) -ldl -pthread
 PACKAGE_CFLAGS = $$($(PKG_CONFIG) --cflags $(DAEMON_PACKAGES) $(GATEWAY_PACKAGES))
 
 sources = $(sort $(shell find $(1) -name '*.c'))

@@ -10,6 +10,14 @@
 #include "client/lib/error.h"
 #include "client/lib/request.h"
 
+/* It waits, since a daemon that knows no keys would serve later calls with the user's rights. */
+static struct sandboxd_error *authenticate(struct sandboxd *client, const char *key)
+{
+    json_auto_t *params = json_pack("{s:s}", "key", key);
+    return params ? sandboxd_call(client, "authenticate", params, NULL)
+                  : sandboxd_error_no_memory();
+}
+
 struct sandboxd_error *sandboxd_connect(const char *path, struct sandboxd **connected)
 {
     *connected = NULL;
@@ -17,14 +25,22 @@ struct sandboxd_error *sandboxd_connect(const char *path, struct sandboxd **conn
     if (!client)
         return sandboxd_error_no_memory();
 
-    struct sandboxd_error *error = sandboxd_dial(path, &client->transport.fd);
+    const char *key;
+    struct sandboxd_error *error = sandboxd_dial_find_key(&key);
+    if (!error)
+        error = sandboxd_dial(path, key, &client->transport);
     if (error) {
         free(client);
         return error;
     }
     TAILQ_INIT(&client->in_flight);
-    *connected = client;
-    return NULL;
+    if (key && !client->transport.websocket)
+        error = authenticate(client, key);
+    if (error)
+        sandboxd_close(client);
+    else
+        *connected = client;
+    return error;
 }
 
 void sandboxd_close(struct sandboxd *client)
@@ -69,7 +85,7 @@ int sandboxd_fd(const struct sandboxd *client)
 
 short sandboxd_events(const struct sandboxd *client)
 {
-    return sandboxd_queue_size(&client->transport.outgoing) > 0 ? POLLIN | POLLOUT : POLLIN;
+    return sandboxd_transport_has_unsent(&client->transport) ? POLLIN | POLLOUT : POLLIN;
 }
 
 static struct sandboxd_error *await_traffic(const struct sandboxd *client, int timeout)

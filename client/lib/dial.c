@@ -10,11 +10,13 @@
 #include <unistd.h>
 
 #include "client/lib/error.h"
+#include "client/lib/url.h"
 
 #define SEND_BUFFER_SIZE (1 << 20)
 #define SYSTEM_SOCKET "/run/sandboxd/sandboxd.sock"
 #define USER_SOCKET_NAME "sandboxd.sock"
 #define BACKLOG_WAIT_SECONDS 30
+#define KEY_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_"
 #define HOW_TO_START "start one with `sandboxd`, or name its socket in SANDBOXD_SOCKET"
 
 static int connect_within_bound(int fd, const struct sockaddr_un *address)
@@ -106,10 +108,33 @@ static const char *variable(const char *name)
     return value && *value ? value : NULL;
 }
 
-struct sandboxd_error *sandboxd_dial(const char *path, int *fd)
+struct sandboxd_error *sandboxd_dial_find_key(const char **key)
 {
+    *key = variable("SANDBOXD_KEY");
+    if (!*key || !(*key)[strspn(*key, KEY_CHARACTERS)])
+        return NULL;
+    return sandboxd_error_new("unauthenticated", "SANDBOXD_KEY does not look like a key: it must "
+                                                 "hold only letters, digits and _");
+}
+
+static struct sandboxd_error *dial_gateway(const char *url, const char *key,
+                                           struct sandboxd_transport *transport)
+{
+    struct sandboxd_error *error =
+        sandboxd_websocket_open(url, key, variable("SANDBOXD_CA_FILE"), &transport->websocket);
+    if (!error)
+        transport->fd = sandboxd_websocket_fd(transport->websocket);
+    return error;
+}
+
+struct sandboxd_error *sandboxd_dial(const char *path, const char *key,
+                                     struct sandboxd_transport *transport)
+{
+    int *fd = &transport->fd;
     if (!path)
         path = variable("SANDBOXD_SOCKET");
+    if (path && sandboxd_url_is(path))
+        return dial_gateway(path, key, transport);
     if (path)
         return dial_one(path, fd);
 

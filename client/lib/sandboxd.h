@@ -24,7 +24,8 @@ struct sandboxd_error;
 /*
  * One of the protocol's kinds, such as "task_not_found", or one of the library's own:
  *
- *     daemon_unavailable   no daemon listens at the socket
+ *     daemon_unavailable   no daemon listens at the socket, or can be reached through the URL
+ *     bad_certificate      the gateway's certificate cannot be trusted
  *     permission_denied    this user may not use the socket
  *     connection_lost      the connection ended; whether the call took effect is not known
  *     protocol_error       the peer does not speak the protocol
@@ -45,7 +46,13 @@ void sandboxd_error_free(struct sandboxd_error *error); /* accepts NULL */
 
 /*
  * Connects to `path`. If that is NULL, to $SANDBOXD_SOCKET. If that is unset, to
- * $XDG_RUNTIME_DIR/sandboxd.sock, and failing that to /run/sandboxd/sandboxd.sock.
+ * $XDG_RUNTIME_DIR/sandboxd.sock, and failing that to /run/sandboxd/sandboxd.sock. With
+ * $SANDBOXD_KEY, the connection is that key's caller.
+ *
+ * In place of a path there may be a gateway's URL, http://HOST:PORT or https://HOST:PORT, which
+ * needs a key. Its certificate must be from one of the system's authorities or, if
+ * $SANDBOXD_CA_FILE is set, from one in that file. Such a client has a thread that keeps the
+ * connection alive, so a forked child may only close it.
  */
 struct sandboxd_error *sandboxd_connect(const char *path, struct sandboxd **connected);
 

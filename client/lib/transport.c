@@ -16,6 +16,10 @@ bool sandboxd_transport_send_with(struct sandboxd_transport *transport, const ch
                                   size_t size)
 {
     struct sandboxd_queue *queue = &transport->outgoing;
+    if (transport->websocket) {
+        sandboxd_websocket_send(transport->websocket, queue, data, size);
+        return true;
+    }
     size_t queued = sandboxd_queue_size(queue);
     ssize_t sent = 0;
     if (queued + size > 0 && !transport->send_errno) {
@@ -38,6 +42,12 @@ void sandboxd_transport_send(struct sandboxd_transport *transport)
     sandboxd_transport_send_with(transport, NULL, 0);
 }
 
+bool sandboxd_transport_has_unsent(const struct sandboxd_transport *transport)
+{
+    return transport->websocket ? sandboxd_websocket_has_unsent(transport->websocket)
+                                : sandboxd_queue_size(&transport->outgoing) > 0;
+}
+
 static struct sandboxd_error *lost(int cause)
 {
     if (cause == ECONNRESET || cause == EPIPE)
@@ -52,6 +62,8 @@ struct sandboxd_error *sandboxd_transport_receive(struct sandboxd_transport *tra
     if (transport->scanned > MAX_LINE_SIZE)
         return sandboxd_error_new("protocol_error", "the peer sent a line of over %zu bytes",
                                   MAX_LINE_SIZE);
+    if (transport->websocket)
+        return sandboxd_websocket_receive(transport->websocket, &transport->incoming);
     char *room = sandboxd_queue_reserve(&transport->incoming, READ_SIZE);
     if (!room)
         return sandboxd_error_no_memory();
@@ -107,7 +119,10 @@ void sandboxd_transport_hang_up(struct sandboxd_transport *transport)
 
 void sandboxd_transport_close(struct sandboxd_transport *transport)
 {
-    close(transport->fd);
+    if (transport->websocket)
+        sandboxd_websocket_free(transport->websocket);
+    else
+        close(transport->fd);
     sandboxd_queue_clear(&transport->outgoing);
     sandboxd_queue_clear(&transport->incoming);
 }

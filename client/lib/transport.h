@@ -1,14 +1,16 @@
-/* Lines and raw bytes over a socket, in both directions, without ever blocking. */
+/* Lines and raw bytes over a socket or a WebSocket, in both directions, without ever blocking. */
 #pragma once
 
 #include "client/lib/queue.h"
 #include "client/lib/sandboxd.h"
+#include "client/lib/websocket.h"
 
 #pragma GCC visibility push(hidden)
 
-/* A new one is all zeros but for `fd`, which it owns. */
+/* A new one is all zeros but for the first two. It owns `websocket`, or without one, `fd`. */
 struct sandboxd_transport {
     int fd;
+    struct sandboxd_websocket *websocket;
     struct sandboxd_queue outgoing; /* the owner appends whole lines */
     struct sandboxd_queue incoming;
     size_t scanned; /* bytes at the front of `incoming` that hold no newline */
@@ -21,6 +23,8 @@ void sandboxd_transport_send(struct sandboxd_transport *transport);
 /* The same with `data` behind the queue, which gets what is left. False without memory. */
 bool sandboxd_transport_send_with(struct sandboxd_transport *transport, const char *data,
                                   size_t size);
+
+bool sandboxd_transport_has_unsent(const struct sandboxd_transport *transport);
 
 /* Reads once, so that a flood cannot keep the caller from its other work. */
 struct sandboxd_error *sandboxd_transport_receive(struct sandboxd_transport *transport);

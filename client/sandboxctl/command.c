@@ -25,7 +25,8 @@ const struct command *const command_table[] = {
 };
 
 const struct flag command_global_flags[] = {
-    {"socket", 0, FLAG_FILE, "PATH", "the daemon's socket; else $SANDBOXD_SOCKET"},
+    {"socket", 0, FLAG_FILE, "PATH",
+     "the daemon's socket or a gateway's URL; else $SANDBOXD_SOCKET"},
     {"json", 0, FLAG_ON, NULL, "print the method's result as one line of JSON"},
     {"help", 'h', FLAG_ON, NULL, "show this help"},
     {"version", 0, FLAG_ON, NULL, "show the version"},

@@ -5,6 +5,7 @@
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
 #include "client/sandboxctl/interrupt.h"
@@ -81,6 +82,8 @@ static void on_output(void *context, const char *stream, const void *data, size_
         return;
     bool is_main = strcmp(stream, "stderr") != 0 && strcmp(stream, "progress") != 0;
     struct endpoint to = is_main ? pump->relay->output : ENDPOINT_STDERR;
+    if (size == 0 && pump->relay->passes_end_on)
+        shutdown(to.fd, SHUT_WR);
     pump->status = write_all(pump, to, (struct bytes){data, size});
     count_progress(pump, size);
 }

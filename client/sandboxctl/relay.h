@@ -20,6 +20,7 @@ struct relay {
     struct endpoint input;  /* read if the call takes input */
     struct endpoint output; /* but `stderr` and `progress` go to standard error */
     bool reads_only;        /* the call changes nothing, so its cancel need not be confirmed */
+    bool passes_end_on; /* `output` is a socket, which is half-closed at the end of the stream */
     /* Optional, in place of report_error(). */
     int (*report)(struct sandboxd_error *error);
     /* The call's `tty` follows the user's window, and input from a terminal is read raw. */

@@ -9,6 +9,7 @@ from harness.git import Repository
 from harness.images import BASE_IMAGE, Images
 from harness.programs import ROOT, Sandboxctl, program
 from harness.proxy import EngineProxy, Reply, Request
+from harness.remote import Remote
 from harness.waiting import wait_until
 from harness.web import WebServer
 
@@ -24,6 +25,7 @@ __all__ = [
     "EngineProxy",
     "Gateway",
     "Images",
+    "Remote",
     "Reply",
     "Repository",
     "Request",

@@ -29,9 +29,11 @@ def program(name: str) -> Path:
 
 def environment(extra: dict[str, str] | None = None) -> dict[str, str]:
     """This process's variables, less any that would lead a program to the user's own daemon."""
-    own = ("SANDBOXD_SOCKET", "SANDBOXD_KEY")
+    own = ("SANDBOXD_SOCKET", "SANDBOXD_KEY", "SANDBOXD_CA_FILE")
     inherited = {name: value for name, value in os.environ.items() if name not in own}
-    return {"UBSAN_OPTIONS": "print_stacktrace=1", **inherited, **(extra or {})}
+    # GCC 12's leak checker misreads the thread-local storage of a loaded library, and crashes.
+    sanitizers = {"UBSAN_OPTIONS": "print_stacktrace=1", "ASAN_OPTIONS": "intercept_tls_get_addr=0"}
+    return {**sanitizers, **inherited, **(extra or {})}
 
 
 def online(*words: str | Path) -> list[str | Path]:
@@ -68,15 +70,17 @@ def run(
 
 
 class Sandboxctl:
-    """sandboxctl, aimed at one socket."""
+    """sandboxctl, aimed at one socket or URL. It always has the variables of `env`."""
 
-    def __init__(self, socket: Path) -> None:
+    def __init__(self, socket: Path | str, env: dict[str, str] | None = None) -> None:
         self.socket = socket
+        self.env = env or {}
 
     def __call__(
         self, *arguments: str | Path, **options: Any
     ) -> subprocess.CompletedProcess[bytes]:
         """Runs it to its end, with the options of run()."""
+        options["env"] = self.env | (options.get("env") or {})
         done = run("sandboxctl", "--socket", self.socket, *arguments, **options)
         done.stderr = STANDING_WARNING.sub(b"", done.stderr)
         return done
@@ -86,5 +90,5 @@ class Sandboxctl:
         pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
         return subprocess.Popen(
             [program("sandboxctl"), "--socket", self.socket, *arguments],
-            **{"env": environment(), **pipes, **options},
+            **{"env": environment(self.env), **pipes, **options},
         )

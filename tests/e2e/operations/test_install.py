@@ -131,7 +131,9 @@ def test_the_manual_of_the_configuration_names_every_key(prefix):
 
 
 @pytest.mark.parametrize("link", ["-lsandboxd", "-l:libsandboxd.a"])
-def test_the_c_example_builds_against_the_installed_library(prefix, daemon, tmp_path, link):
+def test_the_c_example_builds_against_the_installed_library(
+    prefix, daemon, gateway, tmp_path, link
+):
     query = ["pkg-config", "--cflags", "--libs", "sandboxd"]
     words = output(*query, env={"PKG_CONFIG_PATH": f"{prefix}/lib/pkgconfig"})
     words = words.replace("-lsandboxd", link).split()
@@ -139,6 +141,9 @@ def test_the_c_example_builds_against_the_installed_library(prefix, daemon, tmp_
 
     env = {"SANDBOXD_SOCKET": str(daemon.socket), "LD_LIBRARY_PATH": f"{prefix}/lib"}
     assert output(tmp_path / "hello", env=env) == "hello from sandbox\n"
+    env |= {"SANDBOXD_SOCKET": gateway.url, "SANDBOXD_KEY": gateway.new_key()}
+    assert output(tmp_path / "hello", env=env) == "hello from sandbox\n"
+    assert "gnutls" not in output("ldd", tmp_path / "hello", prefix / "bin/sandboxctl", env=env)
 
 
 @pytest.mark.parametrize("library", ["libsandboxd.so", "libsandboxd.a"])

@@ -41,6 +41,7 @@ class Terminal:
 
     def start(self, daemon, *words, **options):
         """Starts sandboxctl with this as its controlling terminal."""
+        options.setdefault("env", environment({"TERM": "vt100", **daemon.sandboxctl.env}))
         self.launch("setsid", "--ctty", *sandboxctl_argv(daemon, *words), **options)
 
     def settings(self):
