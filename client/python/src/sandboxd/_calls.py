@@ -67,7 +67,7 @@ def require(link: Link, feature: str) -> Plan[None]:
 def _send_input(connection: Connection, params: Message, piece: memoryview) -> None:
     if connection.max_raw:
         connection.send("input", {**params, "size": len(piece)})
-        connection.queue(piece)
+        connection.queue_raw(piece)
     else:
         connection.send("input", {**params, "encoding": "base64", "data": to_base64(piece)})
 
@@ -211,6 +211,9 @@ def call(
     if not on_output and source is None:
         errand = Errand(link, method, params)
         yield errand
+        if errand.lacked_connection and link.url:
+            yield from link.connect_for_all()
+            yield errand
         if errand.failure:
             raise errand.failure
         if errand.answer:

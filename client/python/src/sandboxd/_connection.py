@@ -21,8 +21,8 @@ _READ_SIZE = 100 << 10
 
 class Wait(NamedTuple):
     """
-    Until `fd` can be read, or written if `writes`, or `other` can be read. With no `fd`, for
-    `seconds`.
+    Until `fd` can be read, or written if `writes`, or `other` can be read. For at most
+    `seconds`, unless that is 0.
     """
 
     fd: int | None
@@ -43,6 +43,8 @@ class Errand:
     params: Message
     answer: Message | None = None
     failure: errors.SandboxError | None = None
+    # It could have been made, had there been a connection at hand.
+    lacked_connection: bool = False
 
 
 Plan: TypeAlias = Generator[Wait | Errand, None, _T]
@@ -112,7 +114,10 @@ class Connection:
             yield from self.transfer()
             self.take()
 
-    def queue(self, data: bytes | memoryview) -> None:
+    def queue(self, line: bytes) -> None:
+        self._unsent += line
+
+    def queue_raw(self, data: memoryview) -> None:
         self._unsent += data
 
     def has_unsent(self) -> bool:
@@ -124,10 +129,10 @@ class Connection:
             yield from self.transfer()
         return message
 
-    def transfer(self, other: int | None = None) -> Plan[None]:
+    def transfer(self, other: int | None = None, seconds: float = 0) -> Plan[None]:
         """Sends and reads what it can, with one wait, which also ends if `other` can be read."""
         self.write()
-        yield Wait(self._socket.fileno(), bool(self._unsent), other=other)
+        yield Wait(self._socket.fileno(), bool(self._unsent), seconds, other)
         self.read()
 
     def take(self) -> Message | None:

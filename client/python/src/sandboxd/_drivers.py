@@ -27,7 +27,7 @@ def _block(wait: Wait | Errand) -> None:
     poll.register(wait.fd, select.POLLIN | (select.POLLOUT if wait.writes else 0))
     if wait.other is not None:
         poll.register(wait.other, select.POLLIN)
-    poll.poll()
+    poll.poll(wait.seconds * 1000 or None)
 
 
 async def _suspend(wait: Wait | Errand) -> None:
@@ -44,9 +44,12 @@ async def _suspend(wait: Wait | Errand) -> None:
         loop.add_writer(wait.fd, ready.set)
     if wait.other is not None:
         loop.add_reader(wait.other, ready.set)
+    timer = loop.call_later(wait.seconds, ready.set) if wait.seconds else None
     try:
         await ready.wait()
     finally:
+        if timer:
+            timer.cancel()
         if wait.other is not None:
             loop.remove_reader(wait.other)
         loop.remove_reader(wait.fd)

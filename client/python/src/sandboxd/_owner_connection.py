@@ -99,7 +99,7 @@ class Tie:
             return (yield from self.ask("create", params, on_output))
 
     def mend(self) -> Plan[None]:
-        """Ties the sandbox again after a restart of the daemon."""
+        """Ties the sandbox again after a restart of the daemon or the gateway."""
         held = self._connections
         if not held or held[-1].is_quiet() or not self._mending.acquire(blocking=False):
             return
@@ -132,7 +132,9 @@ class Tie:
 
     def _identity(self) -> _restarts.Identity:
         link = self._link
-        return _restarts.Identity(link.paths[0], self._task_id, self._created_at or "", link.key)
+        return _restarts.Identity(
+            link.paths[0], self._task_id, self._created_at or "", link.key, link.url
+        )
 
     def close(self) -> None:
         while self._connections:

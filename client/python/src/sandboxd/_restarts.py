@@ -1,6 +1,7 @@
 """
-A restart of the daemon unties every sandbox from its connection, until its object's next call. In
-case the program dies first, a thread notices the hang-up and tells a process that outlives it.
+A restart of the daemon or the gateway unties a sandbox from its connection, until its object's next
+call. In case the program dies first, a thread notices the hang-up and tells a process that outlives
+it.
 """
 
 import contextlib
@@ -15,6 +16,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from sandboxd._connection import Connection
+from sandboxd._url import Url
 
 
 class Identity(NamedTuple):
@@ -22,6 +24,7 @@ class Identity(NamedTuple):
     task_id: str
     created_at: str
     key: str | None
+    url: Url | None
 
 
 class _Watcher:

@@ -217,6 +217,7 @@ def share(errand: Errand) -> None:
             shared = link.shared.get(key)
             if shared is None and (connection := link.acquire_at_once()):
                 shared = _AmongThreads(link, key, connection)
+            errand.lacked_connection = shared is None
             if shared:
                 shared.run(errand, *request, lock)
     finally:
@@ -230,5 +231,6 @@ async def share_async(errand: Errand) -> None:
     shared = link.shared.get(key)
     if shared is None and (connection := link.acquire_at_once()):
         shared = _OnLoop(link, key, connection)
+    errand.lacked_connection = shared is None
     if shared:
         await shared.run(errand, *request)

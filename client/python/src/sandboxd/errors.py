@@ -113,9 +113,21 @@ class UnauthenticatedError(SandboxError):
 
 
 class DaemonUnavailableError(SandboxError):
-    """No daemon listens at the socket."""
+    """No daemon listens at the socket, or can be reached through the URL."""
 
     kind = "daemon_unavailable"
+
+
+class BadCertificateError(SandboxError):
+    """The gateway's certificate cannot be trusted."""
+
+    kind = "bad_certificate"
+
+
+class InvalidUseError(SandboxError):
+    """The URL is malformed, or holds a secret."""
+
+    kind = "invalid_use"
 
 
 class PermissionDeniedError(SandboxError):

@@ -55,7 +55,7 @@ class _Sandbox:
 
     @property
     def socket(self) -> str:
-        """The daemon's socket."""
+        """The daemon's socket, or the gateway's URL."""
         return self._link.paths[0]
 
     def _open(self) -> Plan[None]:
@@ -155,8 +155,8 @@ class _Sandbox:
     list_contexts = task_method(plain.list_contexts)
     restart_context = task_method(plain.restart_context)
     remove_context = task_method(plain.remove_context)
-    open_port = task_method(plain.open_port)
-    close_port = task_method(plain.close_port)
+    open_port = task_method(ports.open_port)
+    close_port = task_method(ports.close_port)
     connect = task_method(ports.connect)
     connect_stream = task_stream(ports.connect)
     stat = task_method(plain.stat)

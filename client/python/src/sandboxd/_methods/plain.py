@@ -150,30 +150,6 @@ def remove_context(
     yield from call(link, "remove_context", given(locals()))
 
 
-def open_port(
-    link: Link,
-    task_id: str,
-    port: int | str,
-    *,
-    host_port: int | None = None,
-    timeout: float | None = None,
-) -> Plan[results.Address]:
-    """Make a loopback address that reaches a port in the sandbox."""
-    return load(results.Address, (yield from call(link, "open_port", given(locals()))))
-
-
-def close_port(
-    link: Link,
-    task_id: str,
-    port: int | str,
-    *,
-    host_port: int | None = None,
-    timeout: float | None = None,
-) -> Plan[results.Address]:
-    """Close what open_port opened, and its connections."""
-    return load(results.Address, (yield from call(link, "close_port", given(locals()))))
-
-
 def stat(
     link: Link,
     task_id: str,

@@ -34,7 +34,7 @@ def _parse_options() -> argparse.Namespace:
     add("--strict", action="store_true", help="count no skip or xfail as a success")
     add("--logs", type=Path, metavar="DIR", help="logs and outcomes; else beside the report")
     add = parser.add_mutually_exclusive_group().add_argument
-    add("--socket", metavar="PATH", help="the daemon's; else $SANDBOXD_SOCKET")
+    add("--socket", metavar="PATH", help="or a gateway's URL; else $SANDBOXD_SOCKET")
     add("--image-cache", metavar="SIZE", help="start a daemon that keeps its images within this")
     add_settings(parser)
     options = parser.parse_args()

@@ -24,7 +24,9 @@ async def _serve(socket: str | None, task: str | None, settings: dict[str, Any])
 def main() -> int:
     parser = Parser(prog="sandboxd-mcp", description=__doc__, allow_abbrev=False)
     parser.add_argument("--version", action="version", version=f"%(prog)s {__version__}")
-    parser.add_argument("--socket", metavar="PATH", help="the daemon's; else $SANDBOXD_SOCKET")
+    parser.add_argument(
+        "--socket", metavar="PATH", help="or a gateway's URL; else $SANDBOXD_SOCKET"
+    )
     parser.add_argument("--task", metavar="ID", help="use this task, which outlives the server")
     add_settings(parser)
     options = parser.parse_args()
