@@ -97,7 +97,8 @@ enum operation {
      * program could not start is kept like one that has ended.
      *
      * With LOSSLESS, its writes wait sooner than overwrite what a LIVE follower has yet to get, or
-     * the first one, for GUEST_FIRST_FOLLOW_SECONDS. That, TAG and PID are from version 2.
+     * the first one, for GUEST_FIRST_FOLLOW_SECONDS. Its output is freed once the last such one
+     * has had it all. That, TAG and PID are from version 2.
      */
     OPERATION_SPAWN = 8,
 

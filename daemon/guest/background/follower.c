@@ -107,6 +107,14 @@ static void let_go(void *context)
     report_progress(follower);
 }
 
+/* Otherwise a run of such processes would hold much of the sandbox's memory for nobody. */
+static void forget_delivered_output(struct background *process)
+{
+    if (process->is_lossless && list_empty(&process->watchers))
+        for (size_t i = 0; i < BACKGROUND_OUTPUTS; i++)
+            output_buffer_forget(process->outputs[i]);
+}
+
 static void finish(struct follower *follower)
 {
     const struct buffer *ending = &follower->process->result;
@@ -122,8 +130,10 @@ static void finish(struct follower *follower)
     if (follower->is_brief && !follower->was_running && !follower->cancelled)
         buffer_clear(&follower->process->note);
     stream_finish(follower->watcher.stream, buffer_bytes(&result));
-    let_go(follower);
     list_remove(&follower->watcher.link);
+    if (follower->watcher.sets_pace && !follower->was_running)
+        forget_delivered_output(follower->process);
+    let_go(follower);
     free(follower);
 }
 

@@ -98,14 +98,21 @@ struct pipe_end output_buffer_end(struct output_buffer *output)
     return (struct pipe_end){TAKE_FD(output->pipe.fd), output->is_terminal};
 }
 
+void output_buffer_forget(struct output_buffer *output)
+{
+    if (!output)
+        return;
+    *output->options.budget += TAKE_LEAVING(output->charge, 0);
+    ring_clear(&output->kept);
+}
+
 void output_buffer_free(struct output_buffer *output)
 {
     if (!output)
         return;
     loop_stop_deferred(&output->read_on);
     loop_close(output->loop, &output->pipe);
-    *output->options.budget += output->charge;
-    ring_clear(&output->kept);
+    output_buffer_forget(output);
     free(output);
 }
 

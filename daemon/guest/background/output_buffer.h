@@ -25,6 +25,9 @@ void output_buffer_resume(struct output_buffer *output);
 /* Takes what is in the pipe now, and gives the pipe up. Accepts NULL. */
 struct pipe_end output_buffer_end(struct output_buffer *output);
 
+/* Frees what one that has ended has kept. Accepts NULL. */
+void output_buffer_forget(struct output_buffer *output);
+
 /* Offsets count from the first byte ever written. What is kept lies between these two. */
 uint64_t output_buffer_first(const struct output_buffer *output);
 uint64_t output_buffer_total(const struct output_buffer *output);

@@ -37,13 +37,14 @@ def test_a_lossless_process_waits_for_a_follower_that_comes_late(box, terminal):
     assert call.output("stderr") == (b"" if terminal else expected)
 
 
-def test_what_is_still_in_the_pipe_at_the_end_is_kept_too(box):
+def test_what_is_still_in_the_pipe_at_the_end_is_kept_too_until_it_is_streamed(box):
     size = (1 << 20) + 30_000
     process = box.call("spawn", command=f"head -c {size} /dev/zero", lossless=True)["process"]
     whole = box.call("follow", process=process, encoding="base64")
     assert (len(base64.b64decode(whole["stdout"])), whole["dropped"]) == (1 << 20, 30_000)
     call = follow(box, process)
     assert (call.result()["dropped"], len(call.output())) == (0, size)
+    assert box.call("follow", process=process)["dropped"] == size
 
 
 def test_a_lossless_process_runs_freely_once_its_follower_has_gone(backend_daemon, box):
