@@ -31,6 +31,10 @@ static bool load(struct sandboxd_libraries *libraries, const char *file,
 
 struct sandboxd_error *sandboxd_libraries_load(struct sandboxd_libraries *libraries)
 {
+    /* They would bring a second C library with them, and crash. */
+    if (!dlsym(RTLD_DEFAULT, "malloc"))
+        return sandboxd_error_new("unsupported", "a program that is linked with -static cannot use "
+                                                 "a URL: link it with the shared C library");
     /* Debian has the minor version in http-parser's name, and other systems do not. */
     if (load(libraries, "libgnutls.so.30", gnutls) && load(libraries, "libwslay.so.1", wslay) &&
         (load(libraries, "libhttp_parser.so.2", http) ||

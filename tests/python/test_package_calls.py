@@ -26,8 +26,9 @@ from sandboxd import AsyncSandbox, Client, Sandbox, SandboxError, errors, result
 DOCUMENT = json.loads((ROOT / "protocol/openrpc.json").read_text())
 # The package does these by itself, from the arguments' types and the way that it is called.
 IMPLIED = {"stream", "stream_input", "request", "size", "cleanup_on_disconnect"}
+FOR_GATEWAYS = {"relayed"}
 TAKES_BYTES_AS_THEY_ARE = {"write_file", "spawn", "input", "apply_patch"}
-TAKES_BYTES_AS_THEY_ARE |= {"write_archive", "read_archive"}
+TAKES_BYTES_AS_THEY_ARE |= {"write_archive", "read_archive", "connect"}
 
 
 def resolve(item):
@@ -49,7 +50,7 @@ def test_each_method_has_the_protocols_parameters_and_fields(method):
         return
     function = getattr(Client, name)
     taken = inspect.signature(function).parameters
-    wanted = {resolve(param)["name"] for param in method["params"]} - IMPLIED
+    wanted = {resolve(param)["name"] for param in method["params"]} - IMPLIED - FOR_GATEWAYS
     if name in TAKES_BYTES_AS_THEY_ARE:
         wanted.remove("encoding")
     assert "settings" in taken or wanted <= set(taken)

@@ -165,3 +165,30 @@ def test_clients_that_read_nothing_outlast_the_timeout_and_then_notice_a_dead_ga
             gateway.process.send_signal(signal.SIGCONT)
             job.kill()
             box.close()
+
+
+def test_a_client_that_leaves_while_the_daemon_reads_no_more_of_it_loses_its_sandbox(
+    daemon, new_gateway
+):
+    remote = Remote(daemon, new_gateway(daemon, "--timeout=2"))
+    with remote.gateway.websocket(remote.key) as client:
+        call = (
+            Box(client).create(cleanup_on_disconnect=True).running("sleep 300", stream_input=True)
+        )
+        client.socket.settimeout(0.5)
+        with pytest.raises(TimeoutError):
+            for _ in range(1000):
+                client.start("input", request=call.id, data="x" * (1 << 20), timeout=0)
+    wait_until(lambda: not remote.tasks(), "the sandbox is gone")
+
+
+def test_python_waits_for_a_daemon_that_restarts_behind_its_gateway(new_daemon, new_gateway):
+    daemon = new_daemon("[daemon]\non_stop = keep")
+    gateway = new_gateway(daemon)
+    with Sandbox(socket=gateway.url, key=gateway.new_key()) as box:
+        with pytest.raises(errors.ConnectionLostError, match="the daemon behind the gateway"):
+            box.exec("echo ran >>log; echo; sleep 300", on_output=lambda *_: daemon.kill())
+        starter = threading.Thread(target=daemon.start)
+        starter.start()
+        assert box.read_file("log").content == "ran\n"
+        starter.join()

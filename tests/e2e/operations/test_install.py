@@ -146,12 +146,27 @@ def test_the_c_example_builds_against_the_installed_library(
     assert "gnutls" not in output("ldd", tmp_path / "hello", prefix / "bin/sandboxctl", env=env)
 
 
+def test_a_wholly_static_program_uses_the_socket_and_refuses_a_url(prefix, daemon, tmp_path):
+    query = ["pkg-config", "--static", "--cflags", "--libs", "sandboxd"]
+    words = output(*query, env={"PKG_CONFIG_PATH": f"{prefix}/lib/pkgconfig"}).split()
+    hello = tmp_path / "hello"
+    build = ["cc", "-static", ROOT / "examples/hello.c", *words, "-o", hello]
+    subprocess.run(build, check=True, capture_output=True)
+
+    assert output(hello, env={"SANDBOXD_SOCKET": str(daemon.socket)}) == "hello from sandbox\n"
+    env = {"SANDBOXD_SOCKET": "http://127.0.0.1:1"}
+    refused = subprocess.run([hello], env=env, capture_output=True, check=False)
+    assert b"linked with -static cannot use a URL" in refused.stderr
+
+
 @pytest.mark.parametrize("library", ["libsandboxd.so", "libsandboxd.a"])
 def test_the_library_defines_only_the_names_in_its_header(prefix, library):
     listing = output("nm", "--extern-only", "--defined-only", prefix / "lib" / library)
     declared = re.findall(r"\b(sandboxd_\w+)\(", (prefix / "include/sandboxd.h").read_text())
 
-    assert set(re.findall(r" [A-Z] (\w+)", listing)) == set(declared) - {"sandboxd_output_callback"}
+    assert set(re.findall(r" [A-Z] (\w+)", listing)) == {
+        name for name in declared if not name.endswith("_callback")
+    }
 
 
 @pytest.mark.parametrize(
