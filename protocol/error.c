@@ -151,6 +151,8 @@ const char *error_kind_name(enum error_kind kind)
         return "git_error";
     case ERROR_UNAUTHENTICATED:
         return "unauthenticated";
+    case ERROR_NOT_READY:
+        return "not_ready";
     case ERROR_INTERNAL:
         break;
     }

@@ -34,6 +34,7 @@ enum error_kind {
     ERROR_UNSUPPORTED = -32014,
     ERROR_GIT_ERROR = -32015,
     ERROR_UNAUTHENTICATED = -32016,
+    ERROR_NOT_READY = -32017,
 };
 
 struct error {

@@ -2,7 +2,7 @@
 
 const struct flag settings_flags[] = {
     /* make generate: flags */
-    {"profile", 0, FLAG_TEXT, "NAME", "standard, strict, restricted, e2b, or a configured one"},
+    {"profile", 0, FLAG_TEXT, "NAME", "standard, strict, restricted, e2b, docker, or your own"},
     {"snapshot", 0, FLAG_TEXT, "NAME", "start from this snapshot"},
     {"queue", 0, FLAG_ON, NULL, "wait for a place if the daemon is full"},
     {"image", 0, FLAG_TEXT, "IMAGE", "the image to start from"},
@@ -39,6 +39,15 @@ const struct flag settings_flags[] = {
     {"on-idle", 0, FLAG_TEXT, "ACTION", "once it is idle: remove, pause or stop"},
     {"ttl", 0, FLAG_NUMBER, "SECONDS", "end the sandbox this long from now"},
     {"on-ttl", 0, FLAG_TEXT, "ACTION", "at its ttl: remove, pause or stop"},
+    {"group", 0, FLAG_TEXT, "NAME", "reach your other sandboxes of this group"},
+    {"hostname", 0, FLAG_TEXT, "NAME", "its host name, also in its group"},
+    {"aliases", 0, FLAG_WORDS, "NAME,...", "more names in its group", "alias"},
+    {"extra-hosts", 0, FLAG_WORDS, "NAME:ADDRESS", "add a line to /etc/hosts", "add-host"},
+    {"entrypoint", 0, FLAG_LIST, "WORD", "start this in the background; once for each word"},
+    {"ready-command", 0, FLAG_TEXT, "COMMAND", "wait until this exits 0"},
+    {"platform", 0, FLAG_TEXT, "PLATFORM", "the image's platform, such as linux/amd64"},
+    {"gpus", 0, FLAG_TEXT, "GPUS", "all, a count, or device=ID,..."},
+    {"no-new-privileges", 0, FLAG_ON, NULL, "=false lets sudo and setuid programs work"},
     /* end of flags */
     {0},
 };

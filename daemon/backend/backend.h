@@ -23,6 +23,7 @@ struct backend_status {
     const char *version;         /* these two may be NULL while it is not */
     const char *api_version;
     bool cannot_pause;
+    bool has_groups;
 };
 
 struct container_spec {
@@ -32,6 +33,8 @@ struct container_spec {
     const struct settings *settings;
     /* With `persistent`: what its files go by, from caller_name_files(). Else NULL. */
     const char *files;
+    /* With `group`: hexadecimal digits that stand for it and its caller. Else NULL. */
+    const char *group;
     bool background; /* no call waits for it: it yields to those that one does */
 };
 

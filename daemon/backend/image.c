@@ -56,3 +56,15 @@ const char *image_workdir(const struct image *image, const struct settings *sett
         return image->workdir;
     return SETTINGS_DEFAULT_WORKDIR;
 }
+
+const json_t *image_command(const struct image *image, const struct settings *settings)
+{
+    return json_array_size(settings->entrypoint) > 0 ? settings->entrypoint : image->command;
+}
+
+const char *image_command_dir(const struct image *image, const struct settings *settings)
+{
+    if (json_array_size(settings->entrypoint) > 0 && settings->workdir)
+        return settings->workdir;
+    return image->workdir ? image->workdir : "/";
+}

@@ -21,3 +21,7 @@ void image_unref(const struct image *image); /* accepts NULL */
 
 /* The workdir of a sandbox of this image, borrowed from either. It may start with `~`. */
 const char *image_workdir(const struct image *image, const struct settings *settings);
+
+/* What `run_entrypoint` starts, and where. Both are borrowed. */
+const json_t *image_command(const struct image *image, const struct settings *settings);
+const char *image_command_dir(const struct image *image, const struct settings *settings);

@@ -121,7 +121,10 @@ static struct error *make_harmless(const struct settings *settings, const struct
     json_auto_t *layer = NULL;
     struct error *error = settings_layer_from_params(params, &layer);
 
-    return error ? error : settings_apply(settings, layer, result);
+    if (error)
+        return error;
+    json_object_update_new(layer, json_pack("{sn s[] sn}", "group", "aliases", "ready_command"));
+    return settings_apply(settings, layer, result);
 }
 
 static struct error *add_sandbox(struct trial *trial, const struct profile *profile,

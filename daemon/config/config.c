@@ -13,6 +13,7 @@
 
 #define MAX_BACKENDS 8
 #define DEFAULT_MAX_SANDBOXES 256
+#define DEFAULT_GROUP_SUBNETS "10.231.0.0/16"
 #define DEFAULT_MAX_WARM 16
 #define DEFAULT_MAX_REQUEST_SIZE (UINT64_C(32) << 20)
 
@@ -52,6 +53,7 @@ static uint64_t number_or(const json_t *values, const char *key, uint64_t fallba
 static void fill_daemon(struct config *config, const json_t *values)
 {
     const json_t *allow_private = json_object_get(values, "allow_private");
+    const json_t *group_subnets = json_object_get(values, "group_subnets");
 
     config->docker_host = text_or(values, "docker_host", from_environment("DOCKER_HOST"));
     config->audit_log = text_or(values, "audit_log", NULL);
@@ -62,6 +64,9 @@ static void fill_daemon(struct config *config, const json_t *values)
     config->channel = text_or(values, "channel", "auto");
     config->on_stop = text_or(values, "on_stop", "keep");
     config->allow_private = allow_private ? value_share(allow_private) : xcheck(json_array());
+    config->group_subnets = json_array_size(group_subnets) > 0
+                                ? value_share(group_subnets)
+                                : xcheck(json_pack("[s]", DEFAULT_GROUP_SUBNETS));
     config->max_sandboxes = number_or(values, "max_sandboxes", DEFAULT_MAX_SANDBOXES);
     config->max_request_size = number_or(values, "max_request_size", DEFAULT_MAX_REQUEST_SIZE);
     config->max_warm = number_or(values, "max_warm", DEFAULT_MAX_WARM);
@@ -152,6 +157,7 @@ void config_free(struct config *config)
     free(config->profiles);
     policy_section_free(config->policy);
     json_decref(config->allow_private);
+    json_decref(config->group_subnets);
     free(config->path);
     free(config->socket);
     free(config->state_dir);

@@ -25,6 +25,7 @@ struct config {
     char *channel;         /* "auto" or "attach" */
     char *on_stop;         /* "keep" or "remove" */
     json_t *allow_private; /* strings */
+    json_t *group_subnets; /* strings, at least one: see net/subnet.h */
     uint64_t max_sandboxes;
     uint64_t max_request_size;
     uint64_t max_warm;

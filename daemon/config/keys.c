@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "daemon/net/address.h"
+#include "daemon/net/subnet.h"
 #include "daemon/settings/host_pattern.h"
 #include "daemon/settings/image_name.h"
 #include "daemon/settings/mount.h"
@@ -94,6 +95,12 @@ static struct error *parse_range(const char *name, const json_t *value, json_t *
                       "give an address, or a range such as `10.0.0.0/8`", result);
 }
 
+static struct error *parse_subnets(const char *name, const json_t *value, json_t **result)
+{
+    return parse_text(name, value, subnet_is_range,
+                      "give an IPv4 range from /8 to /26, such as `10.231.0.0/16`", result);
+}
+
 static bool is_name_pattern(const char *text)
 {
     return !text[strspn(text, VALUE_ALPHANUMERIC "_.-*")];
@@ -130,6 +137,7 @@ static const struct value_kind warm = {SHAPE_WHOLE, parse_warm};
 static const struct value_kind request_size = {SHAPE_WHOLE, parse_request_size};
 static const struct value_kind disk_size = {SHAPE_WHOLE, parse_disk_size};
 static const struct value_kind ranges = {SHAPE_SET, parse_range};
+static const struct value_kind subnets = {SHAPE_SET, parse_subnets};
 static const struct value_kind name_patterns = {SHAPE_SET, parse_name_pattern};
 static const struct value_kind sources = {SHAPE_SET, parse_source};
 
@@ -144,6 +152,7 @@ const struct key *keys_of_daemon(size_t index)
         {"audit_log", &path_on_host},
         {"default_profile", &value_name},
         {"allow_private", &ranges},
+        {"group_subnets", &subnets},
         {"instance", &value_name},
         {"backend", &backend},
         {"max_sandboxes", &sandboxes},

@@ -25,15 +25,20 @@ static uint64_t count_or(const json_t *values, const char *key, uint64_t fallbac
     return count ? (uint64_t)json_integer_value(count) : fallback;
 }
 
+static bool has_own_profile(const struct document *document, const char *name)
+{
+    for (size_t i = 0; i < document->profile_count; i++)
+        if (strcmp(document->profiles[i].name, name) == 0)
+            return true;
+    return false;
+}
+
 /* A configuration's own `e2b` may be older than the built-in one, and meant to be private. */
 static json_t *list_profiles(const struct document *document)
 {
     json_t *names = list_or(document->policy.values, "profiles", DEFAULT_PROFILES);
 
-    for (size_t i = 0; i < document->profile_count; i++)
-        if (strcmp(document->profiles[i].name, "e2b") == 0)
-            return names;
-    if (!json_object_get(document->policy.values, "profiles"))
+    if (!has_own_profile(document, "e2b") && !json_object_get(document->policy.values, "profiles"))
         json_array_append_new(names, json_string("e2b"));
     return names;
 }
@@ -74,6 +79,7 @@ struct error *policy_section_read(const struct document *document, struct config
     config->policy = xmalloc(sizeof(*config->policy));
     *config->policy = (struct policy){
         .profiles = list_profiles(document),
+        .unmatched_profile = has_own_profile(document, "docker") ? NULL : "docker",
         .images = list_or(values, "images", "[]"),
         .mounts = list_or(values, "mounts", "[]"),
         .networks = list_or(values, "networks", "[]"),

@@ -28,6 +28,12 @@ static const struct built_in built_ins[] = {
      " \"mv\", \"touch\", \"chmod\"]}"},
     {"e2b", "standard", "{\"user\": \"" ADDED_USER "\", \"workdir\": \"" ADDED_USER_HOME "\"}",
      .gives_way = true},
+    {"docker", "standard",
+     "{\"cap_add\": [\"AUDIT_WRITE\", \"CHOWN\", \"DAC_OVERRIDE\", \"FOWNER\", \"FSETID\","
+     " \"KILL\", \"MKNOD\", \"NET_BIND_SERVICE\", \"NET_RAW\", \"SETFCAP\", \"SETGID\","
+     " \"SETPCAP\", \"SETUID\", \"SYS_CHROOT\"], \"no_new_privileges\": false,"
+     " \"network\": \"bridge\", \"allow_hosts\": []}",
+     .gives_way = true},
 };
 
 /* What a profile is made from. */

@@ -182,6 +182,26 @@ static struct error *attempt(void *context)
     return reuse(create, sandbox);
 }
 
+static void interrupt(void *state, enum call_interrupt why)
+{
+    struct create *create = state;
+    struct call *call = create->call;
+    const struct task *task =
+        pool_task(create->pool, call_caller(call), call_string(call, "task_id", NULL));
+    const struct sandbox *sandbox = task ? task_current(task) : NULL;
+    const json_t *last_try = sandbox ? sandbox_last_try(sandbox) : NULL;
+    AUTO_ERROR struct error *error = call_interrupt_error(call, why);
+
+    if (!last_try) {
+        call_fail(call, TAKE(error));
+        return;
+    }
+    call_fail(call, error_with(error_new(error->kind, "`ready_command` last %s, and %s",
+                                         json_string_value(json_object_get(last_try, "end")),
+                                         error->message),
+                               "output", json_incref(json_object_get(last_try, "output"))));
+}
+
 static void release(void *state)
 {
     struct create *create = state;
@@ -193,7 +213,7 @@ static void release(void *state)
 
 struct call_status method_create(struct call *call, void *context)
 {
-    static const struct call_handler handler = {.release = release};
+    static const struct call_handler handler = {.interrupt = interrupt, .release = release};
     const struct service *service = context;
     struct create *create = xmalloc(sizeof(*create));
     struct error *error;

@@ -30,6 +30,10 @@ static bool matches(const json_t *patterns, const char *name)
 
 bool policy_allows_profile(const struct policy *policy, const char *name)
 {
+    json_auto_t *exact = value_new_text(name);
+
+    if (policy->unmatched_profile && strcmp(name, policy->unmatched_profile) == 0)
+        return value_list_has(policy->profiles, exact);
     return matches(policy->profiles, name);
 }
 

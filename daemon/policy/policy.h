@@ -7,6 +7,7 @@
 /* The [policy] section, with its defaults filled in. Each list is of strings. */
 struct policy {
     json_t *profiles;
+    const char *unmatched_profile; /* one that no wildcard admits, or NULL */
     json_t *profile_images; /* those that the allowed profiles name, and do not build */
     json_t *images;
     json_t *mounts;

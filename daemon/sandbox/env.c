@@ -42,8 +42,8 @@ struct error *env_put_forwarded(struct buffer *message, const struct settings *s
     return error;
 }
 
-/* The names for loopback that still mean the sandbox's own. The caller frees the list. */
-static char *list_unproxied(const json_t *allow_hosts)
+/* The names for loopback that still mean the sandbox's own, and `direct`. The caller frees it. */
+static char *list_unproxied(const json_t *allow_hosts, const json_t *direct)
 {
     static const struct {
         const char *host;
@@ -58,14 +58,20 @@ static char *list_unproxied(const json_t *allow_hosts)
             buffer_append(&list, ",", 1);
         buffer_append(&list, loopback[i].item, strlen(loopback[i].item));
     }
+    for (size_t i = 0; i < json_array_size(direct); i++) {
+        const json_t *host = json_array_get(direct, i);
+
+        buffer_append(&list, ",", list.size > 0);
+        buffer_append(&list, json_string_value(host), json_string_length(host));
+    }
     buffer_append(&list, "", 1);
     return (char *)list.data;
 }
 
-void env_put_proxy(struct buffer *message, const struct settings *settings, uint16_t port)
+void env_put_proxy(struct buffer *message, const struct settings *settings, uint16_t port, const json_t *direct)
 {
     AUTO_FREE char *url = proxy_url(port);
-    AUTO_FREE char *unproxied = list_unproxied(settings->allow_hosts);
+    AUTO_FREE char *unproxied = list_unproxied(settings->allow_hosts, direct);
     json_auto_t *variables =
         xcheck(json_pack("{ss ss ss ss ss ss}", "HTTP_PROXY", url, "http_proxy", url, "HTTPS_PROXY",
                          url, "https_proxy", url, "NO_PROXY", unproxied, "no_proxy", unproxied));

@@ -17,8 +17,11 @@ void env_put_as_forwarded(struct buffer *message, const json_t *variables);
 /* Adds those of `forward_env`, where sandbox_read_env_file() had nothing to do. */
 struct error *env_put_forwarded(struct buffer *message, const struct settings *settings) MUST_USE;
 
-/* Adds those that lead programs to the proxy on `port`, but for the ones that `env` names. */
-void env_put_proxy(struct buffer *message, const struct settings *settings, uint16_t port);
+/*
+ * Adds those that lead programs to the proxy on `port`, but for the ones that `env` names. `direct`
+ * lists more hosts that are reached without it.
+ */
+void env_put_proxy(struct buffer *message, const struct settings *settings, uint16_t port, const json_t *direct);
 
 /* Adds the default variables that go with the default image, if that is the sandbox's. */
 void env_put_image_defaults(struct buffer *message, const struct settings *settings);

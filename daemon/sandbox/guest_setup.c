@@ -14,11 +14,10 @@
  */
 #define PATIENCE_SECONDS 5.0
 
-#define ENTRYPOINT_PROCESS "entrypoint"
-
 struct guest_setup {
     const struct container *container;
     const struct settings *settings;
+    json_t *unproxied;
     bool spawns;
     const char *env_file;
     struct blocking_pool *reads;
@@ -38,8 +37,9 @@ static void ask(void *context);
 /* Takes `problem`, which is why the image's command does not run, or NULL. */
 static void finish(struct guest_setup *setup, struct error *problem)
 {
+    const char *what = setup->settings->entrypoint ? "entrypoint" : "image's own command";
     AUTO_FREE char *warning =
-        problem ? xasprintf("the image's own command is not running: %s", problem->message) : NULL;
+        problem ? xasprintf("the %s is not running: %s", what, problem->message) : NULL;
 
     error_free(problem);
     timer_clear(setup->patience);
@@ -116,7 +116,7 @@ static struct error *put_entrypoint(struct buffer *request, const struct guest_s
 
     if (json_array_size(info->command) == 0)
         return error_new(ERROR_UNSUPPORTED, "the image has neither an entrypoint nor a command");
-    message_put_string(request, FIELD_PROCESS, ENTRYPOINT_PROCESS);
+    message_put_string(request, FIELD_PROCESS, GUEST_SETUP_ENTRYPOINT);
     message_put_string(request, FIELD_CWD, info->command_dir);
     for (size_t i = 0; i < json_array_size(info->command); i++)
         message_put_string(request, FIELD_ARGUMENT,
@@ -138,7 +138,7 @@ static void ask(void *context)
     if (setup->operation == OPERATION_LISTEN)
         message_put_number(&request, FIELD_PORT, PROXY_PORT);
     if (setup->operation == OPERATION_SET_ENV && setup->proxy_port)
-        env_put_proxy(&request, setup->settings, setup->proxy_port);
+        env_put_proxy(&request, setup->settings, setup->proxy_port, setup->unproxied);
     if (setup->operation == OPERATION_SET_ENV) {
         env_put(&request, setup->settings->env);
         env_put_image_defaults(&request, setup->settings);
@@ -153,7 +153,7 @@ static void ask(void *context)
 }
 
 struct guest_setup *guest_setup_start(struct event_base *base, const struct container *container,
-                                      const struct settings *settings, bool may_spawn,
+                                      const struct settings *settings, json_t *unproxied, bool may_spawn,
                                       const char *env_file, struct blocking_pool *reads,
                                       guest_setup_done_fn *done, void *context)
 {
@@ -163,6 +163,7 @@ struct guest_setup *guest_setup_start(struct event_base *base, const struct cont
     *setup = (struct guest_setup){
         .container = container,
         .settings = settings_ref(settings),
+        .unproxied = unproxied,
         .spawns = may_spawn && settings->run_entrypoint,
         .env_file = env_file,
         .reads = reads,
@@ -187,6 +188,7 @@ void guest_setup_free(struct guest_setup *setup)
     stream_free(setup->stream);
     job_cancel(setup->reading);
     json_decref(setup->forwarded);
+    json_decref(setup->unproxied);
     timer_free(setup->patience);
     settings_unref(setup->settings);
     free(setup->warning);

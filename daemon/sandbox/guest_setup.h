@@ -8,15 +8,18 @@
 #include "daemon/base/blocking_job.h"
 #include "daemon/container/container.h"
 
+#define GUEST_SETUP_ENTRYPOINT "entrypoint" /* the process's name */
+
 struct guest_setup;
 
 /* `settings` has every value that could be recalled. `warning` may be NULL. */
 typedef void guest_setup_done_fn(void *context, const struct settings *settings,
                                  const char *warning);
 
-/* Free it when `done` has run, or as soon as the container is no longer ready. */
+/* Free it when `done` has run, or as soon as the container is no longer ready. It takes
+ * `unproxied`, the hosts that programs reach without the proxy. */
 struct guest_setup *guest_setup_start(struct event_base *base, const struct container *container,
-                                      const struct settings *settings, bool may_spawn,
+                                      const struct settings *settings, json_t *unproxied, bool may_spawn,
                                       const char *env_file, struct blocking_pool *reads,
                                       guest_setup_done_fn *done, void *context);
 

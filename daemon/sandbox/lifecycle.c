@@ -10,8 +10,10 @@
 #include "daemon/base/state_table.h"
 #include "daemon/base/timer.h"
 #include "daemon/container/failure.h"
+#include "daemon/sandbox/group_names.h"
 #include "daemon/sandbox/guest_setup.h"
 #include "daemon/sandbox/parking.h"
+#include "daemon/sandbox/readiness.h"
 #include "daemon/sandbox/sandbox_private.h"
 #include "daemon/settings/image_name.h"
 #include "daemon/state/gvisor.h"
@@ -35,7 +37,7 @@ static const struct state_row states[] = {
                                               TO(SANDBOX_FINDING_IMAGE) | TO(SANDBOX_PARKING) |
                                               TO(SANDBOX_LOST) | OR_END},
     [SANDBOX_RESTORING] = {"restoring", TO(SANDBOX_CONFIGURING) | TO(SANDBOX_CONNECTING) | OR_END},
-    [SANDBOX_CONFIGURING] = {"configuring", TO(SANDBOX_STAGED) | TO(SANDBOX_READY) |
+    [SANDBOX_CONFIGURING] = {"configuring", TO(SANDBOX_STAGED) | TO(SANDBOX_CONFIGURING) | TO(SANDBOX_READY) |
                                                 TO(SANDBOX_CONNECTING) | OR_END},
     [SANDBOX_STAGED] = {"staged", TO(SANDBOX_READY) | TO(SANDBOX_FINDING_IMAGE) | OR_END},
     [SANDBOX_READY] = {"ready", TO(SANDBOX_CONFIGURING) | TO(SANDBOX_CONNECTING) |
@@ -189,6 +191,23 @@ static void claim_files(void *context, const struct error *failure)
         sandbox_proceed(sandbox);
 }
 
+/* One that has a record has files to lose, and is better served with a warning. */
+static void end_readiness(void *context, const struct error *error)
+{
+    struct sandbox *sandbox = context;
+
+    sandbox->lookup = NULL;
+    sandbox->must_get_ready = false;
+    json_decref(TAKE(sandbox->last_try));
+    if (error && !sandbox->recorded) {
+        sandbox_fail(sandbox, error_copy(error));
+        return;
+    }
+    if (error)
+        free(TAKE_LEAVING(sandbox->warning, xstrdup(error->message)));
+    sandbox_proceed(sandbox);
+}
+
 static void on_configured(void *context, const struct settings *settings, const char *warning)
 {
     struct sandbox *sandbox = context;
@@ -199,7 +218,12 @@ static void on_configured(void *context, const struct settings *settings, const 
         proxy_serve(sandbox_proxy(sandbox));
     free(sandbox->warning);
     sandbox->warning = xstrdup(warning);
-    sandbox_proceed(sandbox);
+    if (sandbox->must_get_ready && !sandbox->stages && readiness_is_asked(settings)) {
+        sandbox->lookup = readiness_wait(sandbox, end_readiness, sandbox);
+        timer_wake(sandbox->advance);
+    } else {
+        sandbox_proceed(sandbox);
+    }
 }
 
 /* The work of each state. */
@@ -243,8 +267,10 @@ static bool lease_or_create_container(struct sandbox *sandbox)
     const struct lease *lease = &sandbox->lease;
     AUTO_FREE char *files =
         lease->settings->persistent ? caller_name_files(lease->owner, lease->task_id) : NULL;
+    AUTO_FREE char *group =
+        lease->settings->group ? caller_name_files(lease->owner, lease->settings->group) : NULL;
     struct container_spec spec = {
-        .image = sandbox->image, .settings = lease->settings, .files = files};
+        .image = sandbox->image, .settings = lease->settings, .files = files, .group = group};
 
     sandbox->container = warm_pool_lease(sandbox->shared->warm, spec.image, spec.settings);
     if (!sandbox->container && !take_turn(sandbox))
@@ -254,6 +280,7 @@ static bool lease_or_create_container(struct sandbox *sandbox)
         sandbox->container = container_create(sandbox->shared->registry, &spec);
     container_set_owner(sandbox->container, on_container_changed, sandbox);
     sandbox->is_restored = false;
+    sandbox->must_get_ready = true;
     if (files && lease->batch && sandbox->stages)
         record_files_of_batch(sandbox);
     return true;
@@ -304,14 +331,14 @@ static void begin_work(struct sandbox *sandbox)
     case SANDBOX_CONFIGURING:
         sandbox->env_changed = false;
         sandbox->setup = guest_setup_start(
-            shared->registry->base, sandbox->container, sandbox->lease.settings, !sandbox->stages,
+            shared->registry->base, sandbox->container, sandbox->lease.settings, group_names_unproxied(sandbox), !sandbox->stages,
             shared->config->env_file, shared->env_file_reads, on_configured, sandbox);
         break;
     case SANDBOX_STAGED:
         sandbox->stages = false;
         free(TAKE(sandbox->image_id));
-        /* The next set-up starts the image's command. */
-        sandbox->env_changed |= sandbox->lease.settings->run_entrypoint;
+        /* The next set-up starts the entrypoint, and waits for `ready_command`. */
+        sandbox->env_changed |= sandbox->lease.settings->run_entrypoint || readiness_is_asked(sandbox->lease.settings);
         holds_tell_staged(&sandbox->holds, sandbox);
         break;
     case SANDBOX_READY:
@@ -497,12 +524,29 @@ static bool grant_next(struct sandbox *sandbox)
     return holds_grant_next(&sandbox->holds, parking_served_kinds(sandbox), sandbox);
 }
 
+static bool step_getting_ready(struct sandbox *sandbox)
+{
+    if (sandbox->env_changed)
+        return set_state(sandbox, SANDBOX_CONFIGURING);
+    if (holds_first(&sandbox->holds.waiting, HOLDS_USING) != HOLD_KINDS)
+        return false;
+
+    AUTO_ERROR struct error *error =
+        error_new(ERROR_CANCELLED, "`ready_command` had not succeeded when the wait for it ended");
+
+    job_cancel(sandbox->lookup);
+    end_readiness(sandbox, error);
+    return true;
+}
+
 static bool step_attached(struct sandbox *sandbox)
 {
     if (container_state(sandbox->container) != CONTAINER_READY)
         return set_state(sandbox, SANDBOX_CONNECTING);
     if (sandbox->state == SANDBOX_RESTORING)
         return sandbox->finished && set_state(sandbox, SANDBOX_CONFIGURING);
+    if (sandbox->state == SANDBOX_CONFIGURING && sandbox->lookup)
+        return step_getting_ready(sandbox);
     if (sandbox->state == SANDBOX_CONFIGURING)
         return sandbox->finished &&
                (sandbox->stages ? set_state(sandbox, SANDBOX_STAGED) : become_ready(sandbox));
@@ -535,6 +579,7 @@ static bool step_parking(struct sandbox *sandbox)
     if (!is_at_rest(container))
         return false;
     parking_note_parked(sandbox);
+    sandbox->must_get_ready |= sandbox->parked == PARKING_STOPPED;
     return set_state(sandbox, SANDBOX_PARKED);
 }
 
@@ -571,6 +616,7 @@ static bool step_lost(struct sandbox *sandbox)
         return start_over(sandbox);
     if (sandbox->reviving) {
         sandbox->origin = (struct sandbox_origin){.revived = true};
+        sandbox->must_get_ready = true;
         container_recover(sandbox->container);
         return set_state(sandbox, SANDBOX_CONNECTING);
     }

@@ -6,6 +6,7 @@
 #include "daemon/base/timer.h"
 #include "daemon/config/forward_env.h"
 #include "daemon/sandbox/env.h"
+#include "daemon/sandbox/group_names.h"
 #include "daemon/sandbox/guest_setup.h"
 #include "daemon/sandbox/parking.h"
 #include "daemon/sandbox/sandbox_private.h"
@@ -111,6 +112,7 @@ struct sandbox *sandbox_new(struct sandbox_shared *shared, const char *title, st
         .advance = timer_new(base, sandbox_advance, sandbox),
     };
     holds_init(&sandbox->holds, sandbox->advance, on_hold_dropped, sandbox);
+    group_names_add(sandbox);
     return sandbox;
 }
 
@@ -125,6 +127,8 @@ void sandbox_free(struct sandbox *sandbox)
     persistent_release(sandbox->shared->persistent, sandbox->files);
     sandbox_set_connection(sandbox, 0);
     store_release(sandbox->shared->store, sandbox->room);
+    group_names_remove(sandbox);
+    json_decref(sandbox->last_try);
     turn_end(sandbox->turn);
     job_cancel(sandbox->lookup);
     guest_setup_free(sandbox->setup);
@@ -300,4 +304,9 @@ const struct lease *sandbox_lease(const struct sandbox *sandbox)
 const struct container *sandbox_container(const struct sandbox *sandbox)
 {
     return sandbox->container;
+}
+
+const json_t *sandbox_last_try(const struct sandbox *sandbox)
+{
+    return sandbox->last_try;
 }

@@ -35,6 +35,7 @@ struct sandbox_shared {
     sandbox_restore_fn *restore;
     void *restorer;
     size_t proxy_connections;
+    LIST_HEAD(, sandbox) grouped; /* see group_names.h */
     void *tied; /* a tree of the sandboxes that end with a connection */
 };
 
@@ -136,3 +137,6 @@ const struct lease *sandbox_lease(const struct sandbox *sandbox);
 
 /* NULL until it has one. */
 const struct container *sandbox_container(const struct sandbox *sandbox);
+
+/* While its `ready_command` keeps failing: how the last try came to an `end`, and its `output`. */
+const json_t *sandbox_last_try(const struct sandbox *sandbox);

@@ -15,6 +15,8 @@ struct sandbox {
     void (*changed)(void *context);
     void *context;
     TAILQ_ENTRY(sandbox) entry; /* in its task */
+    LIST_ENTRY(sandbox) in_group;
+    bool is_grouped;
 
     enum sandbox_state state;
     struct sandbox_origin origin;
@@ -28,6 +30,8 @@ struct sandbox {
     bool removal_begun;
     bool is_restored; /* its present container has taken in its snapshot's archive */
     bool env_changed;
+    bool must_get_ready; /* its guest is new: see readiness.h */
+    json_t *last_try;    /* see sandbox_last_try() */
     uint64_t connection;
     double last_used_at;
     struct timer *expiry;

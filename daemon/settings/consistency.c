@@ -4,6 +4,7 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "daemon/settings/command.h"
 #include "daemon/settings/kinds.h"
 
 static const char *blame(const json_t *layer, const char *likelier, const char *other)
@@ -116,6 +117,17 @@ static struct error *check_network(const struct settings *settings, const json_t
     return NULL;
 }
 
+static struct error *check_group(const struct settings *settings, const json_t *layer)
+{
+    if (!settings->group && json_array_size(settings->aliases) > 0)
+        return value_error("aliases", "are names in a group: set `group`, or leave them out");
+    if (settings->group && strcmp(settings->network, "host") == 0)
+        return value_error(blame(layer, "group", "network"),
+                           "asks for a group on the host's network, which can join no other: set "
+                           "`network` to `bridge` or `none`");
+    return NULL;
+}
+
 static struct error *check_places(const struct settings *settings, const json_t *layer)
 {
     const char *needs_mount = settings->read_only                    ? "read_only"
@@ -138,6 +150,10 @@ struct error *consistency_check(const struct settings *settings, const json_t *l
                            "leaves nothing to start from: give `image` or `dockerfile_dir`");
 
     struct error *error = check_network(settings, layer);
+    if (!error)
+        error = check_group(settings, layer);
+    if (!error)
+        error = command_check_settings(settings);
     if (!error)
         error = check_ports(settings);
     if (!error)

@@ -73,6 +73,9 @@ struct error *layer_merge(const json_t *values, const json_t *layer, json_t **re
         if (error)
             return error;
     }
+    if (json_array_size(json_object_get(layer, "entrypoint")) > 0 &&
+        !json_object_get(layer, "run_entrypoint"))
+        json_object_set_new(merged, "run_entrypoint", json_true());
     *result = TAKE(merged);
     return NULL;
 }

@@ -51,6 +51,13 @@ struct settings {
     const char *on_idle;
     double ttl;
     const char *on_ttl;
+    const char *group;         /* or NULL */
+    const char *hostname;      /* or NULL */
+    const json_t *aliases;     /* strings */
+    const json_t *extra_hosts; /* strings */
+    const json_t *entrypoint;  /* strings; NULL or empty is the image's */
+    const char *platform;      /* linux/ARCHITECTURE[/VARIANT]; NULL is the host's */
+    bool no_new_privileges;
     /* end of fields */
 };
 

@@ -4,6 +4,9 @@
 
 /* make generate: kinds */
 #include "daemon/settings/capability.h"
+#include "daemon/settings/command.h"
+#include "daemon/settings/hardware.h"
+#include "daemon/settings/host_name.h"
 #include "daemon/settings/host_pattern.h"
 #include "daemon/settings/image_name.h"
 #include "daemon/settings/kinds.h"
@@ -60,6 +63,16 @@ static const struct setting table[] = {
     {FIELD(on_idle, setting_kind_on_idle), "\"remove\"", MERGE_REPLACE, NOT_FIXED, RULE_ANY},
     {FIELD(ttl, value_seconds), "0", MERGE_REPLACE, NOT_FIXED, RULE_LOWER},
     {FIELD(on_ttl, setting_kind_on_idle), "\"remove\"", MERGE_REPLACE, NOT_FIXED, RULE_ANY},
+    {FIELD(group, value_name), "null", MERGE_REPLACE, FIXED_AT_START, RULE_ANY},
+    {FIELD(hostname, host_name_kind), "null", MERGE_REPLACE, FIXED_AT_START, RULE_ANY},
+    {FIELD(aliases, host_name_list), "[]", MERGE_REPLACE, FIXED_AT_START, RULE_ANY},
+    {FIELD(extra_hosts, host_name_lines), "[]", MERGE_REPLACE, FIXED_AT_START, RULE_FEWER},
+    {FIELD(entrypoint, command_words), "null", MERGE_REPLACE, FIXED_AT_START, RULE_ANY},
+    {NO_FIELD(ready_command, command_line), "null", MERGE_REPLACE, NOT_FIXED, RULE_ANY},
+    {FIELD(platform, hardware_platform), "null", MERGE_REPLACE, NOT_FIXED, RULE_ANY},
+    {NO_FIELD(gpus, hardware_gpus), "null", MERGE_REPLACE, FIXED_AT_START, RULE_CLEAR},
+    {FIELD(no_new_privileges, value_flag), "true", MERGE_REPLACE, FIXED_AT_START, RULE_TIGHTEST,
+     "true"},
     /* end of settings */
 };
 

@@ -28,7 +28,9 @@
 #include "daemon/backend/docker/image/kept_images.h"
 #include "daemon/backend/docker/image/lookup_cache.h"
 #include "daemon/backend/docker/network/bridge.h"
+#include "daemon/backend/docker/network/group.h"
 #include "daemon/backend/docker/network/ports.h"
+#include "daemon/backend/docker/network/private_networks.h"
 #include "daemon/backend/docker/shutdown.h"
 #include "daemon/base/blocking_job.h"
 
@@ -106,9 +108,17 @@ static const struct events_handler events_handler = {
     .container_appeared = on_container_appeared,
 };
 
+/* An earlier daemon's network can turn up late, as its container can. */
+static struct job *list_with_review(struct backend *backend, backend_list_fn *done, void *context)
+{
+    private_networks_review(docker_of(backend)->private_networks);
+    return list_sandboxes(backend, done, context);
+}
+
 static void reconfigure(struct backend *backend, const struct config *config)
 {
     eviction_set_bound(docker_of(backend)->eviction, config->image_cache);
+    private_networks_set_ranges(docker_of(backend)->private_networks, config->group_subnets);
 }
 
 static void docker_free(struct backend *backend)
@@ -120,6 +130,7 @@ static void docker_free(struct backend *backend)
     eviction_free(docker->eviction);
     fetched_images_free(docker->fetched_images);
     direct_sockets_free(docker->sockets);
+    private_networks_free(docker->private_networks);
     bridge_free(docker->bridge);
     image_probe_cache_free(docker->probed_images);
     guest_volume_free(docker->volume);
@@ -143,14 +154,14 @@ static const struct backend_ops docker_ops = {
     .find_port = ports_find,
     .set_paused = pause_set,
     .stop = remove_processes,
-    .remove = remove_sandbox,
+    .remove = group_remove_sandbox,
     .purge = purge_files,
     .list_files = list_files_start,
     .measure_files = measure_files_start,
     .measure_images = fetched_images_measure,
     .commit = commit_sandbox,
     .uncommit = commit_remove,
-    .list = list_sandboxes,
+    .list = list_with_review,
     .reconfigure = reconfigure,
     .shut_down = shutdown_start,
     .free = docker_free,
@@ -184,6 +195,7 @@ static struct error *docker_new(const struct backend_options *options, struct ba
     docker->fetched_images = fetched_images_new(docker->base, options->store);
     docker->eviction = eviction_new(docker, options->config->image_cache);
     docker->bridge = bridge_new(docker);
+    docker->private_networks = private_networks_new(docker, options->config->group_subnets);
     docker->helpers = helper_containers_new(docker);
     docker->volume = guest_volume_new(docker);
     docker->events = events_new(docker->base, docker->engine, &events_handler, docker);

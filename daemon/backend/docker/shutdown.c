@@ -4,6 +4,7 @@
 #include "daemon/backend/docker/guest/guest_volume.h"
 #include "daemon/backend/docker/image/kept_images.h"
 #include "daemon/backend/docker/network/bridge.h"
+#include "daemon/backend/docker/network/private_networks.h"
 
 /* The first uses the next two. The last is left by a `docker rm` without `-v`. */
 static const enum owned_kind kinds[] = {OWNED_UPLOAD, OWNED_VOLUME, OWNED_HELPER, OWNED_SCRATCH};
@@ -24,6 +25,14 @@ static void on_bridge_removed(void *context, const struct error *error)
         chain_finish(cleanup, error);
 }
 
+static void on_networks_settled(void *context, const struct error *error)
+{
+    struct cleanup *cleanup = context;
+
+    (void)error;
+    cleanup->chain.step = bridge_remove(cleanup->docker, on_bridge_removed, cleanup);
+}
+
 static void go_on(void *context, const struct error *error)
 {
     struct cleanup *cleanup = context;
@@ -34,7 +43,7 @@ static void go_on(void *context, const struct error *error)
         cleanup->chain.step =
             remove_unused(cleanup->docker, kinds[cleanup->next++], go_on, cleanup);
     else
-        cleanup->chain.step = bridge_remove(cleanup->docker, on_bridge_removed, cleanup);
+        cleanup->chain.step = private_networks_settle(cleanup->docker->private_networks, on_networks_settled, cleanup);
 }
 
 /* A fill that failed may still have made something. */

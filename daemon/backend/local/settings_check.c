@@ -30,11 +30,18 @@ struct error *settings_check_supported(const struct settings *settings)
         {"dockerfile_dir", settings->dockerfile_dir != NULL, "build an image"},
         {"image", settings->image && strcmp(settings->image, SETTINGS_DEFAULT_IMAGE) != 0,
          "run an image"},
+        {"entrypoint", settings->run_entrypoint && settings->entrypoint, "run an entrypoint"},
         {"run_entrypoint", settings->run_entrypoint, "run an image's command"},
         {"security_opt", json_array_size(settings->security_opt) > 0, "take security options"},
         {"runtime", settings->runtime != NULL, "choose a runtime"},
         {"ports", json_array_size(settings->ports) > 0, "publish ports"},
         {"network", strcmp(settings->network, "none") != 0, "give a sandbox a network"},
+        {"group", settings->group != NULL, "join sandboxes in a group"},
+        {"hostname", settings->hostname != NULL, "name a sandbox"},
+        {"extra_hosts", json_array_size(settings->extra_hosts) > 0, "add to /etc/hosts"},
+        {"platform", settings->platform != NULL, "choose a platform"},
+        {"gpus", !json_is_null(settings_value(settings, "gpus")), "give a sandbox GPUs"},
+        {"no_new_privileges", !settings->no_new_privileges, "let setuid programs work"},
         {"mounts", relabels(settings), "relabel a mount"},
     };
     struct account account;

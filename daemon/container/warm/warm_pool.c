@@ -147,7 +147,7 @@ static const char *find_task_setting(const struct settings *settings)
     for (size_t i = 0; i < json_array_size(settings->ports); i++)
         if (settings_port(settings, i).host_port != 0)
             return "ports";
-    return settings->persistent ? "persistent" : NULL;
+    return settings->persistent ? "persistent" : settings->group ? "group" : NULL;
 }
 
 /* Warm containers do not count as sandboxes, but are held to the same numbers. */
@@ -183,7 +183,7 @@ struct error *warm_pool_keep(struct warm_pool *warm, const struct caller *caller
 
     if (setting)
         return error_param(ERROR_INVALID_PARAMS, setting,
-                           "a container with persistent files or a fixed host port is made for "
+                           "a container with persistent files, a group or a fixed host port is made for "
                            "one task, and cannot be kept warm; leave %s out",
                            setting);
 
@@ -281,7 +281,7 @@ static bool names_host_resource(const struct settings *settings)
     for (size_t i = 0; i < json_array_size(settings->security_opt); i++)
         if (strstr(json_string_value(json_array_get(settings->security_opt, i)), "seccomp"))
             return true;
-    return json_array_size(settings->mounts) > 0 ||
+    return json_array_size(settings->mounts) > 0 || !json_is_null(settings_value(settings, "gpus")) ||
            (strcmp(settings->network, "none") != 0 && strcmp(settings->network, "bridge") != 0 &&
             strcmp(settings->network, "host") != 0);
 }

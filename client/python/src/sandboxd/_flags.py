@@ -85,6 +85,15 @@ _SETTINGS: dict[str, tuple[Callable[[str], Any] | None, str]] = {
     "on_idle": (str, ""),
     "ttl": (_number, ""),
     "on_ttl": (str, ""),
+    "group": (str, ""),
+    "hostname": (str, ""),
+    "aliases": (_words, "--alias"),
+    "extra_hosts": (_words, "--add-host"),
+    "entrypoint": (_item, ""),
+    "ready_command": (str, ""),
+    "platform": (str, ""),
+    "gpus": (str, ""),
+    "no_new_privileges": (None, ""),
     # end of flags
 }
 

@@ -112,6 +112,13 @@ class UnauthenticatedError(SandboxError):
     kind = "unauthenticated"
 
 
+class NotReadyError(SandboxError):
+    """The entrypoint failed before `ready_command` had succeeded."""
+
+    kind = "not_ready"
+    output: str | None = None
+
+
 class DaemonUnavailableError(SandboxError):
     """No daemon listens at the socket, or can be reached through the URL."""
 

@@ -20,6 +20,7 @@ struct docker {
     struct helper_containers *helpers;
     struct image_probe_cache *probed_images;
     struct bridge *bridge;
+    struct private_networks *private_networks;
     struct direct_sockets *sockets;
     struct blocking_pool *host_files;
     char *persist_dir; /* or NULL */

@@ -10,6 +10,8 @@
 /* Minor versions of the API. The oldest is the first with `Mounts` and `NanoCpus`. */
 #define OLDEST_API 25
 #define READ_ONLY_PATHS_API 38
+#define DEVICE_REQUESTS_API 40
+#define INHIBIT_IPV4_API 41
 #define PREFERRED_API 44
 
 /* From this release on, Docker loads br_netfilter when it needs it, and says that it is absent. */
@@ -64,6 +66,8 @@ struct error *engine_features_read_version(struct engine_features *features, con
     features->version = xstrdup(reply_string(version, "Version"));
     features->api_version = xasprintf("1.%ld", chosen < newest ? chosen : newest);
     features->architecture = xstrdup(reply_string(version, "Arch"));
+    features->lacks_groups = is_podman(version) || newest < INHIBIT_IPV4_API;
+    features->lacks_device_requests = is_podman(version) || newest < DEVICE_REQUESTS_API;
     if (is_podman(version))
         note_podman(features);
     else
@@ -135,6 +139,15 @@ struct error *engine_features_read_info(struct engine_features *features, const 
         release < FILTER_ON_DEMAND_RELEASE)
         features->lacks_isolation = true;
     return NULL;
+}
+
+/* A shim, such as io.containerd.runsc.v1, has no path. */
+bool engine_features_runs_gvisor(const struct engine_features *features, const char *runtime)
+{
+    const char *name = runtime ? runtime : features->default_runtime;
+    const char *path = reply_string(json_object_get(features->runtimes, name), "path");
+
+    return strstr(name, "runsc") || strstr(name, "gvisor") || strstr(path, "runsc");
 }
 
 void engine_features_clear(struct engine_features *features)

@@ -24,6 +24,8 @@ struct engine_features {
     bool lacks_isolation;   /* of containers on one bridge */
     bool lacks_inode_limit; /* on a tmpfs */
     bool lacks_runtime_choice;
+    bool lacks_groups; /* it cannot keep the host off a bridge */
+    bool lacks_device_requests;
     bool allows_user_namespaces; /* its own seccomp profile does */
     bool ends_input_with_attach; /* so a guest cannot be attached to twice */
     bool cannot_stop_paused;
@@ -47,5 +49,8 @@ struct error *engine_features_read_version(struct engine_features *features, con
     MUST_USE;
 struct error *engine_features_read_info(struct engine_features *features, const json_t *info)
     MUST_USE;
+
+/* `runtime` is NULL for the default one. */
+bool engine_features_runs_gvisor(const struct engine_features *features, const char *runtime);
 
 void engine_features_clear(struct engine_features *features);

@@ -26,6 +26,8 @@ enum owned_kind {
     OWNED_WORKDIR, /* these two are volumes of persistent files */
     OWNED_HOME,
     OWNED_NETWORK,
+    OWNED_GROUP, /* these two are networks: see network/private_networks.h */
+    OWNED_UPLINK,
     OWNED_SCRATCH, /* a volume that ends with its container; the engine names it, with digits alone
                     */
 };

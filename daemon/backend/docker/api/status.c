@@ -26,7 +26,7 @@ static void finish(struct query *query, const struct error *problem)
 
     query->done(query->chain.context,
                 &(struct backend_status){problem, features->version, features->api_version,
-                                         features->lacks_freezer});
+                                         features->lacks_freezer, !features->lacks_groups});
     chain_free(query);
 }
 

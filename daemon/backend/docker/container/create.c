@@ -8,7 +8,7 @@
 #include "daemon/backend/docker/container/refusal.h"
 #include "daemon/backend/docker/guest/guest_volume.h"
 #include "daemon/backend/docker/image/kept_images.h"
-#include "daemon/backend/docker/network/network.h"
+#include "daemon/backend/docker/network/group.h"
 #include "daemon/backend/docker/spec/container_mounts.h"
 #include "daemon/backend/docker/spec/create_request.h"
 #include "daemon/backend/docker/spec/persistence.h"
@@ -93,7 +93,7 @@ static void keep_tmp(struct creation *creation)
     struct engine *engine = creation->docker->engine;
     const struct settings *settings = creation->spec.settings;
 
-    if (settings->read_only || !gvisor_tmp_is_at_risk(engine_features(engine), settings->runtime)) {
+    if (settings->read_only || !engine_features_runs_gvisor(engine_features(engine), settings->runtime)) {
         succeed(creation, creation->created);
         return;
     }
@@ -112,13 +112,26 @@ static void on_image_kept(void *context, const struct error *error)
     keep_tmp(creation);
 }
 
-static void keep_image(struct creation *creation, const json_t *created)
+static void keep_image(void *context, const struct error *error)
 {
-    creation->created = json_incref((json_t *)created);
+    struct creation *creation = context;
+
+    if (error) {
+        finish(creation, error, NULL);
+        return;
+    }
     creation->chain.step = kept_images_add(creation->docker->kept_images, creation->spec.image->id,
                                            on_image_kept, creation);
     if (!creation->chain.step)
         keep_tmp(creation);
+}
+
+static void join_group(struct creation *creation, const json_t *created)
+{
+    creation->created = json_incref((json_t *)created);
+    creation->chain.step = group_connect(creation->docker, &creation->spec, keep_image, creation);
+    if (!creation->chain.step)
+        keep_image(creation, NULL);
 }
 
 /* The engine looks for a mount's source among its own files, which may not be the daemon's. */
@@ -142,7 +155,7 @@ static void on_created(void *context, const struct engine_reply *reply)
     AUTO_ERROR struct error *error = refusal_explain(reply, &creation->spec);
 
     if (!error)
-        keep_image(creation, reply->json);
+        join_group(creation, reply->json);
     else if (drop_unseen_socket(creation, reply) ||
              (error->kind == ERROR_ENGINE_ERROR &&
               enforcement_note_refusal(&creation->enforcement, error->message)))
@@ -248,14 +261,15 @@ static struct error *plan_container(struct creation *creation,
     return NULL;
 }
 
-/* Takes `security_opt`, the arguments for persistence_prepare() if needed, and `by_path`. */
+/* Takes `security_opt`, the arguments for persistence_prepare() if needed, `by_path`, and whether
+ * privileges are barred. */
 static struct error *prepare_host(const void *wanted, json_t **security_options)
 {
     const struct settings settings = {.security_opt = json_array_get(wanted, 0)};
     const char *persist_dir = json_string_value(json_array_get(wanted, 1));
     const char *files = json_string_value(json_array_get(wanted, 2));
     bool by_path = json_is_true(json_array_get(wanted, 3));
-    struct error *error = security_options_read(&settings, by_path, security_options);
+    struct error *error = security_options_read(&settings, by_path, json_is_true(json_array_get(wanted, 4)), security_options);
 
     return error || !persist_dir || !files ? error : persistence_prepare(persist_dir, files);
 }
@@ -264,15 +278,15 @@ static void on_host_prepared(void *context, const struct error *error,
                              const json_t *security_options)
 {
     struct creation *creation = context;
-    const char *network = creation->spec.settings->network;
+    const struct container_spec *spec = &creation->spec;
 
     creation->security_options = json_incref((json_t *)security_options);
     if (error)
         finish(creation, error, NULL);
-    else if (strcmp(network, "none") == 0)
+    else if (strcmp(spec->settings->network, "none") == 0 && !spec->group)
         send_create(creation);
     else
-        creation->chain.step = network_find(creation->docker, network, on_network_found, creation);
+        creation->chain.step = group_find_first(creation->docker, spec, on_network_found, creation);
 }
 
 static void on_image_probed(void *context, const struct error *failure,
@@ -287,8 +301,8 @@ static void on_image_probed(void *context, const struct error *failure,
     json_auto_t *options = NULL;
 
     if (!error && (persist_dir || security_options_name_file(spec->settings))) {
-        json_t *wanted = json_pack("[O? o? s? b]", spec->settings->security_opt,
-                                   json_string_nocheck(persist_dir), spec->files, by_path);
+        json_t *wanted = json_pack("[O? o? s? b b]", spec->settings->security_opt,
+                                   json_string_nocheck(persist_dir), spec->files, by_path, security_options_bar_privileges(spec->settings));
 
         creation->chain.step =
             blocking_job_thread(creation->docker->host_files, prepare_host, wanted,
@@ -296,7 +310,7 @@ static void on_image_probed(void *context, const struct error *failure,
         return;
     }
     if (!error)
-        error = security_options_read(spec->settings, by_path, &options);
+        error = security_options_read(spec->settings, by_path, security_options_bar_privileges(spec->settings), &options);
     on_host_prepared(creation, error, options);
 }
 
@@ -307,6 +321,8 @@ static struct error *check_settings(struct creation *creation)
 
     if (!error)
         error = shortfalls_check(settings, engine_features(creation->docker->engine));
+    if (!error)
+        error = group_check(&creation->spec, engine_features(creation->docker->engine));
     if (!error && settings->persistent && !creation->spec.files)
         error = error_param(ERROR_INVALID_PARAMS, "persistent",
                             "`persistent` needs a task to keep the files for: use `create`");
@@ -339,6 +355,7 @@ struct job *create_sandbox(struct backend *backend, const struct container_spec 
         .image = image_ref(spec->image),
         .settings = settings_ref(spec->settings),
         .files = chain_own(creation, xstrdup(spec->files)),
+        .group = chain_own(creation, xstrdup(spec->group)),
         .background = spec->background,
     };
     return &creation->chain.job;

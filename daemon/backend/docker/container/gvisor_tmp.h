@@ -6,8 +6,6 @@
 
 #include "daemon/backend/docker/api/engine.h"
 
-bool gvisor_tmp_is_at_risk(const struct engine_features *features, const char *runtime);
-
 /* For a container that has not started. */
 struct job *gvisor_tmp_keep(struct engine *engine, enum engine_lane lane, const char *container,
                             engine_reply_fn *done, void *context);

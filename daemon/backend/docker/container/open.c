@@ -7,6 +7,7 @@
 #include "daemon/backend/docker/api/inspect.h"
 #include "daemon/backend/docker/api/remove.h"
 #include "daemon/backend/docker/container/await_guest.h"
+#include "daemon/backend/docker/container/refusal.h"
 #include "daemon/backend/docker/guest/guest_volume.h"
 #include "daemon/backend/docker/network/network_rejoin.h"
 #include "daemon/backend/docker/spec/enforcement.h"
@@ -139,10 +140,13 @@ static void recover_start(struct opening *opening, const struct error *error)
     bool lacks_network = strstr(words, "network") && strstr(words, "not found");
     /* At a first failure, the guest's volume may only lack the mount point. */
     bool lacks_socket = opening->start_failed && blames_socket(opening, words);
+    AUTO_ERROR struct error *lasting = refusal_explain_start(words);
 
     byte_stream_free(TAKE(opening->stream));
     memory_close_at(&opening->listener);
-    if (limit && opening->how != BACKEND_RESTART) {
+    if (lasting) {
+        finish(opening, lasting);
+    } else if (limit && opening->how != BACKEND_RESTART) {
         finish_missing_controller(opening, limit, words);
     } else if (lacks_socket && opening->how != BACKEND_RESTART) {
         finish_unmountable_socket(opening, words);

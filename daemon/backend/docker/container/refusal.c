@@ -23,3 +23,18 @@ struct error *refusal_explain(const struct engine_reply *reply, const struct con
                          reply->error->message);
     return error_copy(reply->error);
 }
+
+struct error *refusal_explain_start(const char *words)
+{
+    if (strstr(words, "could not select device driver") || strstr(words, "GPU vendor"))
+        return error_param(ERROR_UNSUPPORTED, "gpus",
+                           "the engine has no driver for GPUs (%s): install the vendor's container "
+                           "toolkit, or leave out `gpus`",
+                           words);
+    if (strstr(words, "no available IPv4 addresses"))
+        return error_new(ERROR_CAPACITY,
+                         "the sandbox's group or network is full (%s): clean up one of its "
+                         "sandboxes",
+                         words);
+    return NULL;
+}

@@ -94,6 +94,34 @@ static struct error *check_platform(const char *name, const json_t *image, const
                        architecture, wanted);
 }
 
+/* A pull for that platform would move the image's tag from under all who use it. */
+static struct error *check_asked_platform(const struct search *search, const json_t *image)
+{
+    const char *platform = search->settings->platform;
+    const char *variant = reply_string(image, "Variant");
+    AUTO_FREE char *found =
+        xasprintf("%s/%s", reply_string(image, "Os"), reply_string(image, "Architecture"));
+    size_t length = strlen(found);
+
+    if (strncmp(platform, found, length) == 0 &&
+        (!platform[length] ||
+         (platform[length] == '/' && (!*variant || !strcmp(platform + length + 1, variant)))))
+        return NULL;
+    return error_param(ERROR_UNSUPPORTED, "platform",
+                       "the image %s is for %s%s%s: name the one for %s by its own digest, or by "
+                       "a tag of its own",
+                       search->name, found, *variant ? "/" : "", variant, platform);
+}
+
+/* The cache goes by name alone, and so holds only images for the engine's own platform. */
+static bool uses_cache(const struct search *search)
+{
+    const char *platform = search->settings->platform;
+    const char *own = engine_features(search->docker->engine)->architecture;
+
+    return !platform || (own && strcmp(strchr(platform, '/') + 1, own) == 0);
+}
+
 static struct error *check_reply(const struct search *search, const struct engine_reply *reply)
 {
     const char *name = search->name;
@@ -108,6 +136,8 @@ static struct error *check_reply(const struct search *search, const struct engin
         return error_copy(reply->error);
     if (!*reply_string(reply->json, "Id"))
         return reply_lacks("the image's id");
+    if (search->settings->platform)
+        return check_asked_platform(search, reply->json);
     return check_platform(name, reply->json, engine_features(search->docker->engine)->architecture);
 }
 
@@ -145,7 +175,8 @@ static void accept_reply(struct search *search, const struct engine_reply *reply
 
         image = image_new(reply_string(reply->json, "Id"), reply_string(config, "User"),
                           reply_string(config, "WorkingDir"), command, details);
-        lookup_cache_put(search->docker->images, search->epoch, search->name, image);
+        if (uses_cache(search))
+            lookup_cache_put(search->docker->images, search->epoch, search->name, image);
     }
     finish(search, error, image);
 }
@@ -242,7 +273,7 @@ static void begin(void *context)
         finish(search, error, NULL);
     else if (must_fetch(search))
         fetch(search);
-    else if ((image = lookup_cache_get(search->docker->images, search->name)))
+    else if (uses_cache(search) && (image = lookup_cache_get(search->docker->images, search->name)))
         finish(search, NULL, image_ref(image));
     else
         inspect(search);

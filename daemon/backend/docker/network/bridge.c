@@ -8,7 +8,6 @@
 
 #define ICC_OPTION "com.docker.network.bridge.enable_icc"
 #define MASQUERADE_OPTION "com.docker.network.bridge.enable_ip_masquerade"
-#define MTU_OPTION "com.docker.network.driver.mtu"
 
 TAILQ_HEAD(waiter_queue, waiter);
 
@@ -57,14 +56,19 @@ static void waiter_free(struct job *job)
 }
 
 /* An engine that may not use iptables cannot masquerade either, and shows it in no other way. */
+const char *bridge_find_leak(const json_t *usual)
+{
+    if (strcmp(reply_string(usual, MASQUERADE_OPTION), "false") == 0)
+        return "the engine seems not to use iptables, so sandboxes on `bridge` may reach each "
+               "other";
+    return NULL;
+}
+
 static const char *find_leak(const struct bridge *bridge, bool isolating)
 {
     if (!isolating || engine_features(bridge->docker->engine)->lacks_isolation)
         return "this engine cannot keep sandboxes on `bridge` from reaching each other";
-    if (strcmp(reply_string(bridge->usual, MASQUERADE_OPTION), "false") == 0)
-        return "the engine seems not to use iptables, so sandboxes on `bridge` may reach each "
-               "other";
-    return NULL;
+    return bridge_find_leak(bridge->usual);
 }
 
 static void finish(struct bridge *bridge, const struct error *error, const char *id, bool isolating)
@@ -107,7 +111,7 @@ static void make(struct bridge *bridge, bool isolating)
                                          bridge->name, "Driver", "bridge", "CheckDuplicate", true,
                                          "Labels", ownership_labels(&bridge->docker->ownership),
                                          "Options", ICC_OPTION, isolating ? "false" : NULL,
-                                         MTU_OPTION, json_object_get(bridge->usual, MTU_OPTION)));
+                                         BRIDGE_MTU_OPTION, json_object_get(bridge->usual, BRIDGE_MTU_OPTION)));
     const struct engine_request request = {ENGINE_FOREGROUND, "POST", "/networks/create",
                                            .json = body};
 
@@ -115,15 +119,15 @@ static void make(struct bridge *bridge, bool isolating)
     bridge->step = engine_call(bridge->docker->engine, &request, on_made, bridge);
 }
 
-static struct error *check_found(const struct bridge *bridge, const struct engine_reply *reply)
+struct error *bridge_check_found(const struct docker *docker, enum owned_kind kind, const char *name, const struct engine_reply *reply)
 {
     if (reply->error)
         return error_copy(reply->error);
-    if (!is_ours(bridge, reply->json))
+    if (!ownership_covers(&docker->ownership, kind, name, json_object_get(reply->json, "Labels")))
         return error_new(ERROR_ENGINE_ERROR,
                          "a network that lacks sandboxd's labels has the name that it needs: "
                          "remove it with `docker network rm %s`",
-                         bridge->name);
+                         name);
     return *reply_string(reply->json, "Id") ? NULL : reply_lacks("the network's id");
 }
 
@@ -131,7 +135,7 @@ static void on_found(void *context, const struct engine_reply *reply)
 {
     struct bridge *bridge = context;
     const char *icc = reply_string(json_object_get(reply->json, "Options"), ICC_OPTION);
-    AUTO_ERROR struct error *error = check_found(bridge, reply);
+    AUTO_ERROR struct error *error = bridge_check_found(bridge->docker, OWNED_NETWORK, bridge->name, reply);
 
     if (reply->status == REPLY_NOT_FOUND)
         make(bridge, true);

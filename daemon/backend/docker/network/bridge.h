@@ -6,6 +6,8 @@
 
 #include "daemon/backend/docker/network/network.h"
 
+#define BRIDGE_MTU_OPTION "com.docker.network.driver.mtu"
+
 struct bridge *bridge_new(struct docker *docker);
 
 /* What the engine calls it. Borrowed. */
@@ -22,3 +24,12 @@ struct job *bridge_wait(struct bridge *bridge, network_fn *done, void *context);
 
 /* Leaves it while any sandbox's container exists: a stopped one needs it to start. */
 struct job *bridge_remove(struct docker *docker, backend_done_fn *done, void *context);
+
+/* The rest is for any network that the daemon makes. */
+
+/* Why it would not keep sandboxes apart, given the options of the engine's own bridge; or NULL. */
+const char *bridge_find_leak(const json_t *usual);
+
+/* Checks the engine's description of the network that has this name. */
+struct error *bridge_check_found(const struct docker *docker, enum owned_kind kind,
+                                 const char *name, const struct engine_reply *reply) MUST_USE;

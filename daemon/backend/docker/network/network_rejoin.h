@@ -6,6 +6,6 @@
 
 #include "daemon/backend/docker/api/context.h"
 
-/* Joins a stopped container to the network that has that name now. `bridge` is made anew. */
+/* Joins it to the networks that have those names now. The daemon's own are made anew. */
 struct job *network_rejoin(struct docker *docker, const char *container, backend_done_fn *done,
                            void *context);

@@ -10,6 +10,7 @@
 #include "daemon/backend/docker/spec/security_options.h"
 #include "daemon/backend/scratch.h"
 #include "daemon/settings/capability.h"
+#include "daemon/settings/hardware.h"
 
 #define HOSTNAME "sandbox"
 
@@ -155,19 +156,67 @@ static bool guest_can_write_hosts(const json_t *body, const struct container_pla
            strcmp(json_string_value(json_object_get(body, "User")), "0:0") == 0;
 }
 
+json_t *container_body_for_endpoint(const struct settings *settings)
+{
+    json_t *names = xcheck(json_pack("[s*]", settings->hostname));
+
+    json_array_extend(names, (json_t *)settings->aliases);
+    return xcheck(json_pack("{s:o}", "Aliases", names));
+}
+
+/*
+ * Some engines pass unknown names on from the host's side, even for an internal network, and a
+ * query can carry data out. A name server that is given here is asked from inside the container.
+ */
+static void set_group_alone(json_t *body, json_t *host, const struct container_plan *plan)
+{
+    set(body, "NetworkingConfig",
+        json_pack("{s:{s:o}}", "EndpointsConfig", plan->network,
+                  container_body_for_endpoint(plan->settings)));
+    set(host, "Dns", json_pack("[s]", "127.0.0.1"));
+    set(host, "DnsSearch", json_pack("[s]", "."));
+}
+
 static void set_network(json_t *body, json_t *host, const struct container_plan *plan)
 {
-    set(body, "Hostname", json_string(HOSTNAME));
+    const struct settings *settings = plan->settings;
+    const char *hostname = settings->hostname ? settings->hostname : HOSTNAME;
+    json_auto_t *lines = xcheck(json_deep_copy(settings->extra_hosts));
+
+    set(body, "Hostname", json_string(hostname));
     /* The engine puts that name in /etc/hosts only for a container with an address of its own. */
     if (!plan->network || strcmp(plan->network, "host") == 0)
-        set(host, "ExtraHosts", json_pack("[s]", HOSTNAME ":127.0.1.1"));
+        json_array_append_new(lines, json_sprintf("%s:127.0.1.1", hostname));
+    if (json_array_size(lines) > 0)
+        set(host, "ExtraHosts", json_incref(lines));
     /* This leaves /etc/hosts empty, and the guest fills it: see guest/system/hosts_file.h. */
-    if (!plan->network && plan->avoids_network_hook && guest_can_write_hosts(body, plan))
+    if (!plan->network && plan->avoids_network_hook &&
+        json_array_size(settings->extra_hosts) == 0 && guest_can_write_hosts(body, plan))
         set(body, "NetworkDisabled", json_true());
     if (plan->network) {
         set(host, "NetworkMode", json_string(plan->network));
-        set_ports(body, host, plan->settings);
+        set_ports(body, host, settings);
     }
+    if (settings->group && strcmp(settings->network, "none") == 0)
+        set_group_alone(body, host, plan);
+}
+
+/* As `docker run --gpus` asks. */
+static void set_gpus(json_t *host, const json_t *gpus)
+{
+    if (json_is_null(gpus))
+        return;
+
+    const char *text = json_string_value(gpus);
+    bool is_all = text && strcmp(text, "all") == 0;
+    AUTO_FREE char *list = text && !is_all ? xstrdup(text + strlen(HARDWARE_DEVICES)) : NULL;
+    json_t *ids = xcheck(json_array());
+
+    for (char *rest = list; rest;)
+        json_array_append_new(ids, json_string(strsep(&rest, ",")));
+    set(host, "DeviceRequests",
+        json_pack("[{s:I, s:o, s:[[s]]}]", "Count", is_all ? -1 : json_integer_value(gpus),
+                  "DeviceIDs", ids, "Capabilities", "gpu"));
 }
 
 json_t *container_body_for_sandbox(const struct container_plan *plan)
@@ -180,6 +229,7 @@ json_t *container_body_for_sandbox(const struct container_plan *plan)
     set_rights(body, host, plan);
     set_limits(host, plan->enforcement);
     set_network(body, host, plan);
+    set_gpus(host, settings_value(plan->settings, "gpus"));
     set_read_only_paths(host, plan);
     container_mounts_add(host, plan);
     set(host, "ReadonlyRootfs", json_boolean(plan->settings->read_only));

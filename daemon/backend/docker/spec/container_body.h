@@ -25,6 +25,9 @@ struct container_plan {
 /* Neither `env` nor `labels` of the settings is in the result. */
 json_t *container_body_for_sandbox(const struct container_plan *plan);
 
+/* The part of a body that gives a container its names on its group's network. */
+json_t *container_body_for_endpoint(const struct settings *settings);
+
 /* The containers below are never started. */
 
 /* One that can write to the guest's volume. */

@@ -66,7 +66,7 @@ static const char *profile_path(const char *option)
     return value;
 }
 
-struct error *security_options_read(const struct settings *settings, bool by_path, json_t **options)
+struct error *security_options_read(const struct settings *settings, bool by_path, bool bars_privileges, json_t **options)
 {
     json_auto_t *list = xcheck(json_array());
     bool privileges_named = false;
@@ -82,10 +82,16 @@ struct error *security_options_read(const struct settings *settings, bool by_pat
             json_array_append_new(list, json_string(option));
         privileges_named |= strncmp(option, NO_NEW_PRIVILEGES, strlen(NO_NEW_PRIVILEGES)) == 0;
     }
-    if (!privileges_named)
+    if (bars_privileges && !privileges_named)
         json_array_append_new(list, json_string(NO_NEW_PRIVILEGES));
     *options = TAKE(list);
     return NULL;
+}
+
+/* With no capability, the guest could not end a command that had become root. */
+bool security_options_bar_privileges(const struct settings *settings)
+{
+    return settings->no_new_privileges || !settings->capabilities;
 }
 
 bool security_options_name_file(const struct settings *settings)

@@ -5,10 +5,14 @@
 
 /*
  * A new list: the options, each `seccomp=FILE` with the file's content in its place, and
- * no-new-privileges unless one of them speaks of that. With `by_path`, each FILE is only checked.
+ * with `bars_privileges` no-new-privileges, unless one of them speaks of that. With `by_path`, each
+ * FILE is only checked.
  */
-struct error *security_options_read(const struct settings *settings, bool by_path, json_t **options)
+struct error *security_options_read(const struct settings *settings, bool by_path, bool bars_privileges, json_t **options)
     MUST_USE;
+
+/* Whether setuid programs are to gain nothing. */
+bool security_options_bar_privileges(const struct settings *settings);
 
 /* Whether they choose a seccomp profile, in place of the engine's. */
 bool security_options_name_seccomp(const struct settings *settings);

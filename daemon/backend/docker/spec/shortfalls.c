@@ -14,6 +14,9 @@ struct error *shortfalls_check(const struct settings *settings,
                            "this engine runs every container with %s, and would ignore %s: make "
                            "that its default `runtime` in containers.conf",
                            features->default_runtime, settings->runtime);
+    if (features->lacks_device_requests && !json_is_null(settings_value(settings, "gpus")))
+        return error_param(ERROR_UNSUPPORTED, "gpus",
+                           "this engine takes no request for GPUs: use Docker 19.03 or later");
     return features->creates_by_libpod ? security_options_check_for_libpod(settings) : NULL;
 }
 
@@ -39,6 +42,9 @@ void shortfalls_warn(struct enforcement *enforcement, const struct settings *set
     bool may_act_as_root = layout->uid == 0 || settings->capabilities;
     bool shares_memory = scratch_in_memory(settings) || json_array_size(settings->tmpfs) > 0;
 
+    if (!settings->no_new_privileges && security_options_bar_privileges(settings))
+        enforcement_warn(enforcement, "setuid programs gain nothing in a sandbox with no "
+                                      "capabilities: give it SETUID and SETGID in `cap_add`");
     if (features->allows_user_namespaces && !security_options_name_seccomp(settings))
         enforcement_warn(enforcement, "this engine's seccomp profile lets commands make user "
                                       "namespaces: name a stricter one in `security_opt`");
