@@ -310,7 +310,8 @@ static void begin_work(struct container *container)
         break;
     case CONTAINER_PREPARING:
         send_setup(container);
-        if (strcmp(container->info.settings->network, "none") != 0 || container->info.settings->group)
+        if (strcmp(container->info.settings->network, "none") != 0 ||
+            container->info.settings->group)
             examine(container);
         break;
     case CONTAINER_READY:
@@ -527,7 +528,8 @@ struct container *container_create(struct container_registry *registry,
         .user = xstrdup(settings->user ? settings->user : image->user),
         .workdir = xstrdup(image_workdir(image, settings)),
         .command = settings->run_entrypoint ? json_deep_copy(image_command(image, settings)) : NULL,
-        .command_dir = settings->run_entrypoint ? xstrdup(image_command_dir(image, settings)) : NULL,
+        .command_dir =
+            settings->run_entrypoint ? xstrdup(image_command_dir(image, settings)) : NULL,
         .settings = settings_ref(settings),
         .made_at = (uint64_t)timer_wall_clock(),
         .cpus = settings->cpus,

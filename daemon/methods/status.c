@@ -43,7 +43,8 @@ static json_t *describe_config(const struct config *config, const struct caller 
 static json_t *list_features(const struct backend_status *engine)
 {
     return json_pack("[s s s s s s s s s* s s*]", "raw", "archive", "events", "fork", "keys",
-                     "connect", "watch", "run_code", engine->cannot_pause ? NULL : "pause", "stop", engine->has_groups ? "group" : NULL);
+                     "connect", "watch", "run_code", engine->cannot_pause ? NULL : "pause", "stop",
+                     engine->has_groups ? "group" : NULL);
 }
 
 static void answer_status(struct status *status, const struct backend_status *engine)

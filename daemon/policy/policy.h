@@ -8,7 +8,7 @@
 struct policy {
     json_t *profiles;
     const char *unmatched_profile; /* one that no wildcard admits, or NULL */
-    json_t *profile_images; /* those that the allowed profiles name, and do not build */
+    json_t *profile_images;        /* those that the allowed profiles name, and do not build */
     json_t *images;
     json_t *mounts;
     json_t *networks;

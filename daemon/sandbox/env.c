@@ -68,7 +68,8 @@ static char *list_unproxied(const json_t *allow_hosts, const json_t *direct)
     return (char *)list.data;
 }
 
-void env_put_proxy(struct buffer *message, const struct settings *settings, uint16_t port, const json_t *direct)
+void env_put_proxy(struct buffer *message, const struct settings *settings, uint16_t port,
+                   const json_t *direct)
 {
     AUTO_FREE char *url = proxy_url(port);
     AUTO_FREE char *unproxied = list_unproxied(settings->allow_hosts, direct);

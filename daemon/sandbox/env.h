@@ -21,7 +21,8 @@ struct error *env_put_forwarded(struct buffer *message, const struct settings *s
  * Adds those that lead programs to the proxy on `port`, but for the ones that `env` names. `direct`
  * lists more hosts that are reached without it.
  */
-void env_put_proxy(struct buffer *message, const struct settings *settings, uint16_t port, const json_t *direct);
+void env_put_proxy(struct buffer *message, const struct settings *settings, uint16_t port,
+                   const json_t *direct);
 
 /* Adds the default variables that go with the default image, if that is the sandbox's. */
 void env_put_image_defaults(struct buffer *message, const struct settings *settings);

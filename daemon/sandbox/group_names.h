@@ -3,7 +3,8 @@
 
 #include "daemon/sandbox/sandbox.h"
 
-/* Both do nothing for a sandbox with no group. The others learn its names for their next command. */
+/* Both do nothing for a sandbox with no group. The others learn its names for their next command.
+ */
 void group_names_add(struct sandbox *sandbox);
 void group_names_remove(struct sandbox *sandbox);
 

@@ -153,9 +153,10 @@ static void ask(void *context)
 }
 
 struct guest_setup *guest_setup_start(struct event_base *base, const struct container *container,
-                                      const struct settings *settings, json_t *unproxied, bool may_spawn,
-                                      const char *env_file, struct blocking_pool *reads,
-                                      guest_setup_done_fn *done, void *context)
+                                      const struct settings *settings, json_t *unproxied,
+                                      bool may_spawn, const char *env_file,
+                                      struct blocking_pool *reads, guest_setup_done_fn *done,
+                                      void *context)
 {
     AUTO_FREE char *unknown = env_unknown_names(settings);
     struct guest_setup *setup = xmalloc(sizeof(*setup));

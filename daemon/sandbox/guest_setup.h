@@ -19,9 +19,10 @@ typedef void guest_setup_done_fn(void *context, const struct settings *settings,
 /* Free it when `done` has run, or as soon as the container is no longer ready. It takes
  * `unproxied`, the hosts that programs reach without the proxy. */
 struct guest_setup *guest_setup_start(struct event_base *base, const struct container *container,
-                                      const struct settings *settings, json_t *unproxied, bool may_spawn,
-                                      const char *env_file, struct blocking_pool *reads,
-                                      guest_setup_done_fn *done, void *context);
+                                      const struct settings *settings, json_t *unproxied,
+                                      bool may_spawn, const char *env_file,
+                                      struct blocking_pool *reads, guest_setup_done_fn *done,
+                                      void *context);
 
 /* Whether the guest listens for the proxy's clients. */
 bool guest_setup_has_listener(const struct guest_setup *setup);

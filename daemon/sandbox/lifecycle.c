@@ -37,8 +37,9 @@ static const struct state_row states[] = {
                                               TO(SANDBOX_FINDING_IMAGE) | TO(SANDBOX_PARKING) |
                                               TO(SANDBOX_LOST) | OR_END},
     [SANDBOX_RESTORING] = {"restoring", TO(SANDBOX_CONFIGURING) | TO(SANDBOX_CONNECTING) | OR_END},
-    [SANDBOX_CONFIGURING] = {"configuring", TO(SANDBOX_STAGED) | TO(SANDBOX_CONFIGURING) | TO(SANDBOX_READY) |
-                                                TO(SANDBOX_CONNECTING) | OR_END},
+    [SANDBOX_CONFIGURING] = {"configuring", TO(SANDBOX_STAGED) | TO(SANDBOX_CONFIGURING) |
+                                                TO(SANDBOX_READY) | TO(SANDBOX_CONNECTING) |
+                                                OR_END},
     [SANDBOX_STAGED] = {"staged", TO(SANDBOX_READY) | TO(SANDBOX_FINDING_IMAGE) | OR_END},
     [SANDBOX_READY] = {"ready", TO(SANDBOX_CONFIGURING) | TO(SANDBOX_CONNECTING) |
                                     TO(SANDBOX_PARKING) | OR_END},
@@ -330,15 +331,17 @@ static void begin_work(struct sandbox *sandbox)
         break;
     case SANDBOX_CONFIGURING:
         sandbox->env_changed = false;
-        sandbox->setup = guest_setup_start(
-            shared->registry->base, sandbox->container, sandbox->lease.settings, group_names_unproxied(sandbox), !sandbox->stages,
-            shared->config->env_file, shared->env_file_reads, on_configured, sandbox);
+        sandbox->setup = guest_setup_start(shared->registry->base, sandbox->container,
+                                           sandbox->lease.settings, group_names_unproxied(sandbox),
+                                           !sandbox->stages, shared->config->env_file,
+                                           shared->env_file_reads, on_configured, sandbox);
         break;
     case SANDBOX_STAGED:
         sandbox->stages = false;
         free(TAKE(sandbox->image_id));
         /* The next set-up starts the entrypoint, and waits for `ready_command`. */
-        sandbox->env_changed |= sandbox->lease.settings->run_entrypoint || readiness_is_asked(sandbox->lease.settings);
+        sandbox->env_changed |=
+            sandbox->lease.settings->run_entrypoint || readiness_is_asked(sandbox->lease.settings);
         holds_tell_staged(&sandbox->holds, sandbox);
         break;
     case SANDBOX_READY:

@@ -194,7 +194,8 @@ static void on_attempt_ended(void *context, struct bytes result)
 static struct error *put_attempt(struct buffer *request, const struct readiness *readiness)
 {
     const struct settings *settings = readiness->sandbox->lease.settings;
-    json_auto_t *trivial = readiness->tries_platform ? json_pack("[sss]", "/bin/sh", "-c", ":") : NULL;
+    json_auto_t *trivial =
+        readiness->tries_platform ? json_pack("[sss]", "/bin/sh", "-c", ":") : NULL;
     const json_t *command = trivial ? trivial : command_of(settings);
 
     message_put_number(request, FIELD_OPERATION, OPERATION_EXEC);

@@ -36,7 +36,7 @@ struct sandbox_shared {
     void *restorer;
     size_t proxy_connections;
     LIST_HEAD(, sandbox) grouped; /* see group_names.h */
-    void *tied; /* a tree of the sandboxes that end with a connection */
+    void *tied;                   /* a tree of the sandboxes that end with a connection */
 };
 
 enum sandbox_state {

@@ -10,8 +10,7 @@
 
 static bool is_part(const char *text, size_t length)
 {
-    return length > 0 && length <= MAX_PART &&
-           strspn(text, VALUE_LOWER VALUE_DIGITS "_") == length;
+    return length > 0 && length <= MAX_PART && strspn(text, VALUE_LOWER VALUE_DIGITS "_") == length;
 }
 
 static struct error *parse_platform(const char *name, const json_t *value, json_t **result)

@@ -90,12 +90,12 @@ static void on_image(void *context, const struct error *error, const struct imag
 static struct error *choose_settings(const struct lease *lease, const struct settings **result)
 {
     const json_t *start = lease->snapshot;
-    json_auto_t *layer = xcheck(
-        json_pack("{sO? sO? sO? sn ss ss sb sb sb ss s[] s[] s[] s[] sn s[] sn}", "image",
-                  json_object_get(start, "image"), "user", json_object_get(start, "user"),
-                  "workdir", json_object_get(start, "workdir"), "dockerfile_dir", "pull", "never",
-                  "scratch", "disk", "read_only", false, "persistent", false, "run_entrypoint",
-                  false, "network", "none", "allow_hosts", "ports", "mounts", "tmpfs", "group", "aliases", "gpus"));
+    json_auto_t *layer = xcheck(json_pack(
+        "{sO? sO? sO? sn ss ss sb sb sb ss s[] s[] s[] s[] sn s[] sn}", "image",
+        json_object_get(start, "image"), "user", json_object_get(start, "user"), "workdir",
+        json_object_get(start, "workdir"), "dockerfile_dir", "pull", "never", "scratch", "disk",
+        "read_only", false, "persistent", false, "run_entrypoint", false, "network", "none",
+        "allow_hosts", "ports", "mounts", "tmpfs", "group", "aliases", "gpus"));
 
     return settings_apply(lease->settings, layer, result);
 }

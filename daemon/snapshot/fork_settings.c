@@ -32,7 +32,8 @@ static void carry_over(json_t *layer, const struct settings *source, const char 
 struct error *fork_settings(const struct lease *source, const struct profile *profile,
                             bool start_afresh, const struct settings **result)
 {
-    static const char *const carried[] = {"image", "pull", "dockerfile_dir", "platform", "env", "labels"};
+    static const char *const carried[] = {"image",    "pull", "dockerfile_dir",
+                                          "platform", "env",  "labels"};
     bool is_own = strcmp(profile->name, source->profile) == 0;
     const struct settings *base = is_own ? source->settings : profile->settings;
     json_auto_t *layer = xcheck(json_pack("{so}", "ports", ports_on_any_host_port(base)));
@@ -45,6 +46,7 @@ struct error *fork_settings(const struct lease *source, const struct profile *pr
         json_object_set_new(layer, "mounts", read_only_mounts(base));
     /* Its names go too, and a `ready_command` may wait for the others. */
     if (start_afresh && base->group)
-        json_object_update_new(layer, json_pack("{sn sn s[] sn}", "group", "hostname", "aliases", "ready_command"));
+        json_object_update_new(
+            layer, json_pack("{sn sn s[] sn}", "group", "hostname", "aliases", "ready_command"));
     return settings_apply(base, layer, result);
 }

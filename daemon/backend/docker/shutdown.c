@@ -43,7 +43,8 @@ static void go_on(void *context, const struct error *error)
         cleanup->chain.step =
             remove_unused(cleanup->docker, kinds[cleanup->next++], go_on, cleanup);
     else
-        cleanup->chain.step = private_networks_settle(cleanup->docker->private_networks, on_networks_settled, cleanup);
+        cleanup->chain.step = private_networks_settle(cleanup->docker->private_networks,
+                                                      on_networks_settled, cleanup);
 }
 
 /* A fill that failed may still have made something. */

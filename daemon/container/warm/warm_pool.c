@@ -182,10 +182,11 @@ struct error *warm_pool_keep(struct warm_pool *warm, const struct caller *caller
     const char *setting = find_task_setting(settings);
 
     if (setting)
-        return error_param(ERROR_INVALID_PARAMS, setting,
-                           "a container with persistent files, a group or a fixed host port is made for "
-                           "one task, and cannot be kept warm; leave %s out",
-                           setting);
+        return error_param(
+            ERROR_INVALID_PARAMS, setting,
+            "a container with persistent files, a group or a fixed host port is made for "
+            "one task, and cannot be kept warm; leave %s out",
+            setting);
 
     struct target *target = get_target(warm, owner_for(warm, caller), settings);
     struct error *error = count > target->group.wanted ? check_room(warm, target, count) : NULL;
@@ -281,7 +282,8 @@ static bool names_host_resource(const struct settings *settings)
     for (size_t i = 0; i < json_array_size(settings->security_opt); i++)
         if (strstr(json_string_value(json_array_get(settings->security_opt, i)), "seccomp"))
             return true;
-    return json_array_size(settings->mounts) > 0 || !json_is_null(settings_value(settings, "gpus")) ||
+    return json_array_size(settings->mounts) > 0 ||
+           !json_is_null(settings_value(settings, "gpus")) ||
            (strcmp(settings->network, "none") != 0 && strcmp(settings->network, "bridge") != 0 &&
             strcmp(settings->network, "host") != 0);
 }

@@ -52,7 +52,8 @@ static struct error *snapshot_defaults(const struct snapshot *snapshot,
     const struct settings *placed = profile->settings->workdir ? profile->settings : kept;
     json_auto_t *layer =
         xcheck(is_own ? json_pack("{sO}", "env", profile->settings->env)
-                      : json_pack("{sO sO}", "workdir", settings_value(placed, "workdir"), "platform", settings_value(kept, "platform")));
+                      : json_pack("{sO sO}", "workdir", settings_value(placed, "workdir"),
+                                  "platform", settings_value(kept, "platform")));
     AUTO_SETTINGS const struct settings *base = NULL;
     struct error *error = settings_apply(is_own ? kept : profile->settings, layer, &base);
 

@@ -84,7 +84,7 @@ def test_other_groups_and_other_callers_are_out_of_reach(new_daemon, busybox):
     for word, box in boxes.items():
         assert fetch(box, "store") == word
     for word in ("other", "theirs"):
-        assert fetch(boxes["mine"], word) == ""
+        assert fetch(boxes["mine"], word, 0.5) == ""
         assert fetch(boxes["mine"], boxes[word].call("inspect")["address"], 0.5) == ""
 
 
@@ -102,7 +102,7 @@ def test_a_group_reaches_neither_the_host_nor_outside_names(new_container, group
     assert asked or not engine.get("/version")["Version"].startswith("20.")
 
 
-def test_a_group_combines_with_the_bridge_and_ports(member, new_container, busybox):
+def test_a_group_combines_with_the_bridge_and_ports(member, new_container, busybox, engine):
     web = member(hostname="web", network="bridge", ports=[80], **serving("page"))
     db = member(hostname="db", **serving("rows"))
     plain = member(network="bridge")
@@ -110,7 +110,8 @@ def test_a_group_combines_with_the_bridge_and_ports(member, new_container, busyb
     assert [fetch(web, "db"), fetch(db, "web"), fetch(plain, "db")] == ["rows", "page", "rows"]
     assert fetch(web, twin.call("inspect")["address"], 0.5) == ""
     assert "default" in web.run("ip route")
-    port = web.call("open_port", port=80)["host_port"]
+    (binding,) = engine.inspect(web.container_id)["NetworkSettings"]["Ports"]["80/tcp"]
+    port = binding["HostPort"]
     with urllib.request.urlopen(f"http://127.0.0.1:{port}/") as reply:
         assert reply.read() == b"page\n"
 
@@ -130,7 +131,7 @@ def test_the_proxy_leaves_the_groups_names_alone(new_daemon, busybox, tmp_path):
     (tmp_path / "page").write_text("outside")
     client = new_daemon("[daemon]\nallow_private = 127.0.0.1").connect()
     with WebServer(tmp_path) as server:
-        host = f"127.0.0.1:{server.port}"
+        host = server.url.split("/")[2]
         agent = Box(client).create(group="g", allow_hosts=[host])
         agent.run("true", session="earlier")
         db = Box(client).create(image=busybox, group="g", hostname="db", **serving("rows"))
@@ -168,7 +169,7 @@ def test_groups_outlive_a_killed_daemon_and_empty_ones_go(new_daemon, busybox, e
     engine.remove(gone.container_id)
     daemon.start()
     db.client = client = daemon.connect()
-    wait_until(lambda: len(networks(daemon)) == 1)
+    wait_until(lambda: len(networks(daemon)) == 1, "the empty network to go")
     Box(client).create(image=busybox, group="kept").call("cleanup")
     assert db.create().created["revived"]
     app = Box(client).create(image=busybox, group="kept")
@@ -196,7 +197,7 @@ def test_a_network_that_is_made_after_its_daemon_died_is_removed(proxy, proxied_
     daemon.start()
     restarted.set()
     assert made.wait(60)
-    wait_until(lambda: networks(daemon) == [])
+    wait_until(lambda: networks(daemon) == [], "the network to go")
 
 
 def test_members_that_come_and_go_at_once_leave_nothing(new_daemon, busybox):
@@ -206,7 +207,11 @@ def test_members_that_come_and_go_at_once_leave_nothing(new_daemon, busybox):
     coming = [Box(client) for _ in range(6)]
     calls = [client.start("cleanup", task_id=box.task_id) for box in leaving] + [
         client.start(
-            "create", task_id=box.task_id, image=busybox, group=f"g{i % 3}", hostname=f"h{i // 3}",
+            "create",
+            task_id=box.task_id,
+            image=busybox,
+            group=f"g{i % 3}",
+            hostname=f"h{i // 3}",
             **serving(i),
         )
         for i, box in enumerate(coming)
@@ -250,7 +255,7 @@ def test_a_fork_with_paths_leaves_the_group_unless_it_is_named(member, group):
         copy = Box(app.client, made["task_id"])
         try:
             assert made["settings"]["group"] == (group if reached else None)
-            assert fetch(copy, "db") == reached
+            assert fetch(copy, "db", 20 if reached else 0.5) == reached
         finally:
             copy.call("cleanup")
 

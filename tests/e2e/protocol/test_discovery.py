@@ -26,6 +26,10 @@ EXAMPLES = {
     "on_idle": "remove",
     "on_ttl": "remove",
     "pids": 100,
+    "platform": None,  # it depends on the host
+    "ready_command": "true",
+    "gpus": 0,
+    "group": None,  # `prewarm` refuses one
     "profile": "standard",
     "tty": {"rows": 24, "cols": 80},
     "until": "exit",

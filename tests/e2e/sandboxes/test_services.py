@@ -54,7 +54,11 @@ def test_a_ready_command_needs_no_entrypoint_and_a_try_that_hangs_is_ended(new_b
 def test_a_failed_entrypoint_fails_create_at_once(client, busybox, entrypoint, words, output):
     box = Box(client)
     error = client.start(
-        "create", task_id=box.task_id, image=busybox, entrypoint=entrypoint, run_entrypoint=True,
+        "create",
+        task_id=box.task_id,
+        image=busybox,
+        entrypoint=entrypoint,
+        run_entrypoint=True,
         ready_command="sleep 600",
     ).outcome()["error"]
     assert (error["code"], error["data"]["kind"]) == (-32017, "not_ready")
@@ -72,7 +76,7 @@ def test_a_create_that_gives_up_tells_the_last_try_and_leaves_nothing(client, bu
         call = client.start("create", task_id=box.task_id, timeout=next(timeouts), **params)
         error = call.outcome()["error"]
         assert error["data"]["kind"] == "deadline_exceeded"
-        wait_until(lambda: is_gone(box))
+        wait_until(lambda: is_gone(box), "the sandbox to go")
         return "exited with 7" in error["message"] and error["data"]["output"] == "not yet\n"
 
     timeouts = iter([1, 4, 16])
@@ -82,14 +86,17 @@ def test_a_create_that_gives_up_tells_the_last_try_and_leaves_nothing(client, bu
 def test_a_wait_for_readiness_can_be_cancelled(new_daemon, busybox, tmp_path):
     daemon = new_daemon()
     call = daemon.connect().start(
-        "create", task_id="t", image=busybox, mounts=[f"{tmp_path}:/out"],
+        "create",
+        task_id="t",
+        image=busybox,
+        mounts=[f"{tmp_path}:/out"],
         ready_command="touch /out/tried; sleep 600",
     )
-    wait_until((tmp_path / "tried").exists)
+    wait_until((tmp_path / "tried").exists, "a try")
     call.cancel()
     with refused("cancelled"):
         call.result()
-    wait_until(lambda: not daemon.containers())
+    wait_until(lambda: not daemon.containers(), "the container to go")
 
 
 def test_a_sandbox_that_is_not_ready_again_keeps_its_files_and_warns(small):

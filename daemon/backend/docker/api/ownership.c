@@ -13,7 +13,7 @@ static const struct {
     [OWNED_HELPER] = {"-helper", "RepoTags"}, [OWNED_VOLUME] = {"-guest", "Name"},
     [OWNED_WORKDIR] = {"-workdir", "Name"},   [OWNED_HOME] = {"-home", "Name"},
     [OWNED_SCRATCH] = {NULL, "Name"},         [OWNED_NETWORK] = {"-bridge", "Name"},
-    [OWNED_GROUP] = {"-group", "Name"}, [OWNED_UPLINK] = {"-uplink", "Name"},
+    [OWNED_GROUP] = {"-group", "Name"},       [OWNED_UPLINK] = {"-uplink", "Name"},
 };
 
 char *ownership_name(const struct ownership *ownership, enum owned_kind kind, const char *digits)

@@ -93,7 +93,8 @@ static void keep_tmp(struct creation *creation)
     struct engine *engine = creation->docker->engine;
     const struct settings *settings = creation->spec.settings;
 
-    if (settings->read_only || !engine_features_runs_gvisor(engine_features(engine), settings->runtime)) {
+    if (settings->read_only ||
+        !engine_features_runs_gvisor(engine_features(engine), settings->runtime)) {
         succeed(creation, creation->created);
         return;
     }
@@ -269,7 +270,8 @@ static struct error *prepare_host(const void *wanted, json_t **security_options)
     const char *persist_dir = json_string_value(json_array_get(wanted, 1));
     const char *files = json_string_value(json_array_get(wanted, 2));
     bool by_path = json_is_true(json_array_get(wanted, 3));
-    struct error *error = security_options_read(&settings, by_path, json_is_true(json_array_get(wanted, 4)), security_options);
+    struct error *error = security_options_read(
+        &settings, by_path, json_is_true(json_array_get(wanted, 4)), security_options);
 
     return error || !persist_dir || !files ? error : persistence_prepare(persist_dir, files);
 }
@@ -302,7 +304,8 @@ static void on_image_probed(void *context, const struct error *failure,
 
     if (!error && (persist_dir || security_options_name_file(spec->settings))) {
         json_t *wanted = json_pack("[O? o? s? b b]", spec->settings->security_opt,
-                                   json_string_nocheck(persist_dir), spec->files, by_path, security_options_bar_privileges(spec->settings));
+                                   json_string_nocheck(persist_dir), spec->files, by_path,
+                                   security_options_bar_privileges(spec->settings));
 
         creation->chain.step =
             blocking_job_thread(creation->docker->host_files, prepare_host, wanted,
@@ -310,7 +313,8 @@ static void on_image_probed(void *context, const struct error *failure,
         return;
     }
     if (!error)
-        error = security_options_read(spec->settings, by_path, security_options_bar_privileges(spec->settings), &options);
+        error = security_options_read(spec->settings, by_path,
+                                      security_options_bar_privileges(spec->settings), &options);
     on_host_prepared(creation, error, options);
 }
 

@@ -107,11 +107,11 @@ static void on_made(void *context, const struct engine_reply *reply)
 /* The engine's `mtu` is for its own bridge alone, and large packets would be lost without it. */
 static void make(struct bridge *bridge, bool isolating)
 {
-    json_auto_t *body = xcheck(json_pack("{s:s, s:s, s:b, s:o, s:{s:s*, s:O*}}", "Name",
-                                         bridge->name, "Driver", "bridge", "CheckDuplicate", true,
-                                         "Labels", ownership_labels(&bridge->docker->ownership),
-                                         "Options", ICC_OPTION, isolating ? "false" : NULL,
-                                         BRIDGE_MTU_OPTION, json_object_get(bridge->usual, BRIDGE_MTU_OPTION)));
+    json_auto_t *body = xcheck(
+        json_pack("{s:s, s:s, s:b, s:o, s:{s:s*, s:O*}}", "Name", bridge->name, "Driver", "bridge",
+                  "CheckDuplicate", true, "Labels", ownership_labels(&bridge->docker->ownership),
+                  "Options", ICC_OPTION, isolating ? "false" : NULL, BRIDGE_MTU_OPTION,
+                  json_object_get(bridge->usual, BRIDGE_MTU_OPTION)));
     const struct engine_request request = {ENGINE_FOREGROUND, "POST", "/networks/create",
                                            .json = body};
 
@@ -119,7 +119,8 @@ static void make(struct bridge *bridge, bool isolating)
     bridge->step = engine_call(bridge->docker->engine, &request, on_made, bridge);
 }
 
-struct error *bridge_check_found(const struct docker *docker, enum owned_kind kind, const char *name, const struct engine_reply *reply)
+struct error *bridge_check_found(const struct docker *docker, enum owned_kind kind,
+                                 const char *name, const struct engine_reply *reply)
 {
     if (reply->error)
         return error_copy(reply->error);
@@ -135,7 +136,8 @@ static void on_found(void *context, const struct engine_reply *reply)
 {
     struct bridge *bridge = context;
     const char *icc = reply_string(json_object_get(reply->json, "Options"), ICC_OPTION);
-    AUTO_ERROR struct error *error = bridge_check_found(bridge->docker, OWNED_NETWORK, bridge->name, reply);
+    AUTO_ERROR struct error *error =
+        bridge_check_found(bridge->docker, OWNED_NETWORK, bridge->name, reply);
 
     if (reply->status == REPLY_NOT_FOUND)
         make(bridge, true);

@@ -110,8 +110,8 @@ static void leave_networks(void *context, const struct error *error)
         chain_finish(removal, error);
 }
 
-struct job *group_remove_sandbox(struct backend *backend, const char *name,
-                                        backend_done_fn *done, void *context)
+struct job *group_remove_sandbox(struct backend *backend, const char *name, backend_done_fn *done,
+                                 void *context)
 {
     struct removal *removal = chain_new(sizeof(*removal), NULL, done, context);
 

@@ -56,10 +56,11 @@ static void join_next(struct rejoining *rejoining)
     struct private_networks *networks = rejoining->docker->private_networks;
     const char *name = reply_string(json_array_get(rejoining->left, 0), "name");
 
-    rejoining->chain.step = private_networks_covers(networks, name)
-                                ? private_networks_join(networks, name, rejoining->container, true,
-                                                        on_network_found, rejoining)
-                                : network_find(rejoining->docker, name, on_network_found, rejoining);
+    rejoining->chain.step =
+        private_networks_covers(networks, name)
+            ? private_networks_join(networks, name, rejoining->container, true, on_network_found,
+                                    rejoining)
+            : network_find(rejoining->docker, name, on_network_found, rejoining);
 }
 
 /* The container's mode names the network that it was made with, but `bridge`, which is an id. */

@@ -84,12 +84,12 @@ static void send_create(struct making *making)
     bool is_closed = making->kind == OWNED_GROUP;
     AUTO_FREE char *subnet =
         subnet_at(ranges, (making->first + making->refusals) % subnet_count(ranges));
-    json_auto_t *body = xcheck(json_pack(
-        "{s:s, s:s, s:b, s:b, s:o, s:{s:[{s:s}]}, s:{s:s*, s:O*}}", "Name", making->name, "Driver",
-        "bridge", "CheckDuplicate", true, "Internal", is_closed, "Labels",
-        ownership_labels(&making->docker->ownership), "IPAM", "Config", "Subnet", subnet, "Options",
-        NO_ADDRESS_OPTION, is_closed ? "true" : NULL, BRIDGE_MTU_OPTION,
-        json_object_get(making->usual, BRIDGE_MTU_OPTION)));
+    json_auto_t *body = xcheck(
+        json_pack("{s:s, s:s, s:b, s:b, s:o, s:{s:[{s:s}]}, s:{s:s*, s:O*}}", "Name", making->name,
+                  "Driver", "bridge", "CheckDuplicate", true, "Internal", is_closed, "Labels",
+                  ownership_labels(&making->docker->ownership), "IPAM", "Config", "Subnet", subnet,
+                  "Options", NO_ADDRESS_OPTION, is_closed ? "true" : NULL, BRIDGE_MTU_OPTION,
+                  json_object_get(making->usual, BRIDGE_MTU_OPTION)));
     const struct engine_request request = {ENGINE_FOREGROUND, "POST", "/networks/create",
                                            .json = body};
 

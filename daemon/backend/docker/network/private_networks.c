@@ -20,7 +20,11 @@ struct private_network {
     struct error *failure; /* of making it, until the waiters have been told */
 };
 
-enum wait { WAIT_JOIN, WAIT_LEAVE, WAIT_SETTLE };
+enum wait {
+    WAIT_JOIN,
+    WAIT_LEAVE,
+    WAIT_SETTLE
+};
 
 struct waiter {
     struct job job;

@@ -2,8 +2,9 @@
  * The networks that come with their first container and go with their last, of two kinds:
  *
  * - OWNED_GROUP joins a group's sandboxes, and leads nowhere else.
- * - OWNED_UPLINK stands in for `bridge` where a sandbox has a `hostname`. The engine tells that name
- *   to all on a network, so on the shared one it would answer for others' `db`, or for `pypi.org`.
+ * - OWNED_UPLINK stands in for `bridge` where a sandbox has a `hostname`. The engine tells that
+ * name to all on a network, so on the shared one it would answer for others' `db`, or for
+ * `pypi.org`.
  *
  * The engine would remove a network from under stopped containers, so the members are counted here.
  */
@@ -28,7 +29,8 @@ struct job *private_networks_join(struct private_networks *networks, const char 
                                   const char *container, bool in_doubt, network_fn *done,
                                   void *context);
 
-/* For a container that is gone. Waits for the networks that go with it, and is NULL if none does. */
+/* For a container that is gone. Waits for the networks that go with it, and is NULL if none does.
+ */
 struct job *private_networks_leave(struct private_networks *networks, const char *container,
                                    backend_done_fn *done, void *context);
 

@@ -175,6 +175,8 @@ static void set_group_alone(json_t *body, json_t *host, const struct container_p
                   container_body_for_endpoint(plan->settings)));
     set(host, "Dns", json_pack("[s]", "127.0.0.1"));
     set(host, "DnsSearch", json_pack("[s]", "."));
+    /* Those engines then never answer, and a look-up would take 10 s to fail. */
+    set(host, "DnsOptions", json_pack("[s, s]", "timeout:1", "attempts:3"));
 }
 
 static void set_network(json_t *body, json_t *host, const struct container_plan *plan)

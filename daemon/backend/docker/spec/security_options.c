@@ -66,7 +66,8 @@ static const char *profile_path(const char *option)
     return value;
 }
 
-struct error *security_options_read(const struct settings *settings, bool by_path, bool bars_privileges, json_t **options)
+struct error *security_options_read(const struct settings *settings, bool by_path,
+                                    bool bars_privileges, json_t **options)
 {
     json_auto_t *list = xcheck(json_array());
     bool privileges_named = false;

@@ -8,8 +8,8 @@
  * with `bars_privileges` no-new-privileges, unless one of them speaks of that. With `by_path`, each
  * FILE is only checked.
  */
-struct error *security_options_read(const struct settings *settings, bool by_path, bool bars_privileges, json_t **options)
-    MUST_USE;
+struct error *security_options_read(const struct settings *settings, bool by_path,
+                                    bool bars_privileges, json_t **options) MUST_USE;
 
 /* Whether setuid programs are to gain nothing. */
 bool security_options_bar_privileges(const struct settings *settings);
