@@ -1,14 +1,18 @@
 """The mini-swe-agent environment, made as the manual says."""
 
+import json
+import os
 import re
+import subprocess
 
 import pytest
 import yaml
 from minisweagent.agents.default import DefaultAgent
 from minisweagent.environments import get_environment
 from minisweagent.models.test_models import DeterministicModel, make_output
+from minisweagent.run.benchmarks.swebench import get_sb_environment
 
-from harness import ROOT
+from harness import ROOT, wait_until
 
 MANUAL = (ROOT / "docs/guides/frameworks.md").read_text()
 CONFIG = yaml.safe_load(re.search(r"```yaml\n(.*?)```", MANUAL, re.DOTALL)[1])["environment"]
@@ -48,3 +52,41 @@ def test_the_keys_of_the_docker_environment_are_honoured(monkeypatch):
 def test_an_option_that_cannot_be_honoured_is_refused_by_name(keys, named):
     with pytest.raises(ValueError, match=named):
         get_environment({**CONFIG, **keys})
+
+
+def test_the_swe_bench_runner_gives_each_instance_its_own_image(images, tasks, tmp_path):
+    instances = [
+        {"instance_id": name, "problem_statement": "?", "image_name": image}
+        for name in ("one", "two")
+        for image in [images.derived({"/testbed/name": name})]
+    ]
+    (tmp_path / "dataset").mkdir()
+    (tmp_path / "dataset/test.jsonl").write_text("\n".join(map(json.dumps, instances)))
+    submit = {"command": "echo COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT; cat name"}
+    model = {"model_class": "deterministic", "outputs": [make_output("", [submit])]}
+    (tmp_path / "model.yaml").write_text(json.dumps({"model": model}))
+    command = re.search(r"mini-extra swebench.*?Environment", MANUAL, re.DOTALL)[0]
+    more = "--subset dataset -c swebench.yaml -c model.yaml -c environment.settings.memory=1g"
+    offline = {"HF_HUB_OFFLINE": "1", "HF_HOME": str(tmp_path / "cache"), "MODEL": "none"}
+    offline["LITELLM_LOCAL_MODEL_COST_MAP"] = "True"
+    before = tasks()
+
+    subprocess.run(["sh", "-c", f"{command} {more}"], cwd=tmp_path, env=os.environ | offline)
+
+    found = json.loads((tmp_path / "runs/preds.json").read_text())
+    assert {name: each["model_patch"] for name, each in found.items()} == {
+        "one": "one",
+        "two": "two",
+    }
+    wait_until(lambda: tasks() <= before, "the sandboxes to go")
+
+
+def test_the_runner_s_environment_keeps_a_configured_image_and_ends_when_dropped(images, tasks):
+    image = images.derived({"/name": "configured"})
+    instance = {"instance_id": "one", "image_name": images.derived({"/name": "its own"})}
+    environment = get_sb_environment({"environment": {**CONFIG, "image": image}}, instance)
+    task_id = environment.box.task_id
+
+    assert environment.execute({"command": "cat /name"})["output"] == "configured"
+    del environment
+    wait_until(lambda: task_id not in tasks(), "the sandbox to go")

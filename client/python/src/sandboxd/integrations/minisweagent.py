@@ -1,5 +1,6 @@
 """An environment for mini-swe-agent, which takes the keys of its Docker one."""
 
+import inspect
 import os
 import platform
 import re
@@ -49,9 +50,24 @@ def _seconds(duration: str) -> float:
     raise ValueError(f"container_timeout is {duration!r}: give a time such as 2h")
 
 
+def _image_of_instance() -> str | None:
+    """
+    The image of the instance for which the SWE-bench runner is making an environment, if it is.
+    The runner passes it only to classes of its own and has no hook, so this asks its frame.
+    """
+    frame = inspect.currentframe()
+    while frame and (frame := frame.f_back):
+        name_image = frame.f_globals.get("get_swebench_docker_image_name")
+        if name_image and frame.f_code.co_name == "get_sb_environment":
+            return str(name_image(frame.f_locals["instance"]))
+    return None
+
+
 class SandboxdEnvironment:
     def __init__(self, **config: Any) -> None:
         self.config = own = SandboxdEnvironmentConfig(**config)
+        if not own.image and not own.settings.keys() & {"image", "dockerfile_dir", "snapshot"}:
+            own.image = _image_of_instance()
         settings: dict[str, Any] = {
             "image": own.image,
             "workdir": own.cwd if own.cwd not in ("", "/") else None,
