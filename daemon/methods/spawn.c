@@ -114,25 +114,26 @@ struct call_status method_signal(struct call *call, void *context)
     return sequence_start_single(call, context, &request, NULL);
 }
 
-static json_t *describe_process(struct bytes entry)
+static json_t *describe_process(struct bytes entry, bool with_details)
 {
-    const char *tag = message_string(entry, FIELD_TAG);
-
-    return with_pid(
+    const char *tag = with_details ? message_string(entry, FIELD_TAG) : NULL;
+    json_t *process =
         json_pack("{so so sb so*}", "process", text_to_json(message_string(entry, FIELD_PROCESS)),
                   "command", text_to_json(message_string(entry, FIELD_COMMAND)), "running",
-                  message_has(entry, FIELD_RUNNING), "tag", tag ? text_to_json(tag) : NULL),
-        entry);
+                  message_has(entry, FIELD_RUNNING), "tag", tag ? text_to_json(tag) : NULL);
+
+    return with_details ? with_pid(process, entry) : process;
 }
 
 static void finish_list(struct sequence *sequence, void *state, const struct outcome *outcome)
 {
     json_t *processes = json_array();
     struct bytes result = outcome->result, entry;
+    bool with_details = call_boolean(sequence_call(sequence), "details", false);
 
     (void)state;
     while (message_next_bytes(&result, FIELD_ENTRY, &entry))
-        json_array_append_new(processes, describe_process(entry));
+        json_array_append_new(processes, describe_process(entry, with_details));
     sequence_answer(sequence, json_pack("{so}", "processes", processes));
 }
 

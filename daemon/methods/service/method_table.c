@@ -134,7 +134,8 @@ static const struct method rows[] = {
     {"list_persistent", .handle = method_list_persistent, .params = PARAMS(
         {"all", PARAM_BOOLEAN})},
     {"list_processes", .handle = method_list_processes, .open_to_task_keys = true, .params = PARAMS(
-        {"task_id", PARAM_NAME, .required = true})},
+        {"task_id", PARAM_NAME, .required = true},
+        {"details", PARAM_BOOLEAN})},
     {"list_snapshots", .handle = method_list_snapshots},
     {"make_dir", .handle = method_make_dir, .open_to_task_keys = true, .params = PARAMS(
         {"task_id", PARAM_NAME, .required = true},

@@ -123,7 +123,7 @@ static void on_listed(struct connect *call, json_t *listing)
 
 static void serve_list(struct connect *call)
 {
-    connect_ask(call, "list_processes", json_object(), on_listed);
+    connect_ask(call, "list_processes", json_pack("{sb}", "details", true), on_listed);
 }
 
 /* Pids and tags are used again, so one that runs comes first, and then the latest. */
@@ -159,7 +159,7 @@ static void find_process(struct connect *call, json_t *selector, connect_step_fn
     }
     json_object_set(call->notes, "selector", selector);
     call->then = found;
-    connect_ask(call, "list_processes", json_object(), choose_process);
+    connect_ask(call, "list_processes", json_pack("{sb}", "details", true), choose_process);
 }
 
 /* Takes `params`, and names the process that was found in them. */

@@ -113,7 +113,7 @@ def delete_snapshot(
 
 
 def list_processes(
-    link: Link, task_id: str, *, timeout: float | None = None
+    link: Link, task_id: str, *, details: bool | None = None, timeout: float | None = None
 ) -> Plan[results.ProcessList]:
     """List a sandbox's background processes, oldest first."""
     return load(results.ProcessList, (yield from call(link, "list_processes", given(locals()))))
