@@ -16,13 +16,18 @@ static uint64_t microseconds_of(double seconds)
     return (uint64_t)(seconds * 1e6);
 }
 
-/* Takes `process`, and returns it with the pid that the guest gave, if it gave one. */
-static json_t *with_pid(json_t *process, struct bytes message)
+/* Takes `process`. Only on request, since programs pass spawn's answer on as parameters. */
+static json_t *with_details(const struct sequence *sequence, json_t *process, struct bytes message)
 {
     uint64_t pid = message_number(message, FIELD_PID, 0);
+    const char *tag = message_string(message, FIELD_TAG);
 
+    if (!call_boolean(sequence_call(sequence), "details", false))
+        return process;
     if (pid > 0 && pid <= INT32_MAX)
         json_object_set_new(process, "pid", json_integer((json_int_t)pid));
+    if (tag)
+        json_object_set_new(process, "tag", text_to_json(tag));
     return process;
 }
 
@@ -33,7 +38,8 @@ static void finish_spawn(struct sequence *sequence, void *name, const struct out
     spawned_watch(sequence_sandbox(sequence), name, &record);
     if (call_seconds(sequence_call(sequence), "timeout", 0) > 0)
         sandbox_wait_for_timed(sequence_sandbox(sequence));
-    sequence_answer(sequence, with_pid(json_pack("{ss}", "process", name), outcome->result));
+    sequence_answer(sequence,
+                    with_details(sequence, json_pack("{ss}", "process", name), outcome->result));
 }
 
 static void begin_spawn(struct sequence *sequence, void *name)
@@ -114,26 +120,21 @@ struct call_status method_signal(struct call *call, void *context)
     return sequence_start_single(call, context, &request, NULL);
 }
 
-static json_t *describe_process(struct bytes entry, bool with_details)
+static json_t *describe_process(struct bytes entry)
 {
-    const char *tag = with_details ? message_string(entry, FIELD_TAG) : NULL;
-    json_t *process =
-        json_pack("{so so sb so*}", "process", text_to_json(message_string(entry, FIELD_PROCESS)),
-                  "command", text_to_json(message_string(entry, FIELD_COMMAND)), "running",
-                  message_has(entry, FIELD_RUNNING), "tag", tag ? text_to_json(tag) : NULL);
-
-    return with_details ? with_pid(process, entry) : process;
+    return json_pack("{so so sb}", "process", text_to_json(message_string(entry, FIELD_PROCESS)),
+                     "command", text_to_json(message_string(entry, FIELD_COMMAND)), "running",
+                     message_has(entry, FIELD_RUNNING));
 }
 
 static void finish_list(struct sequence *sequence, void *state, const struct outcome *outcome)
 {
     json_t *processes = json_array();
     struct bytes result = outcome->result, entry;
-    bool with_details = call_boolean(sequence_call(sequence), "details", false);
 
     (void)state;
     while (message_next_bytes(&result, FIELD_ENTRY, &entry))
-        json_array_append_new(processes, describe_process(entry, with_details));
+        json_array_append_new(processes, with_details(sequence, describe_process(entry), entry));
     sequence_answer(sequence, json_pack("{so}", "processes", processes));
 }
 

@@ -206,6 +206,15 @@ def test_a_client_that_does_not_read_holds_up_only_its_own_command(box):
     assert sum(len(out) for out, _, _ in handle) == 100 << 20
 
 
+def test_a_handle_that_never_reads_fails_in_the_end_and_its_command_goes_on(daemon, box):
+    with Gateway(daemon, "--timeout", "1") as gateway:
+        mine = Sandbox.connect(box.sandbox_id, sandbox_url=gateway.url)
+        handle = mine.commands.run("head -c 100M /dev/zero; touch finished", background=True)
+        wait_until(lambda: box.files.exists("finished"), "the command has finished")
+        with pytest.raises(Exception, match=r"(?i)reset|closed|body|read"):
+            handle.wait()
+
+
 def test_commands_in_a_row_and_side_by_side_run_out_of_nothing(box):
     with ThreadPoolExecutor(8) as pool:
         numbers = range(KEPT_PROCESSES + 50)

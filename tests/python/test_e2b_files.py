@@ -7,6 +7,7 @@ import io
 import random
 import secrets
 from datetime import datetime, timezone
+from pathlib import Path
 from urllib.parse import urlsplit
 
 import pytest
@@ -257,6 +258,16 @@ def test_a_polled_watcher_has_every_change_since_the_last_poll(box, top):
     deep.stop()
     with pytest.raises(SandboxException):
         deep.stop()
+
+
+def test_a_polled_watcher_that_has_missed_changes_says_so(box):
+    watcher = box.files.watch_dir("/dev/shm")
+    queued = int(Path("/proc/sys/fs/inotify/max_queued_events").read_text())
+    box.commands.run(f"for ((n = 0; n < {queued}; n++)); do : >a; : >b; done", cwd="/dev/shm")
+    with pytest.raises(SandboxException, match="some were missed"):
+        while watcher.get_new_events():
+            pass
+    watcher.stop()
 
 
 def test_a_polled_watcher_gives_entries_if_asked(box, top):

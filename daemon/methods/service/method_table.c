@@ -255,7 +255,8 @@ static const struct method rows[] = {
         {"session", PARAM_NAME},
         {"tty", PARAM_TERMINAL},
         {"tag", PARAM_STRING},
-        {"lossless", PARAM_BOOLEAN})},
+        {"lossless", PARAM_BOOLEAN},
+        {"details", PARAM_BOOLEAN})},
     {"stat", .handle = method_stat, .open_to_task_keys = true, .params = PARAMS(
         {"task_id", PARAM_NAME, .required = true},
         {"path", PARAM_PATH, .required = true},

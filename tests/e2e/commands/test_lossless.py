@@ -16,11 +16,12 @@ def follow(box, process, client=None, **params):
 
 
 def test_a_process_has_its_real_pid_and_its_tag(box):
-    spawned = box.call("spawn", command="echo $$", tag="é" * 2048)
+    spawned = box.call("spawn", command="echo $$", tag="é" * 2048, details=True)
     assert int(box.call("follow", process=spawned["process"])["stdout"]) == spawned["pid"]
     listed = box.call("list_processes", details=True)["processes"][-1]
     assert (listed["pid"], listed["tag"]) == (spawned["pid"], "é" * 2048)
-    assert "pid" not in box.call("spawn", argv=["/nowhere"])
+    assert "pid" not in box.call("spawn", argv=["/nowhere"], details=True)
+    assert list(box.call("spawn", command="true")) == ["process"]
     with refused("invalid_params", param="tag"):
         box.call("spawn", command="true", tag="x" * 4097)
 

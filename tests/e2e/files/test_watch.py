@@ -197,3 +197,18 @@ def test_open_watches_are_bounded_and_one_that_failed_takes_no_room(client):
     with refused("capacity", "close_watch"):
         box.call("open_watch", path=".")
     box.call("cleanup")
+
+
+def test_an_open_watch_survives_a_pause_and_a_restart_of_the_daemon(new_daemon):
+    daemon = new_daemon()
+    with daemon.connect() as client:
+        box = Box(client).create()
+        watch = box.call("open_watch", path=".")["watch"]
+        box.call("make_dir", path="before")
+        box.call("pause")
+    daemon.kill()
+    daemon.start()
+    with daemon.connect() as client:
+        box = Box(client, box.task_id)
+        box.call("make_dir", path="after")
+        assert read_watch(box, watch) == ([("create", "before"), ("create", "after")], True)

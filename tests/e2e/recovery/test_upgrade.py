@@ -84,6 +84,9 @@ def test_a_running_sandbox_keeps_its_files_sessions_and_processes(new_daemon, re
     for method, params in [
         ("move", {"path": "file", "to": "moved"}),
         ("watch", {"path": "."}),
+        ("open_watch", {"path": "."}),
+        ("spawn", {"command": "true", "lossless": True}),
+        ("stat", {"path": ".", "details": True}),
         ("run_code", {"code": "1"}),
     ]:
         with refused("unsupported", "older sandboxd"):

@@ -85,6 +85,7 @@ def spawn(
     tty: dict[str, int] | None = None,
     tag: str | None = None,
     lossless: bool | None = None,
+    details: bool | None = None,
 ) -> Plan[results.Spawned]:
     """
     Starts a background process. `stdin` must fit in one request. `stream_input` or `tty` keeps
