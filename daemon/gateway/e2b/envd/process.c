@@ -77,12 +77,12 @@ static void serve_start(struct connect *call)
         return;
     }
 
-    json_t *params = json_pack("{so sO* ss* so* sb so sb si}", "cwd",
-                               entry_path(json_string_value(field(config, "cwd")), call->user),
-                               "env", field(config, "envs"), "user", call->user, "tty",
-                               pty ? size_of_terminal(pty) : NULL, "stream_input",
-                               !json_is_false(field(call->message, "stdin")), "tag",
-                               process_tag_make(call->message), "lossless", true, "kill_grace", 0);
+    json_t *params = json_pack(
+        "{so sO* ss* so* sb so sb sb si}", "cwd",
+        entry_path(json_string_value(field(config, "cwd")), call->user), "env",
+        field(config, "envs"), "user", call->user, "tty", pty ? size_of_terminal(pty) : NULL,
+        "stream_input", !json_is_false(field(call->message, "stdin")), "tag",
+        process_tag_make(call->message), "lossless", true, "details", true, "kill_grace", 0);
     json_object_update_new(params, command_of(config));
     connect_try(call, "spawn", params, on_spawned);
 }
@@ -123,7 +123,7 @@ static void on_listed(struct connect *call, json_t *listing)
 
 static void serve_list(struct connect *call)
 {
-    connect_ask(call, "list_processes", json_object(), on_listed);
+    connect_ask(call, "list_processes", json_pack("{sb}", "details", true), on_listed);
 }
 
 /* Pids and tags are used again, so one that runs comes first, and then the latest. */
@@ -159,7 +159,7 @@ static void find_process(struct connect *call, json_t *selector, connect_step_fn
     }
     json_object_set(call->notes, "selector", selector);
     call->then = found;
-    connect_ask(call, "list_processes", json_object(), choose_process);
+    connect_ask(call, "list_processes", json_pack("{sb}", "details", true), choose_process);
 }
 
 /* Takes `params`, and names the process that was found in them. */
