@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "daemon/net/json_lines.h"
+#include "daemon/net/transfers.h"
 
 #define STATUS_OK 200
 #define MAX_IDLE_CONNECTIONS 4L
@@ -16,8 +17,7 @@ struct http {
     struct event_base *base;
     char *base_url;
     char *socket_path;
-    CURLM *multi;
-    struct event *timer;
+    struct transfers *transfers;
 };
 
 struct exchange {
@@ -52,7 +52,7 @@ static void exchange_free(struct job *job)
     struct exchange *exchange = (struct exchange *)job;
 
     if (!exchange->finished)
-        curl_multi_remove_handle(exchange->http->multi, exchange->easy);
+        transfers_remove(exchange->http->transfers, exchange->easy);
     curl_easy_cleanup(exchange->easy);
     curl_slist_free_all(exchange->headers);
     event_free(exchange->notify);
@@ -167,7 +167,7 @@ static size_t on_body(char *data, size_t size, size_t count, void *context)
 
 static void exchange_finish(struct exchange *exchange, CURLcode result)
 {
-    curl_multi_remove_handle(exchange->http->multi, exchange->easy);
+    transfers_remove(exchange->http->transfers, exchange->easy);
     exchange->finished = true;
     exchange->result = result;
     if (exchange->body_ready)
@@ -189,51 +189,9 @@ static void on_stall(evutil_socket_t fd, short what, void *context)
     exchange_finish(exchange, CURLE_OPERATION_TIMEDOUT);
 }
 
-/* Serves the timer too: its descriptor, -1, is CURL_SOCKET_TIMEOUT. */
-static void on_activity(evutil_socket_t fd, short what, void *context)
+static void on_transferred(void *exchange, CURLcode result)
 {
-    struct http *http = context;
-    int ready = (what & EV_READ ? CURL_CSELECT_IN : 0) | (what & EV_WRITE ? CURL_CSELECT_OUT : 0);
-    const CURLMsg *message;
-    int count;
-
-    curl_multi_socket_action(http->multi, fd, ready, &count);
-    while ((message = curl_multi_info_read(http->multi, &count))) {
-        char *exchange;
-
-        if (message->msg != CURLMSG_DONE)
-            continue;
-        curl_easy_getinfo(message->easy_handle, CURLINFO_PRIVATE, &exchange);
-        exchange_finish((struct exchange *)exchange, message->data.result);
-    }
-}
-
-static int watch_socket(CURL *easy, curl_socket_t fd, int wanted, void *context, void *watching)
-{
-    struct http *http = context;
-    short what = (wanted & CURL_POLL_IN ? EV_READ : 0) | (wanted & CURL_POLL_OUT ? EV_WRITE : 0);
-    struct event *event = NULL;
-
-    (void)easy;
-    if (watching)
-        event_free(watching);
-    if (wanted != CURL_POLL_REMOVE) {
-        event = xcheck(event_new(http->base, fd, what | EV_PERSIST, on_activity, http));
-        event_add(event, NULL);
-    }
-    curl_multi_assign(http->multi, fd, event);
-    return 0;
-}
-
-static int set_timer(CURLM *multi, long milliseconds, void *context)
-{
-    struct http *http = context;
-
-    (void)multi;
-    if (milliseconds < 0)
-        return evtimer_del(http->timer);
-    return evtimer_add(http->timer,
-                       (&(struct timeval){milliseconds / 1000, milliseconds % 1000 * 1000}));
+    exchange_finish(exchange, result);
 }
 
 static void set_destination(CURL *easy, const struct http *http, const struct http_request *request)
@@ -315,7 +273,7 @@ struct job *http_send(struct http *http, const struct http_request *request,
     curl_easy_setopt(easy, CURLOPT_HEADERDATA, exchange);
     curl_easy_setopt(easy, CURLOPT_WRITEFUNCTION, on_body);
     curl_easy_setopt(easy, CURLOPT_WRITEDATA, exchange);
-    if (curl_multi_add_handle(http->multi, easy) != CURLM_OK)
+    if (transfers_add(http->transfers, easy) != CURLM_OK)
         exchange_finish(exchange, CURLE_FAILED_INIT);
     return &exchange->job;
 }
@@ -337,14 +295,8 @@ struct http *http_new(struct event_base *base, const char *base_url, const char 
         .base = base,
         .base_url = xstrdup(base_url),
         .socket_path = xstrdup(socket_path),
-        .multi = xcheck(curl_global_init(CURL_GLOBAL_DEFAULT) ? NULL : curl_multi_init()),
-        .timer = xcheck(evtimer_new(base, on_activity, http)),
+        .transfers = transfers_new(base, MAX_IDLE_CONNECTIONS, on_transferred),
     };
-    curl_multi_setopt(http->multi, CURLMOPT_MAXCONNECTS, MAX_IDLE_CONNECTIONS);
-    curl_multi_setopt(http->multi, CURLMOPT_SOCKETFUNCTION, watch_socket);
-    curl_multi_setopt(http->multi, CURLMOPT_SOCKETDATA, http);
-    curl_multi_setopt(http->multi, CURLMOPT_TIMERFUNCTION, set_timer);
-    curl_multi_setopt(http->multi, CURLMOPT_TIMERDATA, http);
     return http;
 }
 
@@ -352,9 +304,7 @@ void http_free(struct http *http)
 {
     if (!http)
         return;
-    curl_multi_cleanup(http->multi);
-    curl_global_cleanup();
-    event_free(http->timer);
+    transfers_free(http->transfers);
     free(http->base_url);
     free(http->socket_path);
     free(http);
