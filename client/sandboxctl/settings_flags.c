@@ -48,6 +48,7 @@ const struct flag settings_flags[] = {
     {"platform", 0, FLAG_TEXT, "PLATFORM", "the image's platform, such as linux/amd64"},
     {"gpus", 0, FLAG_TEXT, "GPUS", "all, a count, or device=ID,..."},
     {"no-new-privileges", 0, FLAG_ON, NULL, "=false lets sudo and setuid programs work"},
+    {"routes", 0, FLAG_WORDS, "NAME,...", "let it use these routes", "route"},
     /* end of flags */
     {0},
 };

@@ -1,6 +1,7 @@
 #include "daemon/check/check.h"
 
 #include "daemon/check/host.h"
+#include "daemon/check/routes.h"
 #include "daemon/check/trial.h"
 
 bool check_run(const struct config_flags *flags)
@@ -15,6 +16,7 @@ bool check_run(const struct config_flags *flags)
         check_report_add(report, CHECK_OK, "configuration: %s",
                          config->path ? config->path : "no file, so the defaults");
         check_host(report, config);
+        check_routes(report, config);
         check_trial(report, config);
         config_free(config);
     }

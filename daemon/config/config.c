@@ -10,6 +10,8 @@
 #include "daemon/config/locations.h"
 #include "daemon/config/policy_section.h"
 #include "daemon/config/profiles.h"
+#include "daemon/config/routes.h"
+#include "daemon/config/upstream_proxy.h"
 
 #define MAX_BACKENDS 8
 #define DEFAULT_MAX_SANDBOXES 256
@@ -54,6 +56,7 @@ static void fill_daemon(struct config *config, const json_t *values)
 {
     const json_t *allow_private = json_object_get(values, "allow_private");
     const json_t *group_subnets = json_object_get(values, "group_subnets");
+    const json_t *no_proxy = json_object_get(values, "no_proxy");
 
     config->docker_host = text_or(values, "docker_host", from_environment("DOCKER_HOST"));
     config->audit_log = text_or(values, "audit_log", NULL);
@@ -67,6 +70,8 @@ static void fill_daemon(struct config *config, const json_t *values)
     config->group_subnets = json_array_size(group_subnets) > 0
                                 ? value_share(group_subnets)
                                 : xcheck(json_pack("[s]", DEFAULT_GROUP_SUBNETS));
+    config->upstream_proxy = text_or(values, "upstream_proxy", NULL);
+    config->no_proxy = no_proxy ? value_share(no_proxy) : upstream_proxy_usual_exceptions();
     config->max_sandboxes = number_or(values, "max_sandboxes", DEFAULT_MAX_SANDBOXES);
     config->max_request_size = number_or(values, "max_request_size", DEFAULT_MAX_REQUEST_SIZE);
     config->max_warm = number_or(values, "max_warm", DEFAULT_MAX_WARM);
@@ -128,6 +133,8 @@ static struct error *fill(struct config *config, const struct config_flags *flag
             profiles_check_name(config, "default_profile", config->default_profile));
     if (!error)
         error = policy_section_read(document, config);
+    if (!error)
+        error = routes_build(document, config);
     return error ? error : fill_locations(config, document->daemon.values, flags);
 }
 
@@ -158,6 +165,9 @@ void config_free(struct config *config)
     policy_section_free(config->policy);
     json_decref(config->allow_private);
     json_decref(config->group_subnets);
+    routes_free(config);
+    free(config->upstream_proxy);
+    json_decref(config->no_proxy);
     free(config->path);
     free(config->socket);
     free(config->state_dir);

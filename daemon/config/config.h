@@ -26,12 +26,16 @@ struct config {
     char *on_stop;         /* "keep" or "remove" */
     json_t *allow_private; /* strings */
     json_t *group_subnets; /* strings, at least one: see net/subnet.h */
+    char *upstream_proxy;  /* or NULL; it may hold a password */
+    json_t *no_proxy;      /* strings */
     uint64_t max_sandboxes;
     uint64_t max_request_size;
     uint64_t max_warm;
     uint64_t image_cache; /* bytes; 0 is no bound */
     struct profile *profiles;
     size_t profile_count;
+    struct route *routes; /* see routes.h */
+    size_t route_count;
     struct policy *policy;
     double loaded_at;
     char *reload_problem; /* why the last reload failed, or NULL */

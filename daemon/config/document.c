@@ -21,12 +21,14 @@ enum {
     DAEMON,
     POLICY,
     PROFILE,
+    ROUTE,
 };
 
 static const struct section_type types[] = {
     [DAEMON] = {"daemon", "[daemon]", keys_of_daemon},
     [POLICY] = {"policy", "[policy]", keys_of_policy},
     [PROFILE] = {"profile", "[profile NAME]", keys_of_profile},
+    [ROUTE] = {"route", "[route NAME]", keys_of_route},
 };
 
 struct reader {
@@ -62,24 +64,24 @@ static char *lower_case(const char *text, size_t length)
     return lower;
 }
 
-static struct error *open_profile(struct reader *reader, const char *typed)
+static struct error *open_named(struct reader *reader, const char *typed, struct section *sections,
+                                size_t *count)
 {
-    struct document *document = reader->document;
+    const char *word = reader->type->word;
     json_auto_t *value = NULL;
-    struct error *error =
-        ini_value_parse(&(struct key){"profile", &value_name}, typed, NULL, &value);
+    struct error *error = ini_value_parse(&(struct key){word, &value_name}, typed, NULL, &value);
     const char *name = json_string_value(value);
     size_t index = 0;
 
     if (!name)
-        return error ? error : value_error("profile", "needs a name, as in [profile ci]");
-    while (index < document->profile_count && strcmp(document->profiles[index].name, name) != 0)
+        return error ? error : value_error(word, "needs a name, as in [%s ci]", word);
+    while (index < *count && strcmp(sections[index].name, name) != 0)
         index++;
-    if (index == DOCUMENT_MAX_PROFILES)
-        return value_error("profile", "sections are limited to %d", DOCUMENT_MAX_PROFILES);
-    if (index == document->profile_count)
-        section_init(&document->profiles[document->profile_count++], name);
-    reader->section = &document->profiles[index];
+    if (index == DOCUMENT_MAX_NAMED)
+        return value_error(word, "sections are limited to %d", DOCUMENT_MAX_NAMED);
+    if (index == *count)
+        section_init(&sections[(*count)++], name);
+    reader->section = &sections[index];
     return NULL;
 }
 
@@ -91,8 +93,8 @@ static struct error *unknown_section(const char *title, const char *word)
         if (strcmp(word, types[i].word) != 0)
             spelling_consider(&spelling, types[i].word);
 
-    AUTO_FREE char *remedy =
-        spelling_remedy(&spelling, "the sections are [daemon], [profile NAME] and [policy]");
+    AUTO_FREE char *remedy = spelling_remedy(
+        &spelling, "the sections are [daemon], [profile NAME], [route NAME] and [policy]");
     return error_new(ERROR_INVALID_PARAMS, "`[%s]` is not a section: %s", title, remedy);
 }
 
@@ -107,7 +109,11 @@ static struct error *take_section(void *context, unsigned line, const char *titl
 
     if (!strcmp(word, types[PROFILE].word)) {
         reader->type = &types[PROFILE];
-        error = open_profile(reader, rest);
+        error =
+            open_named(reader, rest, reader->document->profiles, &reader->document->profile_count);
+    } else if (!strcmp(word, types[ROUTE].word)) {
+        reader->type = &types[ROUTE];
+        error = open_named(reader, rest, reader->document->routes, &reader->document->route_count);
     } else if (alone && !strcmp(word, types[DAEMON].word)) {
         reader->type = &types[DAEMON];
         reader->section = &reader->document->daemon;
@@ -200,6 +206,8 @@ void document_free_at(struct document **variable)
     section_clear(&document->policy);
     for (size_t i = 0; i < document->profile_count; i++)
         section_clear(&document->profiles[i]);
+    for (size_t i = 0; i < document->route_count; i++)
+        section_clear(&document->routes[i]);
     free(document->path);
     free(document);
 }

@@ -3,11 +3,11 @@
 
 #include "daemon/settings/value.h"
 
-#define DOCUMENT_MAX_PROFILES 256
+#define DOCUMENT_MAX_NAMED 256
 
 /* Read-only. Sections of one title are joined. */
 struct section {
-    char *name;     /* a profile's */
+    char *name;     /* a profile's or a route's */
     unsigned line;  /* 0 if the file has no such section */
     json_t *values; /* canonical, by key; null where a string was left empty */
     json_t *lines;  /* by key: the line that first gave it */
@@ -17,8 +17,10 @@ struct document {
     char *path;
     struct section daemon;
     struct section policy;
-    struct section profiles[DOCUMENT_MAX_PROFILES];
+    struct section profiles[DOCUMENT_MAX_NAMED];
     size_t profile_count;
+    struct section routes[DOCUMENT_MAX_NAMED];
+    size_t route_count;
 };
 
 #define AUTO_DOCUMENT __attribute__((cleanup(document_free_at)))

@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "daemon/config/routes.h"
+#include "daemon/config/upstream_proxy.h"
 #include "daemon/net/address.h"
 #include "daemon/net/subnet.h"
 #include "daemon/settings/host_pattern.h"
@@ -9,6 +11,7 @@
 #include "daemon/settings/mount.h"
 #include "daemon/settings/path.h"
 #include "daemon/settings/table.h"
+#include "daemon/settings/variables.h"
 
 #define MAX_SANDBOXES 1000000
 #define MAX_WARM 1024
@@ -153,6 +156,8 @@ const struct key *keys_of_daemon(size_t index)
         {"default_profile", &value_name},
         {"allow_private", &ranges},
         {"group_subnets", &subnets},
+        {"upstream_proxy", &upstream_proxy_url},
+        {"no_proxy", &upstream_proxy_exceptions},
         {"instance", &value_name},
         {"backend", &backend},
         {"max_sandboxes", &sandboxes},
@@ -175,9 +180,21 @@ const struct key *keys_of_policy(size_t index)
         {"networks", &name_patterns},
         {"allow_hosts", &host_pattern_policy_list},
         {"clone_hosts", &host_pattern_policy_list},
+        {"routes", &name_patterns},
         {"max_sandboxes_per_user", &sandboxes},
         {"max_persistent_per_user", &tasks},
         {"max_parked", &value_seconds},
+    };
+
+    return index < COUNT_OF(keys) ? &keys[index] : NULL;
+}
+
+const struct key *keys_of_route(size_t index)
+{
+    static const struct key keys[] = {
+        {"url", &routes_url},
+        {"header", &routes_header_list},
+        {"variable", &variables_name},
     };
 
     return index < COUNT_OF(keys) ? &keys[index] : NULL;

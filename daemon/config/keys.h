@@ -8,4 +8,5 @@ typedef const struct key *keys_at_fn(size_t index);
 
 keys_at_fn keys_of_daemon;
 keys_at_fn keys_of_policy;
+keys_at_fn keys_of_route;
 keys_at_fn keys_of_profile; /* `inherit`, `warm` and every setting */

@@ -85,6 +85,7 @@ struct error *policy_section_read(const struct document *document, struct config
         .networks = list_or(values, "networks", "[]"),
         .allow_hosts = list_or(values, "allow_hosts", "[]"),
         .clone_hosts = list_or(values, "clone_hosts", DEFAULT_CLONE_HOSTS),
+        .routes = list_or(values, "routes", "[]"),
         .max_sandboxes_per_user =
             count_or(values, "max_sandboxes_per_user", DEFAULT_SANDBOXES_PER_USER),
         .max_persistent_per_user =
@@ -108,5 +109,6 @@ void policy_section_free(struct policy *policy)
     json_decref(policy->networks);
     json_decref(policy->allow_hosts);
     json_decref(policy->clone_hosts);
+    json_decref(policy->routes);
     free(policy);
 }

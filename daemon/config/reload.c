@@ -53,6 +53,10 @@ struct error *reload_config(struct config *config, const struct config_flags *fl
     SWAP(config, fresh, audit_log);
     SWAP(config, fresh, allow_private);
     SWAP(config, fresh, group_subnets);
+    SWAP(config, fresh, routes);
+    SWAP(config, fresh, route_count);
+    SWAP(config, fresh, upstream_proxy);
+    SWAP(config, fresh, no_proxy);
     SWAP(config, fresh, max_sandboxes);
     SWAP(config, fresh, max_warm);
     SWAP(config, fresh, image_cache);

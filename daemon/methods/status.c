@@ -42,9 +42,9 @@ static json_t *describe_config(const struct config *config, const struct caller 
 
 static json_t *list_features(const struct backend_status *engine)
 {
-    return json_pack("[s s s s s s s s s* s s*]", "raw", "archive", "events", "fork", "keys",
+    return json_pack("[s s s s s s s s s* s s* s]", "raw", "archive", "events", "fork", "keys",
                      "connect", "watch", "run_code", engine->cannot_pause ? NULL : "pause", "stop",
-                     engine->has_groups ? "group" : NULL);
+                     engine->has_groups ? "group" : NULL, "routes");
 }
 
 static void answer_status(struct status *status, const struct backend_status *engine)

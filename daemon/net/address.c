@@ -70,7 +70,7 @@ bool address_is_range(const char *text)
     return read_range(text, &range);
 }
 
-static bool is_in(const struct in6_addr *address, const char *text)
+bool address_is_in_range(const struct in6_addr *address, const char *text)
 {
     struct range range;
 
@@ -89,25 +89,25 @@ static bool carries_public_ipv4(const struct in6_addr *address, size_t offset)
     struct in6_addr ipv4 = address_from_ipv4(&address->s6_addr[offset]);
 
     for (size_t i = 0; i < COUNT_OF(private_ipv4); i++)
-        if (is_in(&ipv4, private_ipv4[i]))
+        if (address_is_in_range(&ipv4, private_ipv4[i]))
             return false;
     return true;
 }
 
 static bool is_public(const struct in6_addr *address)
 {
-    if (IN6_IS_ADDR_V4MAPPED(address) || is_in(address, "64:ff9b::/96"))
+    if (IN6_IS_ADDR_V4MAPPED(address) || address_is_in_range(address, "64:ff9b::/96"))
         return carries_public_ipv4(address, IPV4_AT_END);
-    if (is_in(address, "2002::/16"))
+    if (address_is_in_range(address, "2002::/16"))
         return carries_public_ipv4(address, IPV4_IN_6TO4);
     /* Global unicast, but for Teredo, which leads to IPv4 addresses of the sender's choosing. */
-    return is_in(address, "2000::/3") && !is_in(address, "2001::/32");
+    return address_is_in_range(address, "2000::/3") && !address_is_in_range(address, "2001::/32");
 }
 
 bool address_is_allowed(const struct in6_addr *address, const json_t *allow_private)
 {
     for (size_t i = 0; i < json_array_size(allow_private); i++)
-        if (is_in(address, json_string_value(json_array_get(allow_private, i))))
+        if (address_is_in_range(address, json_string_value(json_array_get(allow_private, i))))
             return true;
     return is_public(address);
 }

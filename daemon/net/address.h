@@ -12,6 +12,7 @@ struct in6_addr address_from_ipv4(const void *four_bytes);
 
 /* Whether `text` can be an item of `allow_private`: an address, or a CIDR range. */
 bool address_is_range(const char *text);
+bool address_is_in_range(const struct in6_addr *address, const char *text);
 
 /* Whether it is one of the public internet, or else in one of the ranges of `allow_private`. */
 bool address_is_allowed(const struct in6_addr *address, const json_t *allow_private);

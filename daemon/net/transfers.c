@@ -64,7 +64,8 @@ struct transfers *transfers_new(struct event_base *base, long max_idle_connectio
     struct transfers *transfers = xmalloc(sizeof(*transfers));
     CURLM *multi = xcheck(curl_global_init(CURL_GLOBAL_DEFAULT) ? NULL : curl_multi_init());
 
-    *transfers = (struct transfers){base, multi, xcheck(evtimer_new(base, on_activity, transfers)), done};
+    *transfers =
+        (struct transfers){base, multi, xcheck(evtimer_new(base, on_activity, transfers)), done};
     curl_multi_setopt(multi, CURLMOPT_MAXCONNECTS, max_idle_connections);
     curl_multi_setopt(multi, CURLMOPT_SOCKETFUNCTION, watch_socket);
     curl_multi_setopt(multi, CURLMOPT_SOCKETDATA, transfers);

@@ -155,6 +155,18 @@ static struct error *check_hosts(const struct change *change)
     return NULL;
 }
 
+static struct error *check_routes(const struct change *change)
+{
+    for (size_t i = 0; i < json_array_size(change->to); i++) {
+        const json_t *name = json_array_get(change->to, i);
+
+        if (!value_list_has(change->from, name) &&
+            !matches(change->policy->routes, json_string_value(name)))
+            return not_listed("routes", "route", "routes", json_string_value(name));
+    }
+    return NULL;
+}
+
 static struct error *check_ports(const struct change *change)
 {
     for (size_t i = 0; i < json_array_size(change->to); i++) {
@@ -189,6 +201,8 @@ static struct error *check_change(const struct change *change)
         return check_network(change);
     case RULE_HOSTS:
         return check_hosts(change);
+    case RULE_ROUTES:
+        return check_routes(change);
     case RULE_PORTS:
         return check_ports(change);
     case RULE_CLEAR:

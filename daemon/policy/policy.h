@@ -14,6 +14,7 @@ struct policy {
     json_t *networks;
     json_t *allow_hosts;
     json_t *clone_hosts;
+    json_t *routes;
     uint64_t max_sandboxes_per_user;
     uint64_t max_persistent_per_user;
     double max_parked; /* seconds; 0 is no bound */

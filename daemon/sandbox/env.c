@@ -3,8 +3,10 @@
 #include <string.h>
 
 #include "daemon/config/forward_env.h"
+#include "daemon/config/routes.h"
 #include "daemon/settings/host_pattern.h"
 #include "daemon/tunnel/proxy.h"
+#include "daemon/tunnel/route_request.h"
 #include "protocol/message.h"
 
 void env_put(struct buffer *message, const json_t *variables)
@@ -83,6 +85,22 @@ void env_put_proxy(struct buffer *message, const struct settings *settings, uint
         json_object_del(variables, name);
     env_put(message, variables);
     message_put_string(message, FIELD_DEFAULT, "NODE_USE_ENV_PROXY=1");
+}
+
+void env_put_routes(struct buffer *message, const struct settings *settings,
+                    const struct config *config, uint16_t port)
+{
+    for (size_t i = 0; i < json_array_size(settings->routes); i++) {
+        const struct route *route =
+            routes_find(config, json_string_value(json_array_get(settings->routes, i)));
+
+        if (!route || json_object_get(settings->env, route->variable))
+            continue;
+
+        AUTO_FREE char *url = route_request_base(port, route->name);
+        AUTO_FREE char *variable = xasprintf("%s=%s", route->variable, url);
+        message_put_string(message, FIELD_VARIABLE, variable);
+    }
 }
 
 void env_put_image_defaults(struct buffer *message, const struct settings *settings)

@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "daemon/config/config.h"
 #include "daemon/settings/settings.h"
 #include "protocol/buffer.h"
 
@@ -23,6 +24,10 @@ struct error *env_put_forwarded(struct buffer *message, const struct settings *s
  */
 void env_put_proxy(struct buffer *message, const struct settings *settings, uint16_t port,
                    const json_t *direct);
+
+/* The same for the variables of its routes. */
+void env_put_routes(struct buffer *message, const struct settings *settings,
+                    const struct config *config, uint16_t port);
 
 /* Adds the default variables that go with the default image, if that is the sandbox's. */
 void env_put_image_defaults(struct buffer *message, const struct settings *settings);

@@ -19,7 +19,7 @@ struct guest_setup {
     const struct settings *settings;
     json_t *unproxied;
     bool spawns;
-    const char *env_file;
+    const struct config *config;
     struct blocking_pool *reads;
     struct job *reading;
     json_t *forwarded; /* if `env_file` was read */
@@ -48,7 +48,9 @@ static void finish(struct guest_setup *setup, struct error *problem)
 
 static enum operation operation_after_recall(const struct settings *settings)
 {
-    return json_array_size(settings->allow_hosts) > 0 ? OPERATION_LISTEN : OPERATION_SET_ENV;
+    bool listens = json_array_size(settings->allow_hosts) + json_array_size(settings->routes) > 0;
+
+    return listens ? OPERATION_LISTEN : OPERATION_SET_ENV;
 }
 
 static void note_listener(struct guest_setup *setup, struct bytes result)
@@ -56,7 +58,8 @@ static void note_listener(struct guest_setup *setup, struct bytes result)
     AUTO_ERROR struct error *error = failure_from_result(result);
 
     if (error)
-        setup->warning = xasprintf("no host of allow_hosts can be reached: %s", error->message);
+        setup->warning =
+            xasprintf("no route or host of allow_hosts can be reached: %s", error->message);
     else
         setup->proxy_port = (uint16_t)message_number(result, FIELD_PORT, 0);
 }
@@ -101,8 +104,9 @@ static void on_result(void *context, struct bytes result)
     } else if (setup->spawns) {
         setup->operation = OPERATION_SPAWN;
         timer_clear(setup->patience);
-        setup->reading = forward_variables_start(
-            setup->reads, setup->env_file, setup->settings->forward_env, on_env_file_read, setup);
+        setup->reading =
+            forward_variables_start(setup->reads, setup->config->env_file,
+                                    setup->settings->forward_env, on_env_file_read, setup);
         if (!setup->reading)
             ask(setup);
     } else {
@@ -137,8 +141,11 @@ static void ask(void *context)
     message_put_number(&request, FIELD_OPERATION, setup->operation);
     if (setup->operation == OPERATION_LISTEN)
         message_put_number(&request, FIELD_PORT, PROXY_PORT);
-    if (setup->operation == OPERATION_SET_ENV && setup->proxy_port)
-        env_put_proxy(&request, setup->settings, setup->proxy_port, setup->unproxied);
+    if (setup->operation == OPERATION_SET_ENV && setup->proxy_port) {
+        if (json_array_size(setup->settings->allow_hosts) > 0)
+            env_put_proxy(&request, setup->settings, setup->proxy_port, setup->unproxied);
+        env_put_routes(&request, setup->settings, setup->config, setup->proxy_port);
+    }
     if (setup->operation == OPERATION_SET_ENV) {
         env_put(&request, setup->settings->env);
         env_put_image_defaults(&request, setup->settings);
@@ -154,7 +161,7 @@ static void ask(void *context)
 
 struct guest_setup *guest_setup_start(struct event_base *base, const struct container *container,
                                       const struct settings *settings, json_t *unproxied,
-                                      bool may_spawn, const char *env_file,
+                                      bool may_spawn, const struct config *config,
                                       struct blocking_pool *reads, guest_setup_done_fn *done,
                                       void *context)
 {
@@ -166,7 +173,7 @@ struct guest_setup *guest_setup_start(struct event_base *base, const struct cont
         .settings = settings_ref(settings),
         .unproxied = unproxied,
         .spawns = may_spawn && settings->run_entrypoint,
-        .env_file = env_file,
+        .config = config,
         .reads = reads,
         .operation = unknown ? OPERATION_GET_ENV : operation_after_recall(settings),
         .patience = timer_new(base, ask, setup),
@@ -177,9 +184,9 @@ struct guest_setup *guest_setup_start(struct event_base *base, const struct cont
     return setup;
 }
 
-bool guest_setup_has_listener(const struct guest_setup *setup)
+uint16_t guest_setup_proxy_port(const struct guest_setup *setup)
 {
-    return setup->proxy_port != 0;
+    return setup->proxy_port;
 }
 
 void guest_setup_free(struct guest_setup *setup)

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "daemon/base/blocking_job.h"
+#include "daemon/config/config.h"
 #include "daemon/container/container.h"
 
 #define GUEST_SETUP_ENTRYPOINT "entrypoint" /* the process's name */
@@ -20,11 +21,11 @@ typedef void guest_setup_done_fn(void *context, const struct settings *settings,
  * `unproxied`, the hosts that programs reach without the proxy. */
 struct guest_setup *guest_setup_start(struct event_base *base, const struct container *container,
                                       const struct settings *settings, json_t *unproxied,
-                                      bool may_spawn, const char *env_file,
+                                      bool may_spawn, const struct config *config,
                                       struct blocking_pool *reads, guest_setup_done_fn *done,
                                       void *context);
 
-/* Whether the guest listens for the proxy's clients. */
-bool guest_setup_has_listener(const struct guest_setup *setup);
+/* Where the guest listens for the proxy's clients, or 0. */
+uint16_t guest_setup_proxy_port(const struct guest_setup *setup);
 
 void guest_setup_free(struct guest_setup *setup); /* accepts NULL */

@@ -215,8 +215,8 @@ static void on_configured(void *context, const struct settings *settings, const 
     AUTO_SETTINGS const struct settings *earlier = sandbox->lease.settings;
 
     sandbox->lease.settings = settings_ref(settings);
-    if (guest_setup_has_listener(sandbox->setup))
-        proxy_serve(sandbox_proxy(sandbox));
+    if (guest_setup_proxy_port(sandbox->setup))
+        proxy_serve(sandbox_proxy(sandbox), guest_setup_proxy_port(sandbox->setup));
     free(sandbox->warning);
     sandbox->warning = xstrdup(warning);
     if (sandbox->must_get_ready && !sandbox->stages && readiness_is_asked(settings)) {
@@ -331,10 +331,10 @@ static void begin_work(struct sandbox *sandbox)
         break;
     case SANDBOX_CONFIGURING:
         sandbox->env_changed = false;
-        sandbox->setup = guest_setup_start(shared->registry->base, sandbox->container,
-                                           sandbox->lease.settings, group_names_unproxied(sandbox),
-                                           !sandbox->stages, shared->config->env_file,
-                                           shared->env_file_reads, on_configured, sandbox);
+        sandbox->setup =
+            guest_setup_start(shared->registry->base, sandbox->container, sandbox->lease.settings,
+                              group_names_unproxied(sandbox), !sandbox->stages, shared->config,
+                              shared->env_file_reads, on_configured, sandbox);
         break;
     case SANDBOX_STAGED:
         sandbox->stages = false;

@@ -265,12 +265,16 @@ void pool_stop(struct pool *pool, void (*stopped)(void *context))
     wake(pool);
 }
 
-/* `max_parked` may have changed. */
-static void review_expiry(void *context, struct sandbox *sandbox)
+/* `max_parked` may have changed, and so may a route's variable. */
+static void review_sandbox(void *context, struct sandbox *sandbox)
 {
     (void)context;
     if (sandbox->recorded)
         timer_wake(sandbox->expiry);
+    if (json_array_size(sandbox->lease.settings->routes) > 0) {
+        sandbox->env_changed = true;
+        timer_wake(sandbox->advance);
+    }
 }
 
 void pool_reconfigure(struct pool *pool)
@@ -280,7 +284,7 @@ void pool_reconfigure(struct pool *pool)
     if (pool->backend->ops->reconfigure)
         pool->backend->ops->reconfigure(pool->backend, pool->shared.config);
     warm_pool_reconfigure(pool->shared.warm);
-    pool_each(pool, review_expiry, NULL);
+    pool_each(pool, review_sandbox, NULL);
     TAILQ_FOREACH(task, &pool->queue, entry)
         admission_update(&pool->admission, &task->ticket, task->ticket.counts, true);
     wake(pool);

@@ -114,6 +114,11 @@ static struct error *check_network(const struct settings *settings, const json_t
         return value_error(blame(layer, "allow_hosts", "network"),
                            "asks for a list of hosts beside a network, which reaches every host: "
                            "set `network` to `none`, or leave `allow_hosts` empty");
+    if (strcmp(settings->network, "host") == 0 && json_array_size(settings->routes) > 0)
+        return value_error(
+            blame(layer, "routes", "network"),
+            "asks for routes on the host's network, where every user could use them: "
+            "choose another `network`, or leave `routes` empty");
     return NULL;
 }
 

@@ -73,6 +73,7 @@ static const struct setting table[] = {
     {NO_FIELD(gpus, hardware_gpus), "null", MERGE_REPLACE, FIXED_AT_START, RULE_CLEAR},
     {FIELD(no_new_privileges, value_flag), "true", MERGE_REPLACE, FIXED_AT_START, RULE_TIGHTEST,
      "true"},
+    {FIELD(routes, value_name_list), "[]", MERGE_REPLACE, NOT_FIXED, RULE_ROUTES},
     /* end of settings */
 };
 

@@ -29,6 +29,7 @@ enum setting_rule {
     RULE_USER,
     RULE_NETWORK,
     RULE_HOSTS,
+    RULE_ROUTES,
     RULE_PORTS,
     RULE_MOUNTS,
 };

@@ -255,3 +255,4 @@ static struct error *parse_name(const char *name, const json_t *value, json_t **
 const struct value_kind value_flag = {.shape = SHAPE_FLAG, .parse = parse_flag};
 const struct value_kind value_seconds = {.shape = SHAPE_NUMBER, .parse = parse_seconds};
 const struct value_kind value_name = {.shape = SHAPE_TEXT, .parse = parse_name};
+const struct value_kind value_name_list = {.shape = SHAPE_SET, .parse = parse_name};

@@ -48,6 +48,7 @@ struct key {
 extern const struct value_kind value_flag;
 extern const struct value_kind value_seconds;
 extern const struct value_kind value_name; /* see value_is_name() */
+extern const struct value_kind value_name_list;
 
 /* An `invalid_params` for `name`, whose sentence starts with that name and goes on as given. */
 struct error *value_error(const char *name, const char *format, ...) PRINTF_LIKE(2, 3);

@@ -168,6 +168,7 @@ const struct value_kind variables_env = {
     .shape = SHAPE_MAP, .parse = parse_env, .starts_item = starts_variable};
 const struct value_kind variables_labels = {
     .shape = SHAPE_MAP, .parse = parse_labels, .starts_item = starts_label};
+const struct value_kind variables_name = {.shape = SHAPE_TEXT, .parse = parse_variable_name};
 const struct value_kind variables_name_list = {.shape = SHAPE_SET, .parse = parse_variable_name};
 
 bool variables_has_labels(const json_t *labels, const json_t *wanted)

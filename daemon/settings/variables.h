@@ -7,6 +7,7 @@
 extern const struct value_kind variables_env;
 extern const struct value_kind variables_labels;
 
+extern const struct value_kind variables_name;
 extern const struct value_kind variables_name_list;
 
 /* For a map in canonical form, in which a value that is not known is null. */

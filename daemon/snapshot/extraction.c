@@ -91,11 +91,11 @@ static struct error *choose_settings(const struct lease *lease, const struct set
 {
     const json_t *start = lease->snapshot;
     json_auto_t *layer = xcheck(json_pack(
-        "{sO? sO? sO? sn ss ss sb sb sb ss s[] s[] s[] s[] sn s[] sn}", "image",
+        "{sO? sO? sO? sn ss ss sb sb sb ss s[] s[] s[] s[] sn s[] sn s[]}", "image",
         json_object_get(start, "image"), "user", json_object_get(start, "user"), "workdir",
         json_object_get(start, "workdir"), "dockerfile_dir", "pull", "never", "scratch", "disk",
         "read_only", false, "persistent", false, "run_entrypoint", false, "network", "none",
-        "allow_hosts", "ports", "mounts", "tmpfs", "group", "aliases", "gpus"));
+        "allow_hosts", "ports", "mounts", "tmpfs", "group", "aliases", "gpus", "routes"));
 
     return settings_apply(lease->settings, layer, result);
 }

@@ -52,13 +52,10 @@ struct proxy_pass {
 };
 
 struct proxy {
-    struct event_base *base;
+    struct egress egress;
     const struct container *container;
-    const struct lease *lease;
-    const struct config *config;
     struct history *history;
     size_t *in_all;
-    struct blocking_pool *resolver; /* its own, so that slow names delay no other sandbox */
     LIST_HEAD(, proxy_pass) passes;
 
     TAILQ_HEAD(, client) clients; /* oldest first */
@@ -88,7 +85,7 @@ static bool admits_host(void *context, const struct destination *destination)
 {
     const struct client *client = context;
 
-    return host_pattern_admits(client->proxy->lease->settings->allow_hosts, destination) ||
+    return host_pattern_admits(client->proxy->egress.lease->settings->allow_hosts, destination) ||
            has_pass(client->proxy, destination, false);
 }
 
@@ -97,7 +94,7 @@ static bool admits_address(void *context, const struct destination *destination,
 {
     const struct client *client = context;
 
-    return address_is_allowed(address, client->proxy->config->allow_private) ||
+    return address_is_allowed(address, client->proxy->egress.config->allow_private) ||
            has_pass(client->proxy, destination, true);
 }
 
@@ -105,7 +102,7 @@ static bool admits_address(void *context, const struct destination *destination,
 
 static void log_refusal(const struct proxy *proxy, const char *what)
 {
-    const struct lease *lease = proxy->lease;
+    const struct lease *lease = proxy->egress.lease;
     struct log_subject subject = {caller_uid(lease->owner), lease->task_id};
     AUTO_FREE char *task = log_quote(lease->task_id);
 
@@ -125,7 +122,8 @@ static void end_log_period(void *context)
     log_refusal(proxy, what);
 }
 
-static void on_judged(void *context, const struct destination *destination, const char *refusal)
+static void on_judged(void *context, const struct destination *destination, const char *route,
+                      const char *refusal)
 {
     struct proxy *proxy = ((struct client *)context)->proxy;
 
@@ -134,9 +132,9 @@ static void on_judged(void *context, const struct destination *destination, cons
     if (refusal && proxy->refusals <= LOG_BURST)
         log_refusal(proxy, refusal);
     if (!refusal || proxy->refusals <= REFUSAL_EVENTS)
-        history_add(proxy->history, proxy->lease, "egress",
-                    json_pack("{ss si sb}", "host", destination->host, "port", destination->port,
-                              "allowed", !refusal));
+        history_add(proxy->history, proxy->egress.lease, "egress",
+                    json_pack("{ss si sb ss*}", "host", destination->host, "port",
+                              destination->port, "allowed", !refusal, "route", route));
 }
 
 /* Clients: each is an accept that the guest was asked for, and then a connection. */
@@ -211,8 +209,7 @@ static bool add_client(struct proxy *proxy)
 
     *client = (struct client){.proxy = proxy};
     if (channel)
-        client->connection =
-            proxy_connection_open(proxy->base, channel, proxy->resolver, &handler, client);
+        client->connection = proxy_connection_open(&proxy->egress, channel, &handler, client);
     if (!client->connection) {
         free(client);
         return false;
@@ -242,13 +239,10 @@ struct proxy *proxy_new(struct event_base *base, const struct container *contain
     struct proxy *proxy = xmalloc(sizeof(*proxy));
 
     *proxy = (struct proxy){
-        .base = base,
+        .egress = {base, lease, config, blocking_pool_new(base), outbound_new(base, config)},
         .container = container,
-        .lease = lease,
-        .config = config,
         .history = history,
         .in_all = in_all,
-        .resolver = blocking_pool_new(base),
         .refill = timer_new(base, refill, proxy),
         .period = timer_new(base, end_log_period, proxy),
     };
@@ -257,8 +251,9 @@ struct proxy *proxy_new(struct event_base *base, const struct container *contain
     return proxy;
 }
 
-void proxy_serve(struct proxy *proxy)
+void proxy_serve(struct proxy *proxy, uint16_t port)
 {
+    proxy->egress.port = port;
     timer_wake(proxy->refill);
 }
 
@@ -279,7 +274,8 @@ void proxy_free(struct proxy *proxy)
     while (!LIST_EMPTY(&proxy->passes))
         detach_pass(LIST_FIRST(&proxy->passes));
     end_log_period(proxy);
-    blocking_pool_free(proxy->resolver);
+    outbound_free(proxy->egress.outbound);
+    blocking_pool_free(proxy->egress.lookups);
     timer_free(proxy->refill);
     timer_free(proxy->period);
     free(proxy);
@@ -302,11 +298,12 @@ static void on_listening(void *context, struct bytes result)
 {
     struct proxy_pass *pass = context;
     AUTO_ERROR struct error *error = failure_from_result(result);
-    AUTO_FREE char *url = error ? NULL : proxy_url((uint16_t)message_number(result, FIELD_PORT, 0));
+    uint16_t port = (uint16_t)message_number(result, FIELD_PORT, 0);
+    AUTO_FREE char *url = error ? NULL : proxy_url(port);
 
     stream_free(TAKE(pass->listening));
     if (!error)
-        proxy_serve(pass->proxy);
+        proxy_serve(pass->proxy, port);
     pass->ready(pass->context, error, url);
 }
 
@@ -339,7 +336,7 @@ struct proxy_pass *proxy_pass_new(struct proxy *proxy, const struct destination 
         .proxy = proxy,
         .destination = *destination,
         .any_address = any_address,
-        .start = timer_new(proxy->base, ask_to_listen, pass),
+        .start = timer_new(proxy->egress.base, ask_to_listen, pass),
         .ready = ready,
         .context = context,
     };

@@ -1,5 +1,5 @@
 /*
- * The HTTP proxy behind `allow_hosts`, for one attach to one guest.
+ * The HTTP proxy behind `allow_hosts` and `routes`, for one attach to one guest.
  *
  * The guest only listens and passes bytes on. Every decision is made here, outside the sandbox.
  */
@@ -54,7 +54,7 @@ void proxy_free(struct proxy *proxy); /* accepts NULL */
 char *proxy_url(uint16_t port);
 
 /* The guest is listening: take its clients from now on. */
-void proxy_serve(struct proxy *proxy);
+void proxy_serve(struct proxy *proxy, uint16_t port);
 
 /* Cuts the connections that are no longer allowed. Accepts NULL. */
 void proxy_review(struct proxy *proxy);

@@ -1,9 +1,11 @@
-/* One client of a sandbox's proxy: its request is read, judged, and then joined or refused. */
+/* One client of a sandbox's proxy: its request is read, judged, and then joined, relayed or
+ * refused. */
 #pragma once
 
 #include "daemon/container/channel.h"
 #include "daemon/net/resolver.h"
 #include "daemon/settings/host_pattern.h"
+#include "daemon/tunnel/egress.h"
 
 struct proxy_connection;
 
@@ -14,14 +16,14 @@ struct proxy_connection_handler {
     bool (*admits_host)(void *context, const struct destination *destination);
     bool (*admits_address)(void *context, const struct destination *destination,
                            const struct in6_addr *address);
-    /* Once for a request that was understood. `refusal` is why it was told 403, or else NULL. */
-    void (*judged)(void *context, const struct destination *destination, const char *refusal);
+    /* Once for a request that was understood. `route` and `refusal`, the reason, may be NULL. */
+    void (*judged)(void *context, const struct destination *destination, const char *route,
+                   const char *refusal);
     void (*closed)(void *context);
 };
 
 /* Waits for a client of the guest's listener. NULL if the channel has no stream to give. */
-struct proxy_connection *proxy_connection_open(struct event_base *base, struct channel *channel,
-                                               struct blocking_pool *resolver,
+struct proxy_connection *proxy_connection_open(const struct egress *egress, struct channel *channel,
                                                const struct proxy_connection_handler *handler,
                                                void *context);
 void proxy_connection_free(struct proxy_connection *connection);

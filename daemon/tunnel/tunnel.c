@@ -113,10 +113,13 @@ static void on_socket_writable(evutil_socket_t fd, short what, void *context)
 
 static void note_arrival(struct tunnel *tunnel)
 {
-    if (tunnel->fd >= 0)
+    if (tunnel->fd >= 0) {
         settle(tunnel);
-    else if (!tunnel->discarding && tunnel->handler->arrived)
-        tunnel->handler->arrived(tunnel->context);
+    } else if (!tunnel->discarding) {
+        stream_set_paused(tunnel->stream, true);
+        if (tunnel->handler->arrived)
+            tunnel->handler->arrived(tunnel->context);
+    }
 }
 
 static void on_data(void *context, bool is_stderr, struct bytes bytes)
@@ -175,6 +178,16 @@ static void feed_guest(void *context)
         stream_end_input(tunnel->stream);
 }
 
+static void on_guest_writable(void *context)
+{
+    struct tunnel *tunnel = context;
+    bool was_behind = tunnel->reply.size > 0;
+
+    feed_guest(tunnel);
+    if (was_behind && tunnel->reply.size == 0 && tunnel->handler->drained)
+        tunnel->handler->drained(tunnel->context);
+}
+
 static void take_end_of_socket(struct tunnel *tunnel)
 {
     /* The kernel reports a reset once. EPIPE is for one that came after a proper end. */
@@ -213,7 +226,7 @@ static void on_socket_readable(evutil_socket_t fd, short what, void *context)
 struct tunnel *tunnel_open(struct event_base *base, struct channel *channel, struct bytes request,
                            const struct tunnel_handler *handler, void *context)
 {
-    static const struct stream_handler stream_handler = {on_data, feed_guest, on_finished,
+    static const struct stream_handler stream_handler = {on_data, on_guest_writable, on_finished,
                                                          on_ended};
     AUTO_FREE struct tunnel *tunnel = xmalloc(sizeof(*tunnel));
 
@@ -243,6 +256,17 @@ struct bytes tunnel_waiting(const struct tunnel *tunnel)
 bool tunnel_guest_has_ended(const struct tunnel *tunnel)
 {
     return tunnel->guest_ended;
+}
+
+void tunnel_consume(struct tunnel *tunnel, size_t size)
+{
+    drop_front(&tunnel->queue, size);
+    stream_set_paused(tunnel->stream, tunnel->queue.size > 0);
+}
+
+size_t tunnel_unsent(const struct tunnel *tunnel)
+{
+    return tunnel->reply.size;
 }
 
 void tunnel_rewrite(struct tunnel *tunnel, size_t size, struct bytes bytes)

@@ -9,12 +9,14 @@
 
 struct tunnel;
 
-/* Either may free the tunnel. */
+/* The first two may free the tunnel. */
 struct tunnel_handler {
     /* Optional: more of the guest's bytes, or their end, have come while it has no socket. */
     void (*arrived)(void *context);
     /* Both directions are over, or one has failed. `error` is the guest's reason, or NULL. */
     void (*closed)(void *context, const struct error *error);
+    /* Optional, and may not free it: replies that had to wait have all been sent. */
+    void (*drained)(void *context);
 };
 
 /*
@@ -31,11 +33,16 @@ void tunnel_free(struct tunnel *tunnel); /* accepts NULL */
 struct bytes tunnel_waiting(const struct tunnel *tunnel);
 bool tunnel_guest_has_ended(const struct tunnel *tunnel);
 
+/* Drops the first `size` that wait. Once none do, the guest may send more. */
+void tunnel_consume(struct tunnel *tunnel, size_t size);
+
 /* Puts `bytes` in the place of the first `size` that wait. */
 void tunnel_rewrite(struct tunnel *tunnel, size_t size, struct bytes bytes);
 
-/* Sends the guest a few KiB at most. After the `last`, the rest of its bytes are discarded. */
+/* The caller bounds what is unsent. After the `last`, the rest of the guest's bytes are discarded.
+ */
 void tunnel_reply(struct tunnel *tunnel, struct bytes bytes, bool last);
+size_t tunnel_unsent(const struct tunnel *tunnel);
 
 /* Takes `fd`, a connected socket that does not block, and passes on what waits. */
 void tunnel_join(struct tunnel *tunnel, int fd);

@@ -30,6 +30,7 @@ RULES = {
     "user": "replace root, or the image's user",
     "network": "set `none`, or a listed network",
     "hosts": "name hosts that the profile or the policy covers",
+    "routes": "name routes that the profile or the policy lists",
     "ports": "publish ports, with no fixed host port",
     "mounts": "mount a listed source",
 }

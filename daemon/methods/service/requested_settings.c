@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "daemon/config/routes.h"
 #include "daemon/container/warm/warm_group.h"
 #include "daemon/policy/mounts.h"
 #include "daemon/policy/policy.h"
@@ -164,7 +165,8 @@ struct error *requested_settings_from_call(const struct service *service, struct
         return error;
     error = snapshot ? apply_to_snapshot(requested, snapshot, profile)
                      : settings_apply(profile->settings, requested->layer, &requested->settings);
-    if (error || (error = check_policy(config, call_caller(call), profile, requested)))
+    if (error || (error = check_policy(config, call_caller(call), profile, requested)) ||
+        (error = routes_check(config, requested->settings->routes)))
         return error;
     return examine_mounts(service, call, profile, requested->settings, requested, proceed, context);
 }
@@ -191,7 +193,8 @@ struct error *requested_settings_for_fork(const struct service *service, struct 
         (error = snapshot_settings(requested->settings, "sandboxd-snapshot/fork", &judged)) ||
         (error = check_snapshot_policy(
              config, call_caller(call), profile,
-             &(struct requested_settings){.layer = requested->layer, .settings = judged})))
+             &(struct requested_settings){.layer = requested->layer, .settings = judged})) ||
+        (error = routes_check(config, requested->settings->routes)))
         return error;
     return examine_mounts(service, call, profile, judged, requested, proceed, context);
 }

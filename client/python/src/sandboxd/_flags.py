@@ -94,6 +94,7 @@ _SETTINGS: dict[str, tuple[Callable[[str], Any] | None, str]] = {
     "platform": (str, ""),
     "gpus": (str, ""),
     "no_new_privileges": (None, ""),
+    "routes": (_words, "--route"),
     # end of flags
 }
 

@@ -148,6 +148,7 @@ class Event:
     host: str | None
     port: int | None
     allowed: bool | None
+    route: str | None
     cause: str | None
     usage: TotalUsage | None
 
