@@ -1,7 +1,7 @@
 /* A path on the first line, and then a .dockerignore file. */
 #include <string.h>
 
-#include "daemon/backend/docker/image/dockerignore.h"
+#include "protocol/dockerignore.h"
 #include "tests/fuzz/harness.h"
 
 /* A walk skips an excluded folder unless it is told not to, and must lose no file that way. */

@@ -6,7 +6,7 @@
 
 #include <string.h>
 
-#include "daemon/backend/docker/image/dockerignore.h"
+#include "protocol/dockerignore.h"
 
 static struct dockerignore *parse(const char *text)
 {

@@ -7,7 +7,7 @@
 #include <unistd.h>
 
 #include "daemon/backend/docker/api/engine.h"
-#include "daemon/backend/docker/image/build_context.h"
+#include "protocol/build_context.h"
 #include "daemon/backend/docker/image/credentials.h"
 #include "daemon/base/log.h"
 #include "daemon/base/timer.h"

@@ -1,4 +1,4 @@
-#include "daemon/backend/docker/image/dockerignore.h"
+#include "protocol/dockerignore.h"
 
 #include <ctype.h>
 #include <regex.h>

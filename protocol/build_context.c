@@ -1,4 +1,4 @@
-#include "daemon/backend/docker/image/build_context.h"
+#include "protocol/build_context.h"
 
 #include <archive.h>
 #include <archive_entry.h>
@@ -11,7 +11,7 @@
 #include <unistd.h>
 
 #include "daemon/backend/docker/image/dockerfile.h"
-#include "daemon/backend/docker/image/dockerignore.h"
+#include "protocol/dockerignore.h"
 
 #define PARAM "dockerfile_dir"
 #define DOCKERFILE "Dockerfile"
