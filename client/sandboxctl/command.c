@@ -5,23 +5,13 @@
 #include "client/sandboxctl/report.h"
 
 const struct command *const command_table[] = {
-    &command_create,       &command_exec,
-    &command_run,          &command_shell,
-    &command_code,         &command_put,
-    &command_get,          &command_move,
-    &command_watch,        &command_spawn,
-    &command_logs,         &command_ps,
-    &command_kill,         &command_port,
-    &command_connect_port, &command_clone,
-    &command_apply,        &command_diff,
-    &command_test,         &command_list,
-    &command_inspect,      &command_events,
-    &command_stats,        &command_status,
-    &command_df,           &command_fork,
-    &command_snapshot,     &command_pause,
-    &command_stop,         &command_resume,
-    &command_cleanup,      &command_key,
-    &command_call,         NULL,
+    &command_create,  &command_exec,     &command_run,   &command_shell,  &command_code,
+    &command_put,     &command_get,      &command_move,  &command_watch,  &command_spawn,
+    &command_logs,    &command_ps,       &command_kill,  &command_port,   &command_connect_port,
+    &command_clone,   &command_apply,    &command_diff,  &command_test,   &command_list,
+    &command_inspect, &command_events,   &command_stats, &command_status, &command_df,
+    &command_fork,    &command_snapshot, &command_build, &command_pause,  &command_stop,
+    &command_resume,  &command_cleanup,  &command_key,   &command_call,   NULL,
 };
 
 const struct flag command_global_flags[] = {

@@ -33,12 +33,12 @@ struct command {
     int (*run)(struct invocation *invocation); /* returns an exit status */
 };
 
-extern const struct command command_apply, command_call, command_cleanup, command_clone,
-    command_create, command_df, command_snapshot, command_diff, command_events, command_exec,
-    command_fork, command_get, command_inspect, command_key, command_kill, command_list,
-    command_logs, command_pause, command_port, command_ps, command_put, command_resume, command_run,
-    command_shell, command_spawn, command_stats, command_status, command_stop, command_connect_port,
-    command_move, command_watch, command_code, command_test;
+extern const struct command command_apply, command_build, command_call, command_cleanup,
+    command_clone, command_create, command_df, command_snapshot, command_diff, command_events,
+    command_exec, command_fork, command_get, command_inspect, command_key, command_kill,
+    command_list, command_logs, command_pause, command_port, command_ps, command_put,
+    command_resume, command_run, command_shell, command_spawn, command_stats, command_status,
+    command_stop, command_connect_port, command_move, command_watch, command_code, command_test;
 
 extern const struct command *const command_table[]; /* ends with NULL */
 extern const struct flag command_global_flags[];

@@ -105,6 +105,23 @@ struct commit_facts {
 typedef void backend_commit_fn(void *context, const struct error *error,
                                const struct commit_facts *facts);
 
+struct build_spec {
+    int input;              /* a tar, to be read to its end; the back end takes it */
+    const char *caller;     /* digits that stand for the caller: see image_name_of_build() */
+    const char *dockerfile; /* its name in the tar */
+    const json_t *arguments;
+    const char *target; /* these three may be NULL */
+    const char *platform;
+    bool is_offline;
+    /*
+     * NULL for a trusted caller. Otherwise each image that the build uses must pass this, and the
+     * build gets no credentials and no other caller's cache, or else is `unsupported`.
+     */
+    struct error *(*check_image)(void *context, const char *name);
+};
+
+typedef void backend_build_fn(void *context, const struct error *error, const char *image);
+
 struct backend {
     const struct backend_ops *ops;
 };
@@ -116,6 +133,10 @@ struct backend_ops {
     /* The image that `settings` name, as it is now. `progress` may be NULL. */
     struct job *(*find_image)(struct backend *backend, const struct settings *settings,
                               backend_progress_fn *progress, backend_image_fn *done, void *context);
+
+    /* Gives a name for find_image(). NULL where images cannot be built. */
+    struct job *(*build)(struct backend *backend, const struct build_spec *spec,
+                         backend_progress_fn *progress, backend_build_fn *done, void *context);
 
     /* Makes a container whose first process will be the guest. After a failure, remove it. */
     struct job *(*create)(struct backend *backend, const struct container_spec *spec,

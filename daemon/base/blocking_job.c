@@ -90,7 +90,7 @@ static _Noreturn void run_child(const struct blocking_job_options *options, int 
         if (number != SIGPIPE)
             syscall(SYS_rt_sigaction, number, default_action, NULL, (size_t)NSIG / 8);
     if (setsid() < 0 || prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || null < 0 ||
-        dup2(null, STDIN_FILENO) < 0 ||
+        dup2(options->input ? options->input : null, STDIN_FILENO) < 0 ||
         dup2(options->output ? options->output : null, STDOUT_FILENO) < 0 ||
         dup2(report, REPORT_FD) < 0 || fcntl(REPORT_FD, F_SETFD, FD_CLOEXEC) < 0)
         _exit(EXIT_FAILURE);

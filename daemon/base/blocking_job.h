@@ -24,6 +24,7 @@ struct blocking_job_options {
     double seconds;       /* past them the error is `deadline_exceeded`; 0 is never */
     int output;           /* becomes the child's standard output, unless it is 0 */
     bool lasting;         /* if the work succeeds, the processes that it started run on */
+    int input;            /* as `output`, for its standard input */
 };
 
 /* From here on the kernel reaps the daemon's children, so none can be waited for. */

@@ -184,6 +184,7 @@ const struct key *keys_of_policy(size_t index)
         {"max_sandboxes_per_user", &sandboxes},
         {"max_persistent_per_user", &tasks},
         {"max_parked", &value_seconds},
+        {"build", &value_flag},
     };
 
     return index < COUNT_OF(keys) ? &keys[index] : NULL;

@@ -91,6 +91,7 @@ struct error *policy_section_read(const struct document *document, struct config
         .max_persistent_per_user =
             count_or(values, "max_persistent_per_user", DEFAULT_PERSISTENT_PER_USER),
         .max_parked = max_parked ? json_number_value(max_parked) : DEFAULT_PARKED_SECONDS,
+        .build = json_is_true(json_object_get(values, "build")),
         .trusted_only = !config->backend_type->separates_users,
     };
     config->policy->profile_images = list_profile_images(config);

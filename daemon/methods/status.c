@@ -51,7 +51,10 @@ static void answer_status(struct status *status, const struct backend_status *en
 {
     const struct pool *pool = status->service->pool;
     const struct error *problem = engine->problem;
+    json_t *features = list_features(engine);
 
+    if (pool_backend(pool)->ops->build)
+        json_array_append_new(features, json_string("build"));
     call_answer(status->call,
                 json_pack("{ss s{sb so so ss*} sI sI so so so}", "version", SANDBOXD_VERSION,
                           "engine", "available", !problem, "version",
@@ -62,7 +65,7 @@ static void answer_status(struct status *status, const struct backend_status *en
                           (json_int_t)warm_pool_ready_count(pool_warm(pool)), "limits",
                           limits_of(status->service, call_caller(status->call)), "config",
                           describe_config(status->service->config, call_caller(status->call)),
-                          "features", list_features(engine)));
+                          "features", features));
 }
 
 static void answer_metrics(struct status *status, const struct backend_status *engine)

@@ -17,6 +17,7 @@ struct change {
     const char *name;
     const json_t *from;
     const json_t *to;
+    const struct caller *caller;
 };
 
 /* Whether `name` is among `patterns`, in which `*` stands for any text. */
@@ -101,21 +102,29 @@ static bool image_is_listed(const struct policy *policy, const char *image)
     return false;
 }
 
+static struct error *check_image_name(const struct policy *policy, const struct caller *caller,
+                                      const char *param, const char *image)
+{
+    AUTO_FREE char *digits = caller_name_files(caller, "");
+
+    if (policy->build && image_name_is_build_of(image, digits))
+        return NULL;
+    if (image_name_may_be_id(image))
+        return error_param(
+            ERROR_FORBIDDEN, param,
+            "you may not use `%s`, which could be an image's id: give a name and a tag", image);
+    if (image_name_is_snapshot(image))
+        return error_param(ERROR_FORBIDDEN, param,
+                           "you may not name a snapshot as an image: give it as `snapshot`");
+    return image_is_listed(policy, image) ? NULL : not_listed(param, "image", "images", image);
+}
+
 static struct error *check_image(const struct change *change)
 {
     const char *image = json_string_value(change->to);
 
-    if (!image)
-        return refuse(change, "not build an image");
-    if (image_name_may_be_id(image))
-        return error_param(
-            ERROR_FORBIDDEN, "image",
-            "you may not use `%s`, which could be an image's id: give a name and a tag", image);
-    if (image_name_is_snapshot(image))
-        return error_param(ERROR_FORBIDDEN, "image",
-                           "you may not name a snapshot as an image: give it as `snapshot`");
-    return image_is_listed(change->policy, image) ? NULL
-                                                  : not_listed("image", "image", "images", image);
+    return image ? check_image_name(change->policy, change->caller, "image", image)
+                 : refuse(change, "not build an image");
 }
 
 /* A profile that leaves the user to the image is taken to run as root. */
@@ -216,16 +225,18 @@ static struct error *check_change(const struct change *change)
 }
 
 /* Every setting is compared, named or not. One that the call names is the better one to report. */
-static struct error *check_settings(const struct policy *policy, const struct settings *base,
-                                    const json_t *layer, const struct settings *result)
+static struct error *check_settings(const struct policy *policy, const struct caller *caller,
+                                    const struct settings *base, const json_t *layer,
+                                    const struct settings *result)
 {
     AUTO_ERROR struct error *unnamed = NULL;
     const struct setting *setting;
 
     for (size_t i = 0; (setting = setting_at(i)); i++) {
         const char *name = setting->key.name;
-        struct change change = {policy, setting, name, settings_value(base, name),
-                                settings_value(result, name)};
+        struct change change = {
+            policy, setting, name, settings_value(base, name), settings_value(result, name),
+            caller};
 
         if (setting->rule == RULE_ANY || value_same(setting->key.kind, change.from, change.to))
             continue;
@@ -252,7 +263,7 @@ struct error *policy_check(const struct policy *policy, const struct caller *cal
     if (!policy_allows_profile(policy, profile->name))
         return not_listed("profile", "profile", "profiles", profile->name);
 
-    struct error *error = check_settings(policy, profile->settings, layer, result);
+    struct error *error = check_settings(policy, caller, profile->settings, layer, result);
     return error ? error : policy_mounts_check(policy, caller, profile->settings, result);
 }
 
@@ -262,4 +273,25 @@ struct error *policy_check_clone_host(const struct policy *policy, const struct 
     if (caller_is_trusted(caller) || host_pattern_covered(policy->clone_hosts, host))
         return NULL;
     return not_listed("repo", "host", "clone_hosts", host);
+}
+
+struct error *policy_check_build(const struct policy *policy, const struct caller *caller)
+{
+    if (caller_is_trusted(caller) || policy->build)
+        return NULL;
+    return error_param(ERROR_FORBIDDEN, "content",
+                       "you may not build an image: `build = true` in [policy] would allow it");
+}
+
+struct error *policy_check_base_image(const struct policy *policy, const struct caller *caller,
+                                      const char *image)
+{
+    struct error *error = image_name_check("dockerfile", image);
+
+    return error ? error : check_image_name(policy, caller, "dockerfile", image);
+}
+
+bool policy_gives_bridge(const struct policy *policy, const struct caller *caller)
+{
+    return caller_is_trusted(caller) || matches(policy->networks, "bridge");
 }

@@ -18,6 +18,7 @@ struct policy {
     uint64_t max_sandboxes_per_user;
     uint64_t max_persistent_per_user;
     double max_parked; /* seconds; 0 is no bound */
+    bool build;
     bool trusted_only; /* the back end cannot keep users apart */
 };
 
@@ -37,3 +38,10 @@ struct error *policy_check(const struct policy *policy, const struct caller *cal
 /* Checks the host, with its port if that is not 80 or 443, that `repo` would be cloned from. */
 struct error *policy_check_clone_host(const struct policy *policy, const struct caller *caller,
                                       const char *host) MUST_USE;
+
+/* Whether the caller may call `build`, name that image in a Dockerfile, and have a network there.
+ */
+struct error *policy_check_build(const struct policy *policy, const struct caller *caller) MUST_USE;
+struct error *policy_check_base_image(const struct policy *policy, const struct caller *caller,
+                                      const char *image) MUST_USE;
+bool policy_gives_bridge(const struct policy *policy, const struct caller *caller);

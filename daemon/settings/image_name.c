@@ -12,6 +12,7 @@
 #define HEXADECIMAL VALUE_DIGITS "abcdef"
 #define HUB_LIBRARY "library/"
 #define OWN_PREFIX "sandboxd-"
+#define BUILD_PREFIX "sandboxd-built/"
 #define SNAPSHOT_PREFIX "sandboxd-snapshot/"
 
 /* A name or a pattern, taken apart. The pointers lead into `text`, or to constants. */
@@ -135,6 +136,18 @@ bool image_name_is_snapshot(const char *name)
     return is_local_with_prefix(name, SNAPSHOT_PREFIX);
 }
 
+char *image_name_of_build(const char *caller, const char *digest)
+{
+    return xasprintf(BUILD_PREFIX "%s:%.32s", caller, digest);
+}
+
+bool image_name_is_build_of(const char *name, const char *caller)
+{
+    AUTO_FREE char *prefix = image_name_of_build(caller, "");
+
+    return starts_with(name, prefix) && made_of(name + strlen(prefix), HEXADECIMAL);
+}
+
 static bool path_matches(const char *pattern, const struct reference *reference, const char *path)
 {
     AUTO_FREE char *whole = spell(reference, path);
@@ -215,18 +228,23 @@ static bool is_valid(const char *name)
            (!reference.digest || is_digest(reference.digest));
 }
 
+struct error *image_name_check(const char *param, const char *name)
+{
+    if (is_valid(name))
+        return NULL;
+    return value_error(param,
+                       "cannot take `%s`: write [REGISTRY/]NAME[:TAG][@DIGEST], with the name in "
+                       "lower case, such as `python:3.12`",
+                       name);
+}
+
 static struct error *parse_image(const char *name, const json_t *value, json_t **result)
 {
     const char *text;
     struct error *error = value_get_text(name, value, &text);
 
-    if (error)
+    if (error || (error = image_name_check(name, text)))
         return error;
-    if (!is_valid(text))
-        return value_error(name,
-                           "cannot take `%s`: write [REGISTRY/]NAME[:TAG][@DIGEST], with the name "
-                           "in lower case, such as `python:3.12`",
-                           text);
     *result = image_name_same(text, SETTINGS_DEFAULT_IMAGE) ? value_new_text(SETTINGS_DEFAULT_IMAGE)
                                                             : value_share(value);
     return NULL;

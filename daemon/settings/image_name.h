@@ -24,6 +24,13 @@ bool image_name_may_be_id(const char *name);
 
 bool image_name_is_snapshot(const char *name);
 
+/* A new name for what `build` made for a caller, from digits for each. No wildcard admits it. */
+char *image_name_of_build(const char *caller, const char *digest);
+bool image_name_is_build_of(const char *name, const char *caller);
+
+/* `invalid_params` for `param`, unless this is a name or an id. */
+struct error *image_name_check(const char *param, const char *name) MUST_USE;
+
 /*
  * A `*` never reaches into another registry, unless the pattern starts with it. Nor does it stand
  * for a digest's `@`, or admit one of the daemon's own images.

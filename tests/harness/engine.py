@@ -41,6 +41,7 @@ class Engine:
         return {
             "docker": not podman,
             "podman": podman,
+            "buildkit": not podman and int(info["ServerVersion"].split(".")[0]) >= 23,
             "gvisor": info["DefaultRuntime"] == "runsc",
             "containerd": "io.containerd.snapshotter" in str(info["DriverStatus"]),
             "cgroup1": info["CgroupVersion"] == "1",

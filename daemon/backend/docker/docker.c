@@ -27,6 +27,8 @@
 #include "daemon/backend/docker/image/find_image.h"
 #include "daemon/backend/docker/image/kept_images.h"
 #include "daemon/backend/docker/image/lookup_cache.h"
+#include "daemon/backend/docker/image/sent_build.h"
+#include "daemon/backend/docker/image/workspace.h"
 #include "daemon/backend/docker/network/bridge.h"
 #include "daemon/backend/docker/network/group.h"
 #include "daemon/backend/docker/network/ports.h"
@@ -127,6 +129,7 @@ static void docker_free(struct backend *backend)
 
     kept_images_free(docker->kept_images);
     fetches_free(docker->fetches);
+    workspaces_free(docker->workspaces);
     eviction_free(docker->eviction);
     fetched_images_free(docker->fetched_images);
     direct_sockets_free(docker->sockets);
@@ -148,6 +151,7 @@ static void docker_free(struct backend *backend)
 static const struct backend_ops docker_ops = {
     .status = status_ask,
     .find_image = find_image,
+    .build = sent_build_start,
     .create = create_sandbox,
     .open = open_sandbox,
     .examine = inspect_sandbox,
@@ -192,6 +196,7 @@ static struct error *docker_new(const struct backend_options *options, struct ba
     };
     docker->kept_images = kept_images_new(docker);
     docker->fetches = fetches_new(docker);
+    docker->workspaces = workspaces_new(docker->base, options->config->state_dir);
     docker->fetched_images = fetched_images_new(docker->base, options->store);
     docker->eviction = eviction_new(docker, options->config->image_cache);
     docker->bridge = bridge_new(docker);

@@ -17,6 +17,15 @@ static const struct method rows[] = {
     {"authenticate", .handle = method_authenticate, .always_admitted = true, .params = PARAMS(
         {"key", PARAM_STRING, .required = true},
         {"relayed", PARAM_BOOLEAN})},
+    {"build", .handle = method_build, .timeout = 3600, .is_binary = true, .params = PARAMS(
+        {"content", PARAM_BYTES},
+        {"stream_input", PARAM_BOOLEAN},
+        PARAM_ENCODING,
+        {"dockerfile", PARAM_PATH},
+        {"build_args", PARAM_VARIABLES},
+        {"target", PARAM_NAME},
+        {"platform", PARAM_NAME},
+        {"stream", PARAM_BOOLEAN})},
     {"cancel", .handle = method_cancel, .always_admitted = true, .open_to_task_keys = true, .params = PARAMS(
         {"request", PARAM_REQUEST, .required = true})},
     {"cleanup", .handle = method_cleanup, .always_admitted = true, .params = PARAMS(

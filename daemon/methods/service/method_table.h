@@ -8,6 +8,7 @@ extern const struct method_table method_table;
 /* make generate: handlers */
 method_fn method_apply_patch;
 method_fn method_authenticate;
+method_fn method_build;
 method_fn method_cancel;
 method_fn method_cleanup;
 method_fn method_clone_repo;

@@ -1,4 +1,4 @@
-"""What only BuildKit can build is refused by name, and what merely looks like it is built."""
+"""What needs a current BuildKit is built with one, and refused by name without."""
 
 import pytest
 
@@ -16,6 +16,7 @@ def build(new_container, tmp_path, busybox):
     return build
 
 
+@pytest.mark.not_on("buildkit", reason="it builds these")
 @pytest.mark.parametrize(
     ("text", "line", "words"),
     [
@@ -56,6 +57,18 @@ def test_the_engine_honours_or_names_any_other_option(build, text, option, proof
         assert option in str(error).split("failed: ")[1]
     else:
         box.run(f"test {proof}")
+
+
+def test_todays_dockerfile_is_built_or_refused(build, engine):
+    text = (
+        "# syntax=docker/dockerfile:1\r\nFROM IMAGE\r\nARG TARGETOS\r\n"
+        "RUN --mount=target=/m <<EOF\nls /m >/made\necho $TARGETOS >>/made\nEOF\n"
+    )
+    if engine.kinds["buildkit"]:
+        assert build(text).read("/made") == "Dockerfile\nlinux\n"
+    else:
+        with refused("unsupported", "this engine cannot"):
+            build(text)
 
 
 def test_what_only_looks_like_it_is_built(build):

@@ -4,6 +4,7 @@ import pytest
 from jsonschema import Draft7Validator
 
 from harness import BASE_IMAGE, ROOT, refused
+from harness.images import archive
 from harness.schema import COMPONENTS, DOCUMENT, METHODS, parameters, validator
 
 # Valid values, for parameters whose schema alone does not lead to one.
@@ -59,6 +60,10 @@ def harmless(method, box, name):
         params["recursive"] = True
     if method == "run_code":
         params["context"] = name
+    if method == "build":
+        files = dict.fromkeys(("Dockerfile", "name"), "FROM scratch AS name\nCOPY name /")
+        params["content"] = archive(files).decode()
+        params |= {} if name == "encoding" else {"encoding": "utf-8"}
     if method == "prewarm":
         params["count"] = 0
     if method in ("write_file", "write_archive"):

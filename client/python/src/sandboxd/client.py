@@ -13,6 +13,7 @@ from sandboxd._methods import (
     download,
     files,
     forks,
+    images,
     plain,
     ports,
     repositories,
@@ -57,6 +58,8 @@ class _Client:
     stop = method(plain.stop)
     resume = method(plain.resume)
     prewarm = method(sandboxes.prewarm)
+    build = method(images.build)
+    build_stream = stream(images.build)
     snapshot = method(plain.snapshot)
     list_snapshots = method(plain.list_snapshots)
     delete_snapshot = method(plain.delete_snapshot)

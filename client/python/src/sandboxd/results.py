@@ -172,6 +172,11 @@ class Fork:
 
 
 @dataclass
+class Built:
+    image: str
+
+
+@dataclass
 class Snapshot:
     name: str
     size: int

@@ -15,7 +15,7 @@
 #define MAX_FILE_SIZE (1 << 20)
 #define REMEDY "choose another with `docker context use`, or set docker_host or DOCKER_HOST"
 
-static char *find_folder(void)
+char *cli_config_folder(void)
 {
     const char *folder = getenv("DOCKER_CONFIG");
     const char *home = getenv("HOME");
@@ -53,7 +53,7 @@ static struct error *load(const char *path, json_t **value)
 
 struct error *cli_config_load(json_t **config)
 {
-    AUTO_FREE char *folder = find_folder();
+    AUTO_FREE char *folder = cli_config_folder();
     AUTO_FREE char *path = xasprintf("%s/config.json", folder);
 
     return load(path, config);
@@ -81,7 +81,7 @@ struct error *cli_config_address(const char *context, char **address)
 
     SHA256Data((const uint8_t *)context, strlen(context), digest);
 
-    AUTO_FREE char *folder = find_folder();
+    AUTO_FREE char *folder = cli_config_folder();
     AUTO_FREE char *path = xasprintf("%s/contexts/meta/%s/meta.json", folder, digest);
     AUTO_FREE char *keys = xasprintf("%s/contexts/tls/%s/docker", folder, digest);
     json_auto_t *meta = NULL;

@@ -3,6 +3,9 @@
 
 #include "protocol/error.h"
 
+/* Where it keeps all that. The caller frees it. */
+char *cli_config_folder(void);
+
 /* Its config.json. `*config` stays NULL if there is none. */
 struct error *cli_config_load(json_t **config) MUST_USE;
 

@@ -14,6 +14,7 @@ struct docker {
     struct lookup_cache *images;
     struct kept_images *kept_images;
     struct fetches *fetches;
+    struct workspaces *workspaces;
     struct fetched_images *fetched_images;
     struct eviction *eviction;
     struct guest_volume *volume;

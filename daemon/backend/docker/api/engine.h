@@ -38,7 +38,7 @@ struct engine_request {
     enum engine_lane lane;
     const char *method;
     const char *path; /* without the version; each `{}` stands for one of `names`, escaped */
-    const char *names[3];
+    const char *names[5];
     const char *header; /* one more line, which is never logged */
     const json_t *json; /* the body, or else one of the next two */
     struct bytes tar;

@@ -12,6 +12,7 @@
 #define READ_ONLY_PATHS_API 38
 #define DEVICE_REQUESTS_API 40
 #define INHIBIT_IPV4_API 41
+#define OLD_BUILDKIT_API 41
 #define PREFERRED_API 44
 
 /* From this release on, Docker loads br_netfilter when it needs it, and says that it is absent. */
@@ -72,6 +73,9 @@ struct error *engine_features_read_version(struct engine_features *features, con
         note_podman(features);
     else
         features->lacks_read_only_paths = newest < READ_ONLY_PATHS_API;
+    if (!is_podman(version) && newest >= OLD_BUILDKIT_API)
+        features->buildkit =
+            newest > OLD_BUILDKIT_API ? ENGINE_BUILDKIT_CURRENT : ENGINE_BUILDKIT_OLD;
     return NULL;
 }
 

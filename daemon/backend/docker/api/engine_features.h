@@ -5,6 +5,12 @@
 
 #include "protocol/error.h"
 
+enum engine_buildkit {
+    ENGINE_BUILDKIT_NONE,
+    ENGINE_BUILDKIT_OLD, /* it knows `RUN --mount`, but no here-documents */
+    ENGINE_BUILDKIT_CURRENT,
+};
+
 /* Its strings are its own, until engine_features_clear(). */
 struct engine_features {
     char *version;
@@ -13,6 +19,7 @@ struct engine_features {
     char *default_runtime; /* empty if it is not known */
     json_t *runtimes;      /* by name, as /info has them; may be NULL */
     double cpus;           /* 0 if it is not known */
+    enum engine_buildkit buildkit;
     bool lacks_cpu_limit;
     bool lacks_memory_limit;
     bool lacks_swap_limit;

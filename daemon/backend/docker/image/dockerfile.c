@@ -1,31 +1,19 @@
 #include "daemon/backend/docker/image/dockerfile.h"
 
 #include <fnmatch.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 
-#define BLANK " \t"
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
+#include "daemon/backend/docker/image/dockerfile_reader.h"
 
-struct dockerfile {
-    const char *path;
-    const char *text;
-    json_t *lines;
-    json_t *last_places; /* of each line's text, less its leading tabs */
-    size_t next;         /* the index of the first line that has not been read */
-    size_t number;       /* of the line on which the present instruction starts */
-    char escape;
-};
-
-static struct error *refuse(const struct dockerfile *file, const char *what, const char *word,
+static struct error *refuse(const char *path, size_t number, const char *what, const char *word,
                             const char *remedy)
 {
     return error_param(ERROR_UNSUPPORTED, "dockerfile_dir",
-                       "line %zu of %s has %s `%.80s`, which needs BuildKit: %s, or build with "
-                       "`docker build` and name the result in `image`",
-                       file->number, file->path, what, word, remedy);
+                       "line %zu of %s has %s `%.80s`, which this engine cannot build: %s, or get "
+                       "a current BuildKit, with Docker 23 or later and its buildx",
+                       number, path, what, word, remedy);
 }
 
 static bool matches_any(const char *word, const char *const *patterns)
@@ -33,89 +21,6 @@ static bool matches_any(const char *word, const char *const *patterns)
     while (*patterns && fnmatch(*patterns, word, 0) != 0)
         patterns++;
     return *patterns != NULL;
-}
-
-/* Lines. */
-
-static void split_lines(struct dockerfile *file)
-{
-    for (const char *at = file->text; *at;) {
-        const char *end = strchrnul(at, '\n');
-        AUTO_FREE char *line = xstrndup(at, (size_t)(end - at) - (end > at && end[-1] == '\r'));
-
-        json_object_set_new_nocheck(file->last_places, line + strspn(line, "\t"),
-                                    json_integer((json_int_t)json_array_size(file->lines)));
-        json_array_append_new(file->lines, json_string_nocheck(line));
-        at = end + (*end != '\0');
-    }
-}
-
-static const char *next_line(struct dockerfile *file)
-{
-    return json_string_value(json_array_get(file->lines, file->next++));
-}
-
-/* The next instruction with its continuations joined, which the caller frees; NULL at the end. */
-static char *next_instruction(struct dockerfile *file)
-{
-    AUTO_BUFFER struct buffer joined = {0};
-
-    for (const char *line; (line = next_line(file));) {
-        char first = line[strspn(line, BLANK)];
-        size_t length = strlen(line);
-
-        if (first == '#' || first == '\0')
-            continue;
-        if (joined.size == 0)
-            file->number = file->next;
-        while (strchr(BLANK, line[length - 1]))
-            length--;
-
-        bool continues = line[length - 1] == file->escape;
-
-        buffer_append(&joined, line, length - continues);
-        if (!continues)
-            break;
-    }
-    return joined.size > 0 ? xstrndup((const char *)joined.data, joined.size) : NULL;
-}
-
-/* Cuts the next word out of `*rest`. Blanks in quotes do not end it. */
-static char *next_word(char **rest)
-{
-    char *word = *rest + strspn(*rest, BLANK), *at = word;
-
-    for (char quote = 0; *at && (quote || !strchr(BLANK, *at)); at++) {
-        if (*at == '\\' && quote != '\'' && at[1])
-            at++;
-        else if (*at == quote)
-            quote = 0;
-        else if (!quote && strchr("'\"", *at))
-            quote = *at;
-    }
-    *rest = at + (*at != '\0');
-    *at = '\0';
-    return *word ? word : NULL;
-}
-
-/* What is refused. */
-
-/* The comments of the form `# KEY=VALUE` that open the file. */
-static struct error *read_directives(struct dockerfile *file)
-{
-    for (const char *line; (line = next_line(file));) {
-        char key[16], value[256];
-
-        file->number = file->next;
-        if (sscanf(line, " # %15[A-Za-z] = %255s", key, value) != 2)
-            break;
-        if (strcasecmp(key, "escape") == 0)
-            file->escape = *value;
-        if (strcasecmp(key, "syntax") == 0 && !strstr(value, "docker/dockerfile"))
-            return refuse(file, "the syntax", value, "write a plain Dockerfile");
-    }
-    file->next = 0;
-    return NULL;
 }
 
 /* A shift in arithmetic may look like one, but no later line closes it. */
@@ -127,11 +32,12 @@ static bool opens_here_document(const struct dockerfile *file, const char *word,
         return false;
     at += at[2] == '-' ? 3 : 2;
     if (!*at)
-        at = rest + strspn(rest, BLANK);
+        at = rest + strspn(rest, DOCKERFILE_BLANK);
     at += *at == '\\';
 
     bool quoted = *at == '"' || *at == '\'';
-    AUTO_FREE char *name = xstrndup(at + quoted, strcspn(at + quoted, quoted ? "'\"" : BLANK));
+    AUTO_FREE char *name =
+        xstrndup(at + quoted, strcspn(at + quoted, quoted ? "'\"" : DOCKERFILE_BLANK));
     const json_t *place = json_object_get(file->last_places, name);
 
     return *name && place && (size_t)json_integer_value(place) >= file->next;
@@ -148,54 +54,81 @@ static bool is_unset_platform(const struct dockerfile *file, const char *word)
 }
 
 /* Other options, such as `RUN --mount`, an engine either honours or refuses by name itself. */
-static struct error *check_instruction(const struct dockerfile *file, char *rest)
+static struct error *check_instruction(const struct dockerfile *file, const char *path, char *rest)
 {
     static const char *const options[] = {"--checksum=*", "--exclude=*", "--keep-git-dir*",
                                           "--parents*",   "--unpack*",   NULL};
     static const char *const repositories[] = {"git@*:*",       "git://*",         "ssh://*",
                                                "http*://*.git", "http*://*.git#*", NULL};
-    const char *name = next_word(&rest);
+    const char *name = dockerfile_next_word(&rest);
 
     if (name && strcasecmp(name, "ONBUILD") == 0)
-        name = next_word(&rest);
+        name = dockerfile_next_word(&rest);
     if (!name)
         return NULL;
 
     bool adds = strcasecmp(name, "ADD") == 0;
     bool copies = adds || strcasecmp(name, "COPY") == 0;
 
-    for (const char *word; (word = next_word(&rest));) {
+    for (const char *word; (word = dockerfile_next_word(&rest));) {
         if ((copies || strcasecmp(name, "RUN") == 0) && opens_here_document(file, word, rest))
-            return refuse(file, "the here-document", word, "put its text in a file");
+            return refuse(path, file->number, "the here-document", word, "put its text in a file");
         if (copies && matches_any(word, options))
-            return refuse(file, "the option", word, "do without it");
+            return refuse(path, file->number, "the option", word, "do without it");
         if (adds && matches_any(word, repositories))
-            return refuse(file, "a Git repository after", "ADD", "use `RUN git clone`");
+            return refuse(path, file->number, "a Git repository after", "ADD",
+                          "use `RUN git clone`");
         if (strcasecmp(name, "ARG") == 0 && is_unset_platform(file, word))
-            return refuse(file, "the automatic argument", word, "give it a value");
+            return refuse(path, file->number, "the automatic argument", word, "give it a value");
     }
     return NULL;
 }
 
-struct error *dockerfile_check(const char *path, struct bytes text)
+struct error *dockerfile_check(const char *path, const char *text)
 {
-    AUTO_FREE char *copy = xstrndup(text.size ? (const char *)text.data : "", text.size);
-    size_t mark = strlen(BYTE_ORDER_MARK);
-    json_auto_t *lines = xcheck(json_array());
-    json_auto_t *last_places = xcheck(json_object());
-    struct dockerfile file = {
-        .path = path,
-        .text = strncmp(copy, BYTE_ORDER_MARK, mark) == 0 ? copy + mark : copy,
-        .lines = lines,
-        .last_places = last_places,
-        .escape = '\\',
-    };
+    AUTO_DOCKERFILE struct dockerfile file = dockerfile_open(text);
+    struct error *error = NULL;
 
-    split_lines(&file);
-
-    struct error *error = read_directives(&file);
-
-    for (char *instruction; !error && (instruction = next_instruction(&file)); free(instruction))
-        error = check_instruction(&file, instruction);
+    if (*file.syntax && !strstr(file.syntax, "docker/dockerfile"))
+        return refuse(path, file.syntax_number, "the syntax", file.syntax,
+                      "write a plain Dockerfile");
+    for (char *line; !error && (line = dockerfile_next_instruction(&file)); free(line))
+        error = check_instruction(&file, path, line);
     return error;
+}
+
+bool dockerfile_has_buildkit_options(const char *text)
+{
+    static const char *const options[] = {"--mount=*", "--network=*", "--chmod=*", NULL};
+    AUTO_DOCKERFILE struct dockerfile file = dockerfile_open(text);
+    bool has = false;
+
+    for (char *line; !has && (line = dockerfile_next_instruction(&file)); free(line)) {
+        char *rest = line;
+        const char *word = dockerfile_next_word(&rest);
+
+        while (word && !has && (word = dockerfile_next_word(&rest)) && *word == '-')
+            has = matches_any(word, options);
+    }
+    return has;
+}
+
+char *dockerfile_without_stable_syntax(const char *text)
+{
+    AUTO_DOCKERFILE struct dockerfile file = dockerfile_open(text);
+    const char *start = file.text;
+
+    if (!dockerfile_has_stable_syntax(&file))
+        return NULL;
+    for (size_t number = 1; number < file.syntax_number; number++)
+        start = strchr(start, '\n') + 1;
+
+    /* The directives must stay together, so the line that keeps the numbers right follows them. */
+    const char *next = start + strcspn(start, "\n");
+    const char *end = next += *next != '\0';
+
+    while (end[strspn(end, DOCKERFILE_BLANK)] == '#' && strchr(end, '\n'))
+        end = strchr(end, '\n') + 1;
+    return xasprintf("%.*s%.*s#\n%s", (int)(start - file.text), file.text, (int)(end - next), next,
+                     end);
 }

@@ -7,8 +7,10 @@
 #include <unistd.h>
 
 #include "daemon/backend/docker/api/engine.h"
-#include "protocol/build_context.h"
+#include "daemon/backend/docker/image/buildkit.h"
 #include "daemon/backend/docker/image/credentials.h"
+#include "daemon/backend/docker/image/workspace.h"
+#include "daemon/base/delay.h"
 #include "daemon/base/log.h"
 #include "daemon/base/timer.h"
 #include "daemon/settings/image_name.h"
@@ -16,12 +18,13 @@
 
 #define CREDENTIALS_SECONDS 30
 #define PULL_SILENCE_SECONDS 300
-/* A step may compile for long without a word. */
-#define BUILD_SILENCE_SECONDS 1800
 
 struct fetch {
     struct chain chain;
-    struct job *packing; /* runs beside the request, which reads what it writes */
+    struct job *workspace;
+    struct build_context context; /* for the classic builder */
+    const char *dockerfile;       /* its name in that archive */
+    struct job *packing;          /* runs beside the request, which reads what it writes */
     int tar_reading;
     /* Held until the packing has succeeded, so that the engine never takes a part for the whole. */
     int tar_writing;
@@ -36,6 +39,7 @@ static void fetch_clear(void *chain)
     struct fetch *fetch = chain;
 
     job_cancel(fetch->packing);
+    job_cancel(fetch->workspace);
     memory_close_at(&fetch->tar_reading);
     memory_close_at(&fetch->tar_writing);
     free(fetch->credentials_problem);
@@ -43,12 +47,14 @@ static void fetch_clear(void *chain)
 
 static struct error *build_failure(const struct fetch *fetch, const char *cause)
 {
-    AUTO_FREE char *last = fetch_log_last_words(fetch->spec.log);
+    const char *shown = fetch->spec.recipe->context.shown;
+    /* BuildKit ends its log with the cause. */
+    AUTO_FREE char *last = fetch->dockerfile ? fetch_log_last_words(fetch->spec.log) : NULL;
     AUTO_FREE char *tail = fetch_log_tail(fetch->spec.log);
 
-    return error_with(error_new(ERROR_IMAGE_NOT_FOUND, "the build of %s failed: %s%s%s",
-                                fetch->spec.folder, cause, last ? "; its last words: " : "",
-                                last ? last : ""),
+    return error_with(error_new(ERROR_IMAGE_NOT_FOUND, "the build%s%s failed: %s%s%s",
+                                shown ? " of " : "", shown ? shown : "", cause,
+                                last ? "; its last words: " : "", last ? last : ""),
                       "output", text_to_json(tail));
 }
 
@@ -58,7 +64,7 @@ static struct error *failure(const struct fetch *fetch, const char *words)
                                 ? xasprintf("%s (%s)", words, fetch->credentials_problem)
                                 : xstrdup(words);
 
-    if (fetch->spec.folder)
+    if (fetch->spec.recipe)
         return build_failure(fetch, cause);
     return error_new(ERROR_IMAGE_NOT_FOUND, "the image %s could not be pulled: %s",
                      fetch->spec.name, cause);
@@ -112,10 +118,10 @@ static void pull(struct fetch *fetch, const char *header)
     fetch->chain.step = engine_call(fetch->docker->engine, &request, on_reply, fetch);
 }
 
-static struct error *pack(const void *folder, json_t **result)
+static struct error *pack(const void *context, json_t **result)
 {
     (void)result;
-    return build_context_write(folder, STDOUT_FILENO);
+    return build_context_write(context, STDOUT_FILENO);
 }
 
 static void on_packed(void *context, const struct error *error, const json_t *result)
@@ -136,7 +142,7 @@ static struct error *start_packing(struct fetch *fetch)
 {
     int ends[2] = {-1, -1};
     bool opened = pipe2(ends, O_CLOEXEC) == 0 && fcntl(ends[0], F_SETFL, O_NONBLOCK) == 0;
-    const struct blocking_job_options spec = {pack, fetch->spec.folder, .output = ends[1]};
+    const struct blocking_job_options spec = {pack, &fetch->context, .output = ends[1]};
 
     fetch->tar_reading = ends[0];
     fetch->tar_writing = ends[1];
@@ -157,14 +163,21 @@ static void build(struct fetch *fetch, const char *header)
 
     json_auto_t *labels = ownership_labels(&fetch->docker->ownership);
     AUTO_FREE char *labels_text = xcheck(json_dumps(labels, JSON_COMPACT));
+    const struct recipe *recipe = fetch->spec.recipe;
+    AUTO_FREE char *arguments =
+        recipe->arguments ? xcheck(json_dumps(recipe->arguments, JSON_COMPACT)) : xstrdup("{}");
+    AUTO_FREE char *path =
+        xasprintf("/build?t={}&labels={}&dockerfile={}&buildargs={}&target={}&rm=1&forcerm=1%s",
+                  recipe->is_offline ? "&networkmode=none" : "");
     const struct engine_request request = {
         .lane = ENGINE_BUILD,
         .method = "POST",
-        .path = "/build?t={}&labels={}&rm=1&forcerm=1",
-        .names = {fetch->spec.name, labels_text},
+        .path = path,
+        .names = {fetch->spec.name, labels_text, fetch->dockerfile, arguments,
+                  recipe->target ? recipe->target : ""},
         .header = header,
         .tar_pipe = &fetch->tar_reading,
-        .silence = BUILD_SILENCE_SECONDS,
+        .silence = FETCH_BUILD_SILENCE_SECONDS,
         .line = on_line,
     };
 
@@ -190,24 +203,80 @@ static void on_credentials(void *context, const struct error *error, const json_
         fetch_log_say(fetch->spec.log, fetch->credentials_problem);
         fetch->spec.logged(fetch->chain.context);
     }
-    if (fetch->spec.folder)
+    if (fetch->spec.recipe)
         build(fetch, header);
     else
         pull(fetch, header);
+}
+
+static void on_anonymous(void *context)
+{
+    on_credentials(context, NULL, NULL);
+}
+
+static void ask_engine(struct fetch *fetch)
+{
+    AUTO_FREE char *registry = fetch->spec.recipe ? NULL : image_name_registry(fetch->spec.name);
+    const struct blocking_job_options options = {find_credentials, registry,
+                                                 .seconds = CREDENTIALS_SECONDS};
+
+    fetch->chain.step = fetch->spec.is_anonymous
+                            ? delay_start(fetch->docker->base, 0, on_anonymous, fetch)
+                            : blocking_job_fork(fetch->blocking, &options, on_credentials, fetch);
+}
+
+static void on_buildkit_logged(void *context)
+{
+    const struct fetch *fetch = context;
+
+    fetch->spec.logged(fetch->chain.context);
+}
+
+static void on_buildkit(void *context, const struct error *error, const json_t *result)
+{
+    struct fetch *fetch = context;
+    const json_t *classic = json_object_get(result, "classic");
+    const char *words = reply_string(result, "failure");
+    AUTO_ERROR struct error *failed = !error && *words ? failure(fetch, words) : NULL;
+
+    if (!classic) {
+        chain_finish(fetch, error ? error : failed);
+        return;
+    }
+    fetch->context = fetch->spec.recipe->context;
+    fetch->context.text =
+        chain_own(fetch, xstrdup(json_string_value(json_object_get(classic, "text"))));
+    fetch->dockerfile = chain_own(fetch, xstrdup(reply_string(classic, "dockerfile")));
+    ask_engine(fetch);
+}
+
+static void on_workspace(void *context, const struct error *error, const char *path)
+{
+    struct fetch *fetch = context;
+    struct fetch_spec spec = fetch->spec;
+
+    spec.logged = on_buildkit_logged;
+    if (error)
+        chain_finish(fetch, error);
+    else
+        fetch->chain.step =
+            buildkit_start(fetch->docker, fetch->blocking, &spec, path, on_buildkit, fetch);
 }
 
 struct job *fetch_start(struct docker *docker, struct blocking_pool *blocking,
                         const struct fetch_spec *spec, backend_done_fn *done, void *context)
 {
     struct fetch *fetch = chain_new(sizeof(*fetch), fetch_clear, done, context);
-    AUTO_FREE char *registry = spec->folder ? NULL : image_name_registry(spec->name);
-    const struct blocking_job_options options = {find_credentials, registry,
-                                                 .seconds = CREDENTIALS_SECONDS};
 
     fetch->tar_reading = fetch->tar_writing = -1;
     fetch->docker = docker;
     fetch->blocking = blocking;
     fetch->spec = *spec;
-    fetch->chain.step = blocking_job_fork(blocking, &options, on_credentials, fetch);
+    if (!spec->recipe)
+        ask_engine(fetch);
+    else if (spec->recipe->workspace)
+        on_workspace(fetch, NULL, spec->recipe->workspace);
+    else
+        fetch->workspace = workspace_take(docker->workspaces, NULL, on_workspace, fetch);
     return &fetch->chain.job;
 }

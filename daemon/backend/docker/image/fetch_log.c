@@ -61,7 +61,7 @@ static void trim_tail(struct buffer *tail)
     memmove(tail->data, tail->data + start, tail->size);
 }
 
-static void append(struct fetch_log *log, const char *text)
+void fetch_log_write(struct fetch_log *log, const char *text)
 {
     AUTO_FREE char *plain = without_controls(text);
     size_t size = strlen(plain);
@@ -78,8 +78,8 @@ static void append(struct fetch_log *log, const char *text)
 
 void fetch_log_say(struct fetch_log *log, const char *sentence)
 {
-    append(log, sentence);
-    append(log, "\n");
+    fetch_log_write(log, sentence);
+    fetch_log_write(log, "\n");
 }
 
 static void add_status(struct fetch_log *log, const json_t *line, double now)
@@ -112,7 +112,7 @@ void fetch_log_add(struct fetch_log *log, const json_t *line, double now)
         log->failure = xstrdup(failure);
     if (*reply_string(line, "status"))
         add_status(log, line, now);
-    append(log, reply_string(line, "stream"));
+    fetch_log_write(log, reply_string(line, "stream"));
 }
 
 struct bytes fetch_log_text(const struct fetch_log *log)

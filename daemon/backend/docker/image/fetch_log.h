@@ -17,6 +17,9 @@ void fetch_log_free(struct fetch_log *log);
 /* Takes one of the engine's lines. Of those that only count bytes, it keeps one in two seconds. */
 void fetch_log_add(struct fetch_log *log, const json_t *line, double now);
 
+/* Adds a piece of what a program printed. */
+void fetch_log_write(struct fetch_log *log, const char *text);
+
 /* Adds a line of the daemon's own. */
 void fetch_log_say(struct fetch_log *log, const char *sentence);
 

@@ -18,6 +18,7 @@ struct shared {
     LIST_ENTRY(shared) entry;
     char *name;
     char *folder;
+    struct recipe recipe;
     struct fetch_log *log;
     struct job *work; /* NULL once it has ended */
     struct job *rest;
@@ -104,7 +105,12 @@ static struct shared *shared_start(struct fetches *fetches, const char *name, co
         .log = fetch_log_new(),
     };
 
-    const struct fetch_spec spec = {shared->name, shared->folder, shared->log, wake_waiters};
+    shared->recipe.context =
+        (struct build_context){shared->folder, BUILD_CONTEXT_DOCKERFILE, .param = "dockerfile_dir",
+                               .shown = shared->folder};
+
+    const struct fetch_spec spec = {shared->name, folder ? &shared->recipe : NULL, shared->log,
+                                    wake_waiters};
 
     shared->work = noted_fetch_start(fetches->docker, fetches->blocking, &spec, on_fetched, shared);
     LIST_INSERT_HEAD(&fetches->all, shared, entry);

@@ -1,0 +1,324 @@
+#include "daemon/backend/docker/image/buildkit_run.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "daemon/backend/docker/api/cli_config.h"
+#include "daemon/backend/docker/image/dockerfile.h"
+#include "daemon/backend/docker/image/dockerfile_confine.h"
+#include "protocol/text.h"
+
+#define BUILDX "docker-buildx"
+#define PLUGIN_FOLDERS                                                         \
+    "/usr/local/lib/docker/cli-plugins:/usr/local/libexec/docker/cli-plugins:" \
+    "/usr/lib/docker/cli-plugins:/usr/libexec/docker/cli-plugins"
+#define EXIT_CANNOT_RUN 127
+
+struct outcome {
+    int status;
+    char *first_line;
+    char *complaint; /* the last line that says why it failed, or NULL */
+};
+
+#define AUTO_OUTCOME __attribute__((cleanup(outcome_clear)))
+
+static void outcome_clear(struct outcome *outcome)
+{
+    free(TAKE(outcome->first_line));
+    free(TAKE(outcome->complaint));
+}
+
+/* Programs. */
+
+static _Noreturn void become(const json_t *words, int output)
+{
+    char **argv = xcalloc(json_array_size(words) + 1, sizeof(*argv));
+
+    for (size_t i = 0; i < json_array_size(words); i++)
+        argv[i] = (char *)json_string_value(json_array_get(words, i));
+    if (argv[0] && prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 && dup2(output, STDOUT_FILENO) >= 0 &&
+        dup2(output, STDERR_FILENO) >= 0)
+        execv(argv[0], argv);
+    dprintf(output, "ERROR: %s cannot be run: %s\n", argv[0], strerror(errno));
+    _exit(EXIT_CANNOT_RUN);
+}
+
+static void read_lines(FILE *output, bool echoes, struct outcome *outcome)
+{
+    char line[4096];
+
+    while (fgets(line, sizeof(line), output)) {
+        if (echoes)
+            dprintf(STDOUT_FILENO, "%s", line);
+        line[strcspn(line, "\n")] = '\0';
+        if (!outcome->first_line)
+            outcome->first_line = xstrdup(line);
+        /* The steps' own lines start with `#`. */
+        if (!strncasecmp(line, "ERROR: ", strlen("ERROR: ")) || !strncmp(line, "failed to ", 10) ||
+            !strncmp(line, "executor failed", strlen("executor failed"))) {
+            free(outcome->complaint);
+            outcome->complaint = text_repair(line + (line[5] == ':' ? strlen("ERROR: ") : 0));
+        }
+    }
+}
+
+static struct outcome run_program(const json_t *words, bool echoes)
+{
+    struct outcome outcome = {.status = -1};
+    int ends[2];
+    pid_t pid;
+
+    if (pipe2(ends, O_CLOEXEC) < 0 || (pid = fork()) < 0) {
+        outcome.complaint = xasprintf("the daemon cannot start a process: %s", strerror(errno));
+        return outcome;
+    }
+    if (pid == 0)
+        become(words, ends[1]);
+    close(ends[1]);
+
+    FILE *output = xcheck(fdopen(ends[0], "r"));
+
+    read_lines(output, echoes, &outcome);
+    fclose(output);
+    waitpid(pid, &outcome.status, 0);
+    return outcome;
+}
+
+PRINTF_LIKE(2, 3) static void add_word(json_t *words, const char *format, ...)
+{
+    AUTO_FREE char *word = NULL;
+    va_list arguments;
+
+    va_start(arguments, format);
+    if (vasprintf(&word, format, arguments) < 0)
+        abort();
+    va_end(arguments);
+    json_array_append_new(words, json_string_nocheck(word));
+}
+
+/* Until release 23, the docker command spoke to BuildKit itself. */
+static bool has_buildkit_built_in(const char *docker)
+{
+    json_auto_t *words = xcheck(json_pack("[o s]", json_string_nocheck(docker), "--version"));
+    AUTO_OUTCOME struct outcome outcome = run_program(words, false);
+
+    return outcome.first_line && strstr(outcome.first_line, "Docker version 20.");
+}
+
+/* The first of that name in a list of folders that `suits`, which may be NULL; or NULL. */
+static char *find_program(const char *folders, const char *name, bool (*suits)(const char *path))
+{
+    AUTO_FREE char *copy = xstrdup(folders);
+
+    for (char *rest = copy, *folder; (folder = strsep(&rest, ":"));) {
+        AUTO_FREE char *path = xasprintf("%s/%s", folder, name);
+
+        if (*folder == '/' && access(path, X_OK) == 0 && (!suits || suits(path)))
+            return TAKE(path);
+    }
+    return NULL;
+}
+
+static char *find_buildx(void)
+{
+    AUTO_FREE char *own = cli_config_folder();
+    AUTO_FREE char *folders = xasprintf("%s/cli-plugins:" PLUGIN_FOLDERS ":%s", own,
+                                        getenv("PATH") ? getenv("PATH") : "");
+
+    return find_program(folders, BUILDX, NULL);
+}
+
+/* The command. */
+
+/* Nothing of the daemon's own may lead it to another builder, or lend a stranger credentials. */
+static void set_environment(const struct buildkit_run *run)
+{
+    static const char *const misleading[] = {
+        "BUILDX_BUILDER", "BUILDKIT_HOST",     "DOCKER_CONTEXT",  "DOCKER_DEFAULT_PLATFORM",
+        "DOCKER_TLS",     "DOCKER_TLS_VERIFY", "DOCKER_CERT_PATH"};
+    const struct endpoint *endpoint = engine_endpoint(run->docker->engine);
+    AUTO_FREE char *host = endpoint->socket_path ? xasprintf("unix://%s", endpoint->socket_path)
+                                                 : xasprintf("tcp://%s", endpoint->authority);
+    AUTO_FREE char *own = xasprintf("%s/buildx", run->workspace);
+
+    for (size_t i = 0; i < COUNT_OF(misleading); i++)
+        unsetenv(misleading[i]);
+    if (run->recipe->confined_to) {
+        clearenv();
+        setenv("HOME", run->workspace, true);
+        setenv("DOCKER_CONFIG", own, true);
+    }
+    setenv("DOCKER_HOST", host, true);
+    setenv("DOCKER_BUILDKIT", "1", true);
+    setenv("BUILDX_CONFIG", own, true);
+    setenv("TMPDIR", run->workspace, true);
+    /* These would give each build a new id, and run git in the folder. */
+    setenv("BUILDX_NO_DEFAULT_ATTESTATIONS", "1", true);
+    setenv("BUILDX_GIT_INFO", "0", true);
+}
+
+static void add_pairs(json_t *words, const char *option, const json_t *pairs)
+{
+    const char *name;
+    json_t *value;
+
+    json_object_foreach((json_t *)pairs, name, value)
+        add_word(words, "%s=%s=%s", option, name, json_string_value(value));
+}
+
+static json_t *command_for(const struct buildkit_run *run, const char *program)
+{
+    const struct recipe *recipe = run->recipe;
+    json_auto_t *labels = ownership_labels(&run->docker->ownership);
+    json_t *words =
+        xcheck(json_pack("[o s s]", json_string_nocheck(program), "build", "--progress=plain"));
+
+    add_word(words, "--tag=%s", run->name);
+    add_word(words, "--file=%s/" BUILD_CONTEXT_DOCKERFILE, run->workspace);
+    add_pairs(words, "--label", labels);
+    add_pairs(words, "--build-arg", recipe->arguments);
+    if (recipe->target)
+        add_word(words, "--target=%s", recipe->target);
+    if (recipe->platform)
+        add_word(words, "--platform=%s", recipe->platform);
+    if (recipe->is_offline)
+        add_word(words, "--network=none");
+    if (recipe->confined_to)
+        add_word(words, "--build-arg=BUILDKIT_CACHE_MOUNT_NS=%s", recipe->confined_to);
+    add_word(words, "--");
+    add_word(words, "%s", recipe->context.folder);
+    return words;
+}
+
+static struct error *write_file(const struct buildkit_run *run, const char *suffix,
+                                const char *text)
+{
+    AUTO_FREE char *path = xasprintf("%s/" BUILD_CONTEXT_DOCKERFILE "%s", run->workspace, suffix);
+    AUTO_CLOSE int fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
+
+    if (fd < 0 || dprintf(fd, "%s\n", text) < 0)
+        return error_new(ERROR_CAPACITY, "the daemon cannot write %s: %s", path, strerror(errno));
+    return NULL;
+}
+
+/* Building. */
+
+static struct error *attempt(const struct buildkit_run *run, const char *program, const char *text,
+                             json_t **result)
+{
+    json_auto_t *words = command_for(run, program);
+    struct error *error = write_file(run, "", text);
+
+    if (error)
+        return error;
+
+    AUTO_OUTCOME struct outcome outcome = run_program(words, true);
+    const char *failure = outcome.complaint ? outcome.complaint : "the builder gave no reason";
+
+    json_decref(*result);
+    *result = xcheck(json_pack("{ss*}", "failure", outcome.status != 0 ? failure : NULL));
+    return NULL;
+}
+
+/* The built-in frontend needs no registry, so Docker's own is fetched only if that one is lost. */
+static struct error *build(const struct buildkit_run *run, const char *program, const char *text,
+                           json_t **result)
+{
+    AUTO_FREE char *plain = dockerfile_without_stable_syntax(text);
+    AUTO_FREE char *rules = NULL;
+    struct error *error;
+
+    set_environment(run);
+    if ((error = build_context_check(&run->recipe->context)) ||
+        (error = build_context_read_rules(&run->recipe->context, &rules)) ||
+        (error = write_file(run, BUILD_CONTEXT_IGNORE_FILE, rules)) ||
+        (error = attempt(run, program, plain ? plain : text, result)))
+        return error;
+
+    const char *failure = reply_string(*result, "failure");
+
+    if (plain && strstr(failure, "parse error") && strcasestr(failure, "unknown flag"))
+        return attempt(run, program, text, result);
+    return NULL;
+}
+
+static struct error *confine(const struct recipe *recipe, bool for_buildkit, char **text)
+{
+    if (!recipe->confined_to)
+        return NULL;
+
+    AUTO_FREE char *original = TAKE(*text);
+    json_auto_t *named = xcheck(json_object());
+
+    return dockerfile_confine(recipe, original, for_buildkit, named, text);
+}
+
+static struct error *check_for_older_builder(const struct build_context *context, const char *text)
+{
+    AUTO_FREE char *path = context->shown ? xasprintf("%s/%s", context->shown, context->dockerfile)
+                                          : xstrdup("the Dockerfile");
+    struct error *error = dockerfile_check(path, text);
+
+    return error ? error_with(error, "param", json_string(context->param)) : NULL;
+}
+
+static struct error *leave_to_classic(const struct recipe *recipe, char **text, json_t **result)
+{
+    struct build_context context = recipe->context;
+
+    /* It would pull each FROM for that platform, and so move a tag that others use. */
+    if (recipe->platform)
+        return error_param(ERROR_UNSUPPORTED, "platform",
+                           "this engine cannot build for %s: that needs BuildKit, with Docker 23 "
+                           "or later and its buildx",
+                           recipe->platform);
+
+    struct error *error = confine(recipe, false, text);
+
+    if (error)
+        return error;
+    context.text = recipe->confined_to ? *text : NULL;
+    *result = xcheck(json_pack("{s{ss so*}}", "classic", "dockerfile",
+                               build_context_dockerfile_name(&context), "text",
+                               context.text ? text_to_json(context.text) : NULL));
+    return NULL;
+}
+
+/* Its cache mounts are open to every build, so it is not for an untrusted caller. */
+static char *find_for_older_buildkit(const struct recipe *recipe, const char *text)
+{
+    if (recipe->confined_to || !dockerfile_has_buildkit_options(text))
+        return NULL;
+
+    char *docker = find_program(getenv("PATH"), "docker", has_buildkit_built_in);
+
+    return docker ? docker : find_buildx();
+}
+
+struct error *buildkit_run(const void *argument, json_t **result)
+{
+    const struct buildkit_run *run = argument;
+    const struct recipe *recipe = run->recipe;
+    enum engine_buildkit offered = engine_features(run->docker->engine)->buildkit;
+    AUTO_FREE char *program = offered == ENGINE_BUILDKIT_CURRENT ? find_buildx() : NULL;
+    AUTO_FREE char *text = NULL;
+    struct error *error = build_context_read_dockerfile(&recipe->context, &text);
+
+    if (error)
+        return error;
+    if (program)
+        return (error = confine(recipe, true, &text)) ? error : build(run, program, text, result);
+    if ((error = check_for_older_builder(&recipe->context, text)))
+        return error;
+    if (offered == ENGINE_BUILDKIT_OLD && (program = find_for_older_buildkit(recipe, text)))
+        return build(run, program, text, result);
+    return leave_to_classic(recipe, &text, result);
+}
