@@ -3,6 +3,7 @@
 import io
 import json
 import os
+import re
 import secrets
 import tarfile
 from pathlib import Path
@@ -10,6 +11,8 @@ from pathlib import Path
 import pytest
 
 from harness import Box, Reply, refused, wait_until
+
+reads_the_request = pytest.mark.not_on("buildkit", reason="it is not asked by `POST /build`")
 
 
 @pytest.fixture
@@ -66,6 +69,7 @@ def test_modes_links_and_odd_names_are_kept(new_container, folder):
     assert box.read(f"/app/{odd}") == "odd"
 
 
+@reads_the_request
 def test_what_dockerignore_excludes_never_reaches_the_engine(proxy, proxied_daemon, folder):
     kept = ["a.py", "sub/.env", "vendor/deep/keep"]
     files = dict.fromkeys([*kept, ".env", "sub/x/a.log", "vendor/deep/drop", ".git/HEAD"], "")
@@ -119,10 +123,11 @@ def test_a_failed_build_gives_the_end_of_its_log(client, folder, engine):
     path = folder(f"RUN seq 5000; echo no $((6 * 7)); exit 3 # {word}")
     call = client.start("create", task_id="broken", dockerfile_dir=path)
     status = "exit status 3" if engine.kinds["podman"] else "non-zero code: 3"
-    with refused("image_not_found", status, "no 42"):
+    words = ["exit code: 3"] if engine.kinds["buildkit"] else [status, "no 42"]
+    with refused("image_not_found", *words):
         call.result()
     output = call.answer["error"]["data"]["output"]
-    assert "\n5000\nno 42\n" in output
+    assert "\n5000\nno 42\n" in re.sub(r"(?m)^(#\d+ )?\d+\.\d+ ", "", output)
     assert len(output) <= 8192
     assert not containers_running(engine, word)
 
@@ -132,7 +137,7 @@ def test_a_dockerfile_that_does_not_parse_is_reported(new_container, folder):
         new_container(dockerfile_dir=folder("FORM nothing"))
 
 
-@pytest.mark.not_on("podman", reason="it lists no container for a build's step")
+@pytest.mark.not_on("podman", "buildkit", reason="it lists no container for a build's step")
 def test_a_build_is_shared_and_ends_when_nobody_waits(client, folder, engine):
     word = secrets.token_hex(6)
     path = folder(f"RUN echo step $((6 * 7)); sleep 100 # {word}")
@@ -147,6 +152,7 @@ def test_a_build_is_shared_and_ends_when_nobody_waits(client, folder, engine):
     wait_until(lambda: not containers_running(engine, word), "the step's container is gone")
 
 
+@reads_the_request
 def test_the_warm_pool_does_not_build_what_was_built(proxy, proxied_daemon, folder):
     path = folder("COPY mark /", files={"mark": "warm"})
     client = proxied_daemon(f"[profile standard]\ndockerfile_dir = {path}\nwarm = 1").connect()
@@ -158,6 +164,7 @@ def test_the_warm_pool_does_not_build_what_was_built(proxy, proxied_daemon, fold
     assert len(builds(proxy)) == 2
 
 
+@reads_the_request
 def test_events_that_a_failing_build_causes_do_not_repeat_it(
     proxy, proxied_daemon, folder, images, busybox
 ):

@@ -69,8 +69,8 @@ def test_a_sent_context_is_built_once_and_counted(client, daemon, busybox):
     call = start(client, "wrong", files, stream=True, **params)
     image = call.result()["image"]
     assert b"COPY . /app" in call.output("progress")
-    *found, random = run(client, image, "ls -A /app; cat /word /random").splitlines()
-    assert found == ["ü ✓", word]
+    *found, random = run(client, image, "find /app -mindepth 1; cat /word /random").splitlines()
+    assert found == ["/app/ü ✓", word]
     assert build(client, "wrong", files, **params) == image
     assert run(client, image, "cat /random").strip() == random
     assert "build" in client.call("status")["features"]
