@@ -236,6 +236,13 @@ void stream_end(struct stream *stream)
     send_soon(stream);
 }
 
+void stream_cut(struct stream *stream)
+{
+    stream_end(stream);
+    send_unsent(stream);
+    shutdown(stream->fd, SHUT_WR);
+}
+
 void stream_set_paused(struct stream *stream, bool is_paused)
 {
     stream->is_paused = is_paused;

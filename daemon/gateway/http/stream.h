@@ -26,6 +26,9 @@ void stream_write(struct stream *stream, struct bytes bytes);
 void stream_write_text(struct stream *stream, const char *text);
 bool stream_is_full(const struct stream *stream);
 
+/* Closes the writing side now. What the socket cannot take at once is lost. */
+void stream_cut(struct stream *stream);
+
 /* Closes the writing side, once all is sent. */
 void stream_end(struct stream *stream);
 

@@ -373,7 +373,7 @@ void upstream_leave(struct upstream *upstream)
         return;
     }
     set_state(upstream, STATE_LEAVING);
-    shutdown(upstream->fd, SHUT_WR);
+    stream_cut(upstream->stream);
     stream_set_paused(upstream->stream, false);
 }
 

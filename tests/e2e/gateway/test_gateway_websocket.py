@@ -118,6 +118,17 @@ def test_a_close_cancels_calls(websocket, task, is_running, is_polite):
     wait_until(lambda: not is_running("sleep 772"), "the command has ended")
 
 
+def test_a_message_right_before_the_close_still_arrives(websocket, direct, task):
+    last = {"jsonrpc": "2.0", "method": "cleanup", "params": {"task_id": task}}
+    websocket.protocol.send_text(json.dumps(last).encode())
+    websocket.protocol.send_close(1000)
+    websocket.flush()
+    wait_until(
+        lambda: task not in [each["task_id"] for each in direct.call("list")["sandboxes"]],
+        "the sandbox is gone",
+    )
+
+
 def test_a_get_that_is_no_handshake_is_explained(http):
     response = http.request("GET", "/rpc")
     assert response.status == 400
