@@ -15,6 +15,7 @@ struct built_in {
     /* It came after the first release, so a section of its name replaces it instead of changing it.
      */
     bool gives_way;
+    const char *idle_params; /* more, unless the file says when its parent idles out; or NULL */
 };
 
 static const struct built_in built_ins[] = {
@@ -26,8 +27,9 @@ static const struct built_in built_ins[] = {
      "{\"allow_commands\": [\"git\", \"pytest\", \"python\", \"python3\", \"pip\", \"pip3\","
      " \"cat\", \"ls\", \"echo\", \"find\", \"grep\", \"head\", \"tail\", \"mkdir\", \"cp\","
      " \"mv\", \"touch\", \"chmod\"]}"},
+    /* E2B's sandboxes last until their timeout, which may be a day, even if they are not used. */
     {"e2b", "standard", "{\"user\": \"" ADDED_USER "\", \"workdir\": \"" ADDED_USER_HOME "\"}",
-     .gives_way = true},
+     .gives_way = true, .idle_params = "{\"idle_timeout\": 86400}"},
 };
 
 /* What a profile is made from. */
@@ -35,6 +37,7 @@ struct recipe {
     const struct section *section; /* or NULL */
     const struct profile *parent;  /* or NULL */
     const char *params;            /* a built-in profile's, or NULL */
+    const char *idle_params;       /* likewise */
 };
 
 const struct profile *config_profile(const struct config *config, const char *name)
@@ -95,6 +98,23 @@ static struct error *find_parent(const struct config *config, size_t index, stru
     return profiles_check_name(config, "inherit", name);
 }
 
+static size_t parent_index(const struct config *config, const struct recipe *recipes, size_t index)
+{
+    return (size_t)(recipes[index].parent - config->profiles);
+}
+
+static const char *idle_params(const struct config *config, const struct recipe *recipes,
+                               size_t index)
+{
+    if (!recipes[index].params || !built_ins[index].idle_params)
+        return NULL;
+
+    const struct recipe *parent = &recipes[parent_index(config, recipes, index)];
+    bool is_chosen = own_value(parent, "idle_timeout") || own_value(parent, "inherit");
+
+    return is_chosen ? NULL : built_ins[index].idle_params;
+}
+
 /* Replaces `*settings` with `layer` over them. */
 static struct error *stack(const struct settings **settings, const json_t *layer)
 {
@@ -144,14 +164,11 @@ static struct error *build(const struct config *config, const struct recipe *rec
         recipe->parent ? settings_ref(recipe->parent->settings) : settings_new_standard();
     if (recipe->params)
         error = stack_params(&profile->settings, recipe->params);
+    if (!error && recipe->idle_params)
+        error = stack_params(&profile->settings, recipe->idle_params);
     if (!error && recipe->section)
         error = stack_section(&profile->settings, recipe->section);
     return error;
-}
-
-static size_t parent_index(const struct config *config, const struct recipe *recipes, size_t index)
-{
-    return (size_t)(recipes[index].parent - config->profiles);
 }
 
 /* The profile at `index` could not be built, so its ancestors lead into a circle. */
@@ -206,6 +223,7 @@ struct error *profiles_build(const struct document *document, struct config *con
 
         if (error)
             return document_locate(document, recipes[i].section, error);
+        recipes[i].idle_params = idle_params(config, recipes, i);
     }
     return build_all(document, config, recipes);
 }

@@ -98,6 +98,16 @@ def test_the_timeout_is_a_deadline_that_moves_and_connect_only_prolongs_it():
     wait_until(lambda: sandbox.sandbox_id not in listed(), "it has ended")
 
 
+def test_a_long_timeout_is_not_cut_short_by_idling(shared, e2b_client, gateway, daemon):
+    settings = e2b_client.call("inspect", task_id=shared.sandbox_id)["settings"]
+    assert settings["idle_timeout"] == 24 * 3600
+
+    key = gateway.new_key("e2b-operator", trusted=True)
+    with Sandbox.create("strict", api_key=key) as sandbox, daemon.connect() as client:
+        client.call("authenticate", key=key)
+        assert client.call("inspect", task_id=sandbox.sandbox_id)["settings"]["idle_timeout"] == 0
+
+
 def test_a_pause_keeps_processes_or_only_files(e2b_client, inside):
     with Sandbox.create(lifecycle={"on_timeout": "pause"}) as sandbox:
         inside(sandbox, "touch kept; sleep 600 >/dev/null 2>&1 & echo $! >pid")

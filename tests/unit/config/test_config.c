@@ -63,8 +63,12 @@ static void e2b_follows_standard_unless_the_file_has_its_own(void **state)
     AUTO_CONFIG struct config *own = make_config("[profile e2b]\npids = 99\n");
     AUTO_CONFIG struct config *listed = make_config("[profile e2b]\n[policy]\nprofiles = e*\n");
     AUTO_CONFIG struct config *unlisted = make_config("[policy]\nprofiles = strict\n");
+    AUTO_CONFIG struct config *timed = make_config("[profile standard]\nidle_timeout = 3600\n");
 
     (void)state;
+    assert_settings(profile_settings(usual, "e2b"), "{'idle_timeout': 86400}");
+    assert_settings(profile_settings(own, "e2b"), "{'idle_timeout': 3600}");
+    assert_settings(profile_settings(timed, "e2b"), "{'idle_timeout': 3600}");
     assert_settings(profile_settings(usual, "e2b"),
                     "{'cpus': 1, 'user': 'user', 'workdir': '/home/user'}");
     assert_settings(profile_settings(own, "e2b"), "{'pids': 99, 'user': null, 'workdir': null}");
