@@ -268,7 +268,7 @@ enum operation {
     OPERATION_WATCH = 31,
 
     /*
-     * NAME CODE [USER] [CWD] VARIABLE* OVERRIDE* [MAX_OUTPUT]
+     * NAME CODE [USER] [CWD] VARIABLE* OVERRIDE* [AS_JSON] [MAX_OUTPUT]
      *     -> EXECUTION [RESTARTED] [KILLED] [(EXIT_CODE | SIGNAL) [CLOSE]] STDOUT_BYTES
      *        STDERR_BYTES ELAPSED LIMITS. From version 2.
      *
@@ -409,6 +409,7 @@ enum field {
     FIELD_CONTENT = 110,   /* bytes for a picture or a PDF, and else a string */
     FIELD_TRACEBACK = 111, /* string */
     FIELD_RESTARTED = 112, /* flag */
+    FIELD_AS_JSON = 113,   /* flag */
     FIELD_PID = 120,
     FIELD_TAG = 121,      /* string: the caller's own, which the guest only keeps */
     FIELD_LOSSLESS = 122, /* flag */

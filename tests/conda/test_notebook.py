@@ -46,3 +46,7 @@ def test_cells_and_figures(new_container, images, tmp_path, version):
         assert "<table" in results("import pandas; pandas.DataFrame({'a': [1]})")[0]["text/html"]
         [shown] = results("from IPython.display import HTML, display; display(HTML('<b>'))")
         assert shown["text/html"] == "<b>"
+        code = "pandas.DataFrame({'a': [0.5, None], 1: pandas.to_datetime(['2020-01-02'] * 2)})"
+        [table] = box.call("run_code", code=code, as_json=True)["results"]
+        columns = {"a": [0.5, None], "1": ["2020-01-02T00:00:00.000"] * 2}
+        assert table["application/vnd.sandboxd.table+json"] == columns

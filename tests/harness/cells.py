@@ -8,6 +8,7 @@ VALUES = [
     ("5;", None),
     ("if True:\n    1", None),
     ("# nothing", None),
+    ("\n# indented\n    if True:\n        i = 6\n    i + 1\n  ", "7"),
     ("'é'", "'é'"),
     ("__name__", "'__main__'"),
     ("%matplotlib inline\nif True:\n    !true\n5 %2", "1"),

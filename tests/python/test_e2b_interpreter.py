@@ -33,6 +33,29 @@ def test_variables_are_the_sandboxes_and_one_calls_and_a_string_has_no_quotes(no
     assert notebook.run_code(code).text == "all/home/user"
 
 
+def test_code_knows_its_sandbox(notebook):
+    code = "import os; os.environ['E2B_SANDBOX'] + os.environ['E2B_SANDBOX_ID']"
+    assert notebook.run_code(code).text == "true" + notebook.sandbox_id
+
+
+def test_a_dict_is_also_json_if_that_can_hold_it(notebook):
+    assert notebook.run_code("{'a': [1, None], 2: 'é'}").results[0].json == {
+        "a": [1, None],
+        "2": "é",
+    }
+    for code in (
+        "[object]",
+        "[float('nan')]",
+        "[2**100]",
+        "['\\ud800']",
+        "{'\\0': 1}",
+        "[0] * 10**6",
+    ):
+        execution = notebook.run_code(code)
+        assert (execution.error, execution.logs.stderr) == (None, []), code
+        assert execution.text
+
+
 def test_an_exception_is_a_result(notebook):
     error = notebook.run_code("1 / 0").error
     assert (error.name, error.value) == ("ZeroDivisionError", "division by zero")
@@ -71,8 +94,11 @@ def test_a_timeout_interrupts_the_code_and_keeps_the_names(notebook, first):
 def test_contexts_are_apart_and_can_be_listed_restarted_and_removed(e2b_key):
     with Sandbox.create() as sandbox:
         context = sandbox.create_code_context(cwd="/tmp")
-        listed = {(each.id, each.language, each.cwd) for each in sandbox.list_code_contexts()}
-        assert listed == {("default", "python", "/home/user"), (context.id, "python", "/tmp")}
+        sandbox.restart_code_context("default")
+        listed = [(each.id, each.language, each.cwd) for each in sandbox.list_code_contexts()]
+        assert listed == [("default", "python", "/home/user"), (context.id, "python", "/tmp")]
+        with pytest.raises(SandboxException, match=r"400.*cannot enter"):
+            sandbox.create_code_context(cwd="/nowhere")
         assert sandbox.run_code("import os; y = os.getcwd(); y", context=context).text == "/tmp"
         assert sandbox.run_code("y").error.name == "NameError"
         sandbox.restart_code_context(context)

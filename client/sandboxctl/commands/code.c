@@ -13,6 +13,7 @@
 
 static const struct flag flags[] = {
     {"context", 0, FLAG_TEXT, "NAME", "whose names to use; `default` by default"},
+    {"as-json", 0, FLAG_ON, NULL, "with --json: also give lists, dicts and tables as JSON"},
     {"timeout", 0, FLAG_NUMBER, "SECONDS", "interrupt the code after this long"},
     {0},
 };

@@ -9,6 +9,7 @@ static unsigned status_of(const struct error *error)
     case ERROR_PARSE_ERROR:
     case ERROR_INVALID_REQUEST:
     case ERROR_INVALID_PARAMS:
+    case ERROR_FILE_ERROR:
         return MHD_HTTP_BAD_REQUEST;
     case ERROR_UNAUTHENTICATED:
         return MHD_HTTP_UNAUTHORIZED;

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "protocol/key_text.h"
+#include "protocol/text.h"
 
 #define ID_HEADER "E2b-Sandbox-Id"
 #define PORT_HEADER "E2b-Sandbox-Port"
@@ -101,4 +102,13 @@ bool target_owns_header(const char *name, const char *value)
         if (key_text_digits(value))
             return true;
     return false;
+}
+
+json_t *target_variables(const struct target *target, json_t *own)
+{
+    json_t *variables = xcheck(json_pack("{ss so}", "E2B_SANDBOX", "true", "E2B_SANDBOX_ID",
+                                         text_to_json(target->task_id)));
+
+    json_object_update(variables, own);
+    return variables;
 }

@@ -34,3 +34,6 @@ struct error *target_explain(const struct target *target, const struct error *er
 
 /* Whether a header holds a key or names the target, and so must stay out of the sandbox. */
 bool target_owns_header(const char *name, const char *value);
+
+/* A new object: the variables that E2B gives each command and cell, and then `own`, or NULL. */
+json_t *target_variables(const struct target *target, json_t *own);

@@ -35,9 +35,11 @@ if TYPE_CHECKING:
 
 MESSAGE, VARIABLE, DROPPED, ENTRY, NAME = 5, 13, 49, 51, 52
 CODE, OVERRIDE, EXECUTION, BEGUN, DONE, DISPLAY, ERROR, MAIN, CONTENT, TRACEBACK = range(102, 112)
+AS_JSON = 113
 HEADER = struct.Struct("<HI")
 MAX_RECORD = 8 << 20
 MAX_TEXT = 1 << 20
+MAX_JSON = 128 << 10
 MAX_ERROR_TEXT = 64 << 10
 OWN_FILE = "<sandboxd>"
 COROUTINE_FLAG = 0x80
@@ -89,6 +91,7 @@ class Guest:
         self.pid = os.getpid()
         self.lock = threading.RLock()
         self.in_cell = False
+        self.wants_json = False
         self.interruptible = False
         self.sender = 0
         self.interrupt_waits = False
@@ -134,8 +137,41 @@ guest = Guest()
 # Results.
 
 
+def int64(digits: str) -> int:
+    number = int(digits)
+    if number.bit_length() > 63:
+        raise OverflowError
+    return number
+
+
+def json_formats_of(value: "Any") -> "Dict[str, Any]":
+    """Nothing for a value that the daemon's JSON cannot hold, or that is too large."""
+    table = getattr(sys.modules.get("pandas"), "DataFrame", ())
+    try:
+        if isinstance(value, (list, dict)):
+            kind, text = "application/json", json.dumps(value, allow_nan=False)
+        elif isinstance(value, table) and value.size <= MAX_JSON:
+            split = json.loads(
+                value.to_json(orient="split", date_format="iso", double_precision=15)
+            )
+            names, rows = split["columns"], split["data"]
+            columns = {str(name): [row[i] for row in rows] for i, name in enumerate(names)}
+            kind, text = "application/vnd.sandboxd.table+json", json.dumps(columns)
+        else:
+            return {}
+        if len(text) > MAX_JSON or "\\u0000" in text:
+            return {}
+        content = json.loads(text, parse_int=int64)
+        json.dumps(content, ensure_ascii=False).encode()  # fails for half a surrogate pair
+    except (TypeError, ValueError, OverflowError, RecursionError):
+        return {}
+    return {kind: content}
+
+
 def formats_of(value: "Any") -> "Dict[str, Any]":
     bundle: Dict[str, Any] = {"text/plain": repr(value)}
+    if guest.wants_json:
+        bundle.update(json_formats_of(value))
     # An object that makes up any attribute, as a mock does, has none of these.
     for name, kind in [*FORMATS.items(), ("_repr_mimebundle_", "")]:
         if not callable(getattr(type(value), name, None)):
@@ -277,6 +313,13 @@ def without_magic(line: str) -> "Optional[str]":
     return f"{indent}_exit_code = __import__('os').system({command!r}) >> 8"
 
 
+def dedent(lines: "List[str]") -> "List[str]":
+    """As IPython does, for a cell that is an indented string in its caller's program."""
+    first = next((line for line in lines if line.strip()[:1] not in ("", "#")), "")
+    margin = first[: len(first) - len(first.lstrip(" \t"))]
+    return [line[len(margin) :] if line.startswith(margin) else line for line in lines]
+
+
 def parse_as_coroutine(lines: "List[str]", name: str) -> "Any":
     """Before 3.8, `await` is understood only in a function."""
     in_strings: Set[int] = set()
@@ -360,7 +403,7 @@ class Notebook:
         return [self.evaluate(code) for code in codes][-1]
 
     def run(self, source: str, name: str) -> None:
-        lines = re.split(r"\r\n?|\n", source)
+        lines = dedent(re.split(r"\r\n?|\n", source))
         linecache.cache[name] = (len(source), None, [line + "\n" for line in lines], name)
         shown = None
         try:
@@ -386,6 +429,7 @@ class Notebook:
         hidden = {name: os.environb.get(name) for name in overrides}
         number = int.from_bytes(request[EXECUTION][0], "little")
         signal.signal(signal.SIGINT, guest.on_interrupt)
+        guest.wants_json = AS_JSON in request
         guest.in_cell = True
         try:
             put_env(overrides)

@@ -120,6 +120,8 @@ static void put_fields(struct buffer *message, const struct call *call)
 
         message_put_string(message, FIELD_OVERRIDE, variable);
     }
+    if (call_boolean(call, "as_json", false))
+        message_put_number(message, FIELD_AS_JSON, 1);
     if (!call_boolean(call, "stream", false))
         message_put_number(message, FIELD_MAX_OUTPUT, command_max_output(call));
 }

@@ -219,6 +219,7 @@ static const struct method rows[] = {
         {"user", PARAM_NAME},
         {"stream", PARAM_BOOLEAN},
         {"stream_results", PARAM_BOOLEAN},
+        {"as_json", PARAM_BOOLEAN},
         {"max_output", PARAM_SIZE})},
     {"run_tests", .handle = method_run_tests, .timeout = 600, .open_to_task_keys = true, .params = PARAMS(
         {"task_id", PARAM_NAME, .required = true},

@@ -1,6 +1,7 @@
 """Python, run as a notebook runs it."""
 
 import base64
+import json
 import random
 import secrets
 
@@ -346,6 +347,8 @@ def test_sandboxctl_runs_code(container, sandboxctl):
     assert code("--context", "ctl", stdin=b"x = 6; print(x)") == (0, "6\n", [])
     assert code("--context", "ctl", "x * 7") == (0, "42\n", [])
     assert code("--context", "ctl", "1 / 0") == (1, "", ["ZeroDivisionError: division by zero"])
+    answer = json.loads(code("--context", "ctl", "--json", "--as-json", "[x]")[1])
+    assert answer["results"] == [{"text/plain": "[6]", "application/json": [6]}]
     assert "ctl" in code("--list")[1].split()
     assert code("--context", "ctl", "--remove") == (0, "", [])
     assert "ctl" not in code("--list")[1].split()

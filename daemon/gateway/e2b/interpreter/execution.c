@@ -7,11 +7,17 @@ static const struct {
     const char *type;
     const char *field;
 } formats[] = {
-    {"text/plain", "text"},        {"text/html", "html"},
-    {"text/markdown", "markdown"}, {"text/latex", "latex"},
-    {"image/svg+xml", "svg"},      {"image/png", "png"},
-    {"image/jpeg", "jpeg"},        {"application/pdf", "pdf"},
-    {"application/json", "json"},  {"application/javascript", "javascript"},
+    {"text/plain", "text"},
+    {"text/html", "html"},
+    {"text/markdown", "markdown"},
+    {"text/latex", "latex"},
+    {"image/svg+xml", "svg"},
+    {"image/png", "png"},
+    {"image/jpeg", "jpeg"},
+    {"application/pdf", "pdf"},
+    {"application/json", "json"},
+    {"application/javascript", "javascript"},
+    {"application/vnd.sandboxd.table+json", "data"},
 };
 
 /*
@@ -104,10 +110,11 @@ void execution_start(struct request *request, const char *context)
 {
     static const struct session_call_handler handler = {on_done, .notified = on_notified};
 
-    session_call(request->session, "run_code",
-                 json_pack("{ss ss sO sO* sb sb si}", "task_id", request->target.task_id, "context",
-                           context, "code", json_object_get(request->body, "code"), "env",
-                           json_object_get(request->body, "env_vars"), "stream", true,
-                           "stream_results", true, "timeout", 0),
-                 &handler, request);
+    session_call(
+        request->session, "run_code",
+        json_pack("{ss ss sO so sb sb sb si}", "task_id", request->target.task_id, "context",
+                  context, "code", json_object_get(request->body, "code"), "env",
+                  target_variables(&request->target, json_object_get(request->body, "env_vars")),
+                  "as_json", true, "stream", true, "stream_results", true, "timeout", 0),
+        &handler, request);
 }

@@ -38,6 +38,12 @@ static json_t *naming(const struct request *request, const char *context)
     return json_pack("{ss ss}", "context", context, "task_id", request->target.task_id);
 }
 
+static bool is_default(const char *id)
+{
+    return strcmp(id, DEFAULT_CONTEXT) == 0;
+}
+
+/* In E2B, the default context is there from the start, so it comes first. */
 static json_t *describe_all(const json_t *result)
 {
     const json_t *contexts = json_object_get(result, "contexts");
@@ -45,11 +51,11 @@ static json_t *describe_all(const json_t *result)
 
     for (size_t i = 0; i < json_array_size(contexts); i++) {
         const json_t *context = json_array_get(contexts, i);
+        const char *id = json_string_value(json_object_get(context, "context"));
 
         if (json_is_null(json_object_get(context, "user")))
-            json_array_append_new(descriptions,
-                                  json_pack("{sO ss sO}", "id", json_object_get(context, "context"),
-                                            "language", "python", "cwd",
+            json_array_insert_new(descriptions, is_default(id) ? 0 : json_array_size(descriptions),
+                                  json_pack("{ss ss sO}", "id", id, "language", "python", "cwd",
                                             json_object_get(context, "cwd")));
     }
     return descriptions;
@@ -118,7 +124,6 @@ static void on_default_started(struct request *request, json_t *result)
     list_contexts(request, answer_all);
 }
 
-/* In E2B, the default context is there from the start. */
 static void answer_with_default(struct request *request, json_t *result)
 {
     json_auto_t *found = describe_one(result, DEFAULT_CONTEXT);
@@ -134,14 +139,23 @@ static void get_contexts(struct request *request)
     list_contexts(request, answer_with_default);
 }
 
+/* A default context that has not started is as good as new. */
+static void on_reset(struct request *request, json_t *result, const struct error *error)
+{
+    if (error && !(error->kind == ERROR_NOT_FOUND && is_default(request->id)))
+        request_refuse(request, error_copy(error));
+    else
+        request_answer_empty(request, result);
+}
+
 static void restart_context(struct request *request)
 {
-    request_call(request, "restart_context", naming(request, request->id), request_answer_empty);
+    request_try(request, "restart_context", naming(request, request->id), on_reset);
 }
 
 static void remove_context(struct request *request)
 {
-    request_call(request, "remove_context", naming(request, request->id), request_answer_empty);
+    request_try(request, "remove_context", naming(request, request->id), on_reset);
 }
 
 /* Code. */
@@ -165,7 +179,7 @@ static void execute(struct request *request)
         return;
     if (!field(request, "code"))
         request_refuse(request, error_new(ERROR_INVALID_PARAMS, "`code` is missing"));
-    else if (id && *id && strcmp(id, DEFAULT_CONTEXT) != 0)
+    else if (id && *id && !is_default(id))
         list_contexts(request, execute_if_listed);
     else
         execution_start(request, DEFAULT_CONTEXT);

@@ -16,6 +16,7 @@ def run_code(
     user: str | None = None,
     max_output: int | str | None = None,
     stream_results: bool | None = None,
+    as_json: bool | None = None,
     timeout: float | None = None,
     on_output: OnOutput | None = None,
 ) -> Plan[results.CodeResult]:
