@@ -108,6 +108,11 @@ def test_a_command_has_its_user_folder_and_variables(box, params, expected):
     assert box.commands.run('echo "$(whoami) $PWD $A $B"', **params).stdout == f"{expected}\n"
 
 
+def test_a_command_knows_its_sandbox(box):
+    said = box.commands.run("echo $E2B_SANDBOX $E2B_SANDBOX_ID").stdout
+    assert said == f"true {box.sandbox_id}\n"
+
+
 def test_a_command_reads_the_profile_as_it_is_now(box):
     box.commands.run("echo 'export ADDED=later' >>~/.profile")
     assert box.commands.run("echo $ADDED").stdout == "later\n"

@@ -78,11 +78,12 @@ static void serve_start(struct connect *call)
     }
 
     json_t *params = json_pack(
-        "{so sO* ss* so* sb so sb sb si}", "cwd",
+        "{so so ss* so* sb so sb sb si}", "cwd",
         entry_path(json_string_value(field(config, "cwd")), call->user), "env",
-        field(config, "envs"), "user", call->user, "tty", pty ? size_of_terminal(pty) : NULL,
-        "stream_input", !json_is_false(field(call->message, "stdin")), "tag",
-        process_tag_make(call->message), "lossless", true, "details", true, "kill_grace", 0);
+        target_variables(&call->request->target, field(config, "envs")), "user", call->user, "tty",
+        pty ? size_of_terminal(pty) : NULL, "stream_input",
+        !json_is_false(field(call->message, "stdin")), "tag", process_tag_make(call->message),
+        "lossless", true, "details", true, "kill_grace", 0);
     json_object_update_new(params, command_of(config));
     connect_try(call, "spawn", params, on_spawned);
 }
