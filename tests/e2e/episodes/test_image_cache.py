@@ -92,7 +92,9 @@ def test_an_image_that_is_needed_or_is_not_the_daemons_stays(
     assert listed(daemon).keys() == {f"{tagged}:latest"}
 
 
-@pytest.mark.not_on("podman", reason="it does not say which images are the steps of a build")
+@pytest.mark.not_on(
+    "podman", "buildkit", reason="it does not say which images are the steps of a build"
+)
 def test_a_build_goes_with_its_steps_but_not_with_its_base(engine, busybox, tmp_path, new_daemon):
     def image_ids():
         return {image["Id"] for image in engine.get("/images/json", all=1)}

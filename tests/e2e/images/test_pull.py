@@ -193,6 +193,7 @@ def test_a_private_image_is_pulled_with_docker_s_credentials(rig, private, way):
     assert rig.mark(name) == way
 
 
+@pytest.mark.not_on("buildkit", reason="the engine's proxy does not carry its session")
 def test_a_build_has_the_credentials_for_its_base(rig, private, tmp_path):
     name = private.new_name()
     private.publish(name, "base")

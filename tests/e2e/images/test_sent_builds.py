@@ -121,6 +121,29 @@ def test_what_a_killed_daemon_left_is_removed(new_daemon):
     wait_until(lambda: not workspaces(daemon), "that folder is gone")
 
 
+def test_image_cache_removes_what_was_built(new_daemon, engine, busybox):
+    client = new_daemon("[daemon]\nimage_cache = 1k").connect()
+    image = build(client, f"FROM {busybox}\nCOPY big /", {"big": bytes(9000)})
+    run(client, image, "test -s /big")
+    wait_until(lambda: image not in str(engine.get("/images/json")), "the image is removed")
+    assert engine.get(f"/images/{busybox}/json")
+
+
+def test_another_platform_is_built_or_refused(client, engine):
+    call = start(client, "FROM scratch\nCOPY Dockerfile /", platform="linux/s390x")
+    if engine.kinds["buildkit"]:
+        assert engine.get(f"/images/{call.result()['image']}/json")["Architecture"] == "s390x"
+    else:
+        with refused("unsupported", "this engine cannot", param="platform"):
+            call.result()
+
+
+@pytest.mark.not_on("podman", reason="it has no BuildKit")
+def test_a_mount_works_on_an_early_buildkit_too(client, busybox):
+    image = build(client, f"FROM {busybox}\nRUN --mount=target=/m ls /m >/made")
+    assert run(client, image, "cat /made") == "Dockerfile\n"
+
+
 def test_a_failure_has_the_end_of_the_log(client, busybox):
     call = start(client, f"FROM {busybox}\nRUN echo no $((6 * 7)); exit 3")
     with refused("image_not_found", "the build failed", " 3"):
@@ -223,6 +246,10 @@ def test_the_policy_can_give_a_build_the_bridge(new_daemon, busybox):
         (f"FROM BASE\nCOPY \x0b--from={HIDDEN} / /", "unsupported"),
         (f"FROM BASE\nCOPY \xa0--from={HIDDEN} / /", "unsupported"),
         (f"FROM BASE\nRUN echo ${{A:- <<B }}\nFROM {HIDDEN}\nB", "unsupported"),
+        (f"FROM BASE\nRUN cat <<B '\nFROM {HIDDEN}\nB", "unsupported"),
+        (f"FROM BASE\nRUN cat <<B ${{}}\nFROM {HIDDEN}\nB", "unsupported"),
+        (f"FROM BASE\nRUN cat a<< <<B\nFROM {HIDDEN}\nB", "unsupported"),
+        (f"FROM BASE\nCOPY --chown=${{ <<B /\nFROM {HIDDEN}\nB", "unsupported"),
         ("FROM BASE\nARG A\nCOPY --from=$A / /", "unsupported"),
         ("FROM BASE\nRUN --network=host true", "unsupported"),
         ("FROM --platform=linux/s390x BASE", "unsupported"),

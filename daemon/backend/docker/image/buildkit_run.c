@@ -14,6 +14,7 @@
 #include "daemon/backend/docker/api/cli_config.h"
 #include "daemon/backend/docker/image/dockerfile.h"
 #include "daemon/backend/docker/image/dockerfile_confine.h"
+#include "daemon/settings/image_name.h"
 #include "protocol/text.h"
 
 #define BUILDX "docker-buildx"
@@ -209,6 +210,49 @@ static struct error *write_file(const struct buildkit_run *run, const char *suff
     return NULL;
 }
 
+/* The repository as BuildKit spells it, which the caller frees. */
+static char *source_of(const char *image)
+{
+    AUTO_FREE char *registry = image_name_registry(image);
+    AUTO_FREE char *repository = image_name_repository(image);
+    const char *host = strstr(repository, registry);
+    const char *path =
+        host && host[strlen(registry)] == '/' ? host + strlen(registry) + 1 : repository;
+    bool in_library = !strcmp(registry, IMAGE_NAME_HUB) && !strchr(path, '/');
+
+    return xasprintf("docker-image://%s/%s%s", registry, in_library ? "library/" : "", path);
+}
+
+static void add_rule(json_t *rules, const char *action, const char *start, const char *end)
+{
+    json_array_append_new(
+        rules, json_pack("{ss s{ss+}}", "action", action, "selector", "identifier", start, end));
+}
+
+/* A second guard, in BuildKit itself, behind that of dockerfile_confine(). The last match wins. */
+static struct error *restrict_sources(const struct buildkit_run *run)
+{
+    static const char *const schemes[] = {"docker-image", "http", "https", "git", "oci-layout"};
+    json_t *rules = xcheck(json_array());
+    json_auto_t *policy = xcheck(json_pack("{so}", "rules", rules));
+    AUTO_FREE char *path = xasprintf("%s/sources.json", run->workspace);
+    const char *name;
+    json_t *id;
+
+    for (size_t i = 0; i < COUNT_OF(schemes); i++)
+        add_rule(rules, "DENY", schemes[i], "://*");
+    json_object_foreach((json_t *)run->recipe->images, name, id) {
+        AUTO_FREE char *source = source_of(name);
+
+        add_rule(rules, "ALLOW", source, ":*");
+        add_rule(rules, "ALLOW", source, "@*");
+    }
+    setenv("EXPERIMENTAL_BUILDKIT_SOURCE_POLICY", path, true);
+    if (json_dump_file(policy, path, 0) < 0)
+        return error_new(ERROR_CAPACITY, "the daemon cannot write %s: %s", path, strerror(errno));
+    return NULL;
+}
+
 /* Building. */
 
 static struct error *attempt(const struct buildkit_run *run, const char *program, const char *text,
@@ -237,7 +281,8 @@ static struct error *build(const struct buildkit_run *run, const char *program, 
     struct error *error;
 
     set_environment(run);
-    if ((error = build_context_check(&run->recipe->context)) ||
+    if ((run->recipe->confined_to && (error = restrict_sources(run))) ||
+        (error = build_context_check(&run->recipe->context)) ||
         (error = build_context_read_rules(&run->recipe->context, &rules)) ||
         (error = write_file(run, BUILD_CONTEXT_IGNORE_FILE, rules)) ||
         (error = attempt(run, program, plain ? plain : text, result)))

@@ -248,10 +248,11 @@ static bool splits_plainly(const char *words, size_t length)
         if (!isascii(words[i]) || strchr("\\`", words[i]))
             return false;
         if (value_of(words + i, "${") &&
-            words[i + 2 + strspn(words + i + 2, NAME_CHARACTERS)] != '}')
+            ((!isalpha((unsigned char)words[i + 2]) && words[i + 2] != '_') ||
+             words[i + 2 + strspn(words + i + 2, NAME_CHARACTERS)] != '}'))
             return false;
     }
-    return *words != '[';
+    return true;
 }
 
 static struct error *copy_document(struct confinement *self, const char *opening)
@@ -274,19 +275,36 @@ static struct error *copy_document(struct confinement *self, const char *opening
     return refuse(self, "a here-document that never ends", opening);
 }
 
-static struct error *copy_documents(struct confinement *self, char *words)
+/* A builder that cannot split a line takes it to have no here-document. */
+static bool is_balanced(const char *line)
+{
+    char quote = 0;
+
+    for (; *line; line++)
+        if (quote ? *line == quote : strchr("'\"", *line) != NULL)
+            quote = quote ? 0 : *line;
+    return !quote;
+}
+
+/* `words` is the end of `line`, after the options. */
+static struct error *copy_documents(struct confinement *self, const char *line, char *words)
 {
     const char *last = NULL;
     struct error *error = NULL;
+    /* A builder joins `<<` to the word after it. */
+    bool is_plain = splits_plainly(line, strlen(line)) && is_balanced(line) &&
+                    !strstr(line, "< ") && !strstr(line, "<\t");
 
-    for (const char *at = words; (at = strstr(at, "<<")); at++)
+    for (const char *at = line; (at = strstr(at, "<<")); at++)
         last = at;
-    if (last && !splits_plainly(words, (size_t)(last - words)))
+    if (last && (*words == '[' || !splits_plainly(line, (size_t)(last - line))))
         return refuse(self, "a `<<` after an escape or a list", last);
     for (const char *word; last && !error && (word = dockerfile_next_word(&words));) {
         word += strspn(word, VALUE_DIGITS);
         if (value_of(word, "<<") && word[2] != '<')
-            error = copy_document(self, word);
+            error = is_plain && self->for_buildkit
+                        ? copy_document(self, word)
+                        : refuse(self, "a `<<` on a line that is not plain", word);
     }
     return error;
 }
@@ -295,6 +313,7 @@ static struct error *copy_documents(struct confinement *self, char *words)
 
 static struct error *emit_step(struct confinement *self, const char *name, char *rest)
 {
+    AUTO_FREE char *line = xstrdup(rest);
     struct error *error = NULL;
 
     while (!error && value_of(rest += strspn(rest, BLANK), "--")) {
@@ -307,7 +326,7 @@ static struct error *emit_step(struct confinement *self, const char *name, char 
     if (error || (!strcasecmp(name, "ADD") && (error = check_sources(self, rest))))
         return error;
     emit(self, rest, "\n");
-    return copy_documents(self, rest);
+    return copy_documents(self, line, rest);
 }
 
 /* With these, a builder would join or split lines in its own way. */
