@@ -309,11 +309,13 @@ struct error *build_context_write(const struct build_context *context, int outpu
     struct packing packing = {context, .has_stand_in = needs_stand_in(context), .output = output};
     AUTO_FREE char *dockerfile = NULL;
     AUTO_FREE char *rules = NULL;
-    struct error *error;
+    struct error *error = build_context_read_dockerfile(context, &dockerfile);
 
-    if (!(error = build_context_read_dockerfile(context, &dockerfile)) &&
-        !(error = build_context_read_rules(context, &rules)) &&
-        !(error = parse_rules(&packing, rules)) && !(error = add_tree(&packing))) {
+    if (dockerfile)
+        error = build_context_read_rules(context, &rules);
+    if (!rules)
+        return error;
+    if (!(error = parse_rules(&packing, rules)) && !(error = add_tree(&packing))) {
         if (packing.has_stand_in)
             add_stand_in(&packing, dockerfile, rules);
         tar_writer_end(&packing.unsent);
