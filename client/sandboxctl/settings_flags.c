@@ -44,6 +44,7 @@ const struct flag settings_flags[] = {
     {"aliases", 0, FLAG_WORDS, "NAME,...", "more names in its group", "alias"},
     {"extra-hosts", 0, FLAG_WORDS, "NAME:ADDRESS", "add a line to /etc/hosts", "add-host"},
     {"entrypoint", 0, FLAG_LIST, "WORD", "start this in the background; once for each word"},
+    {"entrypoint-args", 0, FLAG_LIST, "WORD", "in place of the image's CMD; once for each word"},
     {"ready-command", 0, FLAG_TEXT, "COMMAND", "wait until this exits 0"},
     {"platform", 0, FLAG_TEXT, "PLATFORM", "the image's platform, such as linux/amd64"},
     {"gpus", 0, FLAG_TEXT, "GPUS", "all, a count, or device=ID,..."},

@@ -15,14 +15,20 @@ static char *copy_unless_empty(const char *text)
     return text && *text ? xstrdup(text) : NULL;
 }
 
+static json_t *copy_words(const json_t *words)
+{
+    return xcheck(words ? json_deep_copy(words) : json_array());
+}
+
 const struct image *image_new(const char *id, const char *user, const char *workdir,
-                              const json_t *command, const json_t *details)
+                              const json_t *entrypoint, const json_t *arguments,
+                              const json_t *details)
 {
     struct counted_image *counted = xmalloc(sizeof(*counted));
 
     *counted = (struct counted_image){
         .image = {xstrdup(id), copy_unless_empty(user), copy_unless_empty(workdir),
-                  command ? json_deep_copy(command) : json_array(), json_deep_copy(details)},
+                  copy_words(entrypoint), copy_words(arguments), json_deep_copy(details)},
         .references = 1,
     };
     return &counted->image;
@@ -43,7 +49,8 @@ void image_unref(const struct image *image)
     free(image->id);
     free(image->user);
     free(image->workdir);
-    json_decref(image->command);
+    json_decref(image->entrypoint);
+    json_decref(image->arguments);
     json_decref(image->details);
     free(counted);
 }
@@ -57,14 +64,22 @@ const char *image_workdir(const struct image *image, const struct settings *sett
     return SETTINGS_DEFAULT_WORKDIR;
 }
 
-const json_t *image_command(const struct image *image, const struct settings *settings)
+json_t *image_command(const struct image *image, const struct settings *settings)
 {
-    return json_array_size(settings->entrypoint) > 0 ? settings->entrypoint : image->command;
+    bool is_replaced = json_array_size(settings->entrypoint) > 0;
+    json_t *command = copy_words(is_replaced ? settings->entrypoint : image->entrypoint);
+
+    if (json_array_size(settings->entrypoint_args) > 0)
+        json_array_extend(command, (json_t *)settings->entrypoint_args);
+    else if (!is_replaced)
+        json_array_extend(command, image->arguments);
+    return command;
 }
 
 const char *image_command_dir(const struct image *image, const struct settings *settings)
 {
-    if (json_array_size(settings->entrypoint) > 0 && settings->workdir)
+    if ((json_array_size(settings->entrypoint) > 0 || settings->entrypoint_args) &&
+        settings->workdir)
         return settings->workdir;
     return image->workdir ? image->workdir : "/";
 }

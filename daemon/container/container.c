@@ -527,7 +527,7 @@ struct container *container_create(struct container_registry *registry,
         .image_id = xstrdup(image->id),
         .user = xstrdup(settings->user ? settings->user : image->user),
         .workdir = xstrdup(image_workdir(image, settings)),
-        .command = settings->run_entrypoint ? json_deep_copy(image_command(image, settings)) : NULL,
+        .command = settings->run_entrypoint ? image_command(image, settings) : NULL,
         .command_dir =
             settings->run_entrypoint ? xstrdup(image_command_dir(image, settings)) : NULL,
         .settings = settings_ref(settings),

@@ -50,5 +50,8 @@ struct error *command_check_settings(const struct settings *settings)
 
     struct error *error = check_allowed(settings, "entrypoint");
 
+    /* An image's entrypoint may be none, or may run its arguments. */
+    if (!error && json_array_size(settings->entrypoint) == 0)
+        error = check_allowed(settings, "entrypoint_args");
     return error ? error : check_allowed(settings, "ready_command");
 }

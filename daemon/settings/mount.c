@@ -24,7 +24,16 @@ struct mount mount_from_json(const json_t *item)
         .target = json_string_value(json_object_get(item, "target")),
         .read_only = json_is_true(json_object_get(item, "read_only")),
         .relabel = *(relabel ? relabel : ""),
+        .is_temporary = json_is_true(json_object_get(item, "temporary")),
     };
+}
+
+bool mount_any_is_temporary(const struct settings *settings)
+{
+    for (size_t i = 0; i < json_array_size(settings->mounts); i++)
+        if (mount_from_json(json_array_get(settings->mounts, i)).is_temporary)
+            return true;
+    return false;
 }
 
 static struct error *make_item(const char *name, struct mount mount, json_t **result)
@@ -37,10 +46,14 @@ static struct error *make_item(const char *name, struct mount mount, json_t **re
         error = path_parse_target(name, mount.target, &target);
     if (error)
         return error;
+    if (mount.is_temporary && (*source == '/' || mount.relabel))
+        return value_error(name, "takes `temporary` only for a volume, and with no `relabel`");
     *result = xcheck(
         json_pack("{ss ss sb}", "source", source, "target", target, "read_only", mount.read_only));
     if (mount.relabel)
         json_object_set_new(*result, "relabel", xcheck(json_stringn(&mount.relabel, 1)));
+    if (mount.is_temporary)
+        json_object_set_new(*result, "temporary", json_true());
     return NULL;
 }
 
@@ -91,7 +104,7 @@ static struct error *parse_text(const char *name, const json_t *value, json_t **
 
 static bool is_member(const char *key, const json_t *value)
 {
-    if (!strcmp(key, "read_only"))
+    if (!strcmp(key, "read_only") || !strcmp(key, "temporary"))
         return json_is_boolean(value) || json_is_null(value);
     if (!strcmp(key, "relabel"))
         return json_is_null(value) ||
@@ -107,10 +120,11 @@ static struct error *parse_object(const char *name, const json_t *value, json_t 
 
     json_object_foreach((json_t *)value, key, member)
         if (!is_member(key, member))
-            return value_error(name,
-                               "cannot take this `%.64s`: a mount has `source`, `target`, "
-                               "`read_only` (true or false) and `relabel` (`z` or `Z`)",
-                               key);
+            return value_error(
+                name,
+                "cannot take this `%.64s`: a mount has `source`, `target`, "
+                "`read_only` and `temporary` (true or false), and `relabel` (`z` or `Z`)",
+                key);
     if (!mount.source || !mount.target)
         return value_error(name, "needs the strings `source` and `target` in each mount");
 

@@ -1,4 +1,6 @@
-/* The items of `mounts`. The canonical form is {source, target, read_only}, and `relabel` if set.
+/*
+ * The items of `mounts`. The canonical form is {source, target, read_only}, and `relabel` and
+ * `temporary` if set.
  */
 #pragma once
 
@@ -12,3 +14,5 @@ struct error *mount_parse_source(const char *name, const char *text, char **sour
 
 /* Takes a canonical item apart, and borrows from it. */
 struct mount mount_from_json(const json_t *item);
+
+bool mount_any_is_temporary(const struct settings *settings);

@@ -51,12 +51,13 @@ struct settings {
     const char *on_idle;
     double ttl;
     const char *on_ttl;
-    const char *group;         /* or NULL */
-    const char *hostname;      /* or NULL */
-    const json_t *aliases;     /* strings */
-    const json_t *extra_hosts; /* strings */
-    const json_t *entrypoint;  /* strings; NULL or empty is the image's */
-    const char *platform;      /* linux/ARCHITECTURE[/VARIANT]; NULL is the host's */
+    const char *group;             /* or NULL */
+    const char *hostname;          /* or NULL */
+    const json_t *aliases;         /* strings */
+    const json_t *extra_hosts;     /* strings */
+    const json_t *entrypoint;      /* strings; NULL or empty is the image's */
+    const json_t *entrypoint_args; /* strings, or NULL; empty is the image's too */
+    const char *platform;          /* linux/ARCHITECTURE[/VARIANT]; NULL is the host's */
     bool no_new_privileges;
     const json_t *routes; /* strings */
     /* end of fields */
@@ -120,7 +121,8 @@ struct mount {
     const char *source; /* an absolute host path, or else a volume's name */
     const char *target;
     bool read_only;
-    char relabel; /* 'z', 'Z' or 0 */
+    char relabel;      /* 'z', 'Z' or 0 */
+    bool is_temporary; /* a volume that ends with the last sandbox that mounts it */
 };
 
 struct port {

@@ -68,6 +68,7 @@ static const struct setting table[] = {
     {FIELD(aliases, host_name_list), "[]", MERGE_REPLACE, FIXED_AT_START, RULE_ANY},
     {FIELD(extra_hosts, host_name_lines), "[]", MERGE_REPLACE, FIXED_AT_START, RULE_FEWER},
     {FIELD(entrypoint, command_words), "null", MERGE_REPLACE, FIXED_AT_START, RULE_ANY},
+    {FIELD(entrypoint_args, command_words), "null", MERGE_REPLACE, FIXED_AT_START, RULE_ANY},
     {NO_FIELD(ready_command, command_line), "null", MERGE_REPLACE, NOT_FIXED, RULE_ANY},
     {FIELD(platform, hardware_platform), "null", MERGE_REPLACE, NOT_FIXED, RULE_ANY},
     {NO_FIELD(gpus, hardware_gpus), "null", MERGE_REPLACE, FIXED_AT_START, RULE_CLEAR},

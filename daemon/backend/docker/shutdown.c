@@ -6,8 +6,9 @@
 #include "daemon/backend/docker/network/bridge.h"
 #include "daemon/backend/docker/network/private_networks.h"
 
-/* The first uses the next two. The last is left by a `docker rm` without `-v`. */
-static const enum owned_kind kinds[] = {OWNED_UPLOAD, OWNED_VOLUME, OWNED_HELPER, OWNED_SCRATCH};
+/* The first uses the next two. The last two are left by a `docker rm`. */
+static const enum owned_kind kinds[] = {OWNED_UPLOAD, OWNED_VOLUME, OWNED_HELPER, OWNED_SCRATCH,
+                                        OWNED_TEMPORARY};
 
 struct cleanup {
     struct chain chain;

@@ -37,7 +37,7 @@ static void answer(void *context)
 {
     struct probe *probe = context;
     const struct image *image =
-        probe->error ? NULL : image_new(SETTINGS_DEFAULT_IMAGE, NULL, NULL, NULL, NULL);
+        probe->error ? NULL : image_new(SETTINGS_DEFAULT_IMAGE, NULL, NULL, NULL, NULL, NULL);
 
     if (probe->status_done)
         probe->status_done(probe->chain.context,

@@ -7,6 +7,7 @@
 
 #include "daemon/backend/local/account.h"
 #include "daemon/backend/local/host.h"
+#include "daemon/settings/mount.h"
 
 #define NO_CGROUP "the local back end gives a sandbox no cgroup"
 
@@ -43,6 +44,7 @@ struct error *settings_check_supported(const struct settings *settings)
         {"gpus", !json_is_null(settings_value(settings, "gpus")), "give a sandbox GPUs"},
         {"no_new_privileges", !settings->no_new_privileges, "let setuid programs work"},
         {"mounts", relabels(settings), "relabel a mount"},
+        {"mounts", mount_any_is_temporary(settings), "make a temporary volume"},
     };
     struct account account;
 

@@ -12,6 +12,7 @@
 #include "daemon/container/warm/warm_group.h"
 #include "daemon/policy/policy.h"
 #include "daemon/settings/image_name.h"
+#include "daemon/settings/mount.h"
 
 struct warm_wait {
     struct target *target; /* NULL once it has been called back */
@@ -147,6 +148,8 @@ static const char *find_task_setting(const struct settings *settings)
     for (size_t i = 0; i < json_array_size(settings->ports); i++)
         if (settings_port(settings, i).host_port != 0)
             return "ports";
+    if (mount_any_is_temporary(settings))
+        return "mounts";
     return settings->persistent ? "persistent" : settings->group ? "group" : NULL;
 }
 
@@ -184,8 +187,8 @@ struct error *warm_pool_keep(struct warm_pool *warm, const struct caller *caller
     if (setting)
         return error_param(
             ERROR_INVALID_PARAMS, setting,
-            "a container with persistent files, a group or a fixed host port is made for "
-            "one task, and cannot be kept warm; leave %s out",
+            "a container with persistent files, a temporary volume, a group or a fixed host port "
+            "is made for one task, and cannot be kept warm; leave %s out",
             setting);
 
     struct target *target = get_target(warm, owner_for(warm, caller), settings);

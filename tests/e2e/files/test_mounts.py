@@ -122,3 +122,51 @@ def test_sandboxctl_mounts_a_relative_path(sandboxctl, folder):
     done = sandboxctl("run", "-v", ".:/workspace", "-u", OWN_USER, "-c", "cp old new", cwd=folder)
     assert (done.returncode, done.stderr) == (0, b"")
     assert (folder / "new").read_text() == "from the host"
+
+
+def temporary(source, target="/data"):
+    return [{"source": source, "target": target, "temporary": True}]
+
+
+def test_a_temporary_volume_is_shared_and_ends_with_its_last_sandbox(new_daemon, images, engine):
+    daemon = new_daemon()
+    settings = {"image": images.busybox({"/data/seed": ""}), "mounts": temporary("data")}
+
+    def create(task_id):
+        daemon.connect().call("create", task_id=task_id, **settings)
+
+    def listing(task_id):
+        return daemon.connect().call("exec", task_id=task_id, argv=["ls", "/data"])["stdout"]
+
+    def volumes():
+        return [name for name in engine.volumes(daemon.label) if "-temporary-" in name]
+
+    create("first")
+    create("second")
+    daemon.connect().call("write_file", task_id="first", path="/data/new", content="")
+    daemon.connect().call("cleanup", task_id="first")
+    daemon.kill()
+    daemon.start()
+    assert listing("second") == "new\nseed\n"
+    assert len(volumes()) == 1
+
+    daemon.connect().call("cleanup", task_id="second")
+    assert volumes() == []
+
+    create("third")
+    assert listing("third") == "seed\n"
+    engine.remove(daemon.connect().call("inspect", task_id="third")["container_id"])
+    daemon.stop()
+    assert volumes() == []
+
+
+@pytest.mark.parametrize(
+    ("method", "params"),
+    [
+        ("create", {"task_id": "never", "mounts": temporary("/tmp")}),
+        ("prewarm", {"mounts": temporary("data")}),
+    ],
+)
+def test_a_temporary_volume_is_no_host_folder_and_is_not_kept_warm(client, method, params):
+    with refused("invalid_params", param="mounts"):
+        client.call(method, **params)

@@ -36,6 +36,26 @@ def test_create_waits_for_what_the_entrypoint_does(small):
     assert box.created["settings"]["run_entrypoint"]
 
 
+@pytest.mark.parametrize(
+    ("settings", "output"),
+    [
+        ({"entrypoint_args": ["given"]}, "/srv given\n"),
+        ({"entrypoint_args": []}, "/srv own\n"),
+        ({"entrypoint_args": ["given"], "entrypoint": ["echo", "other"]}, "other given\n"),
+    ],
+)
+def test_entrypoint_args_take_the_place_of_the_images_cmd(new_container, images, settings, output):
+    changes = ['ENTRYPOINT ["sh", "/show"]', 'CMD ["own"]']
+    image = images.busybox({"/show": 'echo "$PWD" "$@"'}, changes)
+    box = new_container(image=image, run_entrypoint=True, workdir="/srv", **settings)
+    assert box.call("follow", process="entrypoint")["stdout"] == output
+
+
+def test_entrypoint_args_are_no_way_around_allow_commands(client):
+    with refused("forbidden", param="entrypoint_args"):
+        Box(client).create(profile="restricted", run_entrypoint=True, entrypoint_args=["sh"])
+
+
 def test_a_ready_command_needs_no_entrypoint_and_a_try_that_hangs_is_ended(new_box):
     script = "test -e tried || { touch tried; sleep 600; }"
     box = new_box(ready_command=["sh", "-c", script], exec_timeout=0.5)

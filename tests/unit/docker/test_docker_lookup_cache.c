@@ -9,7 +9,7 @@
 
 static void put(struct lookup_cache *cache, uint64_t epoch, const char *name)
 {
-    const struct image *image = image_new(name, "", NULL, NULL, NULL);
+    const struct image *image = image_new(name, "", NULL, NULL, NULL, NULL);
 
     lookup_cache_put(cache, epoch, name, image);
     image_unref(image);

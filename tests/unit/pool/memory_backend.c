@@ -245,7 +245,7 @@ static void finish_pause(const struct pending *pending, const struct error *erro
 static void finish_image(const struct pending *pending, const struct error *error)
 {
     AUTO_FREE char *id = xasprintf("%s-%u", pending->name, image_generation);
-    const struct image *image = error ? NULL : image_new(id, NULL, "/work", NULL, NULL);
+    const struct image *image = error ? NULL : image_new(id, NULL, "/work", NULL, NULL, NULL);
 
     pending->done.image(pending->context, error, image);
     image_unref(image);

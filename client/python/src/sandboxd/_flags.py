@@ -90,6 +90,7 @@ _SETTINGS: dict[str, tuple[Callable[[str], Any] | None, str]] = {
     "aliases": (_words, "--alias"),
     "extra_hosts": (_words, "--add-host"),
     "entrypoint": (_item, ""),
+    "entrypoint_args": (_item, ""),
     "ready_command": (str, ""),
     "platform": (str, ""),
     "gpus": (str, ""),

@@ -72,6 +72,38 @@ struct job *inspect_container(struct docker *docker, enum owned_kind kind, const
     return ask(inspection, docker, kind, name, on_inspected);
 }
 
+struct volume_inspection {
+    struct inspection inspection;
+    inspect_volumes_fn *done;
+};
+
+static void on_volumes_inspected(void *context, const struct engine_reply *reply)
+{
+    struct volume_inspection *search = context;
+    const struct inspection *inspection = &search->inspection;
+    AUTO_ERROR struct error *error = check_reply(reply);
+    const json_t *mounts = json_object_get(reply->json, "Mounts");
+    json_auto_t *volumes = xcheck(json_array());
+
+    for (size_t i = 0; i < json_array_size(mounts); i++) {
+        const char *name = reply_string(json_array_get(mounts, i), "Name");
+
+        if (ownership_has_name(&inspection->docker->ownership, OWNED_TEMPORARY, name))
+            json_array_append_new(volumes, json_string(name));
+    }
+    search->done(inspection->chain.context, error, state_of(inspection, reply->json), volumes);
+    chain_free(search);
+}
+
+struct job *inspect_volumes(struct docker *docker, enum owned_kind kind, const char *name,
+                            inspect_volumes_fn *done, void *context)
+{
+    struct volume_inspection *search = chain_new(sizeof(*search), NULL, NULL, context);
+
+    search->done = done;
+    return ask(&search->inspection, docker, kind, name, on_volumes_inspected);
+}
+
 /* The first by its network's name, and IPv4 before IPv6. */
 static const char *address_of(const json_t *container)
 {

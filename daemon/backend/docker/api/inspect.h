@@ -17,6 +17,13 @@ typedef void inspect_fn(void *context, const struct error *error, enum inspect_s
 struct job *inspect_container(struct docker *docker, enum owned_kind kind, const char *name,
                               inspect_fn *done, void *context);
 
+/* The same, with the names of the temporary volumes that the container mounts. */
+typedef void inspect_volumes_fn(void *context, const struct error *error, enum inspect_state state,
+                                const json_t *volumes);
+
+struct job *inspect_volumes(struct docker *docker, enum owned_kind kind, const char *name,
+                            inspect_volumes_fn *done, void *context);
+
 /* The back end's `examine`. */
 struct job *inspect_sandbox(struct backend *backend, const char *name, backend_examine_fn *done,
                             void *context);

@@ -8,6 +8,7 @@ static const char *const paths[] = {
     [OWNED_HELPER] = "/images/json?filters={}",
     [OWNED_VOLUME] = "/volumes?filters={}",
     [OWNED_SCRATCH] = "/volumes?filters={}",
+    [OWNED_TEMPORARY] = "/volumes?filters={}",
 };
 
 struct listing {

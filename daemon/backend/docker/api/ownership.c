@@ -9,11 +9,17 @@ static const struct {
     const char *word;
     const char *names_key; /* in an item of the engine's list */
 } kinds[] = {
-    [OWNED_SANDBOX] = {"", "Names"},          [OWNED_UPLOAD] = {"-upload", "Names"},
-    [OWNED_HELPER] = {"-helper", "RepoTags"}, [OWNED_VOLUME] = {"-guest", "Name"},
-    [OWNED_WORKDIR] = {"-workdir", "Name"},   [OWNED_HOME] = {"-home", "Name"},
-    [OWNED_SCRATCH] = {NULL, "Name"},         [OWNED_NETWORK] = {"-bridge", "Name"},
-    [OWNED_GROUP] = {"-group", "Name"},       [OWNED_UPLINK] = {"-uplink", "Name"},
+    [OWNED_SANDBOX] = {"", "Names"},
+    [OWNED_UPLOAD] = {"-upload", "Names"},
+    [OWNED_HELPER] = {"-helper", "RepoTags"},
+    [OWNED_VOLUME] = {"-guest", "Name"},
+    [OWNED_WORKDIR] = {"-workdir", "Name"},
+    [OWNED_HOME] = {"-home", "Name"},
+    [OWNED_TEMPORARY] = {"-temporary", "Name"},
+    [OWNED_SCRATCH] = {NULL, "Name"},
+    [OWNED_NETWORK] = {"-bridge", "Name"},
+    [OWNED_GROUP] = {"-group", "Name"},
+    [OWNED_UPLINK] = {"-uplink", "Name"},
 };
 
 char *ownership_name(const struct ownership *ownership, enum owned_kind kind, const char *digits)
@@ -56,8 +62,7 @@ char *ownership_filter(const struct ownership *ownership)
     return xcheck(json_dumps(filter, JSON_COMPACT));
 }
 
-bool ownership_covers(const struct ownership *ownership, enum owned_kind kind, const char *name,
-                      const json_t *labels)
+bool ownership_has_name(const struct ownership *ownership, enum owned_kind kind, const char *name)
 {
     AUTO_FREE char *prefix =
         kind == OWNED_SCRATCH ? xstrdup("") : ownership_name(ownership, kind, "");
@@ -67,7 +72,13 @@ bool ownership_covers(const struct ownership *ownership, enum owned_kind kind, c
 
     const char *digits = name + strlen(prefix);
 
-    return *digits && !digits[strspn(digits, "0123456789abcdef")] &&
+    return *digits && !digits[strspn(digits, "0123456789abcdef")];
+}
+
+bool ownership_covers(const struct ownership *ownership, enum owned_kind kind, const char *name,
+                      const json_t *labels)
+{
+    return ownership_has_name(ownership, kind, name) &&
            strcmp(reply_string(labels, OWNERSHIP_INSTANCE_LABEL), ownership->instance) == 0 &&
            strcmp(reply_string(labels, OWNERSHIP_OWNER_LABEL), ownership->owner) == 0;
 }
@@ -92,7 +103,7 @@ static void select_name(const struct ownership *ownership, enum owned_kind kind,
 json_t *ownership_select(const struct ownership *ownership, enum owned_kind kind,
                          const json_t *listing)
 {
-    bool of_volumes = kind == OWNED_VOLUME || kind == OWNED_SCRATCH;
+    bool of_volumes = kind == OWNED_VOLUME || kind == OWNED_SCRATCH || kind == OWNED_TEMPORARY;
     const json_t *items = of_volumes ? json_object_get(listing, "Volumes") : listing;
 
     if (!json_is_array(items) && !json_is_null(items))

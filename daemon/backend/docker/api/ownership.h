@@ -25,6 +25,7 @@ enum owned_kind {
     OWNED_VOLUME,  /* one that holds a guest */
     OWNED_WORKDIR, /* these two are volumes of persistent files */
     OWNED_HOME,
+    OWNED_TEMPORARY, /* a volume that ends with the last container that mounts it */
     OWNED_NETWORK,
     OWNED_GROUP, /* these two are networks: see network/private_networks.h */
     OWNED_UPLINK,
@@ -48,5 +49,6 @@ char *ownership_filter(const struct ownership *ownership);
 json_t *ownership_select(const struct ownership *ownership, enum owned_kind kind,
                          const json_t *listing);
 
+bool ownership_has_name(const struct ownership *ownership, enum owned_kind kind, const char *name);
 bool ownership_covers(const struct ownership *ownership, enum owned_kind kind, const char *name,
                       const json_t *labels);

@@ -15,14 +15,40 @@ struct removal {
     struct chain chain;
     struct docker *docker;
     char *name;
-    double paused; /* in all */
+    double paused;   /* in all */
+    json_t *volumes; /* the temporary ones, or NULL */
+    size_t next_volume;
 };
 
 static void send_delete(void *context);
 
+static void removal_clear(void *chain)
+{
+    struct removal *removal = chain;
+
+    json_decref(removal->volumes);
+}
+
+/* The engine refuses one that is in use. The daemon's stop takes any that failed otherwise. */
+static void delete_volumes(void *context, const struct engine_reply *earlier)
+{
+    struct removal *removal = context;
+    const char *name = json_string_value(json_array_get(removal->volumes, removal->next_volume++));
+
+    (void)earlier;
+    if (name)
+        removal->chain.step = engine_ask(removal->docker->engine, "DELETE", "/volumes/{}", name,
+                                         delete_volumes, removal);
+    else
+        chain_finish(removal, NULL);
+}
+
 static void on_ended(void *context, const struct engine_reply *reply)
 {
-    chain_finish(context, reply->status == REPLY_NOT_FOUND ? NULL : reply->error);
+    if (reply->error && reply->status != REPLY_NOT_FOUND)
+        chain_finish(context, reply->error);
+    else
+        delete_volumes(context, reply);
 }
 
 static void on_deleted(void *context, const struct engine_reply *reply)
@@ -51,8 +77,12 @@ static void send_delete(void *context)
     send_request(context, "DELETE", "/containers/{}?force=1&v=1", on_deleted);
 }
 
-static void delete_if_present(void *context, const struct error *error, enum inspect_state state)
+static void delete_if_present(void *context, const struct error *error, enum inspect_state state,
+                              const json_t *volumes)
 {
+    struct removal *removal = context;
+
+    removal->volumes = json_deep_copy(volumes);
     if (error || state == INSPECT_ABSENT)
         chain_finish(context, error);
     else
@@ -86,21 +116,23 @@ static void stop_if_needed(void *context, const struct error *error, enum inspec
         send_stop(removal);
 }
 
-static struct job *removal_start(struct docker *docker, enum owned_kind kind, const char *name,
-                                 inspect_fn *act, backend_done_fn *done, void *context)
+static struct removal *removal_new(struct docker *docker, const char *name, backend_done_fn *done,
+                                   void *context)
 {
-    struct removal *removal = chain_new(sizeof(*removal), NULL, done, context);
+    struct removal *removal = chain_new(sizeof(*removal), removal_clear, done, context);
 
     removal->docker = docker;
     removal->name = chain_own(removal, xstrdup(name));
-    removal->chain.step = inspect_container(docker, kind, name, act, removal);
-    return &removal->chain.job;
+    return removal;
 }
 
 struct job *remove_container(struct docker *docker, enum owned_kind kind, const char *name,
                              backend_done_fn *done, void *context)
 {
-    return removal_start(docker, kind, name, delete_if_present, done, context);
+    struct removal *removal = removal_new(docker, name, done, context);
+
+    removal->chain.step = inspect_volumes(docker, kind, name, delete_if_present, removal);
+    return &removal->chain.job;
 }
 
 static void on_sandbox_removed(void *context, const struct error *error)
@@ -115,10 +147,8 @@ static void on_sandbox_removed(void *context, const struct error *error)
 struct job *remove_sandbox(struct backend *backend, const char *name, backend_done_fn *done,
                            void *context)
 {
-    struct removal *removal = chain_new(sizeof(*removal), NULL, done, context);
+    struct removal *removal = removal_new(docker_of(backend), name, done, context);
 
-    removal->docker = docker_of(backend);
-    removal->name = chain_own(removal, xstrdup(name));
     removal->chain.step =
         remove_container(removal->docker, OWNED_SANDBOX, name, on_sandbox_removed, removal);
     return &removal->chain.job;
@@ -127,5 +157,9 @@ struct job *remove_sandbox(struct backend *backend, const char *name, backend_do
 struct job *remove_processes(struct backend *backend, const char *name, backend_done_fn *done,
                              void *context)
 {
-    return removal_start(docker_of(backend), OWNED_SANDBOX, name, stop_if_needed, done, context);
+    struct removal *removal = removal_new(docker_of(backend), name, done, context);
+
+    removal->chain.step =
+        inspect_container(removal->docker, OWNED_SANDBOX, name, stop_if_needed, removal);
+    return &removal->chain.job;
 }

@@ -3,7 +3,10 @@
 
 #include "daemon/backend/docker/api/context.h"
 
-/* With its anonymous volumes. If it is already being removed, this waits until it is gone. */
+/*
+ * With its anonymous volumes, and the temporary ones that no other container mounts. If it is
+ * already being removed, this waits until it is gone.
+ */
 struct job *remove_container(struct docker *docker, enum owned_kind kind, const char *name,
                              backend_done_fn *done, void *context);
 

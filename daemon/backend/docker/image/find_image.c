@@ -141,19 +141,15 @@ static struct error *check_reply(const struct search *search, const struct engin
     return check_platform(name, reply->json, engine_features(search->docker->engine)->architecture);
 }
 
-static json_t *command_of(const json_t *config)
+static json_t *command_of(const json_t *config, const char *part)
 {
-    static const char *const parts[] = {"Entrypoint", "Cmd"};
     json_t *command = xcheck(json_array());
+    json_t *word;
+    size_t i;
 
-    for (size_t part = 0; part < COUNT_OF(parts); part++) {
-        json_t *word;
-        size_t i;
-
-        json_array_foreach(json_object_get(config, parts[part]), i, word) {
-            if (json_is_string(word))
-                json_array_append(command, word);
-        }
+    json_array_foreach(json_object_get(config, part), i, word) {
+        if (json_is_string(word))
+            json_array_append(command, word);
     }
     /* Podman's snapshot of an image with no command has the container's. */
     if (json_array_size(command) == 1 &&
@@ -169,12 +165,13 @@ static void accept_reply(struct search *search, const struct engine_reply *reply
     const struct image *image = NULL;
 
     if (!error) {
-        json_auto_t *command = command_of(config);
+        json_auto_t *entrypoint = command_of(config, "Entrypoint");
+        json_auto_t *arguments = command_of(config, "Cmd");
         json_auto_t *details = xcheck(json_pack("{sO* sO*}", "Env", json_object_get(config, "Env"),
                                                 "Volumes", json_object_get(config, "Volumes")));
 
         image = image_new(reply_string(reply->json, "Id"), reply_string(config, "User"),
-                          reply_string(config, "WorkingDir"), command, details);
+                          reply_string(config, "WorkingDir"), entrypoint, arguments, details);
         if (uses_cache(search))
             lookup_cache_put(search->docker->images, search->epoch, search->name, image);
     }

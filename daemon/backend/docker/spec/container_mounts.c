@@ -1,6 +1,7 @@
 #include "daemon/backend/docker/spec/container_mounts.h"
 
 #include <inttypes.h>
+#include <sha2.h>
 #include <string.h>
 
 #include "daemon/backend/docker/spec/guest_archive.h"
@@ -62,6 +63,18 @@ static json_t *own_volume(const struct ownership *ownership, const char *name, c
     return volume_mount(name, target, false, true, ownership_labels(ownership));
 }
 
+/* Its name is no other volume's, so that its end can take no files that were meant to last. */
+static json_t *temporary_mount(const struct ownership *ownership, struct mount mount)
+{
+    char digest[SHA256_DIGEST_STRING_LENGTH];
+
+    SHA256Data((const uint8_t *)mount.source, strlen(mount.source), digest);
+
+    AUTO_FREE char *name = ownership_name(ownership, OWNED_TEMPORARY, digest);
+
+    return volume_mount(name, mount.target, mount.read_only, true, ownership_labels(ownership));
+}
+
 /* A folder goes by way of a volume, so that it too starts with the image's files. */
 static json_t *persistent_mount(const struct container_plan *plan, const struct place *place)
 {
@@ -96,6 +109,8 @@ void container_mounts_add(json_t *host, const struct container_plan *plan)
 
         if (mount.relabel)
             json_array_append_new(binds, relabelled_bind(mount));
+        else if (mount.is_temporary)
+            json_array_append_new(mounts, temporary_mount(plan->ownership, mount));
         else
             json_array_append_new(mounts, container_mounts_callers(plan->ownership, mount));
     }
