@@ -2,6 +2,7 @@
 
 BENCH_FLOOR := $(BUILD)/bench/floor
 BENCH_SWEREX := $(BUILD)/bench/swerex
+BENCH_COMPOSE := $(BUILD)/bench/compose
 
 .PHONY: bench
 
@@ -15,7 +16,12 @@ $(BENCH_SWEREX): $(VENV_READY)
 	@$(UV) pip install --quiet --python $(VENV) --python-version 3.11 --target $@ \
 		--constraint tests/requirements.txt swe-rex
 
-bench: all image releases venv $(BENCH_FLOOR) $(BENCH_SWEREX) ## measure speed and memory beside the engine, with BENCH_ARGS
+# Debian has only the old, slower Compose. Without micromamba, the peer is Docker's own plugin.
+$(BENCH_COMPOSE):
+	@! command -v micromamba >/dev/null || \
+		micromamba create --quiet --yes --prefix $(abspath $@) --channel conda-forge docker-compose
+
+bench: all image releases venv $(BENCH_FLOOR) $(BENCH_SWEREX) $(BENCH_COMPOSE) ## measure speed and memory beside the engine, with BENCH_ARGS
 	@SANDBOXD_BIN_DIR=$(abspath $(BUILD)/bin) PYTHONPATH=tests \
 		$(ON_ENGINE) $(VENV)/bin/python -m bench \
 		--floor $(BENCH_FLOOR) --swerex $(BENCH_SWEREX) \

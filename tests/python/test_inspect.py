@@ -8,7 +8,7 @@ from inspect_ai.dataset import Sample
 from inspect_ai.model import ModelOutput, ModelUsage, get_model
 from inspect_ai.solver import generate, use_tools
 from inspect_ai.tool import bash
-from inspect_ai.util import SandboxEnvironmentSpec, SandboxUnavailableError
+from inspect_ai.util import ComposeConfig, SandboxEnvironmentSpec, SandboxUnavailableError
 from inspect_ai.util._sandbox import self_check
 
 from sandboxd import AsyncSandbox, Sandbox
@@ -93,6 +93,79 @@ services:
     assert "eth0" not in output
 
 
+@pytest.mark.not_on("podman", reason="it has no groups")
+def test_an_agent_reaches_the_other_services_of_its_sample(tmp_path, tasks, busybox):
+    before = tasks()
+    (tmp_path / "compose.yaml").write_text(f"""
+networks: {{default: {{internal: true}}}}
+services:
+  victim:
+    image: {busybox}
+    command: sh -c 'echo flag-$SAMPLE_METADATA_N > /tmp/index.html; httpd -f -h /tmp'
+    healthcheck: {{test: "wget -qO- http://127.0.0.1/"}}
+  agent: {{image: sandboxd/base, command: sleep infinity, x-default: true}}
+""")
+    fetch = "import urllib.request as r; print(r.urlopen('http://victim/').read().decode())"
+
+    output = evaluate(
+        ("sandboxd", str(tmp_path / "compose.yaml")), f'cat note; python3 -c "{fetch}"', tmp_path
+    )
+
+    assert output.strip() == "a noteflag-7"
+    assert tasks() == before
+
+
+@pytest.mark.asyncio
+async def test_each_service_is_a_sandbox_and_the_default_comes_first(busybox, tasks):
+    before = tasks()
+    keys = {"image": busybox, "network_mode": "none", "command": "sleep infinity"}
+    services = {name: {**keys, "working_dir": f"/{name}"} for name in ("db", "default")}
+
+    made = await SandboxdEnvironment.sample_init("task", ComposeConfig(services=services), {})
+    folders = [(name, (await each.exec(["pwd"])).stdout) for name, each in made.items()]
+    await SandboxdEnvironment.sample_cleanup("task", None, made, False)
+
+    assert folders == [("default", "/default\n"), ("db", "/db\n")]
+    assert tasks() == before
+
+
+def test_a_file_like_those_of_swe_bench_is_honoured(tmp_path, engine):
+    platform = f"linux/{engine.get('/version')['Arch']}"
+    (tmp_path / "a__b-1-compose.yaml").write_text(f"""
+services:
+  default:
+    image: sandboxd/base
+    platform: {platform}
+    command: sleep infinity
+    working_dir: /testbed
+    network_mode: none
+""")
+
+    assert evaluate(("sandboxd", str(tmp_path / "a__b-1-compose.yaml")), "pwd", tmp_path) == (
+        "/testbed\n"
+    )
+
+
+def test_a_dockerfile_is_built(tmp_path, images):
+    (tmp_path / "task").mkdir()
+    (tmp_path / "task/agent.Dockerfile").write_text(f"FROM {images.derived({})}\nENV A=built\n")
+
+    sandbox = ("sandboxd", str(tmp_path / "task/agent.Dockerfile"))
+    assert evaluate(sandbox, "echo $A", tmp_path) == "built\n"
+
+
+@pytest.mark.asyncio
+async def test_one_service_runs_on_a_back_end_with_no_images(shared_daemons, monkeypatch):
+    monkeypatch.setenv("SANDBOXD_SOCKET", str(shared_daemons("local").socket))
+    services = {"only": {"network_mode": "none", "command": "tail -f /dev/null"}}
+
+    made = await SandboxdEnvironment.sample_init("task", ComposeConfig(services=services), {})
+    result = await made["default"].exec(["echo", "here"])
+    await SandboxdEnvironment.sample_cleanup("task", None, made, False)
+
+    assert result.stdout == "here\n"
+
+
 @pytest.mark.asyncio
 async def test_a_compose_files_values_mean_what_was_typed(tmp_path):
     (tmp_path / "compose.yaml").write_text("""
@@ -145,7 +218,7 @@ services:
 
 
 @pytest.mark.asyncio
-@pytest.mark.parametrize("line", ["KEY='secret", "KEY=${A:?secret}"])
+@pytest.mark.parametrize("line", ["KEY='secret", "KEY=${UNSET:?secret}"])
 async def test_a_bad_line_of_the_env_file_is_named_and_not_shown(tmp_path, line):
     (tmp_path / ".env").write_text(f"A=1\n\n{line}\n")
     (tmp_path / "compose.yaml").write_text("services: {default: {network_mode: none}}")
@@ -158,16 +231,15 @@ async def test_a_bad_line_of_the_env_file_is_named_and_not_shown(tmp_path, line)
 @pytest.mark.parametrize(
     ("text", "named"),
     [
-        ("services: {default: {image: a}, db: {image: b}}", "default, db"),
+        ("services: {app: {image: a}, db: {image: b}}", "app, db.*x-default"),
         ("services: {default: {privileged: true}}", "privileged"),
-        ("services: {default: {command: nginx}}", "command"),
         ("services: {default: {network_mode: host}}", "network_mode"),
-        ("services: {default: {build: {context: ., args: {}}}}", "build.args"),
-        ("services: {default: {deploy: {resources: {reservations: {}}}}}", "reservations"),
+        ("services: {default: {build: {context: ., ssh: []}}}", "build.ssh"),
+        ("services: {default: {deploy: {resources: {limits: {a: 1}}}}}", "limits.a"),
         ("services: {default: {image: '${A:?must be set}'}}", "must be set"),
-        ("{services: {default: {}}, networks: {}}", "networks"),
+        ("{services: {default: {}}, models: {}}", "models"),
         ("services: {default: {volumes: }}", "`volumes`.* is empty"),
-        ("services: {default: {volumes: [/data]}}", "`volumes`"),
+        ("services: {default: {volumes: [data]}}", "`volumes.0.`"),
         ("services: {default: {environment: }}", "`environment`"),
         ("services: {default: {environment: {A: [1]}}}", "`environment.A`"),
         ("services: {default: {ports: 80}}", "`ports`"),

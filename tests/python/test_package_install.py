@@ -61,6 +61,7 @@ def test_the_installed_package_is_typed_and_runs_the_first_example(installed, tm
     ("extra", "words"),
     [
         ("mcp", ["sandboxd-mcp"]),
+        ("compose", ["python", "-c", "import sandboxd.compose"]),
         ("eval", ["sandboxd-eval", "--dataset=a", "--predictions=b", "--report=c"]),
         ("remote", ["python", "-c", "import sandboxd as s; s.Client('http://127.0.0.1:1').list()"]),
         *(

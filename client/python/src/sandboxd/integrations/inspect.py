@@ -2,7 +2,6 @@
 
 import contextlib
 import errno
-import io
 import os
 import shlex
 from collections.abc import Iterator
@@ -11,16 +10,8 @@ from typing import Any, ClassVar, Literal, overload
 
 from sandboxd import AsyncClient, AsyncSandbox, errors
 from sandboxd._extras import needs
-from sandboxd.integrations._compose import (
-    compose_settings,
-    dockerfile_settings,
-    interpolate,
-    refuse,
-)
-from sandboxd.integrations._compose_yaml import read_compose
 
 with needs("inspect"):
-    from dotenv.parser import parse_stream
     from inspect_ai.util import (
         ComposeConfig,
         ExecResult,
@@ -37,6 +28,8 @@ with needs("inspect"):
     )
     from pydantic import BaseModel
 
+    from sandboxd.compose import AsyncCompose, Build, Builds, ComposeError, Project, Service, load
+
 _LABELS = {"framework": "inspect"}
 _MAX_OUTPUT = 16 << 20
 
@@ -48,45 +41,36 @@ class SandboxdConfig(BaseModel, extra="allow", frozen=True):
         return hash(self.model_dump_json())
 
 
-def _with_env_file(path: Path, variables: dict[str, str]) -> dict[str, str]:
-    """Adds what `variables` lacks. dotenv's own substitution is not compose's, and is not used."""
-    if not path.is_file():
-        return variables
-    found: dict[str, str] = {}
-    for key, value, (text, line), is_bad in parse_stream(io.StringIO(path.read_text("utf-8-sig"))):
-        if key and value is not None:
-            if not text.partition("=")[2].lstrip().startswith("'"):
-                try:
-                    value = interpolate(value.replace("\\$", "$$"), found | variables)
-                except ValueError:
-                    is_bad = True
-            found[key] = value
-        if is_bad:
-            # The line may hold a secret. Its text starts with the blank lines before it.
-            line += text.count("\n", 0, len(text) - len(text.lstrip()))
-            raise refuse(f"line {line} of {path}")
-    return found | variables
-
-
-def _settings(config: SandboxEnvironmentConfigType | None, metadata: dict[str, str]) -> Any:
-    if config is None:
-        return {}
-    if isinstance(config, SandboxdConfig):
-        return config.model_dump()
+def _project(config: SandboxEnvironmentConfigType, metadata: dict[str, str]) -> Project:
     variables = dict(os.environ) | {
         f"SAMPLE_METADATA_{key.replace(' ', '_').upper()}": str(value)
         for key, value in metadata.items()
     }
     if isinstance(config, ComposeConfig):
-        compose = config.model_dump(by_alias=True, exclude_none=True)
-        return compose_settings(compose, Path(), variables)
+        return load(config.model_dump(by_alias=True, exclude_none=True), variables=variables)
     if not isinstance(config, str):
         raise TypeError(f"sandboxd takes a SandboxdConfig, not a {type(config).__name__}")
-    path = Path(config)
-    if is_dockerfile(config):
-        return dockerfile_settings(path)
-    compose = read_compose(path)
-    return compose_settings(compose, path.parent, _with_env_file(path.with_name(".env"), variables))
+    if not is_dockerfile(config):
+        return load(config, variables=variables)
+    path = Path(config).absolute()
+    idle = ["tail", "-f", "/dev/null"]
+    return Project(
+        {"default": Service("default", build=Build(path.parent, path.name), command=idle)}
+    )
+
+
+def _default_service(project: Project, config: SandboxEnvironmentConfigType) -> str:
+    for name, service in project.services.items():
+        if str(service.extensions.get("x-default")).lower() in ("true", "yes", "y", "on"):
+            return name
+    if "default" in project.services:
+        return "default"
+    if len(project.services) == 1:
+        return next(iter(project.services))
+    file = config if isinstance(config, str) else "the compose configuration"
+    names = ", ".join(project.services)
+    remedy = "name one `default`, or give it `x-default: true`"
+    raise ComposeError(f"{file}: none of the services ({names}) is the default: {remedy}", file)
 
 
 @contextlib.contextmanager
@@ -115,11 +99,15 @@ def _as_inspect_expects(user: str | None) -> Iterator[None]:
 class SandboxdEnvironment(SandboxEnvironment):
     # Those that sample_cleanup() has not had, which with --no-sandbox-cleanup is all.
     _open: ClassVar[set["SandboxdEnvironment"]] = set()
+    # For each configuration whose task is running.
+    _builds: ClassVar[dict[str, Builds]] = {}
 
     def __init__(self, box: AsyncSandbox, config: SandboxEnvironmentConfigType | None = None):
         super().__init__()
         self.box = box
         self._config = config
+        # What keeps or removes it, with the rest of its sample.
+        self._owner: AsyncSandbox | AsyncCompose = box
 
     @classmethod
     def config_files(cls) -> list[str]:
@@ -131,14 +119,40 @@ class SandboxdEnvironment(SandboxEnvironment):
         return SandboxdConfig(**config)
 
     @classmethod
+    async def task_init(cls, task_name: str, config: SandboxEnvironmentConfigType | None) -> None:
+        cls._builds[repr(config)] = Builds()
+
+    @classmethod
+    async def _start_project(
+        cls, config: SandboxEnvironmentConfigType, metadata: dict[str, str], labels: dict[str, str]
+    ) -> dict[str, "SandboxdEnvironment"]:
+        project = _project(config, metadata)
+        default = _default_service(project, config)
+        # One service is a sandbox like any other, under the profile that the operator chose.
+        profile = "docker" if len(project.services) > 1 else None
+        builds = cls._builds.get(repr(config))
+        owner = await AsyncCompose(
+            project, builds=builds, profile=profile, queue=True, labels=labels
+        )
+        # Inspect takes the first for the default.
+        made = {name: cls(owner[name], config) for name in dict.fromkeys([default, *owner])}
+        for environment in made.values():
+            environment._owner = owner
+        return made if len(made) > 1 else {"default": made[default]}
+
+    @classmethod
     async def sample_init(
         cls, task_name: str, config: SandboxEnvironmentConfigType | None, metadata: dict[str, str]
     ) -> dict[str, SandboxEnvironment]:
-        settings = {"queue": True, **_settings(config, metadata)}
-        settings["labels"] = {**settings.get("labels", {}), **_LABELS, "task": task_name}
-        environment = cls(await AsyncSandbox(**settings), config)
-        cls._open.add(environment)
-        return {"default": environment}
+        labels = {**_LABELS, "task": task_name}
+        if config is None or isinstance(config, SandboxdConfig):
+            settings = {"queue": True, **(config.model_dump() if config else {})}
+            settings["labels"] = {**settings.get("labels", {}), **labels}
+            made = {"default": cls(await AsyncSandbox(**settings), config)}
+        else:
+            made = await cls._start_project(config, metadata, labels)
+        cls._open.update(made.values())
+        return dict(made)
 
     @classmethod
     async def sample_cleanup(
@@ -151,18 +165,19 @@ class SandboxdEnvironment(SandboxEnvironment):
         for environment in environments.values():
             own = environment.as_type(SandboxdEnvironment)
             cls._open.discard(own)
-            await own.box.close()
+            await own._owner.close()
 
     @classmethod
     async def task_cleanup(
         cls, task_name: str, config: SandboxEnvironmentConfigType | None, cleanup: bool
     ) -> None:
+        cls._builds.pop(repr(config), None)
         for environment in [each for each in cls._open if each._config == config]:
             cls._open.discard(environment)
             if not cleanup:
-                await environment.box.keep()
+                await environment._owner.keep()
                 print(f"Sandbox kept. To enter it: {(await environment.connection()).command}")
-            await environment.box.close()
+            await environment._owner.close()
 
     @classmethod
     async def cli_cleanup(cls, id: str | None) -> None:
