@@ -81,10 +81,24 @@ int report_failure(const char *format, ...)
     return STATUS_FAILED;
 }
 
+static void note_lines(const char *text)
+{
+    while (text && *text) {
+        size_t length = strcspn(text, "\n");
+
+        report_note("| %.*s", (int)length, text);
+        text += length + (text[length] != '\0');
+    }
+}
+
 int report_error(struct sandboxd_error *error)
 {
     if (!error)
         return 0;
+    /* The others' sentences have the end of their output. */
+    if (strcmp(sandboxd_error_kind(error), "not_ready") == 0 ||
+        strcmp(sandboxd_error_kind(error), "deadline_exceeded") == 0)
+        note_lines(json_string_value(json_object_get(sandboxd_error_data(error), "output")));
     report_note("%s (%s)", sandboxd_error_message(error), sandboxd_error_kind(error));
     sandboxd_error_free(error);
     return STATUS_FAILED;

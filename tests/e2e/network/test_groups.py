@@ -3,6 +3,7 @@
 import ipaddress
 import json
 import secrets
+import select
 import socket
 import threading
 import urllib.request
@@ -30,6 +31,12 @@ try:
     socket.gethostbyname("outside.test")
 except OSError:
     print("unknown")
+"""
+BROADCAST = """
+import socket, sys
+sender = socket.socket(type=socket.SOCK_DGRAM)
+sender.setsockopt(socket.SOL_SOCKET, socket.SO_BROADCAST, 1)
+sender.sendto(b"hello", ("255.255.255.255", int(sys.argv[1])))
 """
 
 
@@ -100,6 +107,20 @@ def test_a_group_reaches_neither_the_host_nor_outside_names(new_container, group
     assert answer == "unknown"
     # Later engines pass nothing on from an internal network.
     assert asked or not engine.get("/version")["Version"].startswith("20.")
+
+
+def test_where_the_host_hears_a_groups_broadcast_the_caller_is_told(new_container, group, daemon):
+    box = new_container(group=group)
+    (network,) = networks(daemon)
+    device = f"br-{network['Id'][:12]}"
+    if device not in dict(socket.if_nameindex()).values():
+        pytest.skip("the engine has a network namespace of its own")
+    with socket.socket(type=socket.SOCK_DGRAM) as host:
+        host.setsockopt(socket.SOL_SOCKET, socket.SO_BINDTODEVICE, device.encode())
+        host.bind(("", 0))
+        box.run(["python3", "-c", BROADCAST, str(host.getsockname()[1])])
+        is_told = "group" in box.created["unenforced"]
+        assert bool(select.select([host], [], [], 20 if is_told else 0.2)[0]) == is_told
 
 
 def test_a_group_combines_with_the_bridge_and_ports(member, new_container, busybox, engine):
@@ -222,6 +243,14 @@ def test_members_that_come_and_go_at_once_leave_nothing(new_daemon, busybox):
     assert len(networks(daemon)) == 3
     for call in [client.start("cleanup", task_id=box.task_id) for box in coming]:
         call.result()
+    assert networks(daemon) == []
+
+
+def test_a_member_that_was_removed_from_outside_leaves_no_network(member, daemon, engine):
+    box = member()
+    engine.remove(box.container_id)
+    wait_until(lambda: box.call("inspect").get("cause") == "removed", "the loss")
+    box.call("cleanup")
     assert networks(daemon) == []
 
 

@@ -310,3 +310,10 @@ def test_a_configurations_own_docker_profile_keeps_its_meaning(new_daemon):
     assert (settings["pids"], settings["network"]) == (99, "none")
     assert settings["no_new_privileges"]
     assert "NET_RAW" not in settings["cap_add"]
+
+
+def test_sandboxctl_shows_why_an_entrypoint_failed(sandboxctl, busybox):
+    words = [f"--entrypoint={word}" for word in ("sh", "-c", r"printf 'a,b\n\033c'; exit 3")]
+    done = sandboxctl("create", "unready", "--image", busybox, *words, "--ready-command", "false")
+    assert done.returncode != 0
+    assert b"| a,b\nsandboxctl: | \\x1bc\n" in done.stderr

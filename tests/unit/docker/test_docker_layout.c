@@ -191,7 +191,7 @@ static void no_new_privileges_stays_unless_it_is_named(void **state)
         AUTO_SETTINGS const struct settings *settings = settings_with(cases[i].settings);
         json_auto_t *expected = cases[i].options ? parse(cases[i].options) : NULL;
         json_auto_t *options = NULL;
-        AUTO_ERROR struct error *error = security_options_read(settings, false, &options);
+        AUTO_ERROR struct error *error = security_options_read(settings, false, true, &options);
 
         assert_true(expected ? json_equal(options, expected) : error != NULL);
     }

@@ -208,9 +208,17 @@ static void on_network_found(void *context, const struct error *error,
         finish(creation, error, NULL);
         return;
     }
+
+    const struct settings *settings = creation->spec.settings;
+    bool is_closed = strcmp(settings->network, "none") == 0;
+    const char *heard =
+        is_closed ? group_find_leak(engine_features(creation->docker->engine)) : NULL;
+
+    if (heard)
+        enforcement_give_up(&creation->enforcement, "group", heard);
     if (network->leak)
         enforcement_give_up(&creation->enforcement, "network", network->leak);
-    if (network->ignores_ports && json_array_size(creation->spec.settings->ports) > 0)
+    if (network->ignores_ports && json_array_size(settings->ports) > 0)
         enforcement_give_up(&creation->enforcement, "ports",
                             "the engine publishes no port on this kind of network");
     creation->network = chain_own(creation, xstrdup(network->mode));

@@ -1,6 +1,8 @@
 #include "daemon/backend/docker/network/group.h"
 
+#include <fcntl.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "daemon/backend/docker/api/remove.h"
 #include "daemon/backend/docker/network/private_networks.h"
@@ -28,6 +30,24 @@ struct error *group_check(const struct container_spec *spec, const struct engine
                            "gVisor cannot reach the engine's name server, so a group would have no "
                            "names: use another `runtime`");
     return NULL;
+}
+
+static bool is_off(const char *path)
+{
+    AUTO_CLOSE int file = open(path, O_RDONLY | O_CLOEXEC);
+    char value;
+
+    return file >= 0 && read(file, &value, 1) == 1 && value == '0';
+}
+
+/* A bridge with no address still hands packets to the host, unless that filters by their source. */
+const char *group_find_leak(const struct engine_features *features)
+{
+    if (features->cannot_share_sockets || !is_off("/proc/sys/net/ipv4/conf/all/rp_filter") ||
+        !is_off("/proc/sys/net/ipv4/conf/default/rp_filter"))
+        return NULL;
+    return "the host cannot answer a group, but hears its UDP while "
+           "net.ipv4.conf.default.rp_filter is 0";
 }
 
 static struct job *join(struct docker *docker, enum owned_kind kind,

@@ -7,6 +7,9 @@
 struct error *group_check(const struct container_spec *spec, const struct engine_features *features)
     MUST_USE;
 
+/* Why the host may hear from a group after all, or NULL if nothing says so. */
+const char *group_find_leak(const struct engine_features *features);
+
 /* The network that the container is made with. For one that has a `network` or a `group`. */
 struct job *group_find_first(struct docker *docker, const struct container_spec *spec,
                              network_fn *done, void *context);
