@@ -21,7 +21,7 @@ static void an_empty_file_gives_the_defaults(void **state)
     assert_string_equal(config->on_stop, "keep");
     assert_int_equal(config->max_sandboxes, 256);
     assert_int_equal(config->max_request_size, 32 << 20);
-    assert_int_equal(config->profile_count, 4);
+    assert_int_equal(config->profile_count, 5);
     assert_int_equal(config_profile(config, "standard")->warm, 2);
     assert_int_equal(config_profile(config, "strict")->warm, 0);
     assert_settings(
