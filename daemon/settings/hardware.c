@@ -71,7 +71,7 @@ static struct error *parse_gpus(const char *name, const json_t *value, json_t **
     uint64_t count;
 
     if (value_read_digits(given, strlen(given), MAX_GPUS, &count))
-        *result = count ? xcheck(json_integer((json_int_t)count)) : json_null();
+        *result = count ? xcheck(json_sprintf("%d", (int)count)) : json_null();
     else if (strcmp(given, "all") == 0)
         *result = value_new_text(given);
     else if (is_id_list(ids) && (has_prefix || strpbrk(ids, ",-")))

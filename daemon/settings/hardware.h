@@ -7,5 +7,5 @@
 
 extern const struct value_kind hardware_platform;
 
-/* Its canonical form is null, a count, "all", or HARDWARE_DEVICES and ids between commas. */
+/* Its canonical form is null, digits, "all", or HARDWARE_DEVICES and ids between commas. */
 extern const struct value_kind hardware_gpus;

@@ -58,6 +58,7 @@ struct settings {
     const json_t *entrypoint;      /* strings; NULL or empty is the image's */
     const json_t *entrypoint_args; /* strings, or NULL; empty is the image's too */
     const char *platform;          /* linux/ARCHITECTURE[/VARIANT]; NULL is the host's */
+    const char *gpus;              /* see hardware.h; or NULL */
     bool no_new_privileges;
     const json_t *routes; /* strings */
     /* end of fields */

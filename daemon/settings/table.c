@@ -71,7 +71,7 @@ static const struct setting table[] = {
     {FIELD(entrypoint_args, command_words), "null", MERGE_REPLACE, FIXED_AT_START, RULE_ANY},
     {NO_FIELD(ready_command, command_line), "null", MERGE_REPLACE, NOT_FIXED, RULE_ANY},
     {FIELD(platform, hardware_platform), "null", MERGE_REPLACE, NOT_FIXED, RULE_ANY},
-    {NO_FIELD(gpus, hardware_gpus), "null", MERGE_REPLACE, FIXED_AT_START, RULE_CLEAR},
+    {FIELD(gpus, hardware_gpus), "null", MERGE_REPLACE, FIXED_AT_START, RULE_CLEAR},
     {FIELD(no_new_privileges, value_flag), "true", MERGE_REPLACE, FIXED_AT_START, RULE_TIGHTEST,
      "true"},
     {FIELD(routes, value_name_list), "[]", MERGE_REPLACE, NOT_FIXED, RULE_ROUTES},

@@ -41,7 +41,7 @@ struct error *settings_check_supported(const struct settings *settings)
         {"hostname", settings->hostname != NULL, "name a sandbox"},
         {"extra_hosts", json_array_size(settings->extra_hosts) > 0, "add to /etc/hosts"},
         {"platform", settings->platform != NULL, "choose a platform"},
-        {"gpus", !json_is_null(settings_value(settings, "gpus")), "give a sandbox GPUs"},
+        {"gpus", settings->gpus != NULL, "give a sandbox GPUs"},
         {"no_new_privileges", !settings->no_new_privileges, "let setuid programs work"},
         {"mounts", relabels(settings), "relabel a mount"},
         {"mounts", mount_any_is_temporary(settings), "make a temporary volume"},

@@ -278,15 +278,14 @@ void warm_pool_drain(struct warm_pool *warm, const char *image)
 
 /*
  * Whoever has cleaned a task up may replace the folder, volume, network or seccomp profile that it
- * had. A container that was made unasked would hold on to the old one.
+ * had. A container that was made unasked would hold on to the old one, or to a GPU.
  */
 static bool names_host_resource(const struct settings *settings)
 {
     for (size_t i = 0; i < json_array_size(settings->security_opt); i++)
         if (strstr(json_string_value(json_array_get(settings->security_opt, i)), "seccomp"))
             return true;
-    return json_array_size(settings->mounts) > 0 ||
-           !json_is_null(settings_value(settings, "gpus")) ||
+    return json_array_size(settings->mounts) > 0 || settings->gpus ||
            (strcmp(settings->network, "none") != 0 && strcmp(settings->network, "bridge") != 0 &&
             strcmp(settings->network, "host") != 0);
 }

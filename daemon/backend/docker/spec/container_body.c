@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <linux/capability.h>
 #include <math.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "daemon/backend/docker/spec/container_mounts.h"
@@ -183,8 +184,9 @@ static void set_network(json_t *body, json_t *host, const struct container_plan 
 {
     const struct settings *settings = plan->settings;
     const char *hostname = settings->hostname ? settings->hostname : HOSTNAME;
-    json_auto_t *lines = xcheck(json_deep_copy(settings->extra_hosts));
+    json_auto_t *lines = xcheck(json_array());
 
+    json_array_extend(lines, (json_t *)settings->extra_hosts);
     set(body, "Hostname", json_string(hostname));
     /* The engine puts that name in /etc/hosts only for a container with an address of its own. */
     if (!plan->network || strcmp(plan->network, "host") == 0)
@@ -204,21 +206,18 @@ static void set_network(json_t *body, json_t *host, const struct container_plan 
 }
 
 /* As `docker run --gpus` asks. */
-static void set_gpus(json_t *host, const json_t *gpus)
+static void set_gpus(json_t *host, const char *gpus)
 {
-    if (json_is_null(gpus))
-        return;
-
-    const char *text = json_string_value(gpus);
-    bool is_all = text && strcmp(text, "all") == 0;
-    AUTO_FREE char *list = text && !is_all ? xstrdup(text + strlen(HARDWARE_DEVICES)) : NULL;
+    bool has_ids = strncmp(gpus, HARDWARE_DEVICES, strlen(HARDWARE_DEVICES)) == 0;
+    json_int_t count = strcmp(gpus, "all") == 0 ? -1 : strtol(gpus, NULL, 10);
+    AUTO_FREE char *list = has_ids ? xstrdup(gpus + strlen(HARDWARE_DEVICES)) : NULL;
     json_t *ids = xcheck(json_array());
 
     for (char *rest = list; rest;)
         json_array_append_new(ids, json_string(strsep(&rest, ",")));
     set(host, "DeviceRequests",
-        json_pack("[{s:I, s:o, s:[[s]]}]", "Count", is_all ? -1 : json_integer_value(gpus),
-                  "DeviceIDs", ids, "Capabilities", "gpu"));
+        json_pack("[{s:I, s:o, s:[[s]]}]", "Count", count, "DeviceIDs", ids, "Capabilities",
+                  "gpu"));
 }
 
 json_t *container_body_for_sandbox(const struct container_plan *plan)
@@ -231,7 +230,8 @@ json_t *container_body_for_sandbox(const struct container_plan *plan)
     set_rights(body, host, plan);
     set_limits(host, plan->enforcement);
     set_network(body, host, plan);
-    set_gpus(host, settings_value(plan->settings, "gpus"));
+    if (plan->settings->gpus)
+        set_gpus(host, plan->settings->gpus);
     set_read_only_paths(host, plan);
     container_mounts_add(host, plan);
     set(host, "ReadonlyRootfs", json_boolean(plan->settings->read_only));

@@ -14,7 +14,7 @@ struct error *shortfalls_check(const struct settings *settings,
                            "this engine runs every container with %s, and would ignore %s: make "
                            "that its default `runtime` in containers.conf",
                            features->default_runtime, settings->runtime);
-    if (features->lacks_device_requests && !json_is_null(settings_value(settings, "gpus")))
+    if (features->lacks_device_requests && settings->gpus)
         return error_param(ERROR_UNSUPPORTED, "gpus",
                            "this engine takes no request for GPUs: use Docker 19.03 or later");
     return features->creates_by_libpod ? security_options_check_for_libpod(settings) : NULL;
