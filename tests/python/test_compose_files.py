@@ -255,6 +255,10 @@ services:
     assert ["'db': `ports`" in each for each in project.warnings] == [True, False]
 
 
+def test_inspects_only_sandbox_needs_no_network_of_its_own(read):
+    assert read("services: {default: {}}").services["default"].settings == {"network": "bridge"}
+
+
 def test_external_volumes_and_secrets_are_mounted_as_they_are(read, tmp_path):
     text = one("volumes: ['v:/v'], secrets: [s], configs: [{source: c, target: /etc/c}]")
     text += "\nvolumes: {v: {external: true, name: kept}}"

@@ -90,8 +90,11 @@ def _groups(members: list[_Member]) -> list[list[_Member]]:
 def _name(member: _Member, group: str, is_alone: bool) -> None:
     settings, name = member.service.settings, member.service.name
     has_one_name = {*member.names, settings.get("hostname", name)} == {name}
+    if is_alone and has_one_name and name == "default":
+        # Inspect's word for its only sandbox. To make it a name would cost each sample a network.
+        return
     if is_alone and has_one_name and _HOST_LABEL.fullmatch(name):
-        # It finds itself by its hostname, which saves making a network.
+        # It finds itself by its hostname, so it also runs on an engine that has no groups.
         settings["hostname"] = name
     else:
         settings |= {"group": group, "aliases": list(dict.fromkeys(member.names))}
