@@ -20,5 +20,5 @@ test-core: image all sanitized releases venv test-packages ## run one end-to-end
 		$(ON_ENGINE) $(VENV)/bin/pytest --core $(PYTEST_ARGS)
 
 # Apart from `make test`, as neither Debian nor PyPI has micromamba or Python 3.6.
-test-conda: image sanitized venv test-packages ## with micromamba, test old Pythons and a current Node
+test-conda: image sanitized venv test-packages ## with micromamba, test old Pythons, a current Node and Harbor
 	@SANDBOXD_BIN_DIR=$(abspath $(SANITIZED)/bin) $(VENV)/bin/pytest tests/conda $(PYTEST_ARGS)

@@ -66,7 +66,7 @@ def test_the_installed_package_is_typed_and_runs_the_first_example(installed, tm
         ("remote", ["python", "-c", "import sandboxd as s; s.Client('http://127.0.0.1:1').list()"]),
         *(
             (name, ["python", "-c", f"import sandboxd.integrations.{name}"])
-            for name in ("inspect", "minisweagent", "deepagents")
+            for name in ("inspect", "minisweagent", "deepagents", "harbor")
         ),
     ],
 )

@@ -4,7 +4,7 @@ import contextlib
 import sys
 from collections.abc import Iterator
 
-_NEED_PYTHON_3_11 = {"inspect", "deepagents"}
+_OLDEST_PYTHON = {"inspect": (3, 11), "deepagents": (3, 11), "harbor": (3, 12)}
 
 
 class MissingExtraError(ImportError):
@@ -17,8 +17,8 @@ def needs(extra: str) -> Iterator[None]:
         yield
     except ModuleNotFoundError as error:
         remedy = f"pip install 'sandboxd[{extra}]'"
-        if extra in _NEED_PYTHON_3_11 and sys.version_info < (3, 11):
-            remedy += ", which needs Python 3.11 or later"
+        if (oldest := _OLDEST_PYTHON.get(extra)) and sys.version_info < oldest:
+            remedy += f", which needs Python {oldest[0]}.{oldest[1]} or later"
         raise MissingExtraError(
             f"{error.name} is not installed: {remedy}", name=error.name
         ) from error
