@@ -46,7 +46,7 @@ static struct error *make_item(const char *name, struct mount mount, json_t **re
         error = path_parse_target(name, mount.target, &target);
     if (error)
         return error;
-    if (mount.is_temporary && (*source == '/' || mount.relabel))
+    if (mount.is_temporary && (*mount.source == '/' || mount.relabel))
         return value_error(name, "takes `temporary` only for a volume, and with no `relabel`");
     *result = xcheck(
         json_pack("{ss ss sb}", "source", source, "target", target, "read_only", mount.read_only));
