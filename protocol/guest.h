@@ -256,7 +256,8 @@ enum operation {
     /*
      * PATH TARGET [USER] -> nothing. From version 2.
      *
-     * Renames PATH to TARGET. A failure with EXDEV also has TARGET, made absolute.
+     * Renames PATH to TARGET. A failure with EXDEV also has TARGET, made absolute, and ELEVATED if
+     * the copy is for root to make.
      */
     OPERATION_MOVE = 30,
 
@@ -420,6 +421,7 @@ enum field {
     FIELD_GROUP = 127,     /* likewise */
     FIELD_RESOLVED = 128,  /* bytes: a message with the PATH and MODE of what a link leads to */
     FIELD_ATTRIBUTE = 129, /* string: NAME=value, for the extended attribute user.NAME */
+    FIELD_ELEVATED = 135,  /* flag: a file operation also has root's rights over files, if any */
 };
 
 /* Each comes with MESSAGE. */

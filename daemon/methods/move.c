@@ -34,6 +34,10 @@ static void finish_rename(struct sequence *sequence, void *state, const struct o
 {
     const char *from = message_string(outcome->result, FIELD_PATH);
     const char *to = message_string(outcome->result, FIELD_TARGET);
+    const struct call *call = sequence_call(sequence);
+    /* Root does not search a PATH that may have the user's folders on it. */
+    bool as_root =
+        call_boolean(call, "elevated", false) && message_has(outcome->result, FIELD_ELEVATED);
 
     (void)state;
     if (!outcome->error)
@@ -42,8 +46,8 @@ static void finish_rename(struct sequence *sequence, void *state, const struct o
         sequence_fail(sequence, error_copy(outcome->error));
     else
         sequence_run(sequence,
-                     &(struct step){.argv = WORDS("mv", "-fT", from, to),
-                                    .user = call_string(sequence_call(sequence), "user", NULL),
+                     &(struct step){.argv = WORDS(as_root ? "/bin/mv" : "mv", "-fT", from, to),
+                                    .user = as_root ? "0" : call_string(call, "user", NULL),
                                     .cwd = "/",
                                     .max_output = MAX_COMPLAINT},
                      finish_copy);

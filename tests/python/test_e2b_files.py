@@ -22,7 +22,7 @@ from e2b import (
     SandboxException,
 )
 
-from harness import Gateway
+from harness import Gateway, refused
 from harness.waiting import PATIENCE
 
 pytestmark = pytest.mark.usefixtures("e2b_key")
@@ -122,6 +122,103 @@ def test_a_path_starts_at_the_home_of_the_user_who_then_owns_the_file(box, user,
     assert box.files.read(path, user=user) == "text"
 
 
+@pytest.fixture
+def locked(box):
+    """A folder that only root can enter, with the file `kept`."""
+    path = f"/{secrets.token_hex(4)}"
+    box.commands.run(f"mkdir -m 700 {path} {path}/sub; printf old >{path}/kept", user="root")
+    return path
+
+
+def test_what_is_made_where_only_root_may_is_the_users_to_change(box):
+    box.files.write("/app/x.py", "a")
+    box.files.write_files([{"path": "/path/to/file", "data": "b"}])
+    assert box.files.make_dir("/made/below")
+    made = "/app /app/x.py /path /path/to /path/to/file /made /made/below"
+    assert box.commands.run(f"stat -c %U:%G {made}").stdout.split() == ["user:user"] * 7
+    box.commands.run("printf c >>/app/x.py && ! touch /etc/new")
+    assert box.files.read("/app/x.py") == "ac"
+
+
+def test_every_file_call_has_roots_rights(box, locked):
+    watcher = box.files.watch_dir(locked)
+    assert box.files.read(f"{locked}/sub/../kept") == "old"
+    box.files.write(f"{locked}/kept", "new")
+    assert ("write", "kept") in told(watcher.get_new_events())
+    watcher.stop()
+    assert box.files.rename(f"{locked}/kept", f"{locked}/new/kept").owner == "root"
+    assert box.files.get_info(f"{locked}/new").owner == "user"
+    assert names(box, locked, depth=2) == ["new", "new/kept", "sub"]
+    box.files.rename(f"{locked}/new/kept", "/dev/shm/kept")
+    assert box.files.read("/dev/shm/kept") == "new"
+    box.files.remove(locked)
+    assert not box.files.exists(locked)
+
+
+def test_the_daemons_own_calls_have_roots_rights_only_if_they_ask(box, e2b_client, locked):
+    params = {"task_id": box.sandbox_id, "path": f"{locked}/kept"}
+    assert e2b_client.call("read_file", **params, elevated=True)["content"] == "old"
+    with refused("file_error", errno="EACCES"):
+        e2b_client.call("read_file", **params)
+    for path, elevated in [(locked, True), (f"~{locked}", False)]:
+        e2b_client.call("make_dir", **params | {"path": path}, mode="777", elevated=elevated)
+        assert box.files.get_info(path).mode == 0o777
+
+
+def test_a_link_of_roots_keeps_roots_rights(box, locked):
+    box.commands.run(f"ln -s {locked} folder; ln -s folder/kept file", cwd=locked, user="root")
+    box.files.write(f"{locked}/file", "new")
+    assert box.files.read(f"{locked}/file") == box.files.read(f"{locked}/folder/kept") == "new"
+
+
+@pytest.mark.parametrize(
+    ("method", "path", "more"),
+    [
+        ("read", "file", []),
+        ("read", "folder/../sub/../kept", []),
+        ("write", "file", ["new"]),
+        ("write", "dangling", ["new"]),
+        ("write", "folder/a/b", ["new"]),
+        ("write", "top/new", ["new"]),
+        ("make_dir", "top/new", []),
+        ("list", "top", []),
+        ("get_info", "top/kept", []),
+        ("watch_dir", "top", []),
+        ("rename", "top/kept", ["taken"]),
+        ("remove", "top/kept", []),
+    ],
+)
+def test_a_link_of_the_users_leads_only_where_the_user_may_go(box, top, locked, method, path, more):
+    links = {"top": "", "folder": "sub", "file": "kept", "dangling": "new"}
+    box.commands.run(";".join(f"ln -s {locked}/{to} {name}" for name, to in links.items()), cwd=top)
+    with pytest.raises(SandboxException, match="Permission denied"):
+        getattr(box.files, method)(f"{top}/{path}", *more)
+    assert names(box, locked, depth=2) == ["kept", "sub"]
+    assert box.files.read(f"{locked}/kept") == "old"
+
+
+def test_a_link_that_comes_during_a_write_leads_no_further(box, top, locked, upload):
+    def pieces():
+        yield b"new"
+        # The write makes the folder, so by then it has looked at the path.
+        box.commands.run(f"until [ -d a ]; do sleep 0.01; done; mv a b; ln -s {locked} a", cwd=top)
+
+    assert upload(f"path={top}/a/new", pieces(), BYTES).status == 403
+    assert names(box, locked) == ["kept", "sub"]
+
+
+@pytest.mark.parametrize("settings", [{"profile": "strict"}, {"cap_drop": ["ALL"]}], ids=str)
+def test_without_capabilities_a_file_call_has_the_users_rights(e2b_client, settings):
+    name = secrets.token_hex(4)
+    e2b_client.call("create", task_id=name, **{"profile": "e2b"} | settings)
+    with Sandbox.connect(name) as box:
+        assert box.files.read(box.files.write("a", "text").path) == "text"
+        with pytest.raises(SandboxException, match="Permission denied"):
+            box.files.read("/etc/shadow")
+        with pytest.raises(SandboxException, match=r"Permission denied|Read-only"):
+            box.files.write("/app/x.py", "text")
+
+
 def test_a_file_a_folder_and_a_link_are_described(box, top):
     box.files.write(f"{top}/file", "four")
     box.commands.run("mkdir -m 1770 folder; ln -s file link; ln -s nowhere dangling", cwd=top)
@@ -188,9 +285,7 @@ def test_folders_are_made_moved_and_removed(box, top):
         ("remove", [""], InvalidArgumentException),
         ("write", ["a", "text", "stranger"], AuthenticationException),
         ("exists", ["a", "stranger"], AuthenticationException),
-        ("write", ["/etc/new", "text"], SandboxException),
-        ("read", ["/etc/shadow"], SandboxException),
-        ("remove", ["/etc/passwd"], SandboxException),
+        ("remove", ["/proc/version"], SandboxException),
     ],
     ids=lambda value: repr(value)[:30],
 )

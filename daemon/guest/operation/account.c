@@ -70,6 +70,19 @@ void account_put(const struct account *account, struct buffer *worker_request)
     message_put_string(worker_request, WORKER_FIELD_SHELL, fact(account, WORKER_FIELD_SHELL));
 }
 
+void account_put_elevated(const struct account *account, struct buffer *worker_request)
+{
+    struct bytes own = account_identity(account);
+    AUTO_BUFFER struct buffer identity = {0};
+
+    buffer_append(&identity, own.data, own.size);
+    /* Where it would change nothing, the user's other workers will do. */
+    if (account->accounts->capabilities != 0 && message_number(own, WORKER_FIELD_UID, 0) != 0)
+        message_put_number(&identity, FIELD_ELEVATED, 1);
+    message_put_bytes(worker_request, WORKER_FIELD_IDENTITY, buffer_bytes(&identity));
+    account_put_folders(account, worker_request);
+}
+
 static void put_defaults(const struct account *account, struct buffer *worker_request)
 {
     const struct buffer *defaults = &account->accounts->defaults;

@@ -40,6 +40,8 @@ struct bytes account_identity(const struct account *account);
 /* Each adds fields to a message. */
 void account_put(const struct account *account,
                  struct buffer *worker_request); /* see worker_request.h */
+/* In place of that, for a file operation with ELEVATED. */
+void account_put_elevated(const struct account *account, struct buffer *worker_request);
 void account_put_folders(const struct account *account, struct buffer *worker_request);
 void account_put_variables(const struct account *account, struct buffer *worker_request);
 /* The image's variables, and LOGIN unless the user's start-up files are known to fail. */

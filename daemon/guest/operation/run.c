@@ -151,7 +151,10 @@ static bool compose_worker_request(struct run *run, const struct account *accoun
 
     if (run->kind == WORKER_SAVE_CHANGES || run->kind == WORKER_APPLY_CHANGES)
         return changes_begin(&run->changes, guest, account, &run->worker_request);
-    account_put(account, message);
+    if (message_has(buffer_bytes(&run->request), FIELD_ELEVATED))
+        account_put_elevated(account, message);
+    else
+        account_put(account, message);
     if (run->kind == WORKER_EXEC) {
         /* The request's own variables come last, and so win. */
         account_put_variables(account, message);

@@ -6,16 +6,21 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "daemon/guest/base/failure.h"
 #include "daemon/guest/ipc/worker_request.h"
 #include "protocol/memory.h"
 
 /* From <linux/capability.h>, which musl does not have. */
 #define CAPABILITY_VERSION_3 0x20080522
+#define CAPABILITY_CHOWN (UINT64_C(1) << 0)
+#define CAPABILITY_DAC_OVERRIDE (UINT64_C(1) << 1)
+#define CAPABILITY_FOWNER (UINT64_C(1) << 3)
 #define CAPABILITY_KILL (UINT64_C(1) << 5)
 #define CAPABILITY_SETGID (UINT64_C(1) << 6)
 #define CAPABILITY_SETUID (UINT64_C(1) << 7)
 #define CAPABILITY_BITS 64
 
+#define FILE_CAPABILITIES (CAPABILITY_CHOWN | CAPABILITY_DAC_OVERRIDE | CAPABILITY_FOWNER)
 #define NO_GROUP 65534
 
 struct capability_header {
@@ -86,7 +91,11 @@ static bool assume(struct bytes identity, bool shielded)
     gid_t gid = (gid_t)message_number(identity, WORKER_FIELD_GID, getgid());
     uint64_t allowed = message_number(identity, FIELD_CAPABILITIES, 0);
     bool same_ids = uid == getuid() && gid == getgid();
+    bool elevated = message_has(identity, FIELD_ELEVATED) && identity_can_switch_user(allowed);
+    uint64_t kept = uid == 0 ? allowed : elevated ? allowed & FILE_CAPABILITIES : 0;
 
+    if (elevated && prctl(PR_SET_KEEPCAPS, 1UL, 0UL, 0UL, 0UL) < 0)
+        return false;
     if (!bound_capabilities(allowed))
         return false;
     /* A guest that was started as the user keeps the groups that the engine gave it. */
@@ -96,7 +105,7 @@ static bool assume(struct bytes identity, bool shielded)
         return false;
     if (shielded)
         identity_shield();
-    if (setresuid(uid, uid, uid) < 0 || !hold_only(uid == 0 ? allowed & held_capabilities() : 0))
+    if (setresuid(uid, uid, uid) < 0 || !hold_only(kept & held_capabilities()))
         return false;
     return prctl(PR_SET_DUMPABLE, 0UL, 0UL, 0UL, 0UL) == 0;
 }
@@ -109,6 +118,26 @@ bool identity_assume(struct bytes identity)
 bool identity_assume_shielded(struct bytes identity)
 {
     return assume(identity, true);
+}
+
+void identity_set_elevated(bool elevated)
+{
+    struct capability_header header = {CAPABILITY_VERSION_3};
+    uint32_t held = (uint32_t)held_capabilities();
+    struct capability_word words[2] = {{elevated ? held : 0, held}};
+
+    if (held && syscall(SYS_capset, &header, words) < 0)
+        failure_fatal("cannot change the worker's rights");
+}
+
+bool identity_is_elevated(void)
+{
+    struct capability_header header = {CAPABILITY_VERSION_3};
+    struct capability_word words[2] = {0};
+
+    /* Only an elevated worker has that flag, whatever capabilities the guest started with. */
+    return prctl(PR_GET_KEEPCAPS, 0UL, 0UL, 0UL, 0UL) == 1 &&
+           syscall(SYS_capget, &header, words) == 0 && words[0].effective != 0;
 }
 
 bool identity_can_switch_user(uint64_t capabilities)

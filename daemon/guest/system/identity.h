@@ -1,6 +1,6 @@
 /*
  * A process's user, groups and capabilities. An identity is a message with UID, GID, GROUPS and
- * CAPABILITIES; equal identities are equal bytes.
+ * CAPABILITIES, and perhaps ELEVATED; equal identities are equal bytes.
  */
 #pragma once
 
@@ -17,6 +17,13 @@ bool identity_assume(struct bytes identity);
 /* The same for PID 1, which also stays out of its commands' reach as far as it can. */
 bool identity_assume_shielded(struct bytes identity);
 void identity_shield(void);
+
+/*
+ * With ELEVATED, a user other than root keeps those of root's capabilities that are about files.
+ * These put them in and out of force, and tell which it is. Both keep errno.
+ */
+void identity_set_elevated(bool elevated);
+bool identity_is_elevated(void);
 
 /* What this process could do for commands that are given `capabilities`. */
 bool identity_can_switch_user(uint64_t capabilities);

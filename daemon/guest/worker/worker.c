@@ -113,6 +113,9 @@ int worker_main(void)
             worker_report_send(work.socket, REPORT_REPLY, buffer_bytes(&work.reply));
             return EXIT_FAILURE;
         }
+        /* The last request may have lowered it. */
+        if (message_has(worker_request_identity(work.request), FIELD_ELEVATED))
+            identity_set_elevated(true);
         handlers[request.kind](&work);
         worker_request_clear(&request);
         report(&work);

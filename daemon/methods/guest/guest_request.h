@@ -74,7 +74,7 @@ struct guest_request {
     size_t unfinished_size;
 };
 
-/* The start of a `message`. The second adds the call's `path` and `user`. */
+/* The start of a `message`. The second adds the call's `path`, `user` and `elevated`. */
 struct buffer guest_message(enum operation operation);
 struct buffer guest_file_message(enum operation operation, const struct call *call);
 

@@ -125,6 +125,7 @@ static const struct method rows[] = {
         {"task_id", PARAM_NAME, .required = true},
         {"path", PARAM_PATH, .required = true},
         {"user", PARAM_NAME},
+        {"elevated", PARAM_BOOLEAN},
         {"recursive", PARAM_BOOLEAN},
         {"limit", PARAM_COUNT},
         {"cursor", PARAM_STRING},
@@ -141,6 +142,7 @@ static const struct method rows[] = {
         {"task_id", PARAM_NAME, .required = true},
         {"path", PARAM_PATH, .required = true},
         {"user", PARAM_NAME},
+        {"elevated", PARAM_BOOLEAN},
         {"mode", PARAM_MODE})},
     {"make_link", .handle = method_make_link, .open_to_task_keys = true, .params = PARAMS(
         {"task_id", PARAM_NAME, .required = true},
@@ -152,7 +154,8 @@ static const struct method rows[] = {
         {"task_id", PARAM_NAME, .required = true},
         {"path", PARAM_PATH, .required = true},
         {"to", PARAM_PATH, .required = true},
-        {"user", PARAM_NAME})},
+        {"user", PARAM_NAME},
+        {"elevated", PARAM_BOOLEAN})},
     {"open_port", .handle = method_open_port, .params = PARAMS(
         {"task_id", PARAM_NAME, .required = true},
         {"port", PARAM_ANY, .required = true},
@@ -161,7 +164,8 @@ static const struct method rows[] = {
         {"task_id", PARAM_NAME, .required = true},
         {"path", PARAM_PATH, .required = true},
         {"recursive", PARAM_BOOLEAN},
-        {"user", PARAM_NAME})},
+        {"user", PARAM_NAME},
+        {"elevated", PARAM_BOOLEAN})},
     {"pause", .handle = method_pause, .params = PARAMS(
         {"task_id", PARAM_NAME, .required = true},
         {"interrupt", PARAM_BOOLEAN})},
@@ -181,6 +185,7 @@ static const struct method rows[] = {
         {"task_id", PARAM_NAME, .required = true},
         {"path", PARAM_PATH, .required = true},
         {"user", PARAM_NAME},
+        {"elevated", PARAM_BOOLEAN},
         {"offset", PARAM_SIZE},
         {"length", PARAM_SIZE},
         PARAM_ENCODING,
@@ -192,6 +197,7 @@ static const struct method rows[] = {
         {"task_id", PARAM_NAME, .required = true},
         {"path", PARAM_PATH, .required = true},
         {"user", PARAM_NAME},
+        {"elevated", PARAM_BOOLEAN},
         {"recursive", PARAM_BOOLEAN})},
     {"remove_context", .handle = method_remove_context, .open_to_task_keys = true, .params = PARAMS(
         {"task_id", PARAM_NAME, .required = true},
@@ -262,6 +268,7 @@ static const struct method rows[] = {
         {"task_id", PARAM_NAME, .required = true},
         {"path", PARAM_PATH, .required = true},
         {"user", PARAM_NAME},
+        {"elevated", PARAM_BOOLEAN},
         {"details", PARAM_BOOLEAN})},
     {"status", .handle = method_status, .always_admitted = true, .open_to_task_keys = true},
     {"stop", .handle = method_stop, .params = PARAMS(
@@ -282,7 +289,8 @@ static const struct method rows[] = {
         {"task_id", PARAM_NAME, .required = true},
         {"path", PARAM_PATH, .required = true},
         {"recursive", PARAM_BOOLEAN},
-        {"user", PARAM_NAME})},
+        {"user", PARAM_NAME},
+        {"elevated", PARAM_BOOLEAN})},
     {"write_archive", .handle = method_write_archive, .is_binary = true, .open_to_task_keys = true, .params = PARAMS(
         {"task_id", PARAM_NAME, .required = true},
         {"path", PARAM_PATH, .required = true},
@@ -294,6 +302,7 @@ static const struct method rows[] = {
         {"task_id", PARAM_NAME, .required = true},
         {"path", PARAM_PATH, .required = true},
         {"user", PARAM_NAME},
+        {"elevated", PARAM_BOOLEAN},
         {"content", PARAM_BYTES},
         {"stream_input", PARAM_BOOLEAN},
         PARAM_ENCODING,

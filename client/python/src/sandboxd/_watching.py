@@ -90,6 +90,7 @@ def watch(
     *,
     recursive: bool | None = None,
     user: str | None = None,
+    elevated: bool | None = None,
     timeout: float | None = None,
     on_output: OnOutput | None = None,
 ) -> Plan[None]:

@@ -23,7 +23,7 @@ json_t *entry_params(const char *path, const char *user)
     /* A name that is not UTF-8 must not pass for no name. */
     if (user && !name)
         return NULL;
-    return json_pack("{so* so}", "user", name, "path", entry_path(path, user));
+    return json_pack("{so* sb so}", "user", name, "elevated", true, "path", entry_path(path, user));
 }
 
 json_t *entry_stat_params(const char *path, const char *user)

@@ -9,7 +9,7 @@
 /* A new string. A relative path starts at the home of `user`, if one is named. */
 json_t *entry_path(const char *path, const char *user);
 
-/* New parameters for a file method. Either may be NULL. */
+/* New parameters for a file method, with root's rights as in envd. Either may be NULL. */
 json_t *entry_params(const char *path, const char *user);
 
 /* New parameters for a `stat` whose result entry_info() can take. */

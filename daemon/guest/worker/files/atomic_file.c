@@ -15,6 +15,7 @@
 #include "daemon/guest/base/descriptor.h"
 #include "daemon/guest/worker/files/leftovers.h"
 #include "daemon/guest/worker/files/path.h"
+#include "daemon/guest/worker/files/rights.h"
 #include "protocol/memory.h"
 
 #define TEMPORARY_PREFIX ".sandboxd-"
@@ -98,6 +99,14 @@ static struct atomic_file *new_atomic_file(struct worker_shared *shared, int fd)
     return atomic;
 }
 
+static int create(const char *path, mode_t mode)
+{
+    const char *name;
+    AUTO_CLOSE int folder = rights_open_parent(path, &name);
+
+    return folder == -1 ? -1 : openat(folder, name, O_CREAT | O_EXCL | O_RDWR | O_CLOEXEC, mode);
+}
+
 struct atomic_file *atomic_file_open_beside(struct worker_shared *shared, const char *path,
                                             mode_t mode)
 {
@@ -109,7 +118,7 @@ struct atomic_file *atomic_file_open_beside(struct worker_shared *shared, const 
         choose_name(atomic);
         leftovers_track(atomic->name);
         atomic->is_tracked = true;
-        atomic->fd = open(atomic->name, O_CREAT | O_EXCL | O_RDWR | O_CLOEXEC, mode);
+        atomic->fd = create(atomic->name, mode);
         if (atomic->fd < 0)
             forget_name(atomic);
     }
@@ -181,8 +190,10 @@ size_t atomic_file_size(const struct atomic_file *atomic)
 static bool link_as(const struct atomic_file *atomic, const char *path)
 {
     AUTO_FREE char *self = descriptor_path(atomic->fd);
+    const char *name;
+    AUTO_CLOSE int folder = rights_open_parent(path, &name);
 
-    return linkat(AT_FDCWD, self, AT_FDCWD, path, AT_SYMLINK_FOLLOW) == 0;
+    return folder != -1 && linkat(AT_FDCWD, self, folder, name, AT_SYMLINK_FOLLOW) == 0;
 }
 
 static bool give_name(struct atomic_file *atomic)
@@ -227,13 +238,18 @@ static bool set_owner_and_mode(const struct atomic_file *atomic, mode_t mode,
 
 static bool move(const char *from, const char *to, bool exclusive)
 {
+    AUTO_CLOSE int source = rights_open_parent(from, &from);
+    AUTO_CLOSE int target = source == -1 ? -1 : rights_open_parent(to, &to);
+
+    if (target == -1)
+        return false;
     if (exclusive) {
-        if (syscall(SYS_renameat2, AT_FDCWD, from, AT_FDCWD, to, RENAME_NOREPLACE) == 0)
+        if (syscall(SYS_renameat2, source, from, target, to, RENAME_NOREPLACE) == 0)
             return true;
         if (errno != EINVAL && errno != ENOSYS)
             return false;
     }
-    return rename(from, to) == 0;
+    return renameat(source, from, target, to) == 0;
 }
 
 bool atomic_file_commit(struct atomic_file *atomic, const char *path, mode_t mode,

@@ -12,6 +12,7 @@
 #include "daemon/guest/worker/files/details.h"
 #include "daemon/guest/worker/files/dir_walk.h"
 #include "daemon/guest/worker/files/path.h"
+#include "daemon/guest/worker/files/rights.h"
 
 #define MICROSECONDS 1000000
 #define FARTHEST_SECOND (INT64_MAX / MICROSECONDS - 1)
@@ -171,7 +172,7 @@ static void list_folder(struct work *work, int folder, const char *path)
 void list_dir(struct work *work)
 {
     AUTO_FREE char *path = path_of_folder_in_request(work->request, FIELD_PATH);
-    int folder = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    int folder = rights_open(AT_FDCWD, path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 
     if (folder < 0)
         failure_set_file(&work->reply, "list", path, errno, NULL);

@@ -8,6 +8,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "daemon/guest/worker/files/rights.h"
 #include "protocol/memory.h"
 
 #define MAX_LINKS 40
@@ -21,7 +22,7 @@ static const char *terminated(struct buffer *text)
 /* Only the file system knows where `..` leads, since a link may come before it. */
 static void resolve_dots(struct buffer *path)
 {
-    AUTO_FREE char *real = path->size < PATH_MAX ? realpath(terminated(path), NULL) : NULL;
+    AUTO_FREE char *real = path->size < PATH_MAX ? rights_real_path(terminated(path)) : NULL;
 
     if (!real)
         return;
@@ -104,11 +105,14 @@ char *path_follow_links(const char *path)
     char target[PATH_MAX];
 
     for (int i = 0; i < MAX_LINKS; i++) {
-        ssize_t size = readlink(current, target, sizeof(target) - 1);
+        const char *name;
+        AUTO_CLOSE int folder = rights_open_parent(current, &name);
+        ssize_t size = folder == -1 ? -1 : readlinkat(folder, name, target, sizeof(target) - 1);
 
         if (size < 0)
             return TAKE(current);
         target[size] = '\0';
+        rights_pass_link(folder, name);
 
         AUTO_FREE char *parent = path_parent(current);
         free(current);
@@ -116,6 +120,14 @@ char *path_follow_links(const char *path)
     }
     errno = ELOOP;
     return NULL;
+}
+
+bool path_look_at(const char *path, struct stat *status)
+{
+    const char *name;
+    AUTO_CLOSE int folder = rights_open_parent(path, &name);
+
+    return folder != -1 && fstatat(folder, name, status, AT_SYMLINK_NOFOLLOW) == 0;
 }
 
 struct new_owner {
@@ -136,17 +148,17 @@ static bool is_sandboxes_own(const struct mounts *mounts, int folder)
 static int enter_folder(int parent, const char *name, const struct new_owner *owner)
 {
     int flags = O_PATH | O_DIRECTORY | O_CLOEXEC;
-    int folder = openat(parent, name, flags);
+    int folder = rights_open(parent, name, flags);
 
     if (folder >= 0 || errno != ENOENT)
         return folder;
     if (owner && !is_sandboxes_own(owner->mounts, parent))
         return -1;
     if (mkdirat(parent, name, 0777) < 0)
-        return errno == EEXIST ? openat(parent, name, flags) : -1;
+        return errno == EEXIST ? rights_open(parent, name, flags) : -1;
     if (owner && fchownat(parent, name, owner->uid, owner->gid, AT_SYMLINK_NOFOLLOW) < 0)
         return -1;
-    return openat(parent, name, flags);
+    return rights_open(parent, name, flags);
 }
 
 static bool make_folders(const char *path, const struct new_owner *owner)

@@ -2,7 +2,7 @@
 #pragma once
 
 #include <stdbool.h>
-#include <sys/types.h>
+#include <sys/stat.h>
 
 #include "daemon/guest/system/mounts.h"
 
@@ -20,6 +20,8 @@ char *path_in_request(struct bytes request, enum field field); /* keeps a folder
 char *path_parent(const char *path);
 bool path_is_inside(const char *path, const char *folder); /* or is it, going by their text */
 char *path_follow_links(const char *path); /* where a link leads, even to nothing; or NULL */
+
+bool path_look_at(const char *path, struct stat *status); /* as lstat(), by rights.h */
 
 /* Makes a folder and those above it. */
 bool path_make_folders(const char *path);

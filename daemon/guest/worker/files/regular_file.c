@@ -5,6 +5,7 @@
 
 #include "daemon/guest/base/descriptor.h"
 #include "daemon/guest/base/failure.h"
+#include "daemon/guest/worker/files/rights.h"
 
 static bool is_regular(const struct stat *status)
 {
@@ -22,7 +23,7 @@ bool regular_file_stat(const char *path, struct stat *status)
 
 int regular_file_open(const char *path, int flags, struct stat *status)
 {
-    AUTO_CLOSE int handle = open(path, O_PATH | O_CLOEXEC);
+    AUTO_CLOSE int handle = rights_open(AT_FDCWD, path, O_PATH | O_CLOEXEC);
 
     *status = (struct stat){0};
     if (handle < 0 || fstat(handle, status) < 0 || !is_regular(status))

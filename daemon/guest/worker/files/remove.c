@@ -10,6 +10,7 @@
 #include "daemon/guest/base/failure.h"
 #include "daemon/guest/worker/files/dir_walk.h"
 #include "daemon/guest/worker/files/path.h"
+#include "daemon/guest/worker/files/rights.h"
 
 /*
  * Only ENOTEMPTY leads into a folder. So one that could not be removed in the end, such as a mount
@@ -160,7 +161,7 @@ void remove_path(struct work *work)
         return;
     }
 
-    AUTO_CLOSE int parent = open(parent_path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    AUTO_CLOSE int parent = rights_open(AT_FDCWD, parent_path, O_PATH | O_DIRECTORY | O_CLOEXEC);
     if (parent >= 0 && suits_spelling(parent, name, given))
         remove_from(work, parent, name, path);
     else

@@ -14,6 +14,7 @@
 #include "daemon/guest/worker/files/atomic_file.h"
 #include "daemon/guest/worker/files/dir_walk.h"
 #include "daemon/guest/worker/files/path.h"
+#include "daemon/guest/worker/files/rights.h"
 #include "daemon/guest/worker/files/watch_table.h"
 
 #define BATCH_SIZE ((size_t)32 << 10)
@@ -274,7 +275,7 @@ static bool start(struct folder_watch *watch)
 void watch_folder(struct work *work)
 {
     AUTO_FREE char *path = path_of_folder_in_request(work->request, FIELD_PATH);
-    AUTO_FREE char *top = realpath(path, NULL);
+    AUTO_FREE char *top = rights_real_path(path);
 
     if (!top) {
         failure_set_file(&work->reply, "watch", path, errno, NULL);

@@ -8,6 +8,7 @@
 
 #include "daemon/guest/base/descriptor.h"
 #include "daemon/guest/base/failure.h"
+#include "daemon/guest/system/identity.h"
 #include "daemon/guest/worker/files/atomic_file.h"
 #include "daemon/guest/worker/files/details.h"
 #include "daemon/guest/worker/files/leftovers.h"
@@ -38,7 +39,7 @@ static bool is_full(int error)
 /* Most paths are no link, and then need one look-up, which on FUSE is slow. */
 static bool locate(struct writing *writing)
 {
-    bool is_new = lstat(writing->path, &writing->old) < 0 && errno == ENOENT;
+    bool is_new = !path_look_at(writing->path, &writing->old) && errno == ENOENT;
 
     writing->exists = S_ISREG(writing->old.st_mode);
     if (is_new || writing->exists) {
@@ -61,8 +62,8 @@ static bool inspect(struct writing *writing)
 
     if (!writing->has_mode)
         writing->mode = writing->exists ? writing->old.st_mode & PERMISSION_BITS : NEW_FILE_MODE;
-    /* Not by opening it: an overlay would first copy all of the old content. */
-    return !writing->exists || access(writing->path, W_OK) == 0;
+    /* Not by opening it: an overlay would first copy it all. access() ignores capabilities. */
+    return !writing->exists || identity_is_elevated() || access(writing->path, W_OK) == 0;
 }
 
 static struct atomic_file *open_atomic_file(const struct writing *writing)

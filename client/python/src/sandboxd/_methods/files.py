@@ -25,6 +25,7 @@ def write_file(
     append: bool | None = None,
     attributes: dict[str, str] | None = None,
     user: str | None = None,
+    elevated: bool | None = None,
     timeout: float | None = None,
 ) -> Plan[results.Written]:
     """Writes text, bytes, an open file or an iterable of pieces: all of it, or nothing."""
@@ -46,6 +47,7 @@ def read_file(
     length: int | None = None,
     encoding: Encoding | None = None,
     user: str | None = None,
+    elevated: bool | None = None,
     timeout: float | None = None,
     on_output: OnOutput | None = None,
 ) -> Plan[results.FileContent]:
@@ -69,6 +71,7 @@ def list_dir(
     limit: int | None = None,
     cursor: str | None = None,
     user: str | None = None,
+    elevated: bool | None = None,
     timeout: float | None = None,
 ) -> Plan[results.Listing]:
     """One page of a folder's entries. The result has a `cursor` if there are more."""
@@ -82,6 +85,7 @@ def make_dir(
     *,
     mode: str | int | None = None,
     user: str | None = None,
+    elevated: bool | None = None,
     timeout: float | None = None,
 ) -> Plan[None]:
     """Makes a folder, and any missing parents."""

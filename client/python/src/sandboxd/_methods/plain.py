@@ -156,6 +156,7 @@ def stat(
     path: StrPath,
     *,
     user: str | None = None,
+    elevated: bool | None = None,
     details: bool | None = None,
     timeout: float | None = None,
 ) -> Plan[results.Stat]:
@@ -182,6 +183,7 @@ def remove(
     path: StrPath,
     *,
     user: str | None = None,
+    elevated: bool | None = None,
     recursive: bool | None = None,
     timeout: float | None = None,
 ) -> Plan[None]:
@@ -196,6 +198,7 @@ def move(
     to: StrPath,
     *,
     user: str | None = None,
+    elevated: bool | None = None,
     timeout: float | None = None,
 ) -> Plan[None]:
     """Move or rename a file, a link or a folder."""
@@ -209,6 +212,7 @@ def open_watch(
     *,
     recursive: bool | None = None,
     user: str | None = None,
+    elevated: bool | None = None,
     timeout: float | None = None,
 ) -> Plan[results.OpenedWatch]:
     """Start a watch that outlives the connection and the daemon, for read_watch."""
