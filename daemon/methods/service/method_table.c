@@ -134,6 +134,7 @@ static const struct method rows[] = {
         {"task_id", PARAM_NAME, .required = true},
         {"path", PARAM_PATH, .required = true},
         {"user", PARAM_NAME},
+        {"elevated", PARAM_BOOLEAN},
         {"recursive", PARAM_BOOLEAN},
         {"limit", PARAM_COUNT},
         {"cursor", PARAM_STRING},
@@ -150,6 +151,7 @@ static const struct method rows[] = {
         {"task_id", PARAM_NAME, .required = true},
         {"path", PARAM_PATH, .required = true},
         {"user", PARAM_NAME},
+        {"elevated", PARAM_BOOLEAN},
         {"mode", PARAM_MODE})},
     {"make_link", .handle = method_make_link, .open_to_task_keys = true, .params = PARAMS(
         {"task_id", PARAM_NAME, .required = true},
@@ -161,7 +163,8 @@ static const struct method rows[] = {
         {"task_id", PARAM_NAME, .required = true},
         {"path", PARAM_PATH, .required = true},
         {"to", PARAM_PATH, .required = true},
-        {"user", PARAM_NAME})},
+        {"user", PARAM_NAME},
+        {"elevated", PARAM_BOOLEAN})},
     {"open_port", .handle = method_open_port, .params = PARAMS(
         {"task_id", PARAM_NAME, .required = true},
         {"port", PARAM_ANY, .required = true},
@@ -170,7 +173,8 @@ static const struct method rows[] = {
         {"task_id", PARAM_NAME, .required = true},
         {"path", PARAM_PATH, .required = true},
         {"recursive", PARAM_BOOLEAN},
-        {"user", PARAM_NAME})},
+        {"user", PARAM_NAME},
+        {"elevated", PARAM_BOOLEAN})},
     {"pause", .handle = method_pause, .params = PARAMS(
         {"task_id", PARAM_NAME, .required = true},
         {"interrupt", PARAM_BOOLEAN})},
@@ -190,6 +194,7 @@ static const struct method rows[] = {
         {"task_id", PARAM_NAME, .required = true},
         {"path", PARAM_PATH, .required = true},
         {"user", PARAM_NAME},
+        {"elevated", PARAM_BOOLEAN},
         {"offset", PARAM_SIZE},
         {"length", PARAM_SIZE},
         PARAM_ENCODING,
@@ -201,6 +206,7 @@ static const struct method rows[] = {
         {"task_id", PARAM_NAME, .required = true},
         {"path", PARAM_PATH, .required = true},
         {"user", PARAM_NAME},
+        {"elevated", PARAM_BOOLEAN},
         {"recursive", PARAM_BOOLEAN})},
     {"remove_context", .handle = method_remove_context, .open_to_task_keys = true, .params = PARAMS(
         {"task_id", PARAM_NAME, .required = true},
@@ -271,6 +277,7 @@ static const struct method rows[] = {
         {"task_id", PARAM_NAME, .required = true},
         {"path", PARAM_PATH, .required = true},
         {"user", PARAM_NAME},
+        {"elevated", PARAM_BOOLEAN},
         {"details", PARAM_BOOLEAN})},
     {"status", .handle = method_status, .always_admitted = true, .open_to_task_keys = true},
     {"stop", .handle = method_stop, .params = PARAMS(
@@ -291,7 +298,8 @@ static const struct method rows[] = {
         {"task_id", PARAM_NAME, .required = true},
         {"path", PARAM_PATH, .required = true},
         {"recursive", PARAM_BOOLEAN},
-        {"user", PARAM_NAME})},
+        {"user", PARAM_NAME},
+        {"elevated", PARAM_BOOLEAN})},
     {"write_archive", .handle = method_write_archive, .is_binary = true, .open_to_task_keys = true, .params = PARAMS(
         {"task_id", PARAM_NAME, .required = true},
         {"path", PARAM_PATH, .required = true},
@@ -303,6 +311,7 @@ static const struct method rows[] = {
         {"task_id", PARAM_NAME, .required = true},
         {"path", PARAM_PATH, .required = true},
         {"user", PARAM_NAME},
+        {"elevated", PARAM_BOOLEAN},
         {"content", PARAM_BYTES},
         {"stream_input", PARAM_BOOLEAN},
         PARAM_ENCODING,
