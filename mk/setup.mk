@@ -27,7 +27,7 @@ $(UV): | python-packages
 
 # The checkout's Python package is installed as a link, for its commands and entry points.
 $(VENV_READY): tests/requirements.txt client/python/pyproject.toml | $(UV)
-	@echo "Installing from PyPI, into $(VENV): $$(sed -n 's/^\([a-z][A-Za-z-]*\).*/\1/p' \
+	@echo "Installing from PyPI, into $(VENV): $$(sed -n 's/^\([a-z][A-Za-z0-9-]*\).*/\1/p' \
 		$(<:.txt=.in) | xargs)"
 	@$(UV) pip install --quiet --python $(VENV) --requirement $< --editable client/python
 	@cp $< $@
