@@ -306,7 +306,7 @@ def test_a_full_disk_is_its_own_exception(e2b_client):
     [
         (part("a", b"cut short"), FORM),
         (b"no form at all", FORM),
-        (gzip.compress(b"text")[:-3], GZIP),
+        (gzip.compress(b"text", mtime=0)[:-3], GZIP),
         (b"not gzip", GZIP),
         (b"text", BYTES | {"Content-Encoding": "br"}),
         (b"text", BYTES | {"X-Metadata-Long": "x" * 5000}),

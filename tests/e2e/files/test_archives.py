@@ -184,7 +184,7 @@ TWO = tar(entry("first", b"1"), entry("old", bytes(LARGE)))
         (TWO[:LARGE], "cut short", "first old"),
         (tar(entry("new", bytes(999)))[:1024], "cut short", "old"),
         (TWO[:1024] + b"X" + TWO[1025:], "checksum", "first old"),
-        (gzip.compress(TWO), "gzip", "old"),
+        (gzip.compress(TWO, mtime=0), "gzip", "old"),
         (tar(entry("first")) * 2, "follows its end", "first old"),
         (tar(entry("holes", kind=tarfile.GNUTYPE_SPARSE)), "holes is stored as a sparse", "old"),
         (tar(entry("x", pax_headers={"GNU.sparse.name": "holes"})), "holes is stored", "old"),
