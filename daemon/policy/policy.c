@@ -250,6 +250,20 @@ static struct error *check_settings(const struct policy *policy, const struct ca
     return TAKE(unnamed);
 }
 
+/* The engine gives that name to everyone on the network, in place of the real host of that name. */
+static struct error *check_hostname(const struct settings *profile, const struct settings *result)
+{
+    const char *network = result->network;
+
+    if (!result->hostname || (profile->hostname && !strcmp(profile->hostname, result->hostname)) ||
+        !strcmp(network, "none") || !strcmp(network, "bridge") || !strcmp(network, "host"))
+        return NULL;
+    return error_param(ERROR_FORBIDDEN, "hostname",
+                       "you may not choose a `hostname` on the network `%s`, which others share: "
+                       "leave it out, and give names in a `group` as `aliases`",
+                       network);
+}
+
 struct error *policy_check(const struct policy *policy, const struct caller *caller,
                            const struct profile *profile, const json_t *layer,
                            const struct settings *result)
@@ -264,6 +278,8 @@ struct error *policy_check(const struct policy *policy, const struct caller *cal
         return not_listed("profile", "profile", "profiles", profile->name);
 
     struct error *error = check_settings(policy, caller, profile->settings, layer, result);
+    if (!error)
+        error = check_hostname(profile->settings, result);
     return error ? error : policy_mounts_check(policy, caller, profile->settings, result);
 }
 

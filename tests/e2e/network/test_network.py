@@ -85,6 +85,20 @@ def test_sandboxes_reach_each_other_on_a_named_network_and_not_from_outside_it(n
     assert fetch(Box(client).create(), address(server), 1) == "unreachable"
 
 
+def test_an_untrusted_caller_takes_no_name_on_a_network_that_others_share(named_network):
+    daemon, name = named_network
+    daemon.configure(f"[policy]\nnetworks = {name}")
+    daemon.restart()
+    stranger = daemon.connect(40001)
+    with refused("forbidden", param="hostname"):
+        Box(stranger).create(network=name, hostname="registry.test")
+    Box(stranger).create(hostname="registry.test")
+    # The reason: a trusted caller's name is everyone's.
+    named = Box(daemon.connect()).create(network=name, hostname="registry.test")
+    found = Box(stranger).create(network=name).run("getent ahostsv4 registry.test")
+    assert found.split()[0] == address(named)
+
+
 def test_sandboxes_on_the_bridge_cannot_reach_each_other(new_container, engine):
     server = serving(new_container(network="bridge"))
     neighbour = new_container(network="bridge")
