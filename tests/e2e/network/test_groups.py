@@ -7,6 +7,7 @@ import select
 import socket
 import threading
 import urllib.request
+from pathlib import Path
 
 import pytest
 
@@ -109,12 +110,26 @@ def test_a_group_reaches_neither_the_host_nor_outside_names(new_container, group
     assert asked or not engine.get("/version")["Version"].startswith("20.")
 
 
-def test_where_the_host_hears_a_groups_broadcast_the_caller_is_told(new_container, group, daemon):
-    box = new_container(group=group)
+def hosts_device(daemon):
     (network,) = networks(daemon)
     device = f"br-{network['Id'][:12]}"
     if device not in dict(socket.if_nameindex()).values():
         pytest.skip("the engine has a network namespace of its own")
+    return device
+
+
+def test_the_host_has_no_ipv6_on_a_groups_network(member, daemon):
+    box = member()
+    ipv6 = Path("/proc/sys/net/ipv6/conf", hosts_device(daemon))
+    assert not ipv6.exists()
+    box.call("stop")
+    box.call("resume")
+    assert not ipv6.exists()
+
+
+def test_where_the_host_hears_a_groups_broadcast_the_caller_is_told(new_container, group, daemon):
+    box = new_container(group=group)
+    device = hosts_device(daemon)
     with socket.socket(type=socket.SOCK_DGRAM) as host:
         host.setsockopt(socket.SOL_SOCKET, socket.SO_BINDTODEVICE, device.encode())
         host.bind(("", 0))

@@ -8,6 +8,11 @@
 
 /* Without it, the host answers at the gateway's address even on an internal network. */
 #define NO_ADDRESS_OPTION "com.docker.network.bridge.inhibit_ipv4"
+/*
+ * The host would still have a link-local IPv6 address there, which NET_RAW is enough to reach. No
+ * engine has an option against that, but Linux turns IPv6 off on a device with an MTU below 1280.
+ */
+#define NO_IPV6_MTU "1276"
 #define MAX_SUBNETS_TRIED 4096
 
 struct making {
@@ -84,12 +89,14 @@ static void send_create(struct making *making)
     bool is_closed = making->kind == OWNED_GROUP;
     AUTO_FREE char *subnet =
         subnet_at(ranges, (making->first + making->refusals) % subnet_count(ranges));
+    const char *mtu = is_closed
+                          ? NO_IPV6_MTU
+                          : json_string_value(json_object_get(making->usual, BRIDGE_MTU_OPTION));
     json_auto_t *body = xcheck(
-        json_pack("{s:s, s:s, s:b, s:b, s:o, s:{s:[{s:s}]}, s:{s:s*, s:O*}}", "Name", making->name,
+        json_pack("{s:s, s:s, s:b, s:b, s:o, s:{s:[{s:s}]}, s:{s:s*, s:s*}}", "Name", making->name,
                   "Driver", "bridge", "CheckDuplicate", true, "Internal", is_closed, "Labels",
                   ownership_labels(&making->docker->ownership), "IPAM", "Config", "Subnet", subnet,
-                  "Options", NO_ADDRESS_OPTION, is_closed ? "true" : NULL, BRIDGE_MTU_OPTION,
-                  json_object_get(making->usual, BRIDGE_MTU_OPTION)));
+                  "Options", NO_ADDRESS_OPTION, is_closed ? "true" : NULL, BRIDGE_MTU_OPTION, mtu));
     const struct engine_request request = {ENGINE_FOREGROUND, "POST", "/networks/create",
                                            .json = body};
 
