@@ -217,6 +217,19 @@ services:
     assert (tmp_path / "made").is_dir()
 
 
+def test_closing_the_way_out_drops_what_needs_it_and_tells_of_what_is_left(
+    project, new_daemon, caplog
+):
+    daemon = new_daemon("[profile open]\nallow_hosts = example.test")
+    document = project(app={"ports": [80], "extra_hosts": ["a:host-gateway", "b:10.1.2.3"]})
+
+    with Compose(document, socket=daemon.socket, network="none", profile="open") as running:
+        settings = running["app"].info.settings
+
+    assert (settings["ports"], settings["extra_hosts"]) == ([], ["b:10.1.2.3"])
+    assert "'app' has no network, but its profile gives it `allow_hosts`" in caplog.text
+
+
 def test_a_project_that_is_kept_outlives_its_block(busybox, client, remains):
     with Compose({"services": {"no-command": {"image": busybox}}}, network="none") as running:
         running.keep()

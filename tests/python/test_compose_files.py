@@ -255,8 +255,19 @@ services:
     assert ["'db': `ports`" in each for each in project.warnings] == [True, False]
 
 
-def test_inspects_only_sandbox_needs_no_network_of_its_own(read):
-    assert read("services: {default: {}}").services["default"].settings == {"network": "bridge"}
+@pytest.mark.parametrize(
+    ("name", "names"),
+    [("default", {}), ("1", {}), ("a" * 64, {}), ("my_box.v2", {"hostname": "my_box.v2"})],
+)
+def test_a_service_that_is_alone_needs_no_group(read, name, names):
+    settings = read(f"services: {{{name}: {{}}}}").services[name].settings
+
+    assert settings == {"network": "bridge", **names}
+
+
+def test_variables_that_keep_doubling_are_refused(read):
+    with pytest.raises(ComposeError, match=r"line 22 of .*\.env"):
+        read(one(""), {".env": "A=x\n" + "A=$A$A\n" * 24})
 
 
 def test_external_volumes_and_secrets_are_mounted_as_they_are(read, tmp_path):

@@ -18,7 +18,8 @@ _PORT = re.compile(
     r"(?:/(?P<protocol>\w+))?"
 )
 _PORT_KEYS = ("target", "published", "host_ip", "protocol", "mode", "name", "app_protocol")
-_HOST_LABEL = re.compile(r"[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?", re.IGNORECASE)
+# What the daemon takes as a `hostname`.
+_HOSTNAME = re.compile(r"(?![\d.]+$)(?=.{1,63}$)\w[\w-]*(\.\w[\w-]*)*")
 
 
 @dataclass
@@ -90,14 +91,12 @@ def _groups(members: list[_Member]) -> list[list[_Member]]:
 def _name(member: _Member, group: str, is_alone: bool) -> None:
     settings, name = member.service.settings, member.service.name
     has_one_name = {*member.names, settings.get("hostname", name)} == {name}
-    if is_alone and has_one_name and name == "default":
-        # Inspect's word for its only sandbox. To make it a name would cost each sample a network.
-        return
-    if is_alone and has_one_name and _HOST_LABEL.fullmatch(name):
+    if not (is_alone and has_one_name):
+        settings |= {"group": group, "aliases": list(dict.fromkeys(member.names))}
+    # `default` is Inspect's word for its only sandbox. As a name, it would cost each a network.
+    elif name != "default" and _HOSTNAME.fullmatch(name):
         # It finds itself by its hostname, so it also runs on an engine that has no groups.
         settings["hostname"] = name
-    else:
-        settings |= {"group": group, "aliases": list(dict.fromkeys(member.names))}
 
 
 def _port_range(value: Value) -> range:

@@ -50,6 +50,12 @@ def _is_idle(service: Service) -> bool:
     return not service.entrypoint and (not service.command or service.command in idle)
 
 
+def _without_way_out(params: dict[str, Any]) -> dict[str, Any]:
+    """Less what leads nowhere with no network, and what the daemon would then refuse."""
+    lines = [line for line in params.get("extra_hosts", []) if not line.endswith(":host-gateway")]
+    return params | {"ports": None, "extra_hosts": lines or None}
+
+
 class AsyncCompose(Mapping[str, AsyncSandbox]):
     """As Compose. It is started by `async with`, or by awaiting it."""
 
@@ -108,10 +114,19 @@ class AsyncCompose(Mapping[str, AsyncSandbox]):
                 else mount
                 for mount in params["mounts"]
             ]
+        if (params | self._settings).get("network") == "none":
+            params = _without_way_out(params)
         for name, value in self._settings.items():
             merges = name in ("env", "labels") and value
             params[name] = {**params.get(name, {}), **value} if merges else value
         return params
+
+    def _warn_if_widened(self, service: Service, box: AsyncSandbox) -> None:
+        asked = service.settings | self._settings
+        for name in ("allow_hosts", "routes"):
+            if asked.get("network") == "none" and name not in asked and box.info.settings.get(name):
+                what = "the service %r has no network, but its profile gives it `%s`"
+                _log.warning(what, service.name, name)
 
     async def _make(self, service: Service, params: dict[str, Any]) -> AsyncSandbox:
         task_id = f"{self.name}-{service.name}"
@@ -180,6 +195,7 @@ class AsyncCompose(Mapping[str, AsyncSandbox]):
                 error.message = f"the service {service.name!r}: {error.message}"
                 error.args = (error.message,)
                 raise
+            self._warn_if_widened(service, member.box)
             await member.started()
             return member
 

@@ -14,6 +14,8 @@ with needs("compose"):
 _NAME = "[_a-zA-Z][_a-zA-Z0-9]*"
 _START = re.compile(rf"\$(?:(\$)|({_NAME})|\{{(?:({_NAME})(\}}|:?[-+?]))?)")
 _MAX_NESTING = 32
+# Each line of a file of variables can double the one before.
+_MAX_TEXT = 1 << 20
 
 
 def _closing_brace(text: str, start: int) -> int | None:
@@ -41,7 +43,7 @@ class Variables:
         return self._expand(value.text(), value, 0)
 
     def _expand(self, text: str, where: Value, nesting: int) -> str:
-        pieces, position = [], 0
+        pieces, position, added = [], 0, 0
         while found := _START.search(text, position):
             pieces.append(text[position : found.start()])
             dollar, bare, braced, operator = found.groups()
@@ -55,6 +57,8 @@ class Variables:
                 position = end + 1
             else:
                 raise where.error("has a `${` that is no substitution: write `$$` for a dollar")
+            if (added := added + len(pieces[-1])) > _MAX_TEXT:
+                raise where.error("is longer than 1 MiB with its variables")
         return "".join(pieces) + text[position:]
 
     def _look_up(self, name: str) -> str:

@@ -200,10 +200,6 @@ class SandboxdEnvironment(BaseEnvironment):  # type: ignore[misc, unused-ignore]
             is_open = settings["network"] != "none"
             settings["network"] = "none"
             settings["allow_hosts"] = _allow_hosts(self.network_policy) if is_open else []
-            # Neither leads anywhere without a network.
-            settings.pop("ports", None)
-            if lines := settings.get("extra_hosts"):
-                settings["extra_hosts"] = [x for x in lines if not x.endswith(":host-gateway")]
             if is_open:
                 self._proxied.append(name)
 
