@@ -47,7 +47,7 @@ def remains(daemon, engine, tasks):
     assert everything() - before == set()
 
 
-def test_services_start_in_order_and_share_names_and_volumes(project, remains):
+def test_services_start_in_order_and_share_names_and_volumes(project, remains, caplog):
     document = project(
         {"volumes": {"site": None}, "networks": {"default": {"internal": True}}},
         app={
@@ -72,6 +72,8 @@ def test_services_start_in_order_and_share_names_and_volumes(project, remains):
         assert running["app"].read_file("/tmp/page").content == "seed\nmore\n"
         assert running["web"].info.settings["network"] == "none"
         assert len(remains()) == 5
+        is_told = "'web' has a `group` that is not enforced" in caplog.text
+        assert is_told == ("group" in running["web"].info.unenforced)
 
 
 def test_commands_and_entrypoints_combine_as_under_docker(project, remains):
