@@ -219,6 +219,17 @@ services:
     assert (tmp_path / "made").is_dir()
 
 
+@pytest.mark.parametrize(
+    ("keys", "kind"),
+    [({}, FileNotFoundError), ({"dockerfile_inline": "NONSENSE a"}, errors.SandboxError)],
+)
+def test_a_build_that_fails_names_its_service(tmp_path, remains, keys, kind):
+    document = {"services": {"bad": {"build": {"context": str(tmp_path), **keys}}}}
+
+    with pytest.raises(kind, match="the service 'bad': "):
+        Compose(document).__enter__()
+
+
 def test_closing_the_way_out_drops_what_needs_it_and_tells_of_what_is_left(
     project, new_daemon, caplog
 ):

@@ -36,6 +36,20 @@ async def _finish(work: Iterable[Awaitable[Any]]) -> list[Any]:
     return whole.result()
 
 
+@contextlib.contextmanager
+def _naming(service: Service) -> Iterator[None]:
+    try:
+        yield
+    except errors.SandboxError as error:
+        error.message = f"the service {service.name!r}: {error.message}"
+        error.args = (error.message,)
+        raise
+    except OSError as error:
+        # Of its build context, or a folder that it mounts.
+        error.strerror = f"the service {service.name!r}: {error.strerror}"
+        raise
+
+
 def _command(service: Service) -> dict[str, Any]:
     if service.entrypoint is not None:
         words = service.entrypoint + (service.command or [])
@@ -187,17 +201,14 @@ class AsyncCompose(Mapping[str, AsyncSandbox]):
         async def make(client: AsyncClient, service: Service) -> Member:
             if service.build and "image" not in service.settings | self._settings:
                 # Now, rather than once its dependencies are up.
-                await self._builds.image(client, service.build, self._on_output)
+                with _naming(service):
+                    await self._builds.image(client, service.build, self._on_output)
             for name, dependency in service.depends_on.items():
                 stage = made if dependency.condition == "service_started" else ready
                 with contextlib.suppress(*([] if dependency.required else [errors.NotReadyError])):
                     await asyncio.shield(stage[name])
-            try:
+            with _naming(service):
                 member = Member(service, await self._create(client, service))
-            except errors.SandboxError as error:
-                error.message = f"the service {service.name!r}: {error.message}"
-                error.args = (error.message,)
-                raise
             self._warn_if_widened(service, member.box)
             await member.started()
             return member
