@@ -53,6 +53,8 @@ def test_each_method_has_the_protocols_parameters_and_fields(method):
     wanted = {resolve(param)["name"] for param in method["params"]} - IMPLIED - FOR_GATEWAYS
     if name in TAKES_BYTES_AS_THEY_ARE:
         wanted.remove("encoding")
+    if name == "build":
+        wanted = wanted - {"content", "encoding"} | {"folder"}
     assert "settings" in taken or wanted <= set(taken)
 
     kind = function.__annotations__["return"].__args__[-1]

@@ -92,7 +92,9 @@ PAGES = [
         for number, code in enumerate(examples(page))
     ],
 )
-def test_an_example_in_the_manual_runs(code, tmp_path):
+def test_an_example_in_the_manual_runs(code, tmp_path, request):
+    if "from e2b" in code:
+        request.getfixturevalue("e2b_key")
     succeed(sys.executable, "-c", code, cwd=tmp_path)
 
 

@@ -68,7 +68,7 @@ def test_a_caller_sees_only_their_own(engine, new_daemon, busybox):
     empty = {"snapshots": [], "persistent": [], "images": []}
     assert root.call("disk_usage") == {"sandboxes": [{"name": "lost", "size": None}], **empty}
     theirs, everyones = other.call("disk_usage"), root.call("disk_usage", all=True)
-    owner = {"owner": OTHER, "caller": f"uid:{OTHER}"}
+    owner = {"owner": OTHER}
     for kind, name in {"sandboxes": "theirs", "snapshots": "saved", "persistent": "files"}.items():
         [entry] = theirs[kind]
         assert entry["name"] == name and entry | owner in everyones[kind]

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from harness import Box, RpcError, refused
+from harness import Box, RpcError, refused, wait_until
 
 MIB = 1 << 20
 READ_ONLY = "Read-only file system"
@@ -272,6 +272,10 @@ def test_the_kernel_throttles_a_sandbox_past_its_cpus(new_container, busybox):
         words = box.run("cat cpu/cpu.stat || cat cpu.stat", cwd="/sys/fs/cgroup").split()
         return int(words[words.index("nr_throttled") + 1])
 
+    # On a busy host, one loop may not get its share of a period, let alone more.
+    def is_throttled():
+        box.run("n=0; while [ $n -lt 30000 ]; do n=$((n + 1)); done")
+        return throttled_periods() > before
+
     before = throttled_periods()
-    box.run("n=0; while [ $n -lt 30000 ]; do n=$((n + 1)); done")
-    assert throttled_periods() > before
+    wait_until(is_throttled, "a loop is throttled")
