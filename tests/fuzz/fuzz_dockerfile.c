@@ -7,7 +7,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     const struct recipe recipe = {.confined_to = "0", .native_platform = "linux/amd64"};
     AUTO_FREE char *text = xstrndup(size ? (const char *)data : "", size);
-    AUTO_FREE char *plain = dockerfile_without_stable_syntax(text);
+    free(dockerfile_without_stable_syntax(text));
     AUTO_FREE char *confined = NULL;
     json_auto_t *named = json_object();
     AUTO_ERROR struct error *error = dockerfile_check("Dockerfile", text);
