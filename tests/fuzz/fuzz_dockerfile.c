@@ -1,4 +1,6 @@
 /* A Dockerfile. */
+#include <stdlib.h>
+
 #include "daemon/backend/docker/image/dockerfile.h"
 #include "daemon/backend/docker/image/dockerfile_confine.h"
 #include "tests/fuzz/harness.h"
