@@ -200,6 +200,18 @@ def test_an_untrusted_caller_needs_the_policy(daemon):
         build(client, "FROM scratch")
 
 
+def test_an_untrusted_caller_builds_only_where_the_policy_can_be_held(ann, busybox, engine):
+    if engine.kinds["podman"]:
+        with refused("unsupported", "Podman"):
+            build(ann, f"FROM {busybox}")
+    else:
+        assert run(ann, build(ann, f"FROM {busybox}"), "echo built") == "built\n"
+
+
+confined = pytest.mark.not_on("podman", reason="an untrusted caller's build is `unsupported`")
+
+
+@confined
 def test_an_untrusted_build_has_no_network_and_its_own_name_and_cache(guarded, ann, busybox):
     text = (
         f"ARG BASE=unused\nFROM ${{BASE}} AS One\n{RANDOM}\nRUN cat /proc/net/dev >/net\n"
@@ -220,6 +232,7 @@ def test_an_untrusted_build_has_no_network_and_its_own_name_and_cache(guarded, a
             assert run(other, build(other, text, **params), "cat /random") != own
 
 
+@confined
 def test_the_policy_can_give_a_build_the_bridge(new_daemon, busybox):
     daemon = new_daemon(f"[policy]\nbuild = true\nimages = {busybox}\nnetworks = bridge")
     with log_in(daemon, "ann") as client:
@@ -258,11 +271,13 @@ def test_the_policy_can_give_a_build_the_bridge(new_daemon, busybox):
         ("FROM BASE\nARG URL\nADD $URL /", "unsupported"),
     ],
 )
+@confined
 def test_an_untrusted_dockerfile_reaches_nothing_past_the_policy(ann, busybox, text, kind):
     with refused(kind, param="dockerfile"):
         build(ann, text.replace("BASE", busybox))
 
 
+@confined
 def test_an_untrusted_caller_cannot_direct_the_builder(ann, busybox):
     with refused("forbidden", param="build_args"):
         build(ann, f"FROM {busybox}", build_args={"BUILDKIT_SYNTAX": HIDDEN})
@@ -272,6 +287,7 @@ def test_an_untrusted_caller_cannot_direct_the_builder(ann, busybox):
         build(ann, "FROM " + build(ann, f"FROM {busybox}\nONBUILD RUN true"))
 
 
+@confined
 def test_an_untrusted_build_has_todays_dockerfiles_or_is_told(guarded, ann, busybox, engine):
     mount = "RUN --mount=type=cache,target=/c"
     text = f"FROM {busybox}\nCOPY <<'END' /code\nfrom os import $x\nEND\n"
@@ -285,6 +301,7 @@ def test_an_untrusted_build_has_todays_dockerfiles_or_is_told(guarded, ann, busy
             assert run(client, build(client, text), "cat /code /seen") == "from os import $x\n"
 
 
+@confined
 def test_an_untrusted_build_gets_no_credentials(new_daemon, engine, tmp_path):
     with Registry(engine, "ann:secret") as registry:
         name = registry.new_name()

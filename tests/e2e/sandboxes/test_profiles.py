@@ -130,8 +130,9 @@ WHO = "echo $(id -un) $(id -gn) $(id -u) $HOME $PWD; touch made"
 
 
 def test_e2b_adds_its_user_and_can_still_run_commands_as_root(new_container, busybox):
+    usual = new_container(image=busybox).created["warnings"]
     for box in (new_container(profile="e2b"), new_container(profile="e2b", image=busybox)):
-        assert box.created["warnings"] == []
+        assert box.created["warnings"] == usual
         assert box.run(WHO) == "user user 1000 /home/user /home/user\n"
         assert box.run("id -u; stat -c %U /home/user/made", user="root") == "0\nuser\n"
         assert box.run("grep -c ^user: /etc/passwd", user="user") == "1\n"

@@ -266,6 +266,10 @@ static void on_engine(void *context, const struct engine_reply *reply)
         end(build, error_param(ERROR_UNSUPPORTED, "platform",
                                "only a trusted caller may build for another platform than %s",
                                recipe->native_platform));
+    /* Its builder takes some names of stages for images, which the policy has then not seen. */
+    else if (recipe->confined_to && engine_features(build->docker->engine)->creates_by_libpod)
+        end(build, error_new(ERROR_UNSUPPORTED,
+                             "on Podman only a trusted caller may build: use Docker for others"));
     else
         build->workspace =
             workspace_take(build->docker->workspaces, recipe->confined_to, on_workspace, build);
