@@ -8,7 +8,6 @@ import secrets
 import shutil
 import signal
 import struct
-import subprocess
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
@@ -16,8 +15,9 @@ from pathlib import Path
 from harness import programs
 from harness.client import Client
 from harness.engine import Engine
-from harness.programs import Sandboxctl, check_sanitizers, environment
-from harness.waiting import PATIENCE, wait_until
+from harness.programs import Sandboxctl
+from harness.server import Server
+from harness.waiting import wait_until
 
 
 def with_default(config: str, section: str, key: str, value: str) -> str:
@@ -30,7 +30,7 @@ def with_default(config: str, section: str, key: str, value: str) -> str:
     return f"{config[: found.start(1)]}{key} = {value}\n{config[found.start(1) :]}"
 
 
-class Daemon:
+class Daemon(Server):
     """
     `with Daemon(config) as daemon` starts it. The end of the block stops it, fails on an unclean
     exit, a sanitizer's report or a container left behind, and in any case removes all that it made.
@@ -65,13 +65,11 @@ class Daemon:
         self.sandboxctl = Sandboxctl(self.socket)
         self.env = {"DOCKER_HOST": docker_host or self.engine.host, **(env or {})}
         self.program = program or programs.program("sandboxd")
-        self._log_file = self.directory / "log"
-        self._log_file.touch()
+        super().__init__("the daemon", self.directory)
         self._is_proxied = docker_host is not None
         self._launcher = launcher
         self._check = check
         self._follows_demand = follows_demand
-        self._process: subprocess.Popen[bytes] | None = None
         self._clients: list[Client] = []
         self._may_have_kept = False
         self.configure(config)
@@ -113,39 +111,14 @@ class Daemon:
             self.state_dir,
         ]
 
-    @property
-    def process(self) -> subprocess.Popen[bytes]:
-        if self._process is None:
-            raise AssertionError("the daemon is not running")
-        return self._process
-
     def start(self, flags: list[str | Path] | None = None) -> None:
         """Returns once it answers `status`. Other `flags` must lead to the same socket."""
-        with self._log_file.open("ab") as log:
-            self._process = subprocess.Popen(
-                [*self._launcher, self.program, *(flags or self.flags)],
-                stdin=subprocess.DEVNULL,
-                stdout=log,
-                stderr=log,
-                env=environment(self.env),
-            )
+        self._launch([*self._launcher, self.program, *(flags or self.flags)], self.env)
         self._may_have_kept = "on_stop = keep" in self.config_file.read_text()
         wait_until(self._answers, "the daemon answers")
 
-    def stop(self, how: signal.Signals = signal.SIGTERM) -> None:
-        self.check_health()
-        self.process.send_signal(how)
-        status = self.process.wait(PATIENCE)
-        self._process = None
-        check_sanitizers(self.log())
-        if status != 0:
-            raise AssertionError(f"the daemon stopped with {status}:\n{self.log()[-4000:]}")
-
     def kill(self) -> None:
-        self.check_health()
-        self.process.kill()
-        self.process.wait()
-        self._process = None
+        super().kill()
         self._may_have_kept = True
 
     def restart(self) -> None:
@@ -169,14 +142,6 @@ class Daemon:
         """A new connection, which is closed with the daemon at the latest."""
         self._clients.append(Client(self.socket, uid=uid, check=self._check))
         return self._clients[-1]
-
-    def check_health(self) -> None:
-        if (status := self.process.poll()) is not None:
-            check_sanitizers(self.log())
-            raise AssertionError(f"the daemon exited with {status}:\n{self.log()[-4000:]}")
-
-    def log(self) -> str:
-        return self._log_file.read_text(errors="replace")
 
     def containers(self) -> set[str]:
         if self.is_local:
@@ -206,11 +171,6 @@ class Daemon:
         finally:
             os.close(fd)
         return struct.unpack(layout, lock)[-1] or None
-
-    def memory(self, field: str = "VmRSS") -> int:
-        """A size from the process's status, in bytes."""
-        status = Path(f"/proc/{self.process.pid}/status").read_text()
-        return int(status.split(f"{field}:")[1].split()[0]) * 1024
 
     def _answers(self) -> bool:
         self.check_health()

@@ -4,7 +4,6 @@ import http.client
 import json
 import re
 import shutil
-import signal
 import socket
 import ssl
 import subprocess
@@ -22,7 +21,7 @@ from websockets.uri import parse_uri
 from harness import programs
 from harness.client import Client, RpcError
 from harness.daemon import Daemon
-from harness.programs import check_sanitizers, environment
+from harness.server import Server
 from harness.waiting import PATIENCE, wait_until
 
 HOST = "127.0.0.1"
@@ -139,7 +138,7 @@ class WebSocketClient(Client):
             self._unread += b"\n"
 
 
-class Gateway:
+class Gateway(Server):
     """
     `with Gateway(daemon) as gateway` starts it on a free port of loopback, which it keeps through
     restarts. The end of the block stops it, and fails on an unclean exit or a sanitizer's report.
@@ -164,9 +163,7 @@ class Gateway:
         self._flags = list(flags)
         self._env = env
         self._launcher = launcher
-        self._log_file = self.directory / "log"
-        self._log_file.touch()
-        self._process: subprocess.Popen[bytes] | None = None
+        super().__init__("the gateway", self.directory)
         if tls:
             write_certificate(self.ca_file, self.private_key_file)
             self._flags += ["--cert", str(self.ca_file), "--key", str(self.private_key_file)]
@@ -190,24 +187,13 @@ class Gateway:
     def url(self) -> str:
         return f"{'https' if self.tls else 'http'}://{HOST}:{self.port}"
 
-    @property
-    def process(self) -> subprocess.Popen[bytes]:
-        if self._process is None:
-            raise AssertionError("the gateway is not running")
-        return self._process
-
     def start(self) -> None:
         """Returns once it listens."""
         earlier = len(self.log())
         where = ["--socket", str(self.daemon_socket), "--listen", f"{HOST}:{self.port}"]
-        with self._log_file.open("ab") as log:
-            self._process = subprocess.Popen(
-                [*self._launcher, programs.program("sandboxd-gateway"), *where, *self._flags],
-                stdin=subprocess.DEVNULL,
-                stdout=log,
-                stderr=log,
-                env=environment(self._env),
-            )
+        self._launch(
+            [*self._launcher, programs.program("sandboxd-gateway"), *where, *self._flags], self._env
+        )
 
         def port() -> int:
             self.check_health()
@@ -215,34 +201,6 @@ class Gateway:
             return int(found[1]) if found else 0
 
         self.port = wait_until(port, "the gateway listens")
-
-    def stop(self) -> None:
-        self.check_health()
-        self.process.send_signal(signal.SIGTERM)
-        status = self.process.wait(PATIENCE)
-        self._process = None
-        check_sanitizers(self.log())
-        if status != 0:
-            raise AssertionError(f"the gateway stopped with {status}:\n{self.log()[-4000:]}")
-
-    def kill(self) -> None:
-        self.check_health()
-        self.process.kill()
-        self.process.wait()
-        self._process = None
-
-    def check_health(self) -> None:
-        if (status := self.process.poll()) is not None:
-            check_sanitizers(self.log())
-            raise AssertionError(f"the gateway exited with {status}:\n{self.log()[-4000:]}")
-
-    def log(self) -> str:
-        return self._log_file.read_text(errors="replace")
-
-    def memory(self, field: str = "VmRSS") -> int:
-        """A size from the process's status, in bytes."""
-        status = Path(f"/proc/{self.process.pid}/status").read_text()
-        return int(status.split(f"{field}:")[1].split()[0]) * 1024
 
     def new_key(self, caller: str = "tester", **params: Any) -> str:
         """From the parameters of `create_key`."""
